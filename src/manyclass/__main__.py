@@ -1,0 +1,3 @@
+from manyclass._cli.app import main
+
+main()

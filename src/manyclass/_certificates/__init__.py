@@ -1,0 +1,1 @@
+"""Statements about the error on new rows. Only this layer issues them."""

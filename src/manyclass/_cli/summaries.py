@@ -1,0 +1,110 @@
+"""The facts that ``--json`` prints, as a few lines for people."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from manyclass._core.wording import at_most, counted, listed, quoted
+
+Facts: TypeAlias = dict[str, Any]
+Lines: TypeAlias = list[tuple[str, str]]
+Summariser: TypeAlias = Callable[[Facts], Lines]
+
+
+def laid_out(lines: Lines) -> str:
+    """Two columns. Only a terminal gets wrapped lines, so that a pipe can search them."""
+    indent = max(len(heading) for heading, _ in lines) + 2
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10**6
+    return "\n".join(
+        textwrap.fill(
+            text,
+            max(width, 40),
+            initial_indent=heading.ljust(indent),
+            subsequent_indent=" " * indent,
+        )
+        for heading, text in lines
+    )
+
+
+def training(facts: Facts) -> Lines:
+    saved = ("Saved", f"{facts['model']}, after {facts['seconds']:.1f} s")
+    return [*_data(facts), _fit(facts), *_certificates(facts), saved]
+
+
+def inspection(facts: Facts) -> Lines:
+    lines = [*_data(facts), ("Classes", listed(facts["classes"], 10)), _fit(facts)]
+    settings = facts["parameters"]
+    problem = f"{settings['loss']} loss, {settings['norm']} norm with p = {float(settings['p']):g}"
+    lines += [
+        ("", f"{problem}, objective {facts['objective']:.7g}"),
+        ("", f"{facts['solver']} solver, {counted(facts['n_iter'], 'iteration')}"),
+        ("", f"temperature {facts['temperature']:.3g}"),
+        *_certificates(facts),
+    ]
+    for place, assumption in enumerate((facts["certificate"] or {}).get("assumptions", ())):
+        lines.append(("" if place else "Assumes", assumption))
+    if provenance := facts["provenance"]:
+        if provenance["sha256"]:
+            lines.append(("Data hash", f"SHA-256 {provenance['sha256']}"))
+        versions = ", ".join(f"{name} {number}" for name, number in provenance["versions"].items())
+        lines.append(("Made with", f"{versions}; seed {settings['random_state']}"))
+    return lines
+
+
+def evaluation(facts: Facts) -> Lines:
+    log_loss = "none" if facts["log_loss"] is None else f"{facts['log_loss']:.4f}"
+    lines = [
+        ("Rows", f"{facts['rows']:,}"),
+        ("Accuracy", f"{facts['accuracy']:.2%}"),
+        (f"Top-{facts['top_k']} accuracy", f"{facts['top_k_accuracy']:.2%}"),
+        ("Macro-F1", f"{facts['macro_f1']:.4f}"),
+        ("Log loss", log_loss),
+    ]
+    if facts["unseen_rows"]:
+        rows = f"{counted(facts['unseen_rows'], 'row')} ({listed(facts['unseen_labels'])})"
+        lines.append(("Unseen labels", f"{rows}: counted as misses, and left out of the log loss"))
+    return lines
+
+
+def _data(facts: Facts) -> Lines:
+    classes = counted(facts["n_classes"], "class", "classes")
+    if not (provenance := facts["provenance"]):
+        return [("Data", f"arrays in Python, {classes}"), ("Features", facts["features"])]
+    source = quoted(provenance["file"]) if provenance["file"] else "a data frame"
+    label = (
+        "the start of each line" if facts["label"] is None else f"column {quoted(facts['label'])}"
+    )
+    return [
+        ("Data", f"{counted(provenance['rows'], 'row')} from {source}"),
+        ("Label", f"{label}, {classes}"),
+        ("Features", facts["features"]),
+    ]
+
+
+def _fit(facts: Facts) -> tuple[str, str]:
+    settings = facts["parameters"]
+    if facts["C"] is None:
+        strength = f"radius {settings['radius']:g}"
+    elif settings["C"] is not None:
+        strength = f"C = {facts['C']:g}"
+    else:
+        how = "tuned" if facts["path"] else "a guess: no class has a row to spare for tuning"
+        strength = f"C = {facts['C']:.3g} ({how})"
+    rows = f" on {facts['provenance']['training_rows']:,} rows" if facts["provenance"] else ""
+    return "Fit", f"{strength}{rows}, duality gap {at_most(float(facts['gap']))}"
+
+
+def _certificates(facts: Facts) -> Lines:
+    first = facts["certificate"]
+    if first is None:
+        return [("Certificate", "none: no rows were held out")]
+    # With five classes or fewer, every known label is among the best five.
+    shown = [first, facts["top5_certificate"]] if facts["n_classes"] > 5 else [first]
+    counts = " and ".join(f"{certificate['errors']:,}" for certificate in shown)
+    basis = f"from {counts} errors in {first['rows']:,} held-out rows"
+    if first["unseen_rows"]:
+        basis += f", {first['unseen_rows']:,} of them with an unseen label"
+    texts = [*(certificate["sentence"] for certificate in shown), basis]
+    return [("" if place else "Certificate", text) for place, text in enumerate(texts)]

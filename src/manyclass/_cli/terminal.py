@@ -1,0 +1,78 @@
+"""Progress, warnings and errors. All go to standard error, which keeps the output clean."""
+
+import io
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+
+from manyclass._core.errors import InputError
+from manyclass._core.logs import log_to, printed_log
+
+_INTERRUPTED = 130  # As shells report a process that a signal ended: 128 + its number.
+_PIPE_CLOSED = 141
+
+
+@contextmanager
+def reporting_mistakes() -> Iterator[None]:
+    """Turn what a user can cause into one line and an exit code. Our faults keep their trace."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
+            yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as head, has had enough. Python's last flush must not complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(_PIPE_CLOSED) from None
+    except KeyboardInterrupt:
+        _say("Interrupted.")
+        raise typer.Exit(_INTERRUPTED) from None
+    except (InputError, FloatingPointError, MemoryError, OSError) as error:
+        _say(f"Error: {str(error) or 'out of memory.'}")
+        raise typer.Exit(1) from None
+
+
+@contextmanager
+def progress(verbose: int) -> Iterator[None]:
+    """The log line by line if that was asked for; else, on a terminal, one line that updates."""
+    if verbose or not sys.stderr.isatty():
+        with printed_log(verbose):
+            yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        task = display.add_task("starting")
+        with log_to(
+            _StatusLine(lambda line: display.update(task, description=line)), logging.DEBUG
+        ):
+            yield
+
+
+class _StatusLine(logging.Handler):
+    """Shows the latest stage, followed by the latest detail."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__()
+        self._show, self._stage = show, ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.INFO:
+            self._stage = record.getMessage()
+            self._show(self._stage)
+        else:
+            self._show(f"{self._stage}: {record.getMessage()}")
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)

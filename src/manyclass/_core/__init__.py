@@ -1,0 +1,1 @@
+"""Errors, type aliases and small records that every layer shares."""

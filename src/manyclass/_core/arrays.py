@@ -1,0 +1,12 @@
+"""Names for the array types in signatures."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+# A two-dimensional NumPy array or a SciPy CSR matrix; SciPy ships no types.
+Matrix: TypeAlias = Any

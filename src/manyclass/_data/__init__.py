@@ -1,0 +1,1 @@
+"""Training rows: their storage, their products with weights, and passes over them."""

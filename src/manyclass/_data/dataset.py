@@ -1,0 +1,88 @@
+"""Labelled, weighted rows, and the one way to pass over them."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from manyclass._core.arrays import Floats, Integers
+from manyclass._data.rows import Rows
+from manyclass._numerics.simd import padded_copy, padded_zeros
+
+_T = TypeVar("_T")
+
+_BLOCK_CELLS = 2**17  # One megabyte of float64 scores, so that a block stays in cache.
+_WORK_PER_THREAD = 2 * 10**7  # Multiply-adds that repay the start of a thread.
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A row of weight zero takes no part in a fit; tuning holds rows out that way, uncopied."""
+
+    rows: Rows
+    labels: Integers  # int32, from 0 to n_classes - 1.
+    row_weights: Floats  # float64, not negative.
+    n_classes: int
+    n_threads: int = 1
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.row_weights.sum())
+
+    @cached_property
+    def mean_squared_norm(self) -> float:
+        return float(self.row_weights @ self.rows.squared_norms) / self.total_weight
+
+    @cached_property
+    def column_energies(self) -> Floats:
+        """Each feature's weighted sum of squares."""
+        return self.rows.column_squares(self.row_weights)
+
+    @property
+    def column_variances(self) -> Floats:
+        """Zero for a column that is constant, up to rounding."""
+        sums = padded_zeros(self.rows.n_features, 1, np.float64)
+        ones = padded_copy(np.ones((self.block_rows, 1)), np.float64)
+        for span in self.blocks(0, self.rows.n_rows):
+            self.rows.add_transpose(
+                span, self.row_weights[span], ones[: span.stop - span.start], sums
+            )
+        squares = self.column_energies / self.total_weight
+        variances = squares - (sums[:, 0] / self.total_weight) ** 2
+        return np.where(variances > 1e-10 * squares, variances, 0.0)
+
+    @property
+    def weights_shape(self) -> tuple[int, int]:
+        """Features (the constant one last) by classes."""
+        return self.rows.n_features, self.n_classes
+
+    @property
+    def block_rows(self) -> int:
+        """The most rows that one block of a pass holds."""
+        widest = max(self.n_classes, self.rows.n_features if self.rows.is_dense else 0)
+        return min(self.rows.n_rows, max(256, _BLOCK_CELLS // widest))
+
+    @property
+    def n_parts(self) -> int:
+        """How many threads a pass uses. Each sums into its own copy of the weights' shape."""
+        by_work = self.rows.n_entries * max(self.n_classes, 16) // _WORK_PER_THREAD
+        by_reuse = self.rows.n_entries // (20 * self.rows.n_features)
+        return max(1, min(self.n_threads, by_work, by_reuse))
+
+    def blocks(self, begin: int, end: int) -> list[slice]:
+        size = self.block_rows
+        return [slice(start, min(start + size, end)) for start in range(begin, end, size)]
+
+    def map_parts(self, task: Callable[[Sequence[slice]], _T]) -> list[_T]:
+        """Run ``task`` on each thread's blocks of rows. Results come in a fixed order."""
+        edges = np.linspace(0, self.rows.n_rows, self.n_parts + 1).astype(int).tolist()
+        parts = [self.blocks(begin, end) for begin, end in pairwise(edges)]
+        if len(parts) == 1:
+            return [task(parts[0])]
+        # No pool outlives the pass, so a later fork inherits no dead threads.
+        with ThreadPoolExecutor(len(parts)) as pool:
+            return list(pool.map(task, parts))

@@ -1,0 +1,155 @@
+"""Checks on the arrays that an estimator is given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from manyclass._core.arrays import Array, Floats, Integers, Matrix
+from manyclass._core.errors import InputError
+from manyclass._core.wording import counted, listed, quoted
+
+_LARGEST_VALUE = 1e100  # Sums of squares must stay well inside float64.
+
+
+def checked_features(estimator: Any, features: Any, *, reset: bool) -> Matrix:
+    """Dense or CSR, in float32 if it came so and otherwise in float64; copied only if need be."""
+    matrix = validate_data(
+        estimator,
+        features,
+        reset=reset,
+        accept_sparse="csr",
+        dtype=[np.float64, np.float32],
+        ensure_all_finite=False,
+    )
+    values = matrix
+    if sparse.issparse(matrix):
+        matrix = _checked_csr(matrix)
+        values = matrix.data
+    if values.size and not max(float(values.max()), -float(values.min())) <= _LARGEST_VALUE:
+        raise _bad_value_error(matrix, getattr(estimator, "feature_names_in_", None))
+    return matrix
+
+
+def _checked_csr(matrix: Matrix) -> Matrix:
+    """Kernels trust the indices, and need each entry once."""
+    columns, starts = matrix.indices, matrix.indptr
+    if matrix.shape[1] >= 2**31 - 1:
+        raise InputError("X has more than 2,147,483,646 columns. Drop the empty ones.")
+    is_ordered = starts[0] == 0 and starts[-1] <= len(columns) and (np.diff(starts) >= 0).all()
+    if not is_ordered or columns.min(initial=0) < 0 or columns.max(initial=0) >= matrix.shape[1]:
+        raise InputError("X is a damaged sparse matrix: its indices lie outside it. Rebuild it.")
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _bad_value_error(matrix: Matrix, names: Array | None) -> InputError:
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    limit = min(_LARGEST_VALUE, float(np.finfo(values.dtype).max))
+    at = int(((values <= limit) & (values >= -limit)).argmin())
+    if sparse.issparse(matrix):
+        row, column = int(np.searchsorted(matrix.indptr, at, "right")) - 1, int(matrix.indices[at])
+    else:
+        row, column = divmod(at, matrix.shape[1])
+    value = float(values.flat[at])
+    name = f" ({quoted(names[column])})" if names is not None else ""
+    remedy = "Scale the column down." if np.isfinite(value) else "Impute it, or drop the row."
+    return InputError(
+        f"X has {'NaN' if np.isnan(value) else value} in row {row}, column {column}{name}, "
+        f"both counted from 0. {remedy}"
+    )
+
+
+def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
+    """The sorted classes, and each row's place among them."""
+    if labels is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    if isinstance(labels, list | tuple) and len({isinstance(v, str) for v in labels}) > 1:
+        labels = np.fromiter(labels, object)  # NumPy would turn 1 into "1".
+    labels = column_or_1d(labels, warn=True)
+    if len(labels) != n_rows:
+        raise InputError(f"X has {counted(n_rows, 'row')}, but y has {len(labels):,}.")
+    if labels.dtype == object:
+        classes, codes = _encode_objects(labels)
+    else:
+        classes, codes = np.unique(labels, return_inverse=True)
+    for code, label in enumerate(classes):
+        if _is_missing(label):
+            row = int((codes == code).argmax())
+            raise InputError(
+                f"y has {'NaN' if isinstance(label, float) and np.isnan(label) else label} "
+                f"in row {row}, counted from 0. Label the row, or drop it."
+            )
+    if classes.dtype.kind == "f" and (classes % 1).any() and 2 * len(classes) > n_rows:
+        raise InputError(
+            "Unknown label type: y looks continuous, as for regression. "
+            "If its numbers are class names, pass them as strings."
+        )
+    if len(classes) < 2:
+        raise InputError(
+            f"Every row has the label {quoted(classes[0])}: that is one class, and a classifier "
+            "needs two or more. Check that this is the right label column."
+        )
+    return classes, codes.astype(np.int32)
+
+
+def _encode_objects(labels: Array) -> tuple[Array, Integers]:
+    distinct = list(dict.fromkeys(labels))
+    try:
+        distinct = sorted(distinct)
+    except TypeError:
+        distinct.sort(key=lambda label: (type(label).__name__, str(label)))
+    places = {label: place for place, label in enumerate(distinct)}
+    return np.fromiter(distinct, object), np.fromiter(map(places.__getitem__, labels), np.int32)
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        is_infinite = isinstance(label, float | np.floating) and np.isinf(label)
+        return bool(label is None or label != label or is_infinite)
+    except TypeError:  # pandas.NA has no truth value.
+        return True
+
+
+def combined_weights(
+    sample_weight: Any, class_weight: Any, classes: Array, codes: Integers
+) -> Floats:
+    """Each row's sample weight times its class's weight."""
+    weights = np.array(1.0 if sample_weight is None else sample_weight, np.float64)
+    if weights.ndim == 0:
+        weights = np.full(len(codes), weights)
+    if weights.shape != codes.shape:
+        raise InputError(f"sample_weight has shape {weights.shape}; it needs {codes.shape}.")
+    if not (is_valid := np.isfinite(weights) & (weights >= 0)).all():
+        row = int(is_valid.argmin())
+        raise InputError(f"sample_weight is {weights[row]} in row {row}; it must be 0 or more.")
+    totals = np.bincount(codes, weights, len(classes))
+    if isinstance(class_weight, Mapping):
+        weights *= _class_factors(class_weight, classes)[codes]
+    elif class_weight == "balanced" and totals.any():
+        weights *= (totals[totals > 0].mean() / np.where(totals > 0, totals, 1))[codes]
+    if np.count_nonzero(np.bincount(codes, weights)) < 2:
+        raise InputError(
+            "The weights are zero for all rows, or for all but one class. "
+            "Give two classes or more a positive sample_weight and class_weight."
+        )
+    return weights
+
+
+def _class_factors(class_weight: Mapping[Any, float], classes: Array) -> Floats:
+    labels = classes.tolist()
+    known = set(labels)
+    # A fold may lack a class, so strange keys are a mistake only if some class has no key.
+    if (strange := [key for key in class_weight if key not in known]) and known - set(class_weight):
+        raise InputError(
+            f"class_weight names {listed(strange)}, which y does not hold. "
+            f"The classes are {listed(labels)}; check the keys' type."
+        )
+    factors = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise InputError("Each value of class_weight must be finite, and 0 or more.")
+    return factors

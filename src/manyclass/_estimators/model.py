@@ -1,0 +1,160 @@
+"""A classifier together with the preprocessing that leads to it from the user's data."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from manyclass._certificates.certificate import Certificate
+from manyclass._core.arrays import Array, Floats
+from manyclass._core.errors import InputError
+from manyclass._core.wording import counted
+from manyclass._estimators.linear import LinearClassifier
+from manyclass._features.base import Encoder
+from manyclass._features.plain import PlainEncoder
+from manyclass._prediction import ranking
+from manyclass._prediction.scores import score_blocks
+from manyclass._readers.batch import Batch
+from manyclass._readers.sources import as_path, read_batches
+
+
+class UnknownFeatureWarning(UserWarning):
+    """A LIBSVM file has indices that the training rows did not."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What a model is made of. The package works with this; users see it as a :class:`Model`."""
+
+    classifier: LinearClassifier
+    encoder: Encoder
+    label_column: str | None = None
+    certificates: Mapping[int, Certificate] = field(default_factory=dict)  # By top_k.
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    def scores(self, batches: Iterable[Batch]) -> Iterator[Floats]:
+        """Blocks of scores, in the rows' order. Warns at the end if entries were dropped."""
+        weights, intercept = self.classifier.coef_.T, self.classifier.intercept_
+        n_dropped = 0
+        for batch in batches:
+            matrix, dropped = self.encoder.encode(batch)
+            n_dropped += dropped
+            yield from score_blocks(matrix, weights, intercept, batch.where)
+        if n_dropped:
+            warnings.warn(
+                f"{batch.origin.name}: ignored {counted(n_dropped, 'value')} of features "
+                "that the model does not have.",
+                UnknownFeatureWarning,
+                stacklevel=2,
+            )
+
+
+class Model:
+    """What :func:`manyclass.train` returns: preprocessing, a classifier and its certificates.
+
+    Its methods take the path of a CSV or LIBSVM file, a data frame, a dictionary of columns, an
+    array with the training columns in their order, or, for one text column, a list of texts.
+    A model cannot be changed, so its certificates always speak of it.
+    """
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    @property
+    def classes_(self) -> Array:
+        """The labels as they were written, sorted. Every output has its columns in this order."""
+        return self._parts.classifier.classes_.copy()
+
+    @property
+    def certificate_(self) -> Certificate | None:
+        """The bound on the error; None if the model was trained on every row."""
+        return self._parts.certificates.get(1)
+
+    @property
+    def top5_certificate_(self) -> Certificate | None:
+        """The bound on the top-5 error. Each of the two has its own 95% confidence."""
+        return self._parts.certificates.get(5)
+
+    @property
+    def classifier_(self) -> LinearClassifier:
+        """A copy of the fitted classifier, which takes the preprocessed features."""
+        return copy.deepcopy(self._parts.classifier)
+
+    @property
+    def provenance_(self) -> dict[str, Any]:
+        """Which data, rows, seed and software made the model."""
+        return copy.deepcopy(dict(self._parts.provenance))
+
+    def predict(self, data: Any) -> Array:
+        """The best label of each row."""
+        return self.predict_top_k(data, 1)[:, 0]
+
+    def predict_top_k(self, data: Any, k: int = 5) -> Array:
+        """The best ``k`` labels of each row, best first: shape (n, min(k, n_classes))."""
+        k = ranking.checked_k(k)
+        return self.classes_[self._reduce(data, lambda scores: ranking.top_k(scores, k))]
+
+    def predict_proba(self, data: Any) -> Floats:
+        """Probabilities of shape (n, n_classes)."""
+        temperature = self._parts.classifier.temperature_
+        return self._reduce(data, lambda scores: ranking.probabilities(scores, temperature))
+
+    def decision_function(self, data: Any) -> Floats:
+        """Scores of shape (n, n_classes); for two classes, the second's minus the first's."""
+        return self._reduce(data, ranking.decision_values)
+
+    def __repr__(self) -> str:
+        classes = counted(len(self.classes_), "class", "classes")
+        certificate = self.certificate_ or "no certificate"
+        return f"<Model of {classes} on {self._parts.encoder.describe()}: {certificate}>"
+
+    def _reduce(self, data: Any, reduce: Callable[[Floats], Array]) -> Array:
+        return np.concatenate([reduce(block) for block in self._parts.scores(read_batches(data))])
+
+
+def parts_of(model: object, index_base: int = 1) -> Parts:
+    """The parts of a model, or of a bare classifier, which takes numbers as they are."""
+    if isinstance(model, Model):
+        return model._parts
+    if not isinstance(model, LinearClassifier):
+        kind = type(model).__name__
+        raise TypeError(f"Expected a manyclass.Model or a manyclass.LinearClassifier, not {kind}.")
+    check_is_fitted(model)
+    names = model.feature_names_in_.tolist() if hasattr(model, "feature_names_in_") else None
+    return Parts(model, PlainEncoder(model.n_features_in_, names, index_base))
+
+
+def parts_for_data(model: object, data: Any, index_base: int | None) -> Parts:
+    """:func:`parts_of`, with the index base settled if a bare classifier meets a LIBSVM file."""
+    parts = parts_of(model)
+    if index_base not in (None, 0, 1):
+        raise InputError(f"index_base must be 0 or 1, not {index_base!r}.")
+    if isinstance(model, Model):
+        if index_base is not None:
+            raise InputError("This model knows its own columns. Leave out the index base.")
+        return parts
+    if index_base is None:
+        index_base = _evident_base(data, parts.encoder.n_features) if as_path(data) else 1
+    return parts_of(model, index_base)
+
+
+def _evident_base(path: Any, n_features: int) -> int:
+    """Only index 0, or index ``n_features``, settles it; a wrong guess would shift each column."""
+    has_last = False
+    for batch in read_batches(path):
+        if batch.kind != "libsvm":
+            return 1
+        if (batch.cells.indices == 0).any():
+            return 0
+        has_last = has_last or bool((batch.cells.indices == n_features).any())
+    if not has_last:
+        raise InputError(
+            f"{path} uses neither index 0 nor index {n_features}, so its features could be "
+            "numbered from either, and a model fitted on arrays cannot tell. "
+            "Give --index-base 0 or --index-base 1 (index_base= in Python)."
+        )
+    return 1

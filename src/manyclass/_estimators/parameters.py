@@ -1,0 +1,85 @@
+"""Checks on an estimator's parameters, and the settings that follow from them."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.utils import check_random_state
+
+from manyclass._core.errors import InputError
+from manyclass._losses import LOSSES
+from manyclass._norms import NORMS
+from manyclass._solvers import SOLVERS
+
+_Rule = tuple[Callable[[Any], bool], str]
+
+
+def _is(kind: type, value: object) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _one_of(names: Mapping[str, object]) -> _Rule:
+    return lambda v: isinstance(v, str) and v in names, "one of " + ", ".join(map(repr, names))
+
+
+_FLAG: _Rule = (lambda v: isinstance(v, bool | np.bool_), "True or False")
+_STRENGTH: _Rule = (
+    lambda v: v is None or (_is(Real, v) and 0 < v < math.inf),
+    "a positive, finite number, or left out",
+)
+_RULES: dict[str, _Rule] = {
+    "loss": _one_of(LOSSES),
+    "norm": _one_of(NORMS),
+    "p": (lambda v: v == "inf" or (_is(Real, v) and v >= 1), "a number from 1 to inf"),
+    "C": _STRENGTH,
+    "radius": _STRENGTH,
+    "fit_intercept": _FLAG,
+    "tol": (lambda v: _is(Real, v) and 0 <= v < math.inf, "a finite number, 0 or more"),
+    "solver": _one_of(SOLVERS),
+    "max_iter": (lambda v: _is(Integral, v) and v >= 1, "a whole number of 1 or more"),
+    "class_weight": (
+        lambda v: v is None or isinstance(v, Mapping) or (isinstance(v, str) and v == "balanced"),
+        "'balanced', a dictionary from labels to weights, or left out",
+    ),
+    "warm_start": _FLAG,
+    "n_jobs": (
+        lambda v: v is None or (_is(Integral, v) and v != 0),
+        "a number of threads, -1 for all cores, or left out",
+    ),
+    "random_state": (
+        lambda v: (
+            v is None
+            or isinstance(v, np.random.RandomState | np.random.Generator)
+            or (_is(Integral, v) and v >= 0)
+        ),
+        "a whole number of 0 or more, a NumPy random generator, or None",
+    ),
+    "verbose": (lambda v: isinstance(v, Integral | np.bool_), "0, 1 or 2"),
+}
+
+
+def check_parameters(parameters: Mapping[str, Any]) -> None:
+    for name, (is_valid, expected) in _RULES.items():
+        if not is_valid(parameters[name]):
+            raise InputError(f"{name} must be {expected}, not {parameters[name]!r}.")
+    if parameters["C"] is not None and parameters["radius"] is not None:
+        raise InputError("C and radius pose different problems. Give one, or neither to tune C.")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """By default all cores, or the share that joblib gives its workers in ``OMP_NUM_THREADS``."""
+    cores = int(joblib.cpu_count())
+    if n_jobs is not None:
+        return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(cores, int(share))) if share.isdecimal() else cores
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        random_state = check_random_state(random_state).randint(2**31)
+    return np.random.default_rng(random_state)

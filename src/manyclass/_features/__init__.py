@@ -1,0 +1,1 @@
+"""From batches of the user's data to feature matrices. Encoders are fitted on training rows."""

@@ -1,0 +1,1 @@
+"""Compilation, SIMD vectors and scalar numerics. Nothing here knows about classifiers."""

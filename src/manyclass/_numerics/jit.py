@@ -1,0 +1,78 @@
+"""How every kernel is compiled: on first use, without the GIL, and cached on disk.
+
+Numba's cache notices edits to a kernel's own file only. After editing a helper that kernels in
+other files call, use a fresh ``NUMBA_CACHE_DIR``; the test suite keys its own on all sources.
+"""
+
+import logging
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import event
+
+from manyclass._core.arrays import Array
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+# No fastmath: it would let LLVM drop the NaN checks and reorder the sums that gaps rest on.
+# Kernels allocate nothing, so Numba's runtime is off, and with it an atomic count per array use.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Compile a function that Python calls."""
+    try:
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Numba found no folder it may write to; compiling each time still works.
+        compiled = numba.njit(**_OPTIONS)(function)
+    return cast("Callable[_P, _R]", compiled)
+
+
+def helper(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Compile a function that only kernels call; it is inlined and cached as part of them."""
+    compiled = numba.njit(
+        forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+    )
+    return cast("Callable[_P, _R]", compiled(function))
+
+
+def address_of(callback: Any, signature: Any) -> int:
+    """Compile a kernel for one signature, and give its address for :func:`call_at`.
+
+    A kernel passed as an argument would make its caller miss the disk cache in each new process,
+    and Numba's first-class functions cost 100 microseconds a call. An address has neither fault.
+    """
+    callback.compile(signature)
+    compiled = callback.overloads[signature.args]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name))
+
+
+def call_at(context: Any, builder: Any, address: Any, signature: Any, arguments: Any) -> Any:
+    """Inside an intrinsic, call what :func:`address_of` gave for the same signature."""
+    result, *parameters = map(context.get_value_type, (signature.return_type, *signature.args))
+    pointer = builder.inttoptr(address, ir.FunctionType(result, parameters).as_pointer())
+    return builder.call(pointer, arguments)
+
+
+def read_only(array: Array) -> Array:
+    """A read-only view. Numba compiles writable and read-only inputs apart, so we pass one kind."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class _CompilationNotice(event.Listener):  # type: ignore[misc]
+    """Tells the log why a first run is slow."""
+
+    def on_start(self, happened: Any) -> None:
+        if happened.data["dispatcher"].py_func.__module__.startswith("manyclass."):
+            logging.getLogger("manyclass.jit").debug("compiling for this machine (first run only)")
+
+    def on_end(self, happened: Any) -> None:
+        """Numba requires this hook; the end of a compilation is no news."""
+
+
+event.register("numba:compile", _CompilationNotice())

@@ -1,0 +1,1 @@
+"""The posed problem. This is the only layer that computes a duality gap."""

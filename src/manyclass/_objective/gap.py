@@ -1,0 +1,54 @@
+"""The duality gap: lower bounds on the optimum, and their distance from an objective value.
+
+Any duals give a plane under the summed loss: loss(W) >= offset + <slope, W> for every W. The least
+value of that plane plus the regulariser is offset - conjugate(|slope|_*), so the optimum is at
+least that. The bound needs nothing of the solver that found the duals.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from manyclass._core.arrays import Floats
+from manyclass._norms.base import Norm
+from manyclass._objective.regularisers import Regulariser
+
+# The allowance for float64 rounding, relative to the size of the terms that were summed.
+ROUNDING = 16 * float(np.finfo(np.float64).eps)
+_SHRINKAGES = 2.0 ** -np.concatenate([np.arange(0, 8, 0.125), np.arange(8, 900, 2.0)])
+
+
+@dataclass(frozen=True)
+class Plane:
+    """An affine function that lies under the summed loss."""
+
+    offset: float
+    slope: Floats
+    shrink_gain: float  # See Loss.shrink_gains.
+    leverage: float  # The size of the slope's terms before they cancelled.
+
+
+def lower_bound(plane: Plane, norm: Norm, regulariser: Regulariser) -> float:
+    """A number that the optimum is not below.
+
+    Far from the optimum the plane's own bound is negative, and says nothing. Shrinking the duals
+    towards zero gives a family of planes, of which the best is taken.
+    """
+    dual_norm = norm.dual(plane.slope) * (1 + ROUNDING) + ROUNDING * plane.leverage
+    offset = plane.offset - ROUNDING * abs(plane.offset)
+    shrinkages = _SHRINKAGES
+    with np.errstate(all="ignore"):
+        gains = shrinkages * (offset - plane.shrink_gain * np.log(shrinkages))
+        bounds = gains - regulariser.conjugate(shrinkages * dual_norm)  # type: ignore[arg-type]
+    return float(bounds[np.isfinite(bounds)].max(initial=0.0))
+
+
+def relative_gap(upper: float, lower: float) -> float:
+    """(upper - lower) / lower, which is at least (upper - optimum) / optimum.
+
+    It is infinite while no positive lower bound is known.
+    """
+    if not (lower > 0 and math.isfinite(upper)):
+        return math.inf
+    return abs(upper - lower) / lower

@@ -1,0 +1,48 @@
+"""A linear model's scores, in blocks, so that memory does not grow as rows x classes."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import sparse
+
+from manyclass._core.arrays import Array, Floats, Matrix
+from manyclass._core.errors import InputError
+
+_BLOCK_CELLS = 2**18
+
+
+def score_blocks(
+    matrix: Matrix,
+    weights: Floats,
+    intercept: Floats,
+    where: Callable[[int], str] = lambda row: f"X, row {row} (counted from 0)",
+) -> Iterator[Floats]:
+    """``matrix @ weights + intercept``, for consecutive blocks of rows; at least one block."""
+    n_rows = matrix.shape[0]
+    widest = weights.shape[1] if sparse.issparse(matrix) else max(weights.shape)
+    size = max(64, _BLOCK_CELLS // widest)
+    for start in range(0, max(n_rows, 1), size):
+        block = matrix if n_rows <= size else matrix[start : start + size]
+        with np.errstate(all="ignore"):
+            # The rows take the weights' precision: the reverse would copy the weights each time.
+            scores = block.astype(weights.dtype, copy=False) @ weights
+            scores += intercept
+        if not np.isfinite(scores).all():
+            row = start + int(np.isfinite(scores).all(axis=1).argmin())
+            raise InputError(
+                f"{where(row)}: the scores are not finite. Scale the row like the training rows."
+            )
+        yield scores
+
+
+def gather(blocks: Iterator[Floats], n_rows: int, reduce: Callable[[Floats], Array]) -> Array:
+    """Stack ``reduce(block)`` over all blocks, without holding the result twice."""
+    first = reduce(next(blocks))
+    if len(first) == n_rows:
+        return first
+    result = np.empty((n_rows, *first.shape[1:]), first.dtype)
+    result[: len(first)], filled = first, len(first)
+    for block in blocks:
+        result[filled : filled + len(block)] = reduce(block)
+        filled += len(block)
+    return result

@@ -1,0 +1,119 @@
+"""Choose C by climbing a warm-started path, scored on held-out rows.
+
+C sets both the ranking of the classes and the confidence, and with noisy labels or few rows the
+two want different values. Fitting a temperature at each step leaves C only the ranking.
+"""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from manyclass._core.arrays import Floats, Integers
+from manyclass._objective.problem import Problem
+from manyclass._objective.regularisers import Penalty
+from manyclass._prediction.scores import score_blocks
+from manyclass._selection.splits import validation_splits
+from manyclass._selection.temperature import Scored, fit_temperature
+from manyclass._solvers.base import Solver, Start
+from manyclass._solvers.driver import approach
+
+_log = logging.getLogger("manyclass.tuning")
+
+_PATH_TOL = 1e-2
+_PATH_MAX_ITER = 200
+_LEAST_GAIN = 0.01
+_MOST_STEPS = 60
+# These two are values of C times the mean squared row norm.
+_FIRST_STRENGTH = 0.5
+_BLIND_STRENGTH = 600.0  # For when no row can be held out: a good guess if labels are clean.
+
+
+@dataclass(frozen=True)
+class Trial:
+    C: float
+    log_loss: float
+    temperature: float
+
+
+@dataclass(frozen=True)
+class Tuning:
+    C: float
+    temperature: float
+    trials: tuple[Trial, ...]
+
+
+def tune(
+    problem: Problem, solver: Solver, max_iter: int, rng: np.random.Generator
+) -> tuple[Tuning, Start]:
+    """Also returns a start for the fit on all rows. The problem's own regulariser is ignored."""
+    data = problem.data
+    variances = data.column_variances
+    splits = validation_splits(data.labels, data.row_weights, rng)
+    if not splits:
+        scale = variances.sum() or data.mean_squared_norm
+        return Tuning(_half_decade(_step_for(problem, _BLIND_STRENGTH, scale)), 1.0, ()), Start()
+
+    first = _step_for(problem, _FIRST_STRENGTH, data.mean_squared_norm)
+    # A few large columns make the path flat until C has grown enough for the typical column.
+    typical = np.median(variances[variances > 0]) * len(variances) if variances.any() else 0.0
+    earliest_stop = _step_for(problem, _FIRST_STRENGTH, float(typical)) if typical else first
+
+    folds = [_Fold(problem, held_out) for held_out in splits]
+    trials: list[Trial] = []
+    for step in range(first, first + _MOST_STEPS):
+        C = _half_decade(step)
+        _log.info("tuning: trying C = %.3g", C)
+        scored = [block for fold in folds for block in fold.climb(C, solver, max_iter, rng)]
+        temperature, log_loss = fit_temperature(scored)
+        _log.info("tuning: C = %.3g has validation log loss %.4f", C, log_loss)
+        trials.append(Trial(C, log_loss, temperature))
+        gain = 1 - log_loss / trials[-2].log_loss if step > first else math.inf
+        if step > earliest_stop and not gain >= _LEAST_GAIN:
+            break
+    best = min(trials, key=lambda trial: (math.isnan(trial.log_loss), trial.log_loss))
+    # The solver's state is from the path's end, so it helps only a choice near that end.
+    start = folds[0].start if best in trials[-2:] else Start()
+    return Tuning(best.C, best.temperature, tuple(trials)), start
+
+
+class _Fold:
+    """The problem without some rows, and the solver's place on its path."""
+
+    def __init__(self, problem: Problem, held_out: Integers) -> None:
+        data = problem.data
+        row_weights = data.row_weights.copy()
+        row_weights[held_out] = 0
+        self._problem = replace(problem, data=replace(data, row_weights=row_weights))
+        self._matrix = data.rows.matrix[held_out]
+        self._labels, self._row_weights = data.labels[held_out], data.row_weights[held_out]
+        self.start = Start()
+
+    def climb(
+        self, C: float, solver: Solver, max_iter: int, rng: np.random.Generator
+    ) -> list[Scored]:
+        problem = replace(self._problem, regulariser=Penalty(C))
+        limit = min(max_iter, _PATH_MAX_ITER)
+        self.start = approach(problem, solver, self.start, tol=_PATH_TOL, max_iter=limit, rng=rng)
+        weights: Floats | None = self.start.weights
+        assert weights is not None
+        scored, done = [], 0
+        for scores in score_blocks(self._matrix, weights[:-1], weights[-1]):
+            span = slice(done, done := done + len(scores))
+            scored.append(Scored(scores, self._labels[span], self._row_weights[span]))
+        return scored
+
+
+def _step_for(problem: Problem, strength: float, squared_norm: float) -> int:
+    """The least k for which C = 10^(k/2), on rows of this squared norm, has this strength."""
+    data = problem.data
+    mean_weight = data.total_weight / np.count_nonzero(data.row_weights)
+    # How much more this norm's square charges for equally long classes than the Euclidean one.
+    charge = problem.norm.value(np.ones((1, data.n_classes))) ** 2 / data.n_classes
+    exponent = math.log10(strength * charge) - math.log10(mean_weight * squared_norm or 1.0)
+    return math.ceil(2 * min(max(exponent, -250), 250) - 1e-6)
+
+
+def _half_decade(step: int) -> float:
+    return math.pow(10, step / 2)

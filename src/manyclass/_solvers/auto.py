@@ -1,0 +1,62 @@
+"""``solver="auto"``: begin with the method that suits the shape, and keep the other in reserve."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from manyclass._core.memory import fits_in_memory
+from manyclass._objective.problem import Problem
+from manyclass._solvers.base import Iterate, Solver, Start
+from manyclass._solvers.dual.method import DualAscent
+from manyclass._solvers.quasi_newton.method import QuasiNewton
+from manyclass._solvers.quasi_newton.preconditioners import has_class_blocks
+
+
+class Auto:
+    def declines(self, problem: Problem) -> str | None:
+        return DualAscent().declines(problem) and QuasiNewton().declines(problem)
+
+    def memory(self, problem: Problem) -> float:
+        return min(solver.memory(problem) for solver in _able(problem))
+
+    def steps(
+        self, problem: Problem, start: Start, tol: float, rng: np.random.Generator
+    ) -> Iterator[Iterate]:
+        able = _able(problem)
+        plan = [solver for solver in able if fits_in_memory(solver.memory(problem))] or able
+        for solver in plan:
+            has_reserve = isinstance(solver, DualAscent) and solver is not plan[-1]
+            limit = _sweeps_before_handover(problem) if has_reserve else None
+            iterate = None
+            for iterate in islice(solver.steps(problem, start, tol, rng), limit):
+                yield iterate
+            if iterate is not None:
+                weights = iterate.as_start().weights
+                is_usable = weights is not None and np.isfinite(weights).all()
+                start = Start(weights if is_usable else None)
+
+
+def _able(problem: Problem) -> list[Solver]:
+    """The solvers that can do it, the likely faster one first."""
+    n_features, n_classes = problem.data.weights_shape
+    is_narrow = n_features <= 40 and n_classes <= 100
+    is_tiny = problem.data.rows.n_rows * n_features**2 * n_classes <= 10**7
+    order: list[Solver] = [DualAscent(), QuasiNewton()]
+    if is_narrow or is_tiny:
+        order.reverse()
+    return [solver for solver in order if solver.declines(problem) is None]
+
+
+def _sweeps_before_handover(problem: Problem) -> int | None:
+    """The sweeps that cost as much as a whole quasi-Newton fit, which bad conditioning spares.
+
+    Changing over then costs at most about twice the better of the two.
+    """
+    data = problem.data
+    if not has_class_blocks(data):
+        return None
+    n_features = data.rows.n_features
+    preconditioning = n_features**2 * (min(data.rows.n_rows, 2000) + n_features)
+    return 100 + math.ceil(preconditioning / data.rows.n_entries)

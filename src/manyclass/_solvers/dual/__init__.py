@@ -1,0 +1,1 @@
+"""Accelerated dual block ascent."""

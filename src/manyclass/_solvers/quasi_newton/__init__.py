@@ -1,0 +1,1 @@
+"""Preconditioned quasi-Newton descent."""

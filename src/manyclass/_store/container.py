@@ -1,0 +1,72 @@
+"""The container: safetensors, holding a JSON manifest, arrays, a format version and a checksum."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from manyclass._core.arrays import Array
+from manyclass._core.errors import ModelFileError
+from manyclass._core.version import __version__
+from manyclass._store.atomic import replacing
+
+FORMAT_VERSION = 1
+_KEY = "manyclass"  # One key only: safetensors writes several in a varying order.
+_MANIFEST = "manifest"
+
+
+def write_container(path: Path, manifest: Any, arrays: dict[str, Array]) -> None:
+    text = json.dumps(manifest, allow_nan=False).encode()
+    # safetensors writes an array's memory as it lies, which scrambles any order but C's.
+    tensors = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    tensors[_MANIFEST] = np.frombuffer(text, np.uint8)
+    stamp = {"format_version": FORMAT_VERSION, "sha256": _checksum(FORMAT_VERSION, tensors)}
+    content = safetensors.numpy.save(tensors, {_KEY: json.dumps(stamp)})
+    with replacing(path) as stream:
+        stream.write(content)
+
+
+def read_container(path: Path) -> tuple[Any, dict[str, Array]]:
+    if not path.is_file():
+        reason = "it is not a regular file" if path.exists() else "there is no such file"
+        raise ModelFileError(f"Cannot read the model {path}: {reason}.")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            stamp = json.loads(file.metadata()[_KEY])
+            version, checksum = int(stamp["format_version"]), stamp["sha256"]
+            names = file.keys() if version <= FORMAT_VERSION else []
+            tensors = {name: file.get_tensor(name) for name in names}
+    except OSError as error:
+        raise ModelFileError(f"Cannot read the model {path}: {error}") from None
+    except (safetensors.SafetensorError, ArithmeticError, LookupError, TypeError, ValueError):
+        raise damaged(path, "it is cut short, or is no manyclass model") from None
+    if version > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} has model format version {version}, which is newer than manyclass "
+            f"{__version__} can read ({FORMAT_VERSION}). Upgrade manyclass."
+        )
+    if checksum != _checksum(version, tensors):
+        raise damaged(path, "its checksum does not match")
+    try:
+        return json.loads(tensors.pop(_MANIFEST).tobytes()), tensors
+    except (KeyError, RecursionError, ValueError):
+        raise damaged(path, "its manifest is unreadable") from None
+
+
+def damaged(path: Path, reason: str) -> ModelFileError:
+    return ModelFileError(
+        f"{path} is damaged or not a model file: {reason}. "
+        "Check the path, restore the file from a copy, or train again."
+    )
+
+
+def _checksum(version: int, tensors: dict[str, Array]) -> str:
+    digest = hashlib.sha256(f"{version}\n".encode())
+    for name, array in sorted(tensors.items()):
+        digest.update(f"{name} {array.dtype.name} {list(array.shape)}\n".encode())
+        digest.update(array.astype(array.dtype.newbyteorder("<"), copy=False).reshape(-1).data)
+    return digest.hexdigest()

@@ -1,0 +1,91 @@
+"""Values as JSON, with numeric arrays set aside as tensors.
+
+A file can name only the record types listed here, so loading runs no code of the file's choosing.
+Their names and fields are part of the model format: a change needs a new version and a migration.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from manyclass._certificates.certificate import Certificate
+from manyclass._core.arrays import Array
+from manyclass._core.errors import InputError
+from manyclass._features.indexed import IndexedEncoder
+from manyclass._features.numbers import NumberColumn
+from manyclass._features.table import TableEncoder
+from manyclass._features.text import TextColumn
+
+_RECORDS: dict[str, Any] = {
+    "certificate": Certificate,
+    "indexed_encoder": IndexedEncoder,
+    "number_column": NumberColumn,
+    "table_encoder": TableEncoder,
+    "text_column": TextColumn,
+}
+_NAMES = {record: name for name, record in _RECORDS.items()}
+_TYPE = "$type"
+
+
+def pack(value: Any, arrays: dict[str, Array], name: str) -> Any:
+    """``value`` as plain JSON. Its numeric arrays go into ``arrays``, under paths from ``name``."""
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {_TYPE: "float", "value": repr(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray):
+        return _pack_array(value, arrays, name)
+    if isinstance(value, list | tuple):
+        items = [pack(item, arrays, f"{name}.{place}") for place, item in enumerate(value)]
+        return items if isinstance(value, list) else {_TYPE: "tuple", "items": items}
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) and key != _TYPE for key in value):
+            return {key: pack(v, arrays, f"{name}.{key}".lstrip(".")) for key, v in value.items()}
+        return {_TYPE: "mapping", "items": pack(list(map(list, value.items())), arrays, name)}
+    if type(value) in _NAMES:
+        content = {field.name: getattr(value, field.name) for field in fields(value)}
+        return {_TYPE: _NAMES[type(value)], **pack(content, arrays, name)}
+    raise InputError(
+        f"A model file cannot hold the {type(value).__name__} in {name}. "
+        "Use strings or numbers there."
+    )
+
+
+def unpack(value: Any, arrays: Mapping[str, Array]) -> Any:
+    if isinstance(value, list):
+        return [unpack(item, arrays) for item in value]
+    if not isinstance(value, dict):
+        return value
+    content = {key: unpack(item, arrays) for key, item in value.items() if key != _TYPE}
+    match value.get(_TYPE):
+        case None:
+            return content
+        case "float":
+            return float(content["value"])
+        case "tuple":
+            return tuple(content["items"])
+        case "mapping":
+            return dict(content["items"])
+        case "tensor":
+            return arrays[content["name"]]
+        case "objects":
+            return np.fromiter(content["items"], object)
+        case "strings":
+            return np.array(content["items"], str).astype(content["dtype"])
+        case kind:
+            return _RECORDS[kind](**content)
+
+
+def _pack_array(array: Array, arrays: dict[str, Array], name: str) -> Any:
+    if array.dtype.kind in "biuf":
+        arrays[name] = array
+        return {_TYPE: "tensor", "name": name}
+    if array.dtype.kind in "USM":  # Text, bytes and dates.
+        dtype = array.dtype.str if array.dtype.kind == "M" else array.dtype.kind
+        return {_TYPE: "strings", "dtype": dtype, "items": array.astype(str).tolist()}
+    return {_TYPE: "objects", "items": pack(array.tolist(), arrays, name)}

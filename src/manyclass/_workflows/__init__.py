@@ -1,0 +1,1 @@
+"""Whole jobs, which Python callers and the command line share."""

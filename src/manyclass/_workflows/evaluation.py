@@ -1,0 +1,95 @@
+"""How well a model does on labelled data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from manyclass._core.arrays import Array
+from manyclass._core.errors import InputError
+from manyclass._estimators.linear import LinearClassifier
+from manyclass._estimators.model import Model, parts_for_data
+from manyclass._prediction import ranking
+from manyclass._readers.batch import Batch
+from manyclass._readers.labels import choose_label_column, split_labels
+from manyclass._readers.sources import as_path, read_batches
+from manyclass._workflows.labelled import LabelledScores
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """What was observed on some rows; unlike a certificate, it promises nothing about others.
+
+    Attributes
+    ----------
+    rows : int
+    accuracy, top_k_accuracy : float
+        A row whose label the model never saw is a miss.
+    top_k : int
+    macro_f1 : float
+        The mean over the labels that occur in the data or in the predictions.
+    log_loss : float or None
+        The mean over the rows whose label the model knows; None if there is none.
+    unseen_rows : int
+    unseen_labels : tuple of str
+        The labels that the model never saw, commonest first.
+    """
+
+    rows: int
+    accuracy: float
+    top_k: int
+    top_k_accuracy: float
+    macro_f1: float
+    log_loss: float | None
+    unseen_rows: int
+    unseen_labels: tuple[str, ...]
+
+
+def evaluate(
+    model: Model | LinearClassifier,
+    data: Any,
+    *,
+    label: str | None = None,
+    top_k: int = 5,
+    index_base: int | None = None,
+) -> Evaluation:
+    """Score a model on a labelled file or data frame, a block of rows at a time.
+
+    ``label`` names the label column, if it is not the one that the model was trained on.
+    ``index_base`` (0 or 1) numbers a LIBSVM file's features for a bare classifier.
+    """
+    parts = parts_for_data(model, data, index_base)
+    top_k = ranking.checked_k(top_k)
+    n_classes = len(parts.classifier.classes_)
+
+    def labelled() -> Iterator[tuple[Batch, Array]]:
+        for batch in read_batches(data):
+            usual = parts.label_column if batch.kind == "table" else None
+            yield split_labels(batch, choose_label_column(batch, label or usual))
+
+    blocks = LabelledScores(parts, labelled())
+    actual, predicted, right = np.zeros((3, n_classes), np.int64)
+    top_hits, summed_loss = 0, 0.0
+    for scores, codes in blocks:
+        best, is_known = ranking.top_k(scores, top_k), codes != ranking.UNKNOWN
+        actual += np.bincount(codes[is_known], minlength=n_classes)
+        predicted += np.bincount(best[:, 0], minlength=n_classes)
+        right += np.bincount(codes[best[:, 0] == codes], minlength=n_classes)
+        top_hits += int((best == codes[:, None]).sum())
+        logs = ranking.log_probabilities(scores.astype(np.float64), parts.classifier.temperature_)
+        summed_loss -= float(logs[is_known, codes[is_known]].sum())
+    if not (n_rows := int(predicted.sum())):
+        raise InputError(f"{as_path(data) or 'The data'} has no rows.")
+    occurs = actual + predicted > 0
+    f1 = 2 * right[occurs] / (actual + predicted)[occurs]
+    return Evaluation(
+        rows=n_rows,
+        accuracy=int(right.sum()) / n_rows,
+        top_k=top_k,
+        top_k_accuracy=top_hits / n_rows,
+        macro_f1=float(f1.sum()) / (len(f1) + len(blocks.unseen)),
+        log_loss=summed_loss / int(actual.sum()) if actual.any() else None,
+        unseen_rows=blocks.unseen.total(),
+        unseen_labels=tuple(name for name, _ in blocks.unseen.most_common()),
+    )
