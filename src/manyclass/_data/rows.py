@@ -38,7 +38,6 @@ class Rows:
             self.is_dense,
             self.bias,
         )
-        self._ones = np.ones(self.n_features)
 
     @property
     def n_entries(self) -> int:
@@ -87,6 +86,10 @@ class Rows:
     def subset(self, which: Integers) -> "Rows":
         """A copy of some rows, in the same storage."""
         return Rows(self.matrix[which], intercept=bool(self.bias))
+
+    @cached_property
+    def _ones(self) -> Floats:
+        return np.ones(self.n_features)
 
     def _uses_blas(self, weights: Floats) -> bool:
         return self.is_dense and weights.shape[1] >= BLAS_CLASSES

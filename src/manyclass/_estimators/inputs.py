@@ -149,7 +149,4 @@ def _class_factors(class_weight: Mapping[Any, float], classes: Array) -> Floats:
             f"class_weight names {listed(strange)}, which y does not hold. "
             f"The classes are {listed(labels)}; check the keys' type."
         )
-    factors = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
-    if not (np.isfinite(factors) & (factors >= 0)).all():
-        raise InputError("Each value of class_weight must be finite, and 0 or more.")
-    return factors
+    return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)

@@ -42,8 +42,12 @@ _RULES: dict[str, _Rule] = {
     "solver": _one_of(SOLVERS),
     "max_iter": (lambda v: _is(Integral, v) and v >= 1, "a whole number of 1 or more"),
     "class_weight": (
-        lambda v: v is None or isinstance(v, Mapping) or (isinstance(v, str) and v == "balanced"),
-        "'balanced', a dictionary from labels to weights, or left out",
+        lambda v: (
+            all(_is(Real, weight) and 0 <= weight < math.inf for weight in v.values())
+            if isinstance(v, Mapping)
+            else v is None or (isinstance(v, str) and v == "balanced")
+        ),
+        "'balanced', a dictionary from labels to weights of 0 or more, or left out",
     ),
     "warm_start": _FLAG,
     "n_jobs": (

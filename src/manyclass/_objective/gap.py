@@ -44,11 +44,10 @@ def lower_bound(plane: Plane, norm: Norm, regulariser: Regulariser) -> float:
     return float(bounds[np.isfinite(bounds)].max(initial=0.0))
 
 
-def relative_gap(upper: float, lower: float) -> float:
-    """(upper - lower) / lower, which is at least (upper - optimum) / optimum.
+def relative_gap(upper: float, lower: float, floor: float) -> float:
+    """(upper - lower) / max(lower, floor): at least (upper - optimum) / max(optimum, floor).
 
-    It is infinite while no positive lower bound is known.
+    It is infinite while the denominator is zero.
     """
-    if not (lower > 0 and math.isfinite(upper)):
-        return math.inf
-    return abs(upper - lower) / lower
+    scale = max(lower, floor)
+    return abs(upper - lower) / scale if scale > 0 and math.isfinite(upper) else math.inf

@@ -11,7 +11,7 @@ from manyclass._losses.base import Loss
 from manyclass._norms.base import Norm
 from manyclass._norms.block import BlockNorm
 from manyclass._numerics.simd import padded_copy, padded_zeros
-from manyclass._objective.gap import ROUNDING, Plane, lower_bound
+from manyclass._objective.gap import ROUNDING, Plane, lower_bound, relative_gap
 from manyclass._objective.regularisers import Penalty, Regulariser
 
 
@@ -76,6 +76,9 @@ class Problem:
 
     def lower_bound(self, plane: Plane) -> float:
         return lower_bound(plane, self.norm, self.regulariser)
+
+    def gap(self, upper: float, lower: float) -> float:
+        return relative_gap(upper, lower, self.regulariser.least_scale * self.data.total_weight)
 
     def posed(self, value: float) -> float:
         """An objective value on the scale of the problem that the user posed."""

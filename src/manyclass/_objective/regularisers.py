@@ -15,6 +15,7 @@ class Penalty:
     """|W|^2 / (2 C)."""
 
     C: float
+    least_scale = 0.0  # The optimum is positive, so a gap is always relative to it.
 
     def value(self, norm: float) -> float:
         return norm * norm / (2 * self.C)
@@ -47,6 +48,9 @@ class Ball:
     """Zero where |W| <= radius, infinite elsewhere."""
 
     radius: float
+    # On separable rows the least mean loss in a large ball is zero, or as good as zero, and no
+    # relative gap could close. An optimum below this counts as this in a gap's denominator.
+    least_scale = 1e-8
 
     def value(self, norm: float) -> float:
         return 0.0 if norm <= self.radius else math.inf

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -15,6 +16,7 @@ import pyarrow.csv
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed, quoted
 from manyclass._readers.batch import Batch, Origin
+from manyclass._readers.labels import is_blank
 from manyclass._readers.streams import open_text
 
 _DELIMITERS = ",\t;|"
@@ -32,20 +34,29 @@ def read_delimited(path: Path, first_lines: Sequence[str]) -> Iterator[Batch]:
     origin = Origin(str(path), place, has_decimal_commas=delimiter != ",")
     done = 0
     with open_text(path) as stream:
-        names = _column_names(path, next(filter(None, csv.reader(stream, delimiter=delimiter))))
+        names = _column_names(
+            path, next(filter(_is_row, csv.reader(stream, delimiter=delimiter)), [])
+        )
         while text := stream.read(_CHUNK) + stream.readline():
             try:
                 cells = _parse(_whole_records(text, stream, delimiter), names, delimiter)
             except (pa.ArrowInvalid, csv.Error) as error:
                 raise _diagnosis(path, delimiter, error) from None
+            cells = _without_unnamed(cells, path)
             yield Batch("table", cells, np.arange(done, done := done + len(cells)), origin)
+
+
+def _is_row(cells: list[str]) -> bool:
+    return len(cells) > 1 or bool("".join(cells).strip())
 
 
 def _find_delimiter(lines: Sequence[str]) -> str:
     """Of those that split the header, the one that splits most rows alike, then into most cells."""
 
     def merit(delimiter: str) -> tuple[bool, float, int]:
-        header, *others = [len(cells) for cells in csv.reader(lines, delimiter=delimiter) if cells]
+        header, *others = [
+            len(cells) for cells in csv.reader(lines, delimiter=delimiter) if _is_row(cells)
+        ] or [0]
         return header > 1, others.count(header) / max(len(others), 1), header
 
     best = max(_DELIMITERS, key=merit)
@@ -66,7 +77,18 @@ def _column_names(path: Path, header: list[str]) -> list[str]:
             f"{path}: its first line holds numbers ({listed(numbers, 3)}), so it seems to have "
             "no header. Add a first line that names the columns."
         )
-    return [name or f"(column {number})" for number, name in enumerate(names, 1)]
+    if not any(names):
+        raise InputError(f"{path}: its first line is empty. It must name the columns.")
+    return names
+
+
+def _without_unnamed(cells: Any, path: Path) -> Any:
+    """A column without a name comes from a trailing separator, or is a data frame's index."""
+    for place, name in enumerate(cells.column_names):
+        if not name and not is_blank(cells.column(place)).all():
+            message = f"{path}: column {place + 1} has no name in the header, and is ignored."
+            warnings.warn(message, stacklevel=1)
+    return cells.select([place for place, name in enumerate(cells.column_names) if name])
 
 
 def _whole_records(text: str, stream: Iterator[str], delimiter: str) -> str:
@@ -94,13 +116,16 @@ def _whole_records(text: str, stream: Iterator[str], delimiter: str) -> str:
 
 
 def _parse(text: str, names: list[str], delimiter: str) -> Any:
-    data = text.encode()
+    data = text.encode("utf-8-sig")  # Arrow drops a leading mark; let it be ours, not a cell's.
     return pyarrow.csv.read_csv(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
         # In a file of one column, an empty line is a row whose cell is empty.
         pyarrow.csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=len(names) > 1
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=len(names) > 1,
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     )
@@ -113,7 +138,7 @@ def _records(path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         line, width = 1, 0
         try:
             for cells in reader:
-                if cells or width == 1:
+                if width == 1 or _is_row(cells):
                     width = width or len(cells)
                     yield line, cells
                 line = reader.line_num + 1

@@ -6,9 +6,11 @@ two want different values. Fitting a temperature at each step leaves C only the 
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from manyclass._core.arrays import Floats, Integers
 from manyclass._objective.problem import Problem
@@ -56,26 +58,56 @@ def tune(
         return Tuning(_half_decade(_step_for(problem, _BLIND_STRENGTH, scale)), 1.0, ()), Start()
 
     first = _step_for(problem, _FIRST_STRENGTH, data.mean_squared_norm)
-    # A few large columns make the path flat until C has grown enough for the typical column.
-    typical = np.median(variances[variances > 0]) * len(variances) if variances.any() else 0.0
-    earliest_stop = _step_for(problem, _FIRST_STRENGTH, float(typical)) if typical else first
-
+    may_stop = _stopping_rule(problem, variances)
     folds = [_Fold(problem, held_out) for held_out in splits]
-    trials: list[Trial] = []
-    for step in range(first, first + _MOST_STEPS):
+    trials: dict[int, Trial] = {}
+
+    def try_step(step: int) -> Trial:
         C = _half_decade(step)
         _log.info("tuning: trying C = %.3g", C)
-        scored = [block for fold in folds for block in fold.climb(C, solver, max_iter, rng)]
+        scored = [block for fold in folds for block in fold.move_to(C, solver, max_iter, rng)]
         temperature, log_loss = fit_temperature(scored)
         _log.info("tuning: C = %.3g has validation log loss %.4f", C, log_loss)
-        trials.append(Trial(C, log_loss, temperature))
-        gain = 1 - log_loss / trials[-2].log_loss if step > first else math.inf
-        if step > earliest_stop and not gain >= _LEAST_GAIN:
+        trials[step] = Trial(C, log_loss, temperature)
+        return trials[step]
+
+    def gains_on(step: int, neighbour: int) -> bool:
+        return try_step(step).log_loss <= (1 - _LEAST_GAIN) * trials[neighbour].log_loss
+
+    def best_step() -> int:
+        return min(trials, key=lambda k: (math.isnan(trials[k].log_loss), trials[k].log_loss))
+
+    try_step(first)
+    for step in range(first + 1, first + _MOST_STEPS):
+        if not gains_on(step, step - 1) and may_stop(step, trials[best_step()].log_loss):
             break
-    best = min(trials, key=lambda trial: (math.isnan(trial.log_loss), trial.log_loss))
-    # The solver's state is from the path's end, so it helps only a choice near that end.
-    start = folds[0].start if best in trials[-2:] else Start()
-    return Tuning(best.C, best.temperature, tuple(trials)), start
+    if best_step() == first:  # Many noisy rows can want a C below the usual start.
+        for step in range(first - 1, first - _MOST_STEPS, -1):
+            if not gains_on(step, step + 1):
+                break
+    best = trials[best_step()]
+    # The solver's state is from the last step, so it helps only a choice near that one.
+    start = folds[0].start if abs(best_step() - step) <= 1 else Start()
+    return Tuning(best.C, best.temperature, tuple(trials[k] for k in sorted(trials))), start
+
+
+def _stopping_rule(problem: Problem, variances: Floats) -> Callable[[int, float], bool]:
+    """Whether a flat stretch at this step, with this best log loss, may be taken for the end.
+
+    A few large columns keep the path flat until C is large enough for the typical column. Large
+    features also hold the intercept back, which shows as a loss no better than the class shares'.
+    """
+    data = problem.data
+    typical = np.median(variances[variances > 0]) * len(variances) if variances.any() else 0.0
+    columns_step = _step_for(problem, _FIRST_STRENGTH, float(typical or data.mean_squared_norm))
+    intercept_step = _step_for(problem, 10 * data.n_classes, data.rows.n_rows)
+    shares_loss = special.entr(np.bincount(data.labels, data.row_weights) / data.total_weight).sum()
+
+    def may_stop(step: int, log_loss: float) -> bool:
+        awaits_intercept = data.rows.bias and step < intercept_step and log_loss >= shares_loss
+        return step > columns_step and not awaits_intercept
+
+    return may_stop
 
 
 class _Fold:
@@ -90,7 +122,7 @@ class _Fold:
         self._labels, self._row_weights = data.labels[held_out], data.row_weights[held_out]
         self.start = Start()
 
-    def climb(
+    def move_to(
         self, C: float, solver: Solver, max_iter: int, rng: np.random.Generator
     ) -> list[Scored]:
         problem = replace(self._problem, regulariser=Penalty(C))

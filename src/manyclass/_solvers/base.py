@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from manyclass._core.arrays import Floats
-from manyclass._objective.gap import Plane, relative_gap
+from manyclass._objective.gap import Plane
 from manyclass._objective.problem import Point, Problem
 
 
@@ -65,7 +65,7 @@ class Tangent:
         self._point = point
         self._state = state
         self._lower = problem.lower_bound(plane)
-        self.estimate = relative_gap(point.upper, self._lower)
+        self.estimate = problem.gap(point.upper, self._lower)
 
     def point(self) -> Point:
         return self._point

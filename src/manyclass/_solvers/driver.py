@@ -12,7 +12,6 @@ from typing import Any, Literal
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from manyclass._objective.gap import relative_gap
 from manyclass._objective.problem import Point, Problem
 from manyclass._solvers.base import Iterate, Solver, Start, starting_weights
 
@@ -21,18 +20,17 @@ _log = logging.getLogger("manyclass.solver")
 # A fit that nears its limit evaluates each of its last iterates, so as to return the best.
 _WATCHED_ITERATIONS = 20
 
+Status = Literal["converged", "max_iter", "stalled"]
+
 
 @dataclass(frozen=True)
 class Solution:
     point: Point
     lower: float
+    gap: float
     n_iter: int
     solver: str
-    status: Literal["converged", "max_iter", "stalled"]
-
-    @property
-    def gap(self) -> float:
-        return relative_gap(self.point.upper, self.lower)
+    status: Status
 
 
 def solve(
@@ -45,7 +43,7 @@ def solve(
     rng: np.random.Generator,
 ) -> Solution:
     """Iterate until the measured gap is at most ``tol``. Return the best point and bound seen."""
-    record = _Record()
+    record = _Record(problem)
     true_per_estimate = 1.0
     with _numerical_settings():
         for n_iter, iterate in enumerate(solver.steps(problem, start, tol, rng), 1):
@@ -67,10 +65,9 @@ def solve(
             record.offer(problem.point(starting_weights(problem, start)))
     if record.best is None:
         raise FloatingPointError("The objective overflows. Scale the features, or lower C.")
-    if record.gap <= tol:
-        return Solution(record.best, record.lower, n_iter, iterate.solver, "converged")
-    reason: Literal["max_iter", "stalled"] = "max_iter" if n_iter == max_iter else "stalled"
-    return Solution(record.best, record.lower, n_iter, iterate.solver, reason)
+    status: Status = "converged" if record.gap <= tol else "stalled"
+    status = "max_iter" if status == "stalled" and n_iter == max_iter else status
+    return Solution(record.best, record.lower, record.gap, n_iter, iterate.solver, status)
 
 
 def approach(
@@ -95,21 +92,23 @@ def narrowed(problem: Problem, solution: Solution, tol: float) -> Solution:
     if solution.point.weights.dtype == np.float32:
         return solution
     with _numerical_settings():
-        rounded = replace(solution, point=problem.point(solution.point.weights.astype(np.float32)))
+        point = problem.point(solution.point.weights.astype(np.float32))
+    gap = problem.gap(point.upper, solution.lower)
     allowed = tol if solution.status == "converged" else 1.01 * solution.gap
-    return rounded if rounded.gap <= allowed and math.isfinite(rounded.point.upper) else solution
+    return replace(solution, point=point, gap=gap) if gap <= allowed < math.inf else solution
 
 
 class _Record:
     """The least objective and the greatest lower bound so far, which need not share an iterate."""
 
-    def __init__(self) -> None:
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
         self.best: Point | None = None
         self.lower = 0.0
 
     @property
     def gap(self) -> float:
-        return relative_gap(self.best.upper, self.lower) if self.best else math.inf
+        return self._problem.gap(self.best.upper, self.lower) if self.best else math.inf
 
     def offer(self, point: Point) -> None:
         if point.upper < (self.best.upper if self.best else math.inf):
@@ -121,7 +120,7 @@ class _Record:
         self.offer(point)
         lower = iterate.lower_bound()
         self.lower = max(self.lower, lower)
-        return relative_gap(point.upper, lower)
+        return self._problem.gap(point.upper, lower)
 
 
 @cache

@@ -38,6 +38,8 @@ def pack(value: Any, arrays: dict[str, Array], name: str) -> Any:
         return {_TYPE: "float", "value": repr(value)}
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, bytes):
+        return {_TYPE: "bytes", "value": value.decode("latin-1")}
     if isinstance(value, np.ndarray):
         return _pack_array(value, arrays, name)
     if isinstance(value, list | tuple):
@@ -73,10 +75,10 @@ def unpack(value: Any, arrays: Mapping[str, Array]) -> Any:
             return dict(content["items"])
         case "tensor":
             return arrays[content["name"]]
-        case "objects":
-            return np.fromiter(content["items"], object)
-        case "strings":
-            return np.array(content["items"], str).astype(content["dtype"])
+        case "array":
+            return np.fromiter(content["items"], object).astype(content["dtype"])
+        case "bytes":
+            return content["value"].encode("latin-1")
         case kind:
             return _RECORDS[kind](**content)
 
@@ -85,7 +87,7 @@ def _pack_array(array: Array, arrays: dict[str, Array], name: str) -> Any:
     if array.dtype.kind in "biuf":
         arrays[name] = array
         return {_TYPE: "tensor", "name": name}
-    if array.dtype.kind in "USM":  # Text, bytes and dates.
-        dtype = array.dtype.str if array.dtype.kind == "M" else array.dtype.kind
-        return {_TYPE: "strings", "dtype": dtype, "items": array.astype(str).tolist()}
-    return {_TYPE: "objects", "items": pack(array.tolist(), arrays, name)}
+    is_date = array.dtype.kind == "M"
+    items = pack((array.astype(str) if is_date else array).tolist(), arrays, name)
+    dtype = array.dtype.str if is_date else {"U": "U", "S": "S"}.get(array.dtype.kind, "O")
+    return {_TYPE: "array", "dtype": dtype, "items": items}

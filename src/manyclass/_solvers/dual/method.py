@@ -13,7 +13,7 @@ from manyclass._objective.problem import Point, Problem
 from manyclass._solvers.base import Iterate, Start
 from manyclass._solvers.dual import schedule
 from manyclass._solvers.dual.frame import Frame, is_worth_rotating
-from manyclass._solvers.dual.proximal import ProximalWeights
+from manyclass._solvers.dual.proximal import ProximalWeights, StepReport
 from manyclass._solvers.dual.sweep import CURVATURE, GAP, LOSS, STIFFNESS, new_notes, sweep
 
 _LOAD = 1.2
@@ -21,6 +21,7 @@ _FIRST_CURVATURE = 0.25
 _FLOAT32_GAP = 3e-7  # Below this, rounding in float32 outweighs progress.
 _PATIENCE = 12
 _SETBACKS = 6
+_MOST_BOOST = 2**12
 
 
 class DualAscent:
@@ -50,7 +51,7 @@ class DualAscent:
             if not math.isfinite(run.excess):
                 return
             is_stuck = count - best_at > _PATIENCE + best_at // 3
-            if run.excess < 0.9 * best:
+            if run.excess < 0.99 * best:
                 best, best_at = run.excess, count
             elif is_stuck:
                 if (setbacks := setbacks + 1) > _SETBACKS:
@@ -67,6 +68,7 @@ class _Run:
     solver = "dual"
     is_measured = False
     _metric: schedule.Metric
+    _boost: float  # A factor on the load that buys no more visits.
 
     def __init__(self, problem: Problem, weights: Floats | None) -> None:
         data = problem.data
@@ -96,21 +98,23 @@ class _Run:
         if self._exact_slope is not None:
             self._weights.synchronise(self._frame.enter(self._exact_slope))
             self._exact_slope = None
-        loads = notes[:, STIFFNESS] * notes[:, CURVATURE]
+        loads = notes[:, STIFFNESS] * notes[:, CURVATURE] / self._boost
         order = schedule.visiting_order(loads, data.row_weights > 0, rng)
         sweep(data, loss, order, notes, self._weights.gains, self._duals, self._weights.working)
         self._loss = float(data.row_weights @ notes[:, LOSS])
         self._age += 1
         self._refresh_metric()
-        penalty, mismatch = self._step()
-        self.excess = float(data.row_weights @ notes[:, GAP]) + mismatch
-        value = self._loss + penalty
-        self.estimate = self.excess / (value - self.excess) if self.excess < value else math.inf
+        report, row_gaps = self._step(), float(data.row_weights @ notes[:, GAP])
+        self.excess = row_gaps + report.mismatch
+        value = self._loss + report.penalty
+        self._balance(report.stride, row_gaps)
+        self.estimate = self._problem.gap(value, max(value - self.excess, 0.0))
 
     def restart(self) -> None:
         """Drop the momentum, and take more careful steps."""
         self._age = 0
-        self._load *= 0.7
+        self._load *= 0.7 if self._boost == 1 else 1
+        self._boost = max(1, self._boost / 4)
         self._refresh_metric(force=True)
 
     def widen(self) -> None:
@@ -138,7 +142,7 @@ class _Run:
         self._problem, self._data = problem, self._frame.view(problem.data)
         self._notes = new_notes(self._data)
         self._notes[:, CURVATURE] = curvatures
-        self._age, self._load = 0, _LOAD
+        self._age, self._lead, self._load, self._boost = 0, 0, _LOAD, 1.0
         self._refresh_metric(force=True)
 
     def _start_from(self, weights: Floats) -> None:
@@ -154,6 +158,15 @@ class _Run:
         self._loss = point.loss
         self._weights.reset(weights, slope * shrinkage, self._metric.pulls, ridges * shrinkage)
 
+    def _balance(self, stride: float, row_gaps: float) -> None:
+        """Rows that keep well ahead of the centre can bear weaker pulls, at no more visits."""
+        trend = (row_gaps < 5 * stride) - (row_gaps > 100 * stride)
+        self._lead = self._lead + trend if trend * self._lead >= 0 and trend else trend
+        boost = self._boost * {5: 2, -5: 0.5}.get(self._lead, 1)
+        if boost != self._boost and 1 <= boost <= _MOST_BOOST:
+            self._lead, self._boost = 0, boost
+            self._refresh_metric(force=True)
+
     def _refresh_metric(self, *, force: bool = False) -> None:
         """Refitting costs a pass, so it waits until the curvature or the ridge has moved."""
         curvatures = self._notes[:, CURVATURE]
@@ -166,10 +179,14 @@ class _Run:
                 return
             curvatures = curvatures + max(0.4 - change, 0) * self._metric.curvature
         self._metric = schedule.fit_metric(
-            self._data, curvatures, ridge, self._load, is_rotated=self._frame.axes is not None
+            self._data,
+            curvatures,
+            ridge,
+            self._load * self._boost,
+            is_rotated=self._frame.axes is not None,
         )
 
-    def _step(self) -> tuple[float, float]:
+    def _step(self) -> StepReport:
         ridge = self._problem.ridge or self._weights.low_ridge
         momenta = schedule.momenta(self._metric, ridge, self._age)
         brakes = self._weights.brakes

@@ -21,7 +21,16 @@ from manyclass._core.arrays import Floats
 from manyclass._norms.block import BlockNorm
 from manyclass._numerics.jit import helper, kernel
 from manyclass._numerics.lp import conjugate_exponent, lp_norm
-from manyclass._numerics.simd import item, lanes, load, padded_copy, padded_zeros, store
+from manyclass._numerics.simd import (
+    item,
+    lane_sum,
+    lanes,
+    load,
+    padded_copy,
+    padded_zeros,
+    splat,
+    store,
+)
 from manyclass._objective.problem import Problem
 
 _VANISHED = 1e8  # The ridge, in units of the largest pull, that stands for an infinite one.
@@ -33,6 +42,12 @@ class _Terms(NamedTuple):
     brakes: Floats  # These two are padded with ones, like a row of weights.
     ridges: Floats
     shared: float
+
+
+class StepReport(NamedTuple):
+    penalty: float  # The regulariser's value.
+    mismatch: float  # Its share of the duality gap.
+    stride: float  # The value of the proximal term.
 
 
 class ProximalWeights:
@@ -92,13 +107,8 @@ class ProximalWeights:
         )
         self._terms = self._pack(self._terms.pulls, self.brakes, self.ridges, self._terms.shared)
 
-    def step(
-        self, problem: Problem, pulls: Floats, brakes: Floats, momenta: Floats
-    ) -> tuple[float, float]:
-        """Solve for the weights, move the centre past them, and adopt new pulls and brakes.
-
-        Returns the regulariser's value and its share of the duality gap.
-        """
+    def step(self, problem: Problem, pulls: Floats, brakes: Floats, momenta: Floats) -> StepReport:
+        """Solve for the weights, move the centre past them, and adopt new pulls and brakes."""
         assert isinstance(problem.norm, BlockNorm)
         p, regulariser = problem.norm.p, problem.regulariser
         if (ridge := problem.ridge) is not None:
@@ -109,18 +119,19 @@ class ProximalWeights:
         sums = np.zeros((3, self.working.shape[1]))
         arrays = (self.working, self._centre, self._weights)
         momenta = momenta.astype(self.working.dtype)
-        _recentre(*arrays, self._terms, terms, momenta, self._scratch(), sums)
+        stride = _recentre(*arrays, self._terms, terms, momenta, self._scratch(), sums)
         self._terms = terms
 
         ww, rw, rr = sums[:, : self.n_classes]
         if ridge is not None:
-            return ridge * ww.sum() / 2, rr.sum() / (2 * ridge)
+            return StepReport(ridge * ww.sum() / 2, rr.sum() / (2 * ridge), stride)
         ridges = self.ridges
         slopes = np.sqrt(np.maximum(rr + 2 * ridges * rw + ridges**2 * ww, 0))
         dual_norm, size = lp_norm(slopes, conjugate_exponent(p)), lp_norm(np.sqrt(ww), p)
         value = regulariser.value(size)
         value = value if value < np.inf else 0.0  # Outside the ball by rounding only.
-        return value, abs(value + regulariser.conjugate(dual_norm) - (rw + ridges * ww).sum())
+        mismatch = value + regulariser.conjugate(dual_norm) - (rw + ridges * ww).sum()
+        return StepReport(value, abs(mismatch), stride)
 
     def _find_ridges(self, problem: Problem, p: float) -> Floats:
         """The ridges at which the weights are the regulariser's proximal point.
@@ -184,9 +195,10 @@ def _recentre(
     momenta: Floats,
     partial: Floats,
     sums: Floats,
-) -> None:
+) -> float:
     """One fused pass, as it is bound by memory. Sums w w, r w and r r, with r = V - ridge * w."""
     n_features, width = working.shape
+    strides = splat(working, 0.0)
     for k in range(n_features):
         new_gain = 1.0 / (item(new.pulls, k) + new.shared)
         for j in range(0, width, lanes(working)):
@@ -194,7 +206,9 @@ def _recentre(
             before, pull = load(weights, at), load(old.brakes, j) * item(old.pulls, k)
             held = (load(old.ridges, j) - old.shared) * before
             w = (load(working, at) * (pull + old.shared) + held) / (pull + load(new.ridges, j))
-            residual = (w - load(centre, at)) * pull
+            offset = w - load(centre, at)
+            residual = offset * pull
+            strides += offset * residual
             class_gain = 1.0 / load(new.brakes, j)
             leap = (w - before) * item(momenta, k) * class_gain
             store(weights, at, w)
@@ -202,6 +216,7 @@ def _recentre(
             store(working, at, w + (leap * item(new.pulls, k) + residual * class_gain) * new_gain)
             _accumulate(partial, j, w * w, residual * w, residual * residual)
         _flush(partial, sums, k, n_features)
+    return lane_sum(strides) / 2
 
 
 @kernel

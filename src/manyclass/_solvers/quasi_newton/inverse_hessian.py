@@ -36,7 +36,7 @@ class InverseHessian:
 
     def __init__(self, blocks: Preconditioner, pairs: Pairs) -> None:
         self._blocks = blocks
-        self.ridges = ridges = blocks.ridges
+        ridges = blocks.ridges
         self._shares = ridges / ridges.sum()
         # The floor keeps rounding noise from moving the weights along the shift.
         self._shift_inverse = 1 / (ridges.sum() + 1e-9 * blocks.diagonal)

@@ -14,13 +14,13 @@ from manyclass._norms.block import BlockNorm, class_lengths
 from manyclass._objective.gap import Plane
 from manyclass._objective.problem import Point, Problem
 from manyclass._solvers.base import Iterate, Start, Tangent, starting_weights
-from manyclass._solvers.quasi_newton.inverse_hessian import InverseHessian, Pairs
-from manyclass._solvers.quasi_newton.moves import Move, polar_move, straight_move
+from manyclass._solvers.quasi_newton.inverse_hessian import Pairs
 from manyclass._solvers.quasi_newton.preconditioners import (
     Preconditioner,
     build_preconditioner,
     preconditioner_bytes,
 )
+from manyclass._solvers.quasi_newton.targets import polar_target, ridge_target
 
 _SUFFICIENT_DECREASE = 1e-4
 _BACKTRACKS = 30
@@ -54,34 +54,35 @@ class QuasiNewton:
         point, plane = problem.tangent(starting_weights(problem, start))
         pairs = Pairs(_n_pairs(problem.data), point.weights.T.shape)
         ridges = _first_ridges(problem, point, plane)
-        rebuild_at, built_loss, failures = 0, point.loss, 0
+        rebuild_at, built_loss, failures, damping = 0, point.loss, 0, 0.0
         if isinstance(start.state, _Curvature):
             (blocks, pairs), rebuild_at = start.state, 6
         best_value, best_excess, improved_at = math.inf, math.inf, 0
         for iteration in count():
             if iteration >= rebuild_at or point.loss < 0.3 * built_loss:
                 blocks = build_preconditioner(problem, point.weights, rng)
-                pairs.keep(3 if iteration < 15 else iteration)
+                # Pairs from when the loss was much larger describe another curvature.
+                pairs.keep(iteration if point.loss > 0.7 * built_loss else 1)
                 rebuild_at, built_loss = min(3 * iteration + 4, iteration + 60), point.loss
-            move = _propose(problem, point, plane, blocks, pairs, ridges)
-            found = _search(problem, point, move) if move else None
-            if move and found:
+            target, ridges = _aim(problem, point, plane, blocks, pairs, ridges, damping)
+            if found := _search(problem, point, plane, target):
                 step, new_point, new_plane = found
                 pairs.add((new_point.weights - point.weights).T, (new_plane.slope - plane.slope).T)
                 point, plane, failures = new_point, new_plane, 0
-                # A ridge also damps its class, so it may fall only slowly, and not after a cut.
-                ridges = np.maximum(move.ridges, ridges * (0.2 if step == 1 else 1.0))
+                damping *= 0.2 if step == 1 else 1.0
+                rebuild_at = min(rebuild_at, iteration + 3) if step < 0.2 else rebuild_at
             else:
                 failures += 1
                 pairs.keep(0)
-                ridges, rebuild_at = _first_ridges(problem, point, plane) * 10**failures, 0
+                ridges, rebuild_at = _first_ridges(problem, point, plane), 0
+                damping = max(10 * damping, float(np.median(ridges)))
             iterate = Tangent("quasi_newton", problem, point, plane, _Curvature(blocks, pairs))
             yield iterate
             excess = point.value - iterate.lower_bound()
             if point.upper < best_value or excess < 0.9 * best_excess:
                 best_value, best_excess = min(best_value, point.value), min(best_excess, excess)
                 improved_at = iteration
-            if failures > 3 or iteration - improved_at > _PATIENCE:
+            if failures > 6 or iteration - improved_at > _PATIENCE:
                 return
 
 
@@ -102,40 +103,42 @@ def _first_ridges(problem: Problem, point: Point, plane: Plane) -> Floats:
     return class_lengths(plane.slope) / np.maximum(lengths, 1e-300)
 
 
-def _propose(
+def _aim(
     problem: Problem,
     point: Point,
     plane: Plane,
     blocks: Preconditioner,
     pairs: Pairs,
     ridges: Floats,
-) -> Move | None:
-    weights, gradient = point.weights.T, plane.slope.T
+    damping: float,
+) -> tuple[Floats, Floats]:
+    """The weights to move towards, and the next iteration's ridges."""
+    model = (point.weights.T, plane.slope.T, blocks, pairs)
     if problem.ridge is not None:
-        blocks.set_ridges(np.full(len(ridges), problem.ridge))
-        return straight_move(weights, gradient, InverseHessian(blocks, pairs))
+        return ridge_target(*model, problem.ridge).T, ridges
     assert isinstance(problem.norm, BlockNorm)
-    floor = 1e-8 * max(
-        problem.regulariser.typical_ridge(point.loss), float(np.quantile(ridges, 0.1))
-    )
-    blocks.set_ridges(np.maximum(ridges, max(floor, 1e-280)))
-    inverse = InverseHessian(blocks, pairs)
+    damping = max(damping, 1e-8 * problem.regulariser.typical_ridge(point.loss), 1e-280)
     try:
-        return polar_move(weights, gradient, inverse, problem.regulariser, problem.norm.p)
+        target, ridges = polar_target(*model, ridges, damping, problem.regulariser, problem.norm.p)
     except np.linalg.LinAlgError:
-        return None
+        return point.weights, ridges
+    return target.T, ridges
 
 
-def _search(problem: Problem, point: Point, move: Move) -> tuple[float, Point, Plane] | None:
+def _search(
+    problem: Problem, point: Point, plane: Plane, target: Floats
+) -> tuple[float, Point, Plane] | None:
     """Backtrack. A rise within rounding passes: the gap still falls after the value has stopped."""
-    if not move.promised > -point.rounding:
+    direction = target - point.weights
+    penalty = problem.regulariser.value(problem.norm.value(target) * (1 - 1e-15))
+    promise = point.value - point.loss - penalty - float(np.vdot(plane.slope, direction))
+    if not (promise > -point.rounding and direction.any()):
         return None
     step = 1.0
     for _ in range(_BACKTRACKS):
-        trial, plane = problem.tangent(move.at(step).T)
-        promised = step * move.promised
-        if trial.value <= point.upper - _SUFFICIENT_DECREASE * promised:
-            return step, trial, plane
-        parabola = promised / (2 * (trial.value - point.value + promised))
+        trial, trial_plane = problem.tangent(point.weights + step * direction)
+        if trial.value <= point.upper - _SUFFICIENT_DECREASE * step * promise:
+            return step, trial, trial_plane
+        parabola = step * promise / (2 * (trial.value - point.value + step * promise))
         step *= min(parabola, 0.6) if parabola > 0.1 else 0.1
     return None

@@ -1,0 +1,39 @@
+import hashlib
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parent.parent
+
+# Numba's cache misses edits to helpers in other files, so it is keyed on every compiled source.
+_sources = sorted((ROOT / "src").rglob("*.py"))
+_compiled = [text for text in map(Path.read_bytes, _sources) if b"_numerics" in text]
+_key = hashlib.sha256(b"".join(_compiled)).hexdigest()[:16]
+os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".cache" / "numba" / _key)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes text or bytes to a new file, and returns its path."""
+
+    def write(content, name="data.txt"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def cli():
+    """Runs the command line in this process. Any exception that would be a traceback is raised."""
+    from typer.testing import CliRunner
+
+    from manyclass._cli.app import app
+
+    return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
