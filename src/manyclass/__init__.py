@@ -11,6 +11,7 @@ from manyclass._core.version import __version__
 
 if _TYPE_CHECKING:
     from manyclass._certificates.certificate import Certificate
+    from manyclass._estimators.kernel import KernelClassifier
     from manyclass._estimators.linear import LinearClassifier
     from manyclass._estimators.model import Model
     from manyclass._store.model_file import load, save
@@ -21,6 +22,7 @@ __all__ = [
     "Certificate",
     "Evaluation",
     "InputError",
+    "KernelClassifier",
     "LinearClassifier",
     "Model",
     "ModelFileError",
@@ -35,6 +37,7 @@ __all__ = [
 _HOMES = {
     "Certificate": "_certificates.certificate",
     "Evaluation": "_workflows.evaluation",
+    "KernelClassifier": "_estimators.kernel",
     "LinearClassifier": "_estimators.linear",
     "Model": "_estimators.model",
     "evaluate": "_workflows.evaluation",

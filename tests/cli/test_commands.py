@@ -11,7 +11,8 @@ from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file
 
 import manyclass
-from manyclass._cli import app
+from manyclass._cli.commands import train
+from manyclass._cli.flags.groups import runnable
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +57,7 @@ def test_train_takes_the_estimators_options(cli, write, tmp_path):
 
 def test_flags_have_the_estimators_defaults():
     flags, defaults = (
-        inspect.signature(app.train).parameters,
+        inspect.signature(runnable(train.command)).parameters,
         manyclass.LinearClassifier().get_params(),
     )
     del defaults["warm_start"]

@@ -10,20 +10,27 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from manyclass import LinearClassifier
+from manyclass import KernelClassifier, LinearClassifier
 
 
 def expected_failures(estimator):
-    if estimator.C is not None:
+    if estimator.tol < 1e-9:
         return {}
     reason = "Tuning holds out a row whole, while it may hold out only some copies of one."
+    if estimator.C is not None:
+        reason = "The check wants seven digits, and the default tolerance gives about two."
     return {
         f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
     }
 
 
 @parametrize_with_checks(
-    [LinearClassifier(C=1.0, tol=1e-10), LinearClassifier()],
+    [
+        LinearClassifier(C=1.0, tol=1e-10),
+        LinearClassifier(),
+        LinearClassifier(C=1.0, loss="crammer_singer"),
+        KernelClassifier(C=1.0, tol=1e-10),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

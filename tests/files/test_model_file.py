@@ -72,7 +72,7 @@ def test_it_is_one_ordinary_safetensors_file_at_exactly_the_path(saved):
     assert stat.S_IMODE(saved.stat().st_mode) == 0o666 & ~umask
     with safetensors.safe_open(saved, "numpy") as file:
         assert json.loads(file.metadata()["manyclass"])["format_version"] == 1
-        assert file.get_tensor("classifier.weights").shape == (2, 3)
+        assert file.get_tensor("classifier.factors.0").shape == (2, 3)
 
 
 def test_every_flipped_bit_and_every_cut_is_noticed(saved):
@@ -100,7 +100,7 @@ def test_a_newer_file_asks_for_an_upgrade(saved, monkeypatch):
         lambda manifest, arrays: manifest["classifier"].pop("classes"),
         lambda manifest, arrays: manifest.update(model={"$type": "os.system"}),
         lambda manifest, arrays: arrays.update({"classifier.intercept": np.zeros(9)}),
-        lambda manifest, arrays: arrays.update({"classifier.weights": np.full((2, 3), np.nan)}),
+        lambda manifest, arrays: arrays.update({"classifier.factors.0": np.full((2, 3), np.nan)}),
     ],
 )
 def test_wrong_content_under_a_right_checksum_is_refused(tamper, saved):

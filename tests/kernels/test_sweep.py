@@ -1,3 +1,4 @@
+import cvxpy as cp
 import numpy as np
 import pytest
 from referees import blobs, with_constant
@@ -6,12 +7,14 @@ from scipy import sparse, special
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._losses.logistic import Logistic
+from manyclass._losses.scalar import BASES
+from manyclass._losses.scatter import Scatter
 from manyclass._norms.block import BlockNorm
 from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Ball, Penalty
-from manyclass._solvers.dual import sweep
-from manyclass._solvers.dual.proximal import ProximalWeights
+from manyclass._solvers.dual import schedule, sweep
+from manyclass._solvers.dual.block_weights import BlockWeights
 
 
 def plain_logistic_step(scores, held, stiffness):
@@ -56,20 +59,23 @@ def test_a_sweep_matches_its_plain_twin(storage, dtype, tolerance, c):
 
 @pytest.mark.parametrize("regulariser", [Penalty(0.5), Ball(1.0)], ids=str)
 @pytest.mark.parametrize("p", [1, 1.5, 2, np.inf])
-def test_the_proximal_step_matches_a_conic_solver(regulariser, p):
-    import cvxpy as cp
-
+@pytest.mark.parametrize("is_centred", [False, True])
+def test_the_proximal_step_matches_a_conic_solver(regulariser, p, is_centred):
     rng = np.random.default_rng(2)
     X, y = blobs(8, 4, 3)
     data = Dataset(Rows(X, intercept=True), y.astype(np.int32), np.ones(8), 3)
     centre, slope, pulls = rng.normal(size=(5, 3)), rng.normal(size=(5, 3)), rng.uniform(1, 2, 5)
-    state = ProximalWeights(5, 3, np.float64)
-    state.reset(centre, slope, pulls, np.zeros(3))
-    state.step(Problem(data, Logistic(), BlockNorm(p), regulariser), pulls, np.ones(3), np.zeros(5))
+    loss = Scatter(BASES["hinge"]) if is_centred else Logistic()
+    problem = Problem(data, loss, BlockNorm(p), regulariser)
+    metric = schedule.Metric(pulls, np.zeros(5), np.ones(8), 1.0, 1.0, 1.0, 0.0)
+    state = BlockWeights(problem, 5, np.float64)
+    for _ in range(40 if is_centred else 1):  # With the constraint, steps refine the ridges.
+        state.reset(centre, slope, pulls, state.ridges)
+        state.step(problem, metric, schedule.Pace(True))
 
     W, lengths = cp.Variable((5, 3)), cp.Variable(3)
     goal = cp.sum(cp.multiply(slope, W) + cp.multiply(pulls[:, None] / 2, cp.square(W - centre)))
-    constraints = [cp.norm(W, 2, axis=0) <= lengths]
+    constraints = [cp.norm(W, 2, axis=0) <= lengths] + [cp.sum(W, axis=1) == 0] * is_centred
     if isinstance(regulariser, Ball):
         constraints.append(cp.norm(lengths, p) <= 1)
     else:

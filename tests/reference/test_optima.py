@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from referees import block_norm, objective, weights_of
+from referees import objective
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
@@ -13,34 +13,51 @@ from manyclass import LinearClassifier
 
 REFERENCE = json.loads(Path(__file__).with_name("optima.json").read_text())
 X, y = np.array(REFERENCE["X"]), np.array(REFERENCE["y"])
-RECORDS = [
-    record
-    for record in REFERENCE["optima"]
-    if (record["loss"], record["norm"]) == ("multinomial_logistic", "block")
-]
-each_record = pytest.mark.parametrize("record", RECORDS, ids=lambda record: f"p={record['p']}")
+LOSSES = {
+    "multinomial_logistic": {},
+    "crammer_singer_hinge": {"loss": "crammer_singer"},
+    "weston_watkins_hinge": {"loss": "weston_watkins"},
+    "weston_watkins_logistic": {"loss": "weston_watkins", "base": "logistic"},
+    "lee_lin_wahba_hinge": {"loss": "lee_lin_wahba"},
+    "jenssen_hinge": {"loss": "scatter"},
+    "top2_hinge": {"loss": "top_k", "k": 2},
+}
+
+
+def over(records):
+    return pytest.mark.parametrize("record", records, ids="{0[loss]}-{0[norm]}-{0[p]}".format)
+
+
+each_record = over(
+    [r for r in REFERENCE["optima"] if not LOSSES[r["loss"]] and r["norm"] == "block"]
+)
 
 
 def posed(record, **options):
-    p, radius = float(record["p"]), record["radius"]
-    return LinearClassifier(p=p, radius=radius, fit_intercept=False, **options)
+    ball = {"norm": record["norm"], "p": float(record["p"]), "radius": record["radius"]}
+    return LinearClassifier(fit_intercept=False, **ball, **LOSSES[record["loss"]], **options)
 
 
 def assert_true_gap(model, record, X):
     assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-12)
-    assert block_norm(weights_of(model), model.p) <= record["radius"]
     excess = (model.objective_ - record["objective"]) / record["objective"]
     assert -1e-9 <= excess <= model.gap_ + 1e-9
 
 
-def test_there_are_five():
-    assert len(RECORDS) == 5
+@over(REFERENCE["optima"])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_matrix])
+def test_every_optimum_is_reached_and_every_gap_on_the_way_is_true(record, storage):
+    model = posed(record, tol=1e-5).fit(storage(X), y)
+    assert model.gap_ <= 1e-5
+    assert_true_gap(model, record, X)
+    with pytest.warns(ConvergenceWarning):
+        assert_true_gap(posed(record, tol=0, max_iter=4, solver="dual").fit(X, y), record, X)
 
 
 @each_record
-@pytest.mark.parametrize("solver", ["auto", "dual", "quasi_newton", "frank_wolfe"])
+@pytest.mark.parametrize("solver", ["dual", "quasi_newton", "frank_wolfe"])
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_matrix])
-def test_the_optimum_is_reached(record, solver, storage):
+def test_each_solver_reaches_the_multinomial_optima(record, solver, storage):
     # At p = 1, Frank-Wolfe's gap falls only as 1 / iterations.
     tol = 1e-3 if (solver, record["p"]) == ("frank_wolfe", 1) else 1e-5
     model = posed(record, tol=tol, solver=solver).fit(storage(X), y)

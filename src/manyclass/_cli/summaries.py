@@ -1,5 +1,6 @@
 """The facts that ``--json`` prints, as a few lines for people."""
 
+import json
 import shutil
 import sys
 import textwrap
@@ -11,6 +12,10 @@ from manyclass._core.wording import at_most, counted, listed, quoted
 Facts: TypeAlias = dict[str, Any]
 Lines: TypeAlias = list[tuple[str, str]]
 Summariser: TypeAlias = Callable[[Facts], Lines]
+
+
+def show(facts: Facts, summarise: Summariser, as_json: bool) -> None:
+    print(json.dumps(facts, allow_nan=False) if as_json else laid_out(summarise(facts)))
 
 
 def laid_out(lines: Lines) -> str:
@@ -30,17 +35,26 @@ def laid_out(lines: Lines) -> str:
 
 def training(facts: Facts) -> Lines:
     saved = ("Saved", f"{facts['model']}, after {facts['seconds']:.1f} s")
-    return [*_data(facts), _fit(facts), *_certificates(facts), saved]
+    return [*_data(facts), *_fit(facts), *_certificates(facts), saved]
 
 
 def inspection(facts: Facts) -> Lines:
-    lines = [*_data(facts), ("Classes", listed(facts["classes"], 10)), _fit(facts)]
+    lines = [*_data(facts), ("Classes", listed(facts["classes"], 10)), *_fit(facts)]
     settings = facts["parameters"]
-    problem = f"{settings['loss']} loss, {settings['norm']} norm with p = {float(settings['p']):g}"
+    option = {"logistic": "", "top_k": f" (k = {settings['k']})"}.get(
+        settings["loss"], f" ({settings['base']})"
+    )
+    exponent = "" if settings["norm"] == "custom" else f" with p = {float(settings['p']):g}"
+    problem = f"{settings['loss']} loss{option}, {settings['norm']} norm{exponent}"
     lines += [
         ("", f"{problem}, objective {facts['objective']:.7g}"),
         ("", f"{facts['solver']} solver, {counted(facts['n_iter'], 'iteration')}"),
-        ("", f"temperature {facts['temperature']:.3g}"),
+        (
+            "",
+            f"temperature {facts['temperature']:.3g}"
+            if facts["temperature"]
+            else "no probabilities",
+        ),
         *_certificates(facts),
     ]
     for place, assumption in enumerate((facts["certificate"] or {}).get("assumptions", ())):
@@ -83,7 +97,7 @@ def _data(facts: Facts) -> Lines:
     ]
 
 
-def _fit(facts: Facts) -> tuple[str, str]:
+def _fit(facts: Facts) -> Lines:
     settings = facts["parameters"]
     if facts["C"] is None:
         strength = f"radius {settings['radius']:g}"
@@ -93,7 +107,16 @@ def _fit(facts: Facts) -> tuple[str, str]:
         how = "tuned" if facts["path"] else "a guess: no class has a row to spare for tuning"
         strength = f"C = {facts['C']:.3g} ({how})"
     rows = f" on {facts['provenance']['training_rows']:,} rows" if facts["provenance"] else ""
-    return "Fit", f"{strength}{rows}, duality gap {at_most(float(facts['gap']))}"
+    rank = f", rank {facts['rank']}" if facts["rank"] else ""
+    fit = ("Fit", f"{strength}{rows}{rank}, duality gap {at_most(float(facts['gap']))}")
+    if not (kernel := facts["kernel"]):
+        return [fit]
+    gamma = f" with gamma = {kernel['gamma']:.3g}" if kernel["gamma"] else ""
+    form = "exact" if kernel["approximation"] == "exact" else "Nystroem approximation"
+    return [
+        ("Kernel", f"{kernel['name']}{gamma}; {form}, {kernel['n_landmarks']:,} landmarks"),
+        fit,
+    ]
 
 
 def _certificates(facts: Facts) -> Lines:

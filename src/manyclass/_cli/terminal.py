@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import typer
 
 from manyclass._core.errors import InputError
+from manyclass._core.extras import MissingExtraError
 from manyclass._core.logs import log_to, printed_log
 
 _INTERRUPTED = 130  # As shells report a process that a signal ended: 128 + its number.
@@ -35,7 +36,7 @@ def reporting_mistakes() -> Iterator[None]:
     except KeyboardInterrupt:
         _say("Interrupted.")
         raise typer.Exit(_INTERRUPTED) from None
-    except (InputError, FloatingPointError, MemoryError, OSError) as error:
+    except (InputError, MissingExtraError, FloatingPointError, MemoryError, OSError) as error:
         _say(f"Error: {str(error) or 'out of memory.'}")
         raise typer.Exit(1) from None
 

@@ -5,7 +5,7 @@ Dense rows all share one list of columns (``shift = start``), so one compiled ke
 Weights are features x classes, padded to whole vectors; their last row is the intercept's.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,6 +65,24 @@ def score_row(rows: Packed, row: int, weights: Floats, out: Floats, at: int) -> 
 
 
 @helper
+def _add_to_intercept(rows: Packed, gains: Floats, vector: Any, j: int, out: Floats) -> None:
+    at = out.size - out.shape[1] + j
+    store(out, at, load(out, at) + vector * (rows.bias * item(gains, out.shape[0] - 1)))
+
+
+@helper
+def add_row_vector(rows: Packed, row: int, gains: Floats, vector: Any, j: int, out: Floats) -> None:
+    """:func:`add_row` for the one vector of classes from ``j``."""
+    start = rows.starts[row]
+    shift = start if rows.is_dense else 0
+    for t in range(start, rows.starts[row + 1]):
+        k = item(rows.columns, t - shift)
+        w = k * out.shape[1] + j
+        store(out, w, load(out, w) + item(rows.values, t) * item(gains, k) * vector)
+    _add_to_intercept(rows, gains, vector, j, out)
+
+
+@helper
 def add_row(
     rows: Packed, row: int, gains: Floats, factor: float, source: Floats, at: int, out: Floats
 ) -> None:
@@ -86,17 +104,10 @@ def add_row(
             store(out, w + 2 * step, load(out, w + 2 * step) + x * c)
             store(out, w + 3 * step, load(out, w + 3 * step) + x * d)
         j += 4 * step
-    while j < width:
-        a = load(source, at + j) * factor
-        for t in range(start, stop):
-            k = item(columns, t - shift)
-            w = k * width + j
-            store(out, w, load(out, w) + item(values, t) * item(gains, k) * a)
-        j += step
-    last = out.size - width
-    constant = factor * rows.bias * item(gains, out.shape[0] - 1)
-    for j in range(0, width, step):
-        store(out, last + j, load(out, last + j) + load(source, at + j) * constant)
+    for wide in range(0, j, step):
+        _add_to_intercept(rows, gains, load(source, at + wide) * factor, wide, out)
+    for rest in range(j, width, step):
+        add_row_vector(rows, row, gains, load(source, at + rest) * factor, rest, out)
 
 
 @kernel

@@ -1,37 +1,20 @@
 """The linear classifier, as a scikit-learn estimator."""
 
-import logging
-import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
-from typing import Any, Self
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
-from manyclass._core.arrays import Array, Floats
-from manyclass._core.logs import printed_log
-from manyclass._core.wording import at_most
+from manyclass._core.arrays import Floats, Matrix
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows, compact
-from manyclass._estimators import inputs, parameters
-from manyclass._losses import LOSSES
-from manyclass._norms import NORMS
-from manyclass._objective.problem import Problem
-from manyclass._objective.regularisers import Ball, Penalty
-from manyclass._prediction import ranking
-from manyclass._prediction.scores import gather, score_blocks
-from manyclass._selection.path import tune
-from manyclass._solvers import checked_solver
-from manyclass._solvers.base import Start
-from manyclass._solvers.driver import Solution, narrowed, solve
-
-_log = logging.getLogger("manyclass.fit")
+from manyclass._estimators.base import Classifier
+from manyclass._prediction.scores import Where, score_blocks
+from manyclass._solvers.driver import Solution
 
 
-class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class LinearClassifier(Classifier):
     """A linear classifier for many classes that tunes itself and stops on a true duality gap.
 
     With ``C`` it minimises ``|W|^2 / 2 + C * sum of losses``. With ``radius`` it minimises the mean
@@ -40,12 +23,18 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    loss : {"logistic"}
-        The multinomial logistic loss.
-    norm : {"block"}
-        The l_p norm of the classes' Euclidean lengths.
+    loss : {"logistic", "crammer_singer", "weston_watkins", "lee_lin_wahba", "scatter", "top_k"}
+        The first is the multinomial logistic loss. Lee-Lin-Wahba and scatter constrain the
+        classes' weights to sum to zero.
+    base : {"hinge", "logistic", "squared_hinge"}
+        The scalar function inside Crammer-Singer, Weston-Watkins, Lee-Lin-Wahba and scatter.
+    k : int
+        The k of the top-k hinge loss; below the number of classes.
+    norm : {"block", "schatten"} or object
+        The l_p norm of the classes' Euclidean lengths, or of the singular values. A norm of your
+        own has the methods ``value(W)``, ``dual(G)`` and ``oracle(G)``, on features x classes.
     p : float
-        From 1 to ``inf``. At 2, the norm is the usual Euclidean one.
+        From 1 to ``inf``. At 2, both named norms are the usual Euclidean one.
     C, radius : float, optional
         Give at most one.
     fit_intercept : bool
@@ -71,11 +60,15 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The sorted labels. Every output has its columns in this order.
     coef_ : array of shape (n_classes, n_features)
         One row per class, also with two classes.
+    factors_ : pair of arrays, or None
+        Under the trace norm (Schatten, p = 1) the model is held as ``coef_.T = U @ V``, if its
+        rank makes that smaller.
     intercept_ : array of shape (n_classes,)
     C_ : float or None
         The given or the chosen ``C``; None with ``radius``.
-    temperature_ : float
-        Probabilities are the softmax of scores / temperature. It is 1 unless ``C`` was tuned.
+    temperature_ : float or None
+        Probabilities are the softmax of scores / temperature. Unless ``C`` was tuned, it is 1 for
+        the logistic loss and None for the others, which then give no probabilities.
     objective_ : float
         The posed objective at ``coef_`` and ``intercept_``.
     gap_ : float
@@ -98,7 +91,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self,
         *,
         loss: str = "logistic",
-        norm: str = "block",
+        base: str = "hinge",
+        k: int = 5,
+        norm: Any = "block",
         p: float = 2,
         C: float | None = None,
         radius: float | None = None,
@@ -113,6 +108,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         verbose: int = 0,
     ) -> None:
         self.loss = loss
+        self.base = base
+        self.k = k
         self.norm = norm
         self.p = p
         self.C = C
@@ -127,112 +124,21 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to dense, sparse or data-frame ``X``. A weight of 2 counts a row twice."""
-        parameters.check_parameters(self.get_params())
-        before = dict(vars(self))
-        try:
-            with printed_log(self.verbose):
-                solution = self._fit(X, y, sample_weight)
-        except BaseException:  # A failed refit leaves the earlier model whole.
-            self.__dict__ = before
-            raise
-        if solution.status != "converged":
-            warnings.warn(_shortfall(solution, self.tol), ConvergenceWarning, stacklevel=2)
-        return self
+    @property
+    def coef_(self) -> Floats:
+        return self._weights.T
 
-    def decision_function(self, X: Any) -> Floats:
-        """Scores of shape (n, n_classes); for two classes, the second's minus the first's."""
-        return self._reduce(X, ranking.decision_values)
+    @coef_.setter
+    def coef_(self, coef: Floats) -> None:
+        self._factors = (np.ascontiguousarray(np.transpose(coef)),)
 
-    def predict(self, X: Any) -> Array:
-        """The best label of each row. Of equal scores, the earlier class wins."""
-        best = self._reduce(X, lambda scores: scores.argmax(axis=1))
-        return self.classes_[best]
+    @property
+    def factors_(self) -> tuple[Floats, ...] | None:
+        return self._factors if len(self._factors) == 2 else None
 
-    def predict_top_k(self, X: Any, k: int = 5) -> Array:
-        """The best ``k`` labels of each row, best first: shape (n, min(k, n_classes))."""
-        k = ranking.checked_k(k)
-        best = self._reduce(X, lambda scores: ranking.top_k(scores, k))
-        return self.classes_[best]
+    def _fit(self, data: Dataset, rng: np.random.Generator, is_warm: bool) -> Solution:
+        data = replace(data, rows=Rows(compact(data.rows.matrix), intercept=self.fit_intercept))
+        return self._solve(data, self._weights if is_warm else None, rng, has_units=True)
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Probabilities of shape (n, n_classes)."""
-        return self._reduce(X, lambda scores: ranking.probabilities(scores, self.temperature_))
-
-    def predict_log_proba(self, X: Any) -> Floats:
-        """Their logarithms, which stay finite where a probability underflows."""
-        return self._reduce(X, lambda scores: ranking.log_probabilities(scores, self.temperature_))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
-
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Solution:
-        matrix = inputs.checked_features(self, X, reset=True)
-        classes, codes = inputs.encode_labels(y, matrix.shape[0])
-        data = Dataset(
-            Rows(compact(matrix), intercept=self.fit_intercept),
-            codes,
-            inputs.combined_weights(sample_weight, self.class_weight, classes, codes),
-            len(classes),
-            parameters.thread_count(self.n_jobs),
-        )
-        regulariser = Ball(float(self.radius)) if self.radius else Penalty(float(self.C or 1))
-        problem = Problem(data, LOSSES[self.loss](), NORMS[self.norm](float(self.p)), regulariser)
-        solver = checked_solver(self.solver, problem)
-        rng = parameters.generator(self.random_state)
-
-        self.temperature_, self.path_ = 1.0, []
-        if self.C is None and self.radius is None:
-            tuning, start = tune(problem, solver, self.max_iter, rng)
-            problem = replace(problem, regulariser=Penalty(tuning.C))
-            self.temperature_, self.path_ = tuning.temperature, list(map(asdict, tuning.trials))
-        else:
-            start = Start(self._warm_weights(classes, matrix.shape[1]))
-        self.C_ = problem.regulariser.C if isinstance(problem.regulariser, Penalty) else None
-        _log.info("fitting at %s", f"C = {self.C_:.3g}" if self.C_ else f"radius {self.radius:g}")
-        solution = solve(problem, solver, start, tol=self.tol, max_iter=self.max_iter, rng=rng)
-        del start  # It holds the solver's state.
-        if matrix.dtype == np.float32:
-            solution = narrowed(problem, solution, self.tol)
-
-        weights = solution.point.weights
-        weights = np.ascontiguousarray(weights, np.result_type(weights, matrix.dtype))
-        self.classes_: Array = classes
-        self.coef_: Floats = weights[:-1].T
-        self.intercept_: Floats = weights[-1]
-        self.objective_, self.gap_ = problem.posed(solution.point.value), solution.gap
-        self.n_iter_, self.solver_ = solution.n_iter, solution.solver
-        _log.info("gap %s after %d iterations", at_most(self.gap_), self.n_iter_)
-        return solution
-
-    def _warm_weights(self, classes: Array, n_features: int) -> Floats | None:
-        if not (self.warm_start and hasattr(self, "coef_")):
-            return None
-        if self.coef_.shape[1] != n_features or self.classes_.tolist() != classes.tolist():
-            return None
-        return np.vstack([self.coef_.T, self.intercept_ * self.fit_intercept])
-
-    def _reduce(self, X: Any, reduce: Callable[[Floats], Array]) -> Array:
-        check_is_fitted(self)
-        matrix = inputs.checked_features(self, X, reset=False)
-        return gather(score_blocks(matrix, self.coef_.T, self.intercept_), matrix.shape[0], reduce)
-
-
-def _shortfall(solution: Solution, tol: float) -> str:
-    cause, remedy = {
-        "max_iter": ("reached max_iter", "Raise max_iter or tol."),
-        "stalled": (
-            "could get no further",
-            "Raise tol, scale the features, or use a smaller C or radius.",
-        ),
-    }[solution.status]
-    return (
-        f"The fit {cause} after {solution.n_iter} iterations: its duality gap is "
-        f"{at_most(solution.gap)}, above tol={tol:g}. The model is usable. {remedy}"
-    )
+    def _score_blocks(self, matrix: Matrix, where: Where) -> Iterator[Floats]:
+        return score_blocks(matrix, self._factors, self.intercept_, where)

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
-from manyclass._estimators.linear import LinearClassifier
+from manyclass._estimators.base import Classifier
 from manyclass._features.base import Encoder
 from manyclass._features.plain import PlainEncoder
 from manyclass._prediction import ranking
-from manyclass._prediction.scores import score_blocks
 from manyclass._readers.batch import Batch
 from manyclass._readers.sources import as_path, read_batches
 
@@ -30,7 +30,7 @@ class UnknownFeatureWarning(UserWarning):
 class Parts:
     """What a model is made of. The package works with this; users see it as a :class:`Model`."""
 
-    classifier: LinearClassifier
+    classifier: Classifier
     encoder: Encoder
     label_column: str | None = None
     certificates: Mapping[int, Certificate] = field(default_factory=dict)  # By top_k.
@@ -38,12 +38,11 @@ class Parts:
 
     def scores(self, batches: Iterable[Batch]) -> Iterator[Floats]:
         """Blocks of scores, in the rows' order. Warns at the end if entries were dropped."""
-        weights, intercept = self.classifier.coef_.T, self.classifier.intercept_
         n_dropped = 0
         for batch in batches:
             matrix, dropped = self.encoder.encode(batch)
             n_dropped += dropped
-            yield from score_blocks(matrix, weights, intercept, batch.where)
+            yield from self.classifier._score_blocks(matrix, batch.where)
         if n_dropped:
             warnings.warn(
                 f"{batch.origin.name}: ignored {counted(n_dropped, 'value')} of features "
@@ -80,7 +79,7 @@ class Model:
         return self._parts.certificates.get(5)
 
     @property
-    def classifier_(self) -> LinearClassifier:
+    def classifier_(self) -> Classifier:
         """A copy of the fitted classifier, which takes the preprocessed features."""
         return copy.deepcopy(self._parts.classifier)
 
@@ -98,10 +97,11 @@ class Model:
         k = ranking.checked_k(k)
         return self.classes_[self._reduce(data, lambda scores: ranking.top_k(scores, k))]
 
+    @available_if(lambda model: model._parts.classifier.predict_proba)  # type: ignore[untyped-decorator]
     def predict_proba(self, data: Any) -> Floats:
-        """Probabilities of shape (n, n_classes)."""
+        """Probabilities of shape (n, n_classes). Only the logistic loss, or tuning, gives them."""
         temperature = self._parts.classifier.temperature_
-        return self._reduce(data, lambda scores: ranking.probabilities(scores, temperature))
+        return self._reduce(data, lambda scores: ranking.probabilities(scores, temperature or 1))
 
     def decision_function(self, data: Any) -> Floats:
         """Scores of shape (n, n_classes); for two classes, the second's minus the first's."""
@@ -120,9 +120,9 @@ def parts_of(model: object, index_base: int = 1) -> Parts:
     """The parts of a model, or of a bare classifier, which takes numbers as they are."""
     if isinstance(model, Model):
         return model._parts
-    if not isinstance(model, LinearClassifier):
+    if not isinstance(model, Classifier):
         kind = type(model).__name__
-        raise TypeError(f"Expected a manyclass.Model or a manyclass.LinearClassifier, not {kind}.")
+        raise TypeError(f"Expected a manyclass Model or classifier, not {kind}.")
     check_is_fitted(model)
     names = model.feature_names_in_.tolist() if hasattr(model, "feature_names_in_") else None
     return Parts(model, PlainEncoder(model.n_features_in_, names, index_base))

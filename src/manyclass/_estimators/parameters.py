@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,8 +11,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from manyclass._core.errors import InputError
+from manyclass._features.kernels import KERNELS
 from manyclass._losses import LOSSES
+from manyclass._losses.scalar import BASES
 from manyclass._norms import NORMS
+from manyclass._norms.custom import METHODS
 from manyclass._solvers import SOLVERS
 
 _Rule = tuple[Callable[[Any], bool], str]
@@ -22,25 +25,32 @@ def _is(kind: type, value: object) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
 
 
-def _one_of(names: Mapping[str, object]) -> _Rule:
+def _one_of(names: Collection[str]) -> _Rule:
     return lambda v: isinstance(v, str) and v in names, "one of " + ", ".join(map(repr, names))
 
 
 _FLAG: _Rule = (lambda v: isinstance(v, bool | np.bool_), "True or False")
+_COUNT: _Rule = (lambda v: _is(Integral, v) and v >= 1, "a whole number of 1 or more")
+_SIZE: _Rule = (lambda v: _is(Real, v) and 0 <= v < math.inf, "a finite number, 0 or more")
 _STRENGTH: _Rule = (
     lambda v: v is None or (_is(Real, v) and 0 < v < math.inf),
     "a positive, finite number, or left out",
 )
 _RULES: dict[str, _Rule] = {
     "loss": _one_of(LOSSES),
-    "norm": _one_of(NORMS),
+    "base": _one_of(BASES),
+    "k": _COUNT,
+    "norm": (
+        lambda v: v in NORMS if isinstance(v, str) else all(hasattr(v, name) for name in METHODS),
+        f"{_one_of(NORMS)[1]}, or an object with the methods {', '.join(METHODS)}",
+    ),
     "p": (lambda v: v == "inf" or (_is(Real, v) and v >= 1), "a number from 1 to inf"),
     "C": _STRENGTH,
     "radius": _STRENGTH,
     "fit_intercept": _FLAG,
-    "tol": (lambda v: _is(Real, v) and 0 <= v < math.inf, "a finite number, 0 or more"),
+    "tol": _SIZE,
     "solver": _one_of(SOLVERS),
-    "max_iter": (lambda v: _is(Integral, v) and v >= 1, "a whole number of 1 or more"),
+    "max_iter": _COUNT,
     "class_weight": (
         lambda v: (
             all(_is(Real, weight) and 0 <= weight < math.inf for weight in v.values())
@@ -63,12 +73,21 @@ _RULES: dict[str, _Rule] = {
         "a whole number of 0 or more, a NumPy random generator, or None",
     ),
     "verbose": (lambda v: isinstance(v, Integral | np.bool_), "0, 1 or 2"),
+    "kernel": (
+        lambda v: callable(v) or _one_of(KERNELS)[0](v),
+        f"{_one_of(KERNELS)[1]}, or a function",
+    ),
+    "gamma": _STRENGTH,
+    "degree": _COUNT,
+    "coef0": _SIZE,
+    "memory": (lambda v: _is(Real, v) and 0 < v < math.inf, "a positive number of bytes"),
+    "n_components": (lambda v: v is None or _COUNT[0](v), f"{_COUNT[1]}, or left out"),
 }
 
 
 def check_parameters(parameters: Mapping[str, Any]) -> None:
     for name, (is_valid, expected) in _RULES.items():
-        if not is_valid(parameters[name]):
+        if name in parameters and not is_valid(parameters[name]):
             raise InputError(f"{name} must be {expected}, not {parameters[name]!r}.")
     if parameters["C"] is not None and parameters["radius"] is not None:
         raise InputError("C and radius pose different problems. Give one, or neither to tune C.")

@@ -5,7 +5,8 @@ ignored on input and zero on output. A row's *duals* are a point in the domain o
 loss, such as a gradient.
 """
 
-from typing import Any, Protocol, runtime_checkable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numba import from_dtype, types
 from numba.extending import intrinsic
@@ -15,11 +16,77 @@ from manyclass._core.arrays import Floats, Integers
 from manyclass._numerics.jit import address_of, call_at
 
 
+@dataclass(frozen=True)
+class Reach:
+    """The scores that a ball of weights can give: those of l_p norm at most ``radius``.
+
+    ``radius`` is the ball's radius times the longest row. The exponent is the block norm's p, or 2
+    for a Schatten norm, and is held as its conjugate s.
+    """
+
+    radius: float
+    s: float = 2.0
+
+    @property
+    def difference(self) -> float:
+        """The most by which two scores can differ."""
+        return self.along(1, 1)
+
+    def along(self, label_size: float, n_ones: int, one: float = 1.0) -> float:
+        """The largest <v, t> for a v with ``n_ones`` entries ``one``, and one of ``label_size``."""
+        top = max(label_size, one)
+        total = (label_size / top) ** self.s + n_ones * (one / top) ** self.s
+        return self.radius * top * total ** (1 / self.s)
+
+
+@dataclass(frozen=True)
+class Lipschitz:
+    """For a change d of the scores, the loss changes by at most each of these."""
+
+    l2: float  # Times |d|_2.
+    pair: tuple[float, float]  # The first times |d|_2, plus the second times |d_y|.
+    l_inf: float  # Times the largest |d_j|.
+
+    def times(self, factor: float) -> "Lipschitz":
+        first, second = (size and size * factor for size in self.pair)  # 0 * inf stays 0.
+        return Lipschitz(self.l2 * factor, (first, second), self.l_inf * factor)
+
+
+class RowStep(NamedTuple):
+    """A kernel ``(scores, duals, row, label, n_classes, stiffness, option)``, and its option.
+
+    It moves ``duals[row]`` from a to, or towards, the maximiser over g of
+    offset(g) + g . scores - stiffness / 2 * |g - a|^2, and leaves a - g in ``scores[0]``;
+    ``scores[1]`` is its workspace. If the weights sum to zero, scores and a - g are centred.
+
+    It returns estimates of the row's loss, of its share of the gap before the step, of its
+    curvature, and of its slack: how far its scores must move before its duals will.
+    """
+
+    kernel: Any
+    option: int = 0
+
+
 class Loss(Protocol):
     """A convex, non-negative function of one row's scores and its label."""
 
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it is differentiable. If so, it is also :class:`Curved`."""
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether the softmax of its scores estimates the classes' probabilities."""
+
+    @property
+    def sums_to_zero(self) -> bool:
+        """Whether it comes with the constraint that the classes' weights sum to zero."""
+
+    @property
+    def row_step(self) -> RowStep: ...
+
     def values(self, scores: Floats, labels: Integers, n_classes: int) -> Floats:
-        """Each row's loss. ``scores`` is overwritten with its gradient."""
+        """Each row's loss. ``scores`` is overwritten with a subgradient."""
 
     def offsets(self, duals: Floats, labels: Integers, n_classes: int) -> Floats:
         """Each row's b with loss(t) >= b + duals . t for all t: minus the conjugate.
@@ -28,54 +95,48 @@ class Loss(Protocol):
         solver can never make the inequality false.
         """
 
+    def masses(self, duals: Floats, labels: Integers) -> Floats:
+        """The l_1 norm of each row's duals, which sets the allowance for rounding."""
+
     def shrink_gains(self, duals: Floats, labels: Integers) -> Floats:
         """Each row's m >= 0 with offset(s * duals) >= s * offset(duals) - m s ln s, 0 < s <= 1.
 
         Zero is always right. A larger m gives better bounds far from the optimum.
         """
 
+    def lipschitz(self, n_classes: int, reach: Reach) -> Lipschitz:
+        """Constants that hold within ``reach``; only the squared hinge's depend on it."""
 
-@runtime_checkable
-class Smooth(Protocol):
-    """A loss with second derivatives."""
-
-    def curvatures(self, gradients: Floats) -> Floats:
-        """The diagonal of each row's Hessian, from its gradient."""
+    def supremum(self, n_classes: int, reach: Reach) -> float:
+        """Within ``reach``, the loss lies between zero and this."""
 
 
 @runtime_checkable
-class HasRowStep(Protocol):
-    """A loss whose dual can be raised one row at a time."""
-
-    @property
-    def row_step(self) -> Any:
-        """The kernel ``(scores, duals, row, label, n_classes, stiffness)``.
-
-        It moves ``duals[row]`` from a towards the maximiser over g of
-        offset(g) + g . scores - stiffness / 2 * |g - a|^2, and leaves a - g in ``scores``.
-        It returns estimates of the row's loss, of its share of the gap before the step, and of
-        its curvature.
-        """
+class Curved(Protocol):
+    def curvatures(self, gradients: Floats, labels: Integers) -> Floats:
+        """The diagonal of each row's Hessian, from its gradient (without padding)."""
 
 
-def row_step_address(loss: HasRowStep, dtype: DTypeLike) -> int:
+def row_step_address(loss: Loss, dtype: DTypeLike) -> tuple[int, int]:
     """What a kernel needs for :func:`call_row_step` on arrays of ``dtype``."""
-    return address_of(loss.row_step, _row_step_signature(from_dtype(dtype)))
+    kernel, option = loss.row_step
+    return address_of(kernel, _row_step_signature(from_dtype(dtype))), option
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def call_row_step(
-    _: Any, address: Any, scores: Any, duals: Any, row: Any, label: Any, count: Any, stiffness: Any
+    _: Any, step: Any, scores: Any, duals: Any, row: Any, label: Any, count: Any, stiffness: Any
 ) -> Any:
     """Call a loss's row step from a kernel."""
-    step = _row_step_signature(duals.dtype)
+    callee = _row_step_signature(duals.dtype)
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return call_at(context, builder, arguments[0], step, arguments[1:])
+        address, option = (builder.extract_value(arguments[0], place) for place in (0, 1))
+        return call_at(context, builder, address, callee, [*arguments[1:], option])
 
-    return step.return_type(types.intp, *step.args), generate
+    return callee.return_type(step, *callee.args[:-1]), generate
 
 
 def _row_step_signature(real: Any) -> Any:
-    matrix, index = real[:, ::1], types.int64
-    return types.UniTuple(types.float64, 3)(matrix, matrix, index, index, index, types.float64)
+    matrix, whole, number = real[:, ::1], types.int64, types.float64
+    return types.UniTuple(number, 4)(matrix, matrix, whole, whole, whole, number, whole)

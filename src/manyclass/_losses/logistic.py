@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from manyclass._core.arrays import Floats, Integers
+from manyclass._losses.base import Lipschitz, Reach, RowStep
 from manyclass._numerics.jit import helper, kernel
 from manyclass._numerics.simd import (
     fill_from,
@@ -29,6 +30,9 @@ from manyclass._numerics.simd_math import exp_nonpositive, x_log_x
 
 @dataclass(frozen=True)
 class Logistic:
+    is_smooth = has_probabilities = True
+    sums_to_zero = False
+
     def values(self, scores: Floats, labels: Integers, n_classes: int) -> Floats:
         leads, excesses = np.empty(len(scores)), np.empty(len(scores))
         _gradients(scores, labels, n_classes, leads, excesses)
@@ -43,13 +47,22 @@ class Logistic:
         # Each rival's -s p ln(s p) is s (-p ln p) - p s ln s, and the label's term is concave.
         return -duals[np.arange(len(duals)), labels]
 
-    def curvatures(self, gradients: Floats) -> Floats:
+    def curvatures(self, gradients: Floats, labels: Integers) -> Floats:
         size = np.abs(gradients)
         return np.maximum(size * (1 - size), 0)
 
+    def masses(self, duals: Floats, labels: Integers) -> Floats:
+        return 2 * self.shrink_gains(duals, labels)
+
+    def lipschitz(self, n_classes: int, reach: Reach) -> Lipschitz:
+        return Lipschitz(l2=math.sqrt(2), pair=(1.0, 1.0), l_inf=2.0)
+
+    def supremum(self, n_classes: int, reach: Reach) -> float:
+        return float(np.logaddexp(0, math.log(n_classes - 1) + reach.difference))
+
     @property
-    def row_step(self) -> Any:
-        return _row_step
+    def row_step(self) -> RowStep:
+        return RowStep(_row_step)
 
 
 @helper
@@ -110,8 +123,14 @@ def _entropies(duals: Floats, labels: Integers, n_classes: int, out: Floats) -> 
 
 @kernel
 def _row_step(
-    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float
-) -> tuple[float, float, float]:
+    scores: Floats,
+    duals: Floats,
+    row: int,
+    label: int,
+    n_classes: int,
+    stiffness: float,
+    _option: int,
+) -> tuple[float, float, float, float]:
     """Move the row's probabilities from a towards s, the softmax of the scores.
 
     The exact maximiser solves ln(p_j / (r s_j)) = stiffness * (a_j - p_j), where r makes p sum
@@ -155,4 +174,4 @@ def _row_step(
     scores[0, label] = -lane_sum(moved)
     spread = mass if mass < 0.5 else 0.5
     loss = lead + math.log1p(rivals + (own - 1.0))
-    return loss, 1.0 * lane_sum(distance), spread * (1.0 - spread)
+    return loss, 1.0 * lane_sum(distance), spread * (1.0 - spread), 0.0

@@ -4,5 +4,10 @@ from collections.abc import Callable
 
 from manyclass._norms.base import Norm
 from manyclass._norms.block import BlockNorm
+from manyclass._norms.schatten import SchattenNorm
 
-NORMS: dict[str, Callable[[float], Norm]] = {"block": BlockNorm}
+# Each is made from the exponent p. At 2 the two are one norm, and solvers know it by one name.
+NORMS: dict[str, Callable[[float], Norm]] = {
+    "block": BlockNorm,
+    "schatten": lambda p: BlockNorm(2) if p == 2 else SchattenNorm(p),
+}

@@ -175,6 +175,18 @@ def lane_max(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def any_lane(_: Any, vector: Any) -> Any:
+    """Whether some lane is not zero."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        mask = builder.fcmp_unordered("!=", arguments[0], ir.Constant(arguments[0].type, None))
+        bits = ir.IntType(vector.count)
+        return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
+
+    return types.boolean(vector), generate
+
+
 def _lane_filler(comparison: str) -> Any:
     def fill(_: Any, vector: Any, lane: Any, scalar: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -198,6 +210,16 @@ fill_from = _lane_filler(">=")
 def maximum(left: Any, right: Any) -> Any:
     """The larger of each pair of lanes."""
     return np.maximum(left, right)
+
+
+def minimum(left: Any, right: Any) -> Any:
+    """The smaller of each pair of lanes."""
+    return np.minimum(left, right)
+
+
+def exceeds(left: Any, right: Any) -> Any:
+    """1 in the lanes where ``left`` is the larger, and 0 in the others."""
+    return 1.0 * (left > right)
 
 
 def _define(function: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
@@ -232,3 +254,5 @@ _define(operator.sub, _arithmetic("fsub"))
 _define(operator.mul, _arithmetic("fmul"))
 _define(operator.truediv, _arithmetic("fdiv"))
 _define(maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_define(minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+_define(exceeds, lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), a.type))

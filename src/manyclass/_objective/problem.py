@@ -10,6 +10,7 @@ from manyclass._data.dataset import Dataset
 from manyclass._losses.base import Loss
 from manyclass._norms.base import Norm
 from manyclass._norms.block import BlockNorm
+from manyclass._norms.schatten import SchattenNorm
 from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.gap import ROUNDING, Plane, lower_bound, relative_gap
 from manyclass._objective.regularisers import Penalty, Regulariser
@@ -53,6 +54,12 @@ class Problem:
             return 1 / self.regulariser.C
         return None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether no constraint binds the weights beside the ball, once the slope is centred."""
+        is_symmetric = isinstance(self.norm, SchattenNorm) or self.norm == BlockNorm(2)
+        return is_symmetric or not self.loss.sums_to_zero
+
     def point(self, weights: Floats) -> Point:
         """The objective at ``weights``, which are first scaled into the ball if there is one."""
         return self._evaluate(weights, None, with_slope=False)[0]
@@ -68,10 +75,16 @@ class Problem:
         offset = point.loss - tilt - point.rounding
         return point, Plane(offset, sums.slope, sums.shrink_gain, sums.leverage)
 
-    def plane(self, duals: Floats) -> Plane:
-        """The plane of any rows x classes ``duals``, recomputed from them and the data alone."""
+    def plane(self, duals: Floats, shift: Floats | None = None) -> Plane:
+        """The plane of any rows x classes ``duals``, recomputed from them and the data alone.
+
+        If the weights sum to zero, one vector may be added to every class's slope, and the plane
+        stays the same. Any ``shift`` is safe; a good one gives a smaller dual norm.
+        """
         sums = self._pass(None, duals, with_slope=True)
         assert sums.slope is not None
+        if shift is not None and self.loss.sums_to_zero:
+            sums.slope += shift[:, None]
         return Plane(sums.total, sums.slope, sums.shrink_gain, sums.leverage)
 
     def lower_bound(self, plane: Plane) -> float:
@@ -87,6 +100,8 @@ class Problem:
     def _evaluate(
         self, weights: Floats, gradients: Floats | None, *, with_slope: bool
     ) -> tuple[Point, _Sums]:
+        if self.loss.sums_to_zero:
+            weights = _centred(weights)
         size = self.norm.value(weights)
         if (inside := self.regulariser.feasible(weights, size)) is not weights:
             weights, size = inside, self.norm.value(inside)
@@ -116,9 +131,8 @@ class Problem:
                 elif duals is not None:
                     block[:, :n_classes] = duals[span, :n_classes]
                     sums.total += float(row_weights @ loss.offsets(block, labels, n_classes))
-                gains = row_weights * loss.shrink_gains(block, labels)
-                sums.shrink_gain += float(gains.sum())
-                sums.leverage += 2 * float(gains @ lengths[span])
+                sums.shrink_gain += float(row_weights @ loss.shrink_gains(block, labels))
+                sums.leverage += float(row_weights * lengths[span] @ loss.masses(block, labels))
                 if sums.slope is not None:
                     data.rows.add_transpose(span, row_weights, block, sums.slope)
             return sums
@@ -132,4 +146,13 @@ class Problem:
                 merged.slope += other.slope
         if merged.slope is not None:
             merged.slope = merged.slope[:, :n_classes]
+            if loss.sums_to_zero:
+                merged.slope -= merged.slope.mean(axis=1, keepdims=True)
         return merged
+
+
+def _centred(weights: Floats) -> Floats:
+    """Weights that sum to zero over the classes, in float64. A vanished class stays at zero."""
+    is_alive = weights.any(axis=0)
+    sums = weights.sum(axis=1, keepdims=True, dtype=np.float64)
+    return weights - sums * (is_alive / max(is_alive.sum(), 1))

@@ -1,6 +1,6 @@
 """A linear model's scores, in blocks, so that memory does not grow as rows x classes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -11,21 +11,31 @@ from manyclass._core.errors import InputError
 _BLOCK_CELLS = 2**18
 
 
+Where = Callable[[int], str]  # From a row's number to its place, for messages.
+
+
+def row_of_X(row: int) -> str:
+    return f"X, row {row} (counted from 0)"
+
+
 def score_blocks(
     matrix: Matrix,
-    weights: Floats,
+    factors: Sequence[Floats],
     intercept: Floats,
-    where: Callable[[int], str] = lambda row: f"X, row {row} (counted from 0)",
+    where: Where = row_of_X,
+    expand: Callable[[Matrix], Floats] | None = None,
 ) -> Iterator[Floats]:
-    """``matrix @ weights + intercept``, for consecutive blocks of rows; at least one block."""
+    """``expand(matrix) @ factors[0] @ ... + intercept``, in blocks of rows; at least one block."""
     n_rows = matrix.shape[0]
-    widest = weights.shape[1] if sparse.issparse(matrix) else max(weights.shape)
-    size = max(64, _BLOCK_CELLS // widest)
+    n_inputs = 0 if sparse.issparse(matrix) and not expand else len(factors[0])
+    size = max(256 if expand else 64, _BLOCK_CELLS // max(len(intercept), n_inputs))
     for start in range(0, max(n_rows, 1), size):
-        block = matrix if n_rows <= size else matrix[start : start + size]
+        scores = matrix if n_rows <= size else matrix[start : start + size]
         with np.errstate(all="ignore"):
             # The rows take the weights' precision: the reverse would copy the weights each time.
-            scores = block.astype(weights.dtype, copy=False) @ weights
+            scores = expand(scores) if expand else scores.astype(factors[0].dtype, copy=False)
+            for factor in factors:
+                scores = scores @ factor
             scores += intercept
         if not np.isfinite(scores).all():
             row = start + int(np.isfinite(scores).all(axis=1).argmin())

@@ -13,10 +13,11 @@ import numpy as np
 from scipy import special
 
 from manyclass._core.arrays import Floats, Integers
+from manyclass._norms.block import BlockNorm
+from manyclass._norms.schatten import SchattenNorm
 from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Penalty
 from manyclass._prediction.scores import score_blocks
-from manyclass._selection.splits import validation_splits
 from manyclass._selection.temperature import Scored, fit_temperature
 from manyclass._solvers.base import Solver, Start
 from manyclass._solvers.driver import approach
@@ -42,23 +43,31 @@ class Trial:
 @dataclass(frozen=True)
 class Tuning:
     C: float
-    temperature: float
+    temperature: float | None
     trials: tuple[Trial, ...]
 
 
 def tune(
-    problem: Problem, solver: Solver, max_iter: int, rng: np.random.Generator
+    problem: Problem,
+    solver: Solver,
+    splits: list[Integers],
+    max_iter: int,
+    rng: np.random.Generator,
+    *,
+    has_units: bool,
 ) -> tuple[Tuning, Start]:
-    """Also returns a start for the fit on all rows. The problem's own regulariser is ignored."""
+    """Also returns a start for the fit on all rows. The problem's own regulariser is ignored.
+
+    ``has_units`` says that the columns are the user's, whose scales may mean nothing.
+    """
     data = problem.data
     variances = data.column_variances
-    splits = validation_splits(data.labels, data.row_weights, rng)
     if not splits:
         scale = variances.sum() or data.mean_squared_norm
-        return Tuning(_half_decade(_step_for(problem, _BLIND_STRENGTH, scale)), 1.0, ()), Start()
+        return Tuning(_half_decade(_step_for(problem, _BLIND_STRENGTH, scale)), None, ()), Start()
 
     first = _step_for(problem, _FIRST_STRENGTH, data.mean_squared_norm)
-    may_stop = _stopping_rule(problem, variances)
+    may_stop = _stopping_rule(problem, variances * has_units)
     folds = [_Fold(problem, held_out) for held_out in splits]
     trials: dict[int, Trial] = {}
 
@@ -131,7 +140,7 @@ class _Fold:
         weights: Floats | None = self.start.weights
         assert weights is not None
         scored, done = [], 0
-        for scores in score_blocks(self._matrix, weights[:-1], weights[-1]):
+        for scores in score_blocks(self._matrix, [weights[:-1]], weights[-1]):
             span = slice(done, done := done + len(scores))
             scored.append(Scored(scores, self._labels[span], self._row_weights[span]))
         return scored
@@ -141,10 +150,21 @@ def _step_for(problem: Problem, strength: float, squared_norm: float) -> int:
     """The least k for which C = 10^(k/2), on rows of this squared norm, has this strength."""
     data = problem.data
     mean_weight = data.total_weight / np.count_nonzero(data.row_weights)
-    # How much more this norm's square charges for equally long classes than the Euclidean one.
-    charge = problem.norm.value(np.ones((1, data.n_classes))) ** 2 / data.n_classes
+    charge = _charge(problem)
     exponent = math.log10(strength * charge) - math.log10(mean_weight * squared_norm or 1.0)
     return math.ceil(2 * min(max(exponent, -250), 250) - 1e-6)
+
+
+def _charge(problem: Problem) -> float:
+    """The norm's square over the Euclidean one, for weights with no pattern."""
+    if isinstance(problem.norm, BlockNorm | SchattenNorm):
+        shape = problem.data.weights_shape
+        return float(
+            (shape[1] if isinstance(problem.norm, BlockNorm) else min(shape))
+            ** (2 / problem.norm.p - 1)
+        )
+    noise = np.random.default_rng(0).normal(size=problem.data.weights_shape)
+    return problem.norm.value(noise) ** 2 / noise.size
 
 
 def _half_decade(step: int) -> float:

@@ -6,14 +6,13 @@ import numpy as np
 
 from manyclass._core.arrays import Floats, Integers
 
-_FOLDS = 10
 _ENOUGH_ROWS = 100
 
 
 def validation_splits(
-    labels: Integers, row_weights: Floats, rng: np.random.Generator
+    labels: Integers, row_weights: Floats, rng: np.random.Generator, folds: int = 10
 ) -> list[Integers]:
-    """A stratified tenth of the rows; several disjoint tenths if one would be very small.
+    """One stratified fold of the rows; several disjoint ones if one would be very small.
 
     Rows of weight zero, and the only row of a class, are never held out. Dealing the rest out in
     class order leaves every class at least one row to train on. The list may be empty.
@@ -23,5 +22,5 @@ def validation_splits(
     eligible = rng.permutation(used[class_sizes[labels[used]] > 1])
     class_places = rng.permutation(len(class_sizes))
     dealt = eligible[np.argsort(class_places[labels[eligible]], kind="stable")]
-    count = min(_FOLDS, len(dealt), math.ceil(_ENOUGH_ROWS * _FOLDS / max(len(dealt), 1)))
-    return [np.sort(dealt[fold::_FOLDS]) for fold in range(count)]
+    count = min(folds, len(dealt), math.ceil(_ENOUGH_ROWS * folds / max(len(dealt), 1)))
+    return [np.sort(dealt[fold::folds]) for fold in range(count)]

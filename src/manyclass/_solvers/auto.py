@@ -16,7 +16,7 @@ from manyclass._solvers.quasi_newton.preconditioners import has_class_blocks
 
 class Auto:
     def declines(self, problem: Problem) -> str | None:
-        return DualAscent().declines(problem) and QuasiNewton().declines(problem)
+        return None
 
     def memory(self, problem: Problem) -> float:
         return min(solver.memory(problem) for solver in _able(problem))
@@ -44,7 +44,7 @@ def _able(problem: Problem) -> list[Solver]:
     is_narrow = n_features <= 40 and n_classes <= 100
     is_tiny = problem.data.rows.n_rows * n_features**2 * n_classes <= 10**7
     order: list[Solver] = [DualAscent(), QuasiNewton()]
-    if is_narrow or is_tiny:
+    if is_tiny or (is_narrow and problem.loss.has_probabilities):
         order.reverse()
     return [solver for solver in order if solver.declines(problem) is None]
 

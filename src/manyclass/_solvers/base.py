@@ -77,6 +77,13 @@ class Tangent:
         return Start(self._point.weights, self._state)
 
 
+def declines_gradients(problem: Problem) -> str | None:
+    """Why a method that follows gradients cannot solve this problem, if it cannot."""
+    if not problem.loss.is_smooth:
+        return "the loss has kinks"
+    return None if problem.is_plain else "under this norm it cannot make the weights sum to zero"
+
+
 def starting_weights(problem: Problem, start: Start) -> Floats:
     if start.weights is None:
         return np.zeros(problem.data.weights_shape)

@@ -5,13 +5,12 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import islice
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from manyclass._numerics.threads import blas_threads
 from manyclass._objective.problem import Point, Problem
 from manyclass._solvers.base import Iterate, Solver, Start, starting_weights
 
@@ -53,7 +52,7 @@ def solve(
             if iterate.is_measured or is_due or expected <= tol:
                 expected = record.measure(iterate)
                 if 0 < iterate.estimate < math.inf:
-                    true_per_estimate = min(expected / iterate.estimate, 4.0)
+                    true_per_estimate = min(expected / iterate.estimate, 30.0)
             elif n_iter > max_iter - _WATCHED_ITERATIONS:
                 record.offer(iterate.point())
             _log.debug("%s, iteration %d: gap about %.1e", iterate.solver, n_iter, expected)
@@ -123,13 +122,8 @@ class _Record:
         return self._problem.gap(point.upper, lower)
 
 
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
-
-
 @contextmanager
 def _numerical_settings() -> Iterator[None]:
     """Hold BLAS at one thread, since ours would compete with it, and leave overflow to the loop."""
-    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+    with blas_threads(1), np.errstate(all="ignore"):
         yield

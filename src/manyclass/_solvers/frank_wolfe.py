@@ -8,9 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from manyclass._losses.base import Smooth
 from manyclass._objective.problem import Problem
-from manyclass._solvers.base import Iterate, Start, Tangent, starting_weights
+from manyclass._solvers.base import Iterate, Start, Tangent, declines_gradients, starting_weights
 
 _SUFFICIENT_DECREASE = 0.25
 _HALVINGS = 200
@@ -18,7 +17,7 @@ _HALVINGS = 200
 
 class FrankWolfe:
     def declines(self, problem: Problem) -> str | None:
-        return None if isinstance(problem.loss, Smooth) else "it needs a smooth loss"
+        return declines_gradients(problem)
 
     def memory(self, problem: Problem) -> float:
         n_features, n_classes = problem.data.weights_shape

@@ -6,20 +6,40 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from manyclass._core.arrays import Array
 from manyclass._core.version import __version__
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.model import Model, Parts, parts_of
-from manyclass._estimators.parameters import check_parameters
 from manyclass._store.container import damaged, read_container, write_container
 from manyclass._store.records import pack, unpack
 
-# Stored under these names, and set on the estimator with a trailing underscore.
-_FITTED = ("classes", "C", "temperature", "objective", "gap", "n_iter", "solver", "path")
+# Fitted attributes. The file names them without their outer underscores.
+_SHARED = (
+    "_factors",
+    "intercept_",
+    "classes_",
+    "n_features_in_",
+    "temperature_",
+    "C_",
+    "path_",
+    "objective_",
+    "gap_",
+    "n_iter_",
+    "solver_",
+)
+_KINDS: dict[str, tuple[type[Classifier], tuple[str, ...]]] = {
+    "linear": (LinearClassifier, _SHARED),
+    "kernel": (KernelClassifier, (*_SHARED, "_kernel", "gamma_", "landmarks_", "approximation_")),
+}
+# A norm of the user's own is code. Predictions do not need it, so only this word is kept.
+_CUSTOM_NORM = "custom"
 
 
-def save(model: Model | LinearClassifier, path: str | os.PathLike[str]) -> None:
+def save(model: Model | Classifier, path: str | os.PathLike[str]) -> None:
     """Write a model or a fitted classifier to exactly ``path``, without pickle.
 
     An older file there stays whole until the new one is complete.
@@ -37,7 +57,7 @@ def save(model: Model | LinearClassifier, path: str | os.PathLike[str]) -> None:
     write_container(Path(path), pack(content, arrays, ""), arrays)
 
 
-def load(path: str | os.PathLike[str]) -> Model | LinearClassifier:
+def load(path: str | os.PathLike[str]) -> Model | Classifier:
     """Read what :func:`save` or ``manyclass train`` wrote, as the same kind of object.
 
     Raises :class:`ModelFileError` if the file is damaged, or comes from a newer version.
@@ -57,35 +77,35 @@ def load(path: str | os.PathLike[str]) -> Model | LinearClassifier:
         raise damaged(Path(path), f"its content is inconsistent ({error})") from None
 
 
-def _classifier_record(classifier: LinearClassifier) -> dict[str, Any]:
-    parameters = classifier.get_params()
+def _classifier_record(classifier: Classifier) -> dict[str, Any]:
+    parameters = classifier.get_params(deep=False)
     if not isinstance(parameters["random_state"], Integral):
         parameters["random_state"] = None  # A generator's state has moved on since the fit.
-    check_parameters(parameters)
+    if not isinstance(parameters["norm"], str):
+        parameters["norm"] = _CUSTOM_NORM
+    kind = "kernel" if isinstance(classifier, KernelClassifier) else "linear"
     return {
-        "type": "linear",
+        "type": kind,
         "parameters": parameters,
-        "weights": classifier.coef_.T,
-        "intercept": classifier.intercept_,
         "feature_names": getattr(classifier, "feature_names_in_", None),
-        **{name: getattr(classifier, f"{name}_") for name in _FITTED},
+        **{name.strip("_"): getattr(classifier, name) for name in _KINDS[kind][1]},
     }
 
 
-def _classifier_from(record: dict[str, Any]) -> LinearClassifier:
-    classifier = {"linear": LinearClassifier}[record["type"]](**record["parameters"])
-    check_parameters(classifier.get_params())
-    for name in _FITTED:
-        setattr(classifier, f"{name}_", record[name])
-    weights, intercept = record["weights"], record["intercept"]
-    if not weights.shape[1:] == intercept.shape == classifier.classes_.shape:
-        raise ValueError("the weights do not match the classes")
-    if not (np.isfinite(weights).all() and np.isfinite(intercept).all()):
-        raise ValueError("some weights are not finite")
-    if not (weights.dtype.kind == "f" and classifier.temperature_ > 0):
-        raise ValueError("the weights or the temperature are of the wrong kind")
-    classifier.coef_, classifier.intercept_ = weights.T, intercept
-    classifier.n_features_in_ = len(weights)
+def _classifier_from(record: dict[str, Any]) -> Classifier:
+    kind, fitted = _KINDS[record["type"]]
+    classifier = kind(**record["parameters"])
+    for name in fitted:
+        setattr(classifier, name, record[name.strip("_")])
     if record["feature_names"] is not None:
         classifier.feature_names_in_ = record["feature_names"]
+    arrays = (*classifier._factors, classifier.intercept_)
+    if not all(array.dtype.kind == "f" and np.isfinite(array).all() for array in arrays):
+        raise ValueError("some weights are not finite numbers")
+    if not (classifier.temperature_ is None or classifier.temperature_ > 0):
+        raise ValueError("the temperature is not positive")
+    # Scoring one empty row tries every shape against every other.
+    empty_row = sparse.csr_matrix((1, classifier.n_features_in_))
+    if next(classifier._score_blocks(empty_row, str)).shape[1:] != classifier.classes_.shape:
+        raise ValueError("the weights do not match the classes")
     return classifier

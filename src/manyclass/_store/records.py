@@ -1,6 +1,6 @@
 """Values as JSON, with numeric arrays set aside as tensors.
 
-A file can name only the record types listed here, so loading runs no code of the file's choosing.
+A file can name only the listed record types, so loading runs no code of the file's choosing.
 Their names and fields are part of the model format: a change needs a new version and a migration.
 """
 
@@ -10,22 +10,14 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.records import CERTIFICATE_RECORDS
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
-from manyclass._features.indexed import IndexedEncoder
-from manyclass._features.numbers import NumberColumn
-from manyclass._features.table import TableEncoder
-from manyclass._features.text import TextColumn
+from manyclass._features.records import FEATURE_RECORDS
 
-_RECORDS: dict[str, Any] = {
-    "certificate": Certificate,
-    "indexed_encoder": IndexedEncoder,
-    "number_column": NumberColumn,
-    "table_encoder": TableEncoder,
-    "text_column": TextColumn,
-}
+_RECORDS: dict[str, Any] = CERTIFICATE_RECORDS | FEATURE_RECORDS
 _NAMES = {record: name for name, record in _RECORDS.items()}
 _TYPE = "$type"
 
@@ -42,6 +34,9 @@ def pack(value: Any, arrays: dict[str, Array], name: str) -> Any:
         return {_TYPE: "bytes", "value": value.decode("latin-1")}
     if isinstance(value, np.ndarray):
         return _pack_array(value, arrays, name)
+    if sparse.issparse(value):
+        content = {part: getattr(value, part) for part in ("data", "indices", "indptr", "shape")}
+        return {_TYPE: "csr", **pack(content, arrays, name)}
     if isinstance(value, list | tuple):
         items = [pack(item, arrays, f"{name}.{place}") for place, item in enumerate(value)]
         return items if isinstance(value, list) else {_TYPE: "tuple", "items": items}
@@ -54,7 +49,7 @@ def pack(value: Any, arrays: dict[str, Array], name: str) -> Any:
         return {_TYPE: _NAMES[type(value)], **pack(content, arrays, name)}
     raise InputError(
         f"A model file cannot hold the {type(value).__name__} in {name}. "
-        "Use strings or numbers there."
+        "It holds strings and numbers, never code."
     )
 
 
@@ -77,6 +72,11 @@ def unpack(value: Any, arrays: Mapping[str, Array]) -> Any:
             return arrays[content["name"]]
         case "array":
             return np.fromiter(content["items"], object).astype(content["dtype"])
+        case "csr":
+            parts = (content["data"], content["indices"], content["indptr"])
+            matrix = sparse.csr_matrix(parts, content["shape"])
+            matrix.check_format()
+            return matrix
         case "bytes":
             return content["value"].encode("latin-1")
         case kind:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from manyclass._certificates.certificate import Certificate
+from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.model import Parts
 
 
@@ -16,6 +17,8 @@ def describe(parts: Parts) -> dict[str, Any]:
         "n_classes": len(classifier.classes_),
         "n_features": classifier.n_features_in_,
         "features": parts.encoder.describe(),
+        "kernel": _kernel(classifier) if isinstance(classifier, KernelClassifier) else None,
+        "rank": len(classifier._factors[1]) if len(classifier._factors) == 2 else None,
         "C": classifier.C_,
         "temperature": classifier.temperature_,
         "objective": classifier.objective_,
@@ -24,12 +27,21 @@ def describe(parts: Parts) -> dict[str, Any]:
         "solver": classifier.solver_,
         "certificate": _statement(parts.certificates.get(1)),
         "top5_certificate": _statement(parts.certificates.get(5)),
-        "parameters": classifier.get_params(),
+        "parameters": classifier.get_params(deep=False),
         "path": classifier.path_,
         "provenance": parts.provenance or None,
         "classes": classifier.classes_.tolist(),
     }
     return {name: _plain(value) for name, value in facts.items()}
+
+
+def _kernel(classifier: KernelClassifier) -> dict[str, Any]:
+    return {
+        "name": classifier.kernel,
+        "gamma": classifier.gamma_,
+        "approximation": classifier.approximation_,
+        "n_landmarks": classifier.landmarks_.shape[0],
+    }
 
 
 def _statement(certificate: Certificate | None) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
-from manyclass._estimators.linear import LinearClassifier
+from manyclass._estimators.base import Classifier
 from manyclass._estimators.model import Model, parts_for_data
 from manyclass._prediction import ranking
 from manyclass._readers.batch import Batch
@@ -30,7 +30,8 @@ class Evaluation:
     macro_f1 : float
         The mean over the labels that occur in the data or in the predictions.
     log_loss : float or None
-        The mean over the rows whose label the model knows; None if there is none.
+        The mean over the rows whose label the model knows; None if there is none, or if the model
+        gives no probabilities.
     unseen_rows : int
     unseen_labels : tuple of str
         The labels that the model never saw, commonest first.
@@ -47,7 +48,7 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model | LinearClassifier,
+    model: Model | Classifier,
     data: Any,
     *,
     label: str | None = None,
@@ -61,7 +62,7 @@ def evaluate(
     """
     parts = parts_for_data(model, data, index_base)
     top_k = ranking.checked_k(top_k)
-    n_classes = len(parts.classifier.classes_)
+    n_classes, temperature = len(parts.classifier.classes_), parts.classifier.temperature_
 
     def labelled() -> Iterator[tuple[Batch, Array]]:
         for batch in read_batches(data):
@@ -77,8 +78,9 @@ def evaluate(
         predicted += np.bincount(best[:, 0], minlength=n_classes)
         right += np.bincount(codes[best[:, 0] == codes], minlength=n_classes)
         top_hits += int((best == codes[:, None]).sum())
-        logs = ranking.log_probabilities(scores.astype(np.float64), parts.classifier.temperature_)
-        summed_loss -= float(logs[is_known, codes[is_known]].sum())
+        if temperature:
+            logs = ranking.log_probabilities(scores.astype(np.float64), temperature)
+            summed_loss -= float(logs[is_known, codes[is_known]].sum())
     if not (n_rows := int(predicted.sum())):
         raise InputError(f"{as_path(data) or 'The data'} has no rows.")
     occurs = actual + predicted > 0
@@ -89,7 +91,7 @@ def evaluate(
         top_k=top_k,
         top_k_accuracy=top_hits / n_rows,
         macro_f1=float(f1.sum()) / (len(f1) + len(blocks.unseen)),
-        log_loss=summed_loss / int(actual.sum()) if actual.any() else None,
+        log_loss=summed_loss / int(actual.sum()) if temperature and actual.any() else None,
         unseen_rows=blocks.unseen.total(),
         unseen_labels=tuple(name for name, _ in blocks.unseen.most_common()),
     )

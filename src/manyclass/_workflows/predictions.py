@@ -2,41 +2,51 @@
 
 import csv
 import io
+import json
 import re
-from typing import Any, BinaryIO
+import sys
+from contextlib import nullcontext
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from manyclass._core.arrays import Array
 from manyclass._estimators.model import Parts
-from manyclass._prediction import ranking
-from manyclass._readers.sources import read_batches
+from manyclass._readers.sources import as_path, read_batches
+from manyclass._store.atomic import check_output, replacing
+from manyclass._workflows.answers import Answer, Column, LabelLists, Labels
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def write_predictions(
-    parts: Parts, data: Any, stream: BinaryIO, *, top: int | None, raw: bool
+    parts: Parts, data: Any, answer: Answer, *, model_path: Path, output: Path | None, raw: bool
 ) -> None:
-    """One row per input row: the label alone, or ``top`` labels, each with its probability."""
-    classifier = parts.classifier
-    names = np.array([str(c) if raw else _as_text(str(c)) for c in classifier.classes_], object)
-    k = min(top or 1, len(names))
-    suffixes = ["", *(f"_{place}" for place in range(2, k + 1))]
-    columns = ("prediction", "probability") if top else ("prediction",)
-    # The header waits for the first rows, so that a refused file writes nothing.
-    pending = [[column + suffix for suffix in suffixes for column in columns]]
-    for scores in parts.scores(read_batches(data)):
-        best = ranking.top_k(scores, k)
-        cells = np.empty((len(best), k * len(columns)), object)
-        cells[:, :: len(columns)] = names[best]
-        if top:
-            chances = ranking.probabilities(scores, classifier.temperature_)
-            cells[:, 1::2] = np.char.mod("%.6g", np.take_along_axis(chances, best, axis=1))
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(pending + cells.tolist())
-        stream.write(text.getvalue().encode())
-        pending = []
+    """One row per input row, to ``output`` or else to standard output."""
+    if output:
+        check_output(output, model_path, as_path(data))
+    exact = np.array([str(label) for label in parts.classifier.classes_], object)
+    shown = np.array([*(exact if raw else map(_as_text, exact)), ""], object)
+    with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
+        for count, scores in enumerate(parts.scores(read_batches(data))):
+            columns, text = answer(scores), io.StringIO()
+            writer = csv.writer(text, lineterminator="\n")
+            if not count:  # The header waits for the first rows, so a refused file writes nothing.
+                writer.writerow(columns)
+            writer.writerows(zip(*(_cells(c, shown, exact) for c in columns.values()), strict=True))
+            stream.write(text.getvalue().encode())
+
+
+def _cells(column: Column, shown: Array, exact: Array) -> list[str]:
+    if isinstance(column, Labels):
+        return shown[column.codes].tolist()
+    if isinstance(column, LabelLists):
+        names = exact[column.codes].tolist()
+        return [json.dumps(names[a:b], ensure_ascii=False) for a, b in pairwise(column.starts)]
+    return np.char.mod("%.6g" if column.dtype.kind == "f" else "%d", column).tolist()
 
 
 def _as_text(label: str) -> str:

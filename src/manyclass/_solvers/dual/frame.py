@@ -1,7 +1,7 @@
 """The coordinates that the dual solver works in: the features, or their principal axes.
 
-Its step sizes are per coordinate, so they can only undo correlations after a rotation. Norms of
-weights do not notice one. On dense data it saves half of the sweeps or more, and costs a copy.
+Its step sizes are per coordinate, so they can only undo correlations after a rotation. A block
+norm does not notice one. On dense data it saves half of the sweeps or more, and costs a copy.
 """
 
 from dataclasses import dataclass, replace
@@ -11,15 +11,19 @@ import numpy as np
 from manyclass._core.arrays import Floats
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
+from manyclass._norms.block import BlockNorm
+from manyclass._objective.problem import Problem
 
 _SAMPLED_ROWS_PER_FEATURE = 20
 
 
-def is_worth_rotating(data: Dataset) -> bool:
+def is_worth_rotating(problem: Problem) -> bool:
     """Whether the rotation and its eigendecomposition each cost no more than a few sweeps."""
+    data = problem.data
     n_features, n_classes = data.weights_shape
     return (
-        data.rows.is_dense
+        isinstance(problem.norm, BlockNorm)
+        and data.rows.is_dense
         and n_features <= 8 * n_classes
         and n_features**2 <= 2 * data.rows.n_rows * n_classes
     )
@@ -31,8 +35,9 @@ class Frame:
     axes: Floats | None  # Original features x working features.
 
     @classmethod
-    def choose(cls, data: Dataset, dtype: type) -> "Frame":
-        if not is_worth_rotating(data):
+    def choose(cls, problem: Problem, dtype: type) -> "Frame":
+        data = problem.data
+        if not is_worth_rotating(problem):
             return cls(data.rows, None)
         rows = data.rows
         stride = max(1, rows.n_rows // max(2000, _SAMPLED_ROWS_PER_FEATURE * rows.n_features))

@@ -6,37 +6,35 @@ from collections.abc import Iterator
 import numpy as np
 
 from manyclass._core.arrays import Floats
-from manyclass._losses.base import HasRowStep
 from manyclass._norms.block import BlockNorm, class_lengths
 from manyclass._numerics.simd import padded_copy, padded_width, padded_zeros
 from manyclass._objective.problem import Point, Problem
 from manyclass._solvers.base import Iterate, Start
 from manyclass._solvers.dual import schedule
+from manyclass._solvers.dual.block_weights import BlockWeights
 from manyclass._solvers.dual.frame import Frame, is_worth_rotating
+from manyclass._solvers.dual.general_weights import GeneralWeights
 from manyclass._solvers.dual.proximal import ProximalWeights, StepReport
-from manyclass._solvers.dual.sweep import CURVATURE, GAP, LOSS, STIFFNESS, new_notes, sweep
+from manyclass._solvers.dual.sweep import CURVATURE, GAP, LOSS, SLACK, STIFFNESS, new_notes, sweep
 
-_LOAD = 1.2
 _FIRST_CURVATURE = 0.25
 _FLOAT32_GAP = 3e-7  # Below this, rounding in float32 outweighs progress.
 _PATIENCE = 12
 _SETBACKS = 6
-_MOST_BOOST = 2**12
 
 
 class DualAscent:
     def declines(self, problem: Problem) -> str | None:
-        if not isinstance(problem.loss, HasRowStep):
-            return "the loss has no row step"
-        return None if isinstance(problem.norm, BlockNorm) else "it needs a block norm"
+        return None
 
     def memory(self, problem: Problem) -> float:
         data = problem.data
         n_rows, (n_features, n_classes) = data.rows.n_rows, data.weights_shape
         width = padded_width(n_classes, np.float32)
-        rotated = n_features if is_worth_rotating(data) else 0
+        rotated = n_features if is_worth_rotating(problem) else 0
         # Three working matrices and the best iterate, and the float64 ones of a measurement.
         weights = n_features * width * (4 * 4 + 8 * data.n_parts)
+        weights *= 1 if isinstance(problem.norm, BlockNorm) else 5
         return 4.0 * n_rows * (width + rotated + 40) + weights
 
     def steps(
@@ -68,15 +66,15 @@ class _Run:
     solver = "dual"
     is_measured = False
     _metric: schedule.Metric
-    _boost: float  # A factor on the load that buys no more visits.
 
     def __init__(self, problem: Problem, weights: Floats | None) -> None:
         data = problem.data
         dtype = np.float32 if _suits_float32(problem) else np.float64
         self.estimate = self.excess = math.inf
-        self._frame = Frame.choose(data, dtype)
+        self._frame = Frame.choose(problem, dtype)
         self._duals = padded_zeros(data.rows.n_rows, data.n_classes, dtype)
-        self._weights = ProximalWeights(self._frame.rows.n_features, data.n_classes, dtype)
+        kind = BlockWeights if isinstance(problem.norm, BlockNorm) else GeneralWeights
+        self._weights: ProximalWeights = kind(problem, self._frame.rows.n_features, dtype)
         self._exact_slope: Floats | None = None
         self._loss = data.total_weight * math.log(data.n_classes)
         self._adopt(problem, np.full(data.rows.n_rows, _FIRST_CURVATURE))
@@ -94,27 +92,26 @@ class _Run:
 
     def advance(self, rng: np.random.Generator) -> None:
         data, notes, loss = self._data, self._notes, self._problem.loss
-        assert isinstance(loss, HasRowStep)
         if self._exact_slope is not None:
             self._weights.synchronise(self._frame.enter(self._exact_slope))
             self._exact_slope = None
-        loads = notes[:, STIFFNESS] * notes[:, CURVATURE] / self._boost
-        order = schedule.visiting_order(loads, data.row_weights > 0, rng)
+        loads = notes[:, STIFFNESS] * notes[:, CURVATURE]
+        order = schedule.visiting_order(
+            loads, notes[:, SLACK], data.row_weights > 0, self._pace, rng
+        )
         sweep(data, loss, order, notes, self._weights.gains, self._duals, self._weights.working)
         self._loss = float(data.row_weights @ notes[:, LOSS])
-        self._age += 1
+        self._pace.age += 1
         self._refresh_metric()
         report, row_gaps = self._step(), float(data.row_weights @ notes[:, GAP])
         self.excess = row_gaps + report.mismatch
         value = self._loss + report.penalty
-        self._balance(report.stride, row_gaps)
+        if self._pace.balance(report.stride, row_gaps):
+            self._refresh_metric(force=True)
         self.estimate = self._problem.gap(value, max(value - self.excess, 0.0))
 
     def restart(self) -> None:
-        """Drop the momentum, and take more careful steps."""
-        self._age = 0
-        self._load *= 0.7 if self._boost == 1 else 1
-        self._boost = max(1, self._boost / 4)
+        self._pace.restart()
         self._refresh_metric(force=True)
 
     def widen(self) -> None:
@@ -131,9 +128,11 @@ class _Run:
         return self._problem.point(self._frame.leave(self._weights.weights))
 
     def lower_bound(self) -> float:
-        plane = self._problem.plane(self._duals)
-        self._exact_slope = plane.slope
-        return self._problem.lower_bound(plane)
+        shift = self._frame.leave(self._weights.shift)
+        plane = self._problem.plane(self._duals, shift)
+        bound = self._problem.lower_bound(plane)
+        self._exact_slope = np.subtract(plane.slope, shift[:, None], out=plane.slope)
+        return bound
 
     def as_start(self) -> Start:
         return Start(self._frame.leave(self._weights.weights), self)
@@ -142,7 +141,7 @@ class _Run:
         self._problem, self._data = problem, self._frame.view(problem.data)
         self._notes = new_notes(self._data)
         self._notes[:, CURVATURE] = curvatures
-        self._age, self._lead, self._load, self._boost = 0, 0, _LOAD, 1.0
+        self._pace = schedule.Pace(problem.loss.is_smooth)
         self._refresh_metric(force=True)
 
     def _start_from(self, weights: Floats) -> None:
@@ -158,15 +157,6 @@ class _Run:
         self._loss = point.loss
         self._weights.reset(weights, slope * shrinkage, self._metric.pulls, ridges * shrinkage)
 
-    def _balance(self, stride: float, row_gaps: float) -> None:
-        """Rows that keep well ahead of the centre can bear weaker pulls, at no more visits."""
-        trend = (row_gaps < 5 * stride) - (row_gaps > 100 * stride)
-        self._lead = self._lead + trend if trend * self._lead >= 0 and trend else trend
-        boost = self._boost * {5: 2, -5: 0.5}.get(self._lead, 1)
-        if boost != self._boost and 1 <= boost <= _MOST_BOOST:
-            self._lead, self._boost = 0, boost
-            self._refresh_metric(force=True)
-
     def _refresh_metric(self, *, force: bool = False) -> None:
         """Refitting costs a pass, so it waits until the curvature or the ridge has moved."""
         curvatures = self._notes[:, CURVATURE]
@@ -178,25 +168,21 @@ class _Run:
             if 0.7 < change < 1.3 and 0.5 < ridge / self._metric.ridge < 2:
                 return
             curvatures = curvatures + max(0.4 - change, 0) * self._metric.curvature
-        self._metric = schedule.fit_metric(
-            self._data,
-            curvatures,
-            ridge,
-            self._load * self._boost,
-            is_rotated=self._frame.axes is not None,
-        )
+        load = self._pace.load * self._pace.boost
+        if not self._weights.has_feature_pulls:
+            self._metric = schedule.fit_metric(self._data, curvatures, ridge, load, "even")
+        elif self._frame.axes is None:
+            self._metric = schedule.fit_metric(self._data, curvatures, ridge, load, "scaled")
+        else:
+            self._metric = schedule.fit_metric(self._data, curvatures, ridge, load, "rotated")
 
     def _step(self) -> StepReport:
-        ridge = self._problem.ridge or self._weights.low_ridge
-        momenta = schedule.momenta(self._metric, ridge, self._age)
-        brakes = self._weights.brakes
-        norm = self._problem.norm
-        if isinstance(norm, BlockNorm) and norm.p != 2:
-            brakes = schedule.brakes(self._metric, self._weights.ridges, brakes, norm.p, self._age)
-        result = self._weights.step(self._problem, self._metric.pulls, brakes, momenta)
-        gain_per_pull = float((self._weights.gains[0] * self._metric.pulls).max()) / brakes.min()
-        self._notes[:, STIFFNESS] = self._metric.lengths * gain_per_pull
-        return result
+        report = self._weights.step(self._problem, self._metric, self._pace)
+        by_feature, by_class = self._weights.gains
+        gain = (by_feature * self._metric.pulls).max() * by_class[: self._data.n_classes].max()
+        # A row of zeros has no stiffness, and a hinge's step divides by it.
+        self._notes[:, STIFFNESS] = np.maximum(self._metric.lengths * gain, 1e-12)
+        return report
 
 
 def _suits_float32(problem: Problem) -> bool:

@@ -6,16 +6,52 @@ mean load near one. Weaker pulls would need fewer sweeps, but longer ones.
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._data.dataset import Dataset
 
-_VISITS_PER_LOAD = 1.1
+_MOST_BOOST = 2**12
 _MOST_VISITS = 200
+_TURNS = 5
 # The share of a feature's mean curvature that is trusted to hold in its flattest direction.
 _TRUSTED_CURVATURE = 1e-3
+
+
+class Pace:
+    """How boldly a run proceeds."""
+
+    def __init__(self, is_smooth: bool) -> None:
+        self._is_smooth = is_smooth
+        self._lead = 0
+        self.age = 0  # Sweeps since the last restart.
+        self.load, self.visits_per_load = 1.2, 1.1
+        self.boost = 1.0  # A factor on the load that buys no more visits.
+        # At a kink a sweep may remove almost none of the error in some direction, whatever the
+        # pull. The recursion of centre and duals is then stable only for momenta up to one half.
+        self.top_momentum = 1.0 if is_smooth else 0.5
+
+    def restart(self) -> None:
+        """Drop the momentum, and go on with more care."""
+        self.age = 0
+        if self._is_smooth:
+            self.load *= 0.7 if self.boost == 1 else 1
+            self.boost = max(1, self.boost / 4)
+        else:
+            self.top_momentum *= 0.8
+            self.visits_per_load *= 1.5
+
+    def balance(self, stride: float, row_gaps: float) -> bool:
+        """Rows that keep well ahead of the centre can bear weaker pulls. True after a change."""
+        trend = (row_gaps < 5 * stride) - (row_gaps > 100 * stride)
+        self._lead = self._lead + trend if trend * self._lead > 0 else trend
+        boost = self.boost * {5: 2, -5: 0.5}.get(self._lead, 1)
+        if boost == self.boost or not 1 <= boost <= _MOST_BOOST:
+            return False
+        self._lead, self.boost = 0, boost
+        return True
 
 
 @dataclass(frozen=True)
@@ -30,13 +66,17 @@ class Metric:
 
 
 def fit_metric(
-    data: Dataset, curvatures: Floats, ridge: float, load: float, *, is_rotated: bool
+    data: Dataset,
+    curvatures: Floats,
+    ridge: float,
+    load: float,
+    form: Literal["even", "scaled", "rotated"],
 ) -> Metric:
     """Pulls that grow with a feature's curvature, so that large ones do not hold up the rest."""
     curvature = mean_curvature(data, curvatures)
     bends = data.column_energies * (curvature / data.n_classes)
-    trusted = _TRUSTED_CURVATURE * bends
-    shape = trusted + (np.sqrt(ridge * (ridge + bends)) if is_rotated else ridge)
+    trusted = _TRUSTED_CURVATURE * bends * (form != "even")
+    shape = trusted + (np.sqrt(ridge * (ridge + bends)) if form == "rotated" else ridge)
     lengths = data.row_weights * data.rows.row_squares(1 / shape)
     scale = max(float(lengths @ curvatures / np.count_nonzero(data.row_weights)) / load, 1e-3)
     pulls = shape * scale
@@ -63,16 +103,24 @@ def mean_curvature(data: Dataset, curvatures: Floats) -> float:
     return max(float(masses @ curvatures / max(masses.sum(), 1e-300)), 1e-300)
 
 
-def momenta(metric: Metric, ridge: float, age: int) -> Floats:
+def momenta(metric: Metric, ridge: float, pace: Pace) -> Floats:
     """Nesterov's factor for each feature's condition number, ramped up since the last restart."""
     convexities = metric.convexities + ridge
     root = np.sqrt(convexities / (convexities + metric.pulls))
-    return np.minimum((1 - root) / (1 + root), age / (age + 3))
+    return np.minimum((1 - root) / (1 + root), min(pace.age / (pace.age + 3), pace.top_momentum))
 
 
-def visiting_order(loads: Floats, is_used: Array, rng: np.random.Generator) -> Integers:
-    """Every row that is in use at least once, and the loaded ones more often, shuffled."""
-    visits = np.clip(_VISITS_PER_LOAD * loads, 1, _MOST_VISITS) * is_used
+def visiting_order(
+    loads: Floats, slacks: Floats, is_used: Array, pace: Pace, rng: np.random.Generator
+) -> Integers:
+    """The rows in use, shuffled: loaded ones more than once, and those with slack in turns.
+
+    Scores move less as a run ages, so less slack then earns a rest.
+    """
+    visits = np.clip(pace.visits_per_load / pace.boost * loads, 1, _MOST_VISITS) * is_used
+    is_resting = slacks > max(0.02, 1 / (2 + pace.age))
+    is_resting[pace.age % _TURNS :: _TURNS] = False
+    visits[is_resting] = 0
     order = np.repeat(np.arange(len(loads)), (visits + rng.random(len(loads))).astype(np.int64))
     rng.shuffle(order)
     return order

@@ -9,11 +9,10 @@ import numpy as np
 
 from manyclass._core.arrays import Floats
 from manyclass._data.dataset import Dataset
-from manyclass._losses.base import Smooth
 from manyclass._norms.block import BlockNorm, class_lengths
 from manyclass._objective.gap import Plane
 from manyclass._objective.problem import Point, Problem
-from manyclass._solvers.base import Iterate, Start, Tangent, starting_weights
+from manyclass._solvers.base import Iterate, Start, Tangent, declines_gradients, starting_weights
 from manyclass._solvers.quasi_newton.inverse_hessian import Pairs
 from manyclass._solvers.quasi_newton.preconditioners import (
     Preconditioner,
@@ -36,9 +35,9 @@ class _Curvature(NamedTuple):
 
 class QuasiNewton:
     def declines(self, problem: Problem) -> str | None:
-        if not isinstance(problem.loss, Smooth):
-            return "it needs a smooth loss"
-        return None if isinstance(problem.norm, BlockNorm) else "it needs a block norm"
+        if not isinstance(problem.norm, BlockNorm):
+            return "it needs a block norm"
+        return declines_gradients(problem)
 
     def memory(self, problem: Problem) -> float:
         data = problem.data

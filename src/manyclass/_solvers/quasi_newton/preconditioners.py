@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from manyclass._core.arrays import Floats, Integers
 from manyclass._data.dataset import Dataset
-from manyclass._losses.base import Smooth
+from manyclass._losses.base import Curved
 from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.problem import Problem
 
@@ -51,13 +51,14 @@ def build_preconditioner(
 ) -> Preconditioner:
     """From the curvature at ``weights`` (features x classes) on a sample of the rows."""
     data = problem.data
-    assert isinstance(problem.loss, Smooth)
+    assert isinstance(problem.loss, Curved)
     chosen, row_weights = _sample(data.row_weights, _sample_size(data), rng)
     rows = data.rows if len(chosen) == data.rows.n_rows else data.rows.subset(chosen)
     scores = padded_zeros(len(chosen), data.n_classes, np.float64)
     rows.scores(slice(0, len(chosen)), padded_copy(weights, np.float64), scores)
     problem.loss.values(scores, data.labels[chosen], data.n_classes)
-    curvatures = problem.loss.curvatures(scores[:, : data.n_classes].T) * row_weights
+    curvatures = problem.loss.curvatures(scores[:, : data.n_classes], data.labels[chosen])
+    curvatures = np.multiply(curvatures.T, row_weights, order="C")
     curvatures += 1e-250  # Even where the loss has underflowed, a block needs some scale.
     shares = curvatures.sum(axis=1) / curvatures.sum()
     if not has_class_blocks(data):

@@ -1,0 +1,1 @@
+"""One command a file. Each imports its workflow when it runs, so ``--help`` answers at once."""

@@ -1,0 +1,38 @@
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from manyclass._cli import summaries
+from manyclass._cli.flags.common import AsJson, Verbose
+from manyclass._cli.flags.estimator import EstimatorOptions
+from manyclass._cli.flags.reading import Columns, Data
+from manyclass._cli.terminal import progress
+
+
+def command(
+    *,
+    data: Data,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to write the model.")
+    ],
+    columns: Columns,
+    all_rows: Annotated[
+        bool, typer.Option("--all-rows", help="Train on every row, and give no certificate.")
+    ] = False,
+    as_json: AsJson = False,
+    options: EstimatorOptions,
+    verbose: Verbose = 0,
+) -> None:
+    """Tune and fit a model, and certify its error on held-out rows."""
+    began = time.perf_counter()
+    with progress(verbose):
+        from manyclass._estimators.model import parts_of
+        from manyclass._workflows.description import describe
+        from manyclass._workflows.training import train
+
+        model = train(data, output, all_rows=all_rows, **columns, **options)
+    facts = describe(parts_of(model))
+    facts |= {"model": str(output), "seconds": round(time.perf_counter() - began, 3)}
+    summaries.show(facts, summaries.training, as_json)

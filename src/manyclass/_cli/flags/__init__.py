@@ -1,0 +1,1 @@
+"""Flags that several commands share, or that together make one argument."""

@@ -1,0 +1,21 @@
+"""Single flags that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+IndexBase = Annotated[
+    int | None,
+    typer.Option(
+        metavar="0|1", help="The first index in a LIBSVM file, for a model fitted on arrays."
+    ),
+]
+Label = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The label column. Default: as trained.")
+]
+Verbose = Annotated[
+    int, typer.Option("--verbose", "-v", count=True, help="Log stages; twice, iterations.")
+]

@@ -1,0 +1,229 @@
+"""What the linear and the kernel classifier share: posing a problem, solving it, predicting."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from manyclass._core.arrays import Array, Floats, Matrix
+from manyclass._core.errors import InputError
+from manyclass._core.logs import printed_log
+from manyclass._core.wording import at_most
+from manyclass._data.dataset import Dataset
+from manyclass._data.rows import Rows
+from manyclass._estimators import inputs, parameters
+from manyclass._losses import LOSSES
+from manyclass._losses.scalar import BASES
+from manyclass._norms import NORMS
+from manyclass._norms.base import Norm
+from manyclass._norms.custom import CustomNorm
+from manyclass._norms.schatten import SchattenNorm, significant_svd
+from manyclass._objective.problem import Problem
+from manyclass._objective.regularisers import Ball, Penalty
+from manyclass._prediction import ranking
+from manyclass._prediction.scores import Where, gather, row_of_X
+from manyclass._selection.path import tune
+from manyclass._selection.splits import validation_splits
+from manyclass._solvers import checked_solver
+from manyclass._solvers.base import Start
+from manyclass._solvers.driver import Solution, narrowed, solve
+
+_log = logging.getLogger("manyclass.fit")
+
+
+def _gives_probabilities(classifier: "Classifier") -> bool:
+    if hasattr(classifier, "temperature_"):
+        is_calibrated = classifier.temperature_ is not None
+    else:
+        is_calibrated = classifier.loss == "logistic" or classifier._is_self_tuning
+    if not is_calibrated:
+        raise AttributeError(
+            f"loss={classifier.loss!r} gives no probabilities. Use loss='logistic', or leave out "
+            "C and radius, so that tuning calibrates the scores on held-out rows."
+        )
+    return True
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    loss: str
+    base: str
+    k: int
+    norm: Any
+    p: float
+    C: float | None
+    radius: float | None
+    fit_intercept: bool
+    tol: float
+    solver: str
+    max_iter: int
+    class_weight: Mapping[Any, float] | str | None
+    warm_start: bool
+    n_jobs: int | None
+    random_state: int | np.random.Generator | np.random.RandomState | None
+    verbose: int
+
+    # One matrix, or two whose product it is. Scores are a row's inputs times that, plus intercept_.
+    _factors: tuple[Floats, ...]
+    intercept_: Floats
+    classes_: Array
+    temperature_: float | None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to dense, sparse or data-frame ``X``. A weight of 2 counts a row twice."""
+        parameters.check_parameters(self.get_params(deep=False))
+        before = dict(vars(self))
+        try:
+            with printed_log(self.verbose):
+                matrix = inputs.checked_features(self, X, reset=True)
+                classes, codes = inputs.encode_labels(y, matrix.shape[0])
+                data = Dataset(
+                    Rows(matrix, intercept=self.fit_intercept),
+                    codes,
+                    inputs.combined_weights(sample_weight, self.class_weight, classes, codes),
+                    len(classes),
+                    parameters.thread_count(self.n_jobs),
+                )
+                is_warm = self.warm_start and not self._is_self_tuning and "classes_" in before
+                is_warm = is_warm and before["n_features_in_"] == self.n_features_in_
+                is_warm = is_warm and before["classes_"].tolist() == classes.tolist()
+                solution = self._fit(data, parameters.generator(self.random_state), is_warm)
+                self.classes_ = classes
+        except BaseException:  # A failed refit leaves the earlier model whole.
+            self.__dict__ = before
+            raise
+        if solution.status != "converged":
+            warnings.warn(_shortfall(solution, self.tol), ConvergenceWarning, stacklevel=2)
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """Scores of shape (n, n_classes); for two classes, the second's minus the first's."""
+        return self._reduce(X, ranking.decision_values)
+
+    def predict(self, X: Any) -> Array:
+        """The best label of each row. Of equal scores, the earlier class wins."""
+        best = self._reduce(X, lambda scores: scores.argmax(axis=1))
+        return self.classes_[best]
+
+    def predict_top_k(self, X: Any, k: int = 5) -> Array:
+        """The best ``k`` labels of each row, best first: shape (n, min(k, n_classes))."""
+        k = ranking.checked_k(k)
+        best = self._reduce(X, lambda scores: ranking.top_k(scores, k))
+        return self.classes_[best]
+
+    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """Probabilities of shape (n, n_classes). Only the logistic loss, or tuning, gives them."""
+        return self._reduce(X, lambda scores: ranking.probabilities(scores, self.temperature_ or 1))
+
+    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Their logarithms, which stay finite where a probability underflows."""
+        return self._reduce(X, lambda s: ranking.log_probabilities(s, self.temperature_ or 1))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classes_")
+
+    def _fit(self, data: Dataset, rng: np.random.Generator, is_warm: bool) -> Solution:
+        raise NotImplementedError
+
+    def _score_blocks(self, matrix: Matrix, where: Where) -> Iterator[Floats]:
+        raise NotImplementedError
+
+    @property
+    def _is_self_tuning(self) -> bool:
+        return self.C is None and self.radius is None
+
+    @property
+    def _weights(self) -> Floats:
+        return self._factors[0] if len(self._factors) == 1 else np.matmul(*self._factors)
+
+    def _solve(
+        self, data: Dataset, warm: Floats | None, rng: np.random.Generator, *, has_units: bool
+    ) -> Solution:
+        """Tune if need be, solve, and set every fitted attribute but the classes.
+
+        Only the user's own features have units, and only those are worth keeping in float32.
+        """
+        problem = self._pose(data)
+        solver = checked_solver(self.solver, problem)
+        self.temperature_, self.path_ = 1.0 if problem.loss.has_probabilities else None, []
+        if self._is_self_tuning:
+            splits = validation_splits(data.labels, data.row_weights, rng)
+            tuning, start = tune(problem, solver, splits, self.max_iter, rng, has_units=has_units)
+            problem = replace(problem, regulariser=Penalty(tuning.C))
+            self.temperature_ = tuning.temperature or self.temperature_
+            self.path_ = list(map(asdict, tuning.trials))
+        else:
+            start = Start(
+                warm if warm is None else np.vstack([warm, self.intercept_ * data.rows.bias])
+            )
+        self.C_ = problem.regulariser.C if isinstance(problem.regulariser, Penalty) else None
+        _log.info("fitting at %s", f"C = {self.C_:.3g}" if self.C_ else f"radius {self.radius:g}")
+        solution = solve(problem, solver, start, tol=self.tol, max_iter=self.max_iter, rng=rng)
+        del start  # It holds the solver's state.
+
+        dtype = data.rows.matrix.dtype if has_units else np.float64
+        is_low_rank = problem.norm == SchattenNorm(1)  # Rounding would add small singular values.
+        if dtype == np.float32 and not is_low_rank:
+            solution = narrowed(problem, solution, self.tol)
+        weights = solution.point.weights
+        weights = np.ascontiguousarray(weights, np.result_type(weights, dtype))
+        self._factors = _factorised(weights[:-1]) if is_low_rank else (weights[:-1],)
+        self.intercept_ = weights[-1].copy()
+        self.objective_, self.gap_ = problem.posed(solution.point.value), solution.gap
+        self.n_iter_, self.solver_ = solution.n_iter, solution.solver
+        _log.info("gap %s after %d iterations", at_most(self.gap_), self.n_iter_)
+        return solution
+
+    def _pose(self, data: Dataset) -> Problem:
+        if self.loss == "top_k" and self.k >= data.n_classes:
+            raise InputError(
+                f"k must be below the number of classes, {data.n_classes}, not {self.k}."
+            )
+        norm: Norm
+        if isinstance(self.norm, str):
+            norm = NORMS[self.norm](float(self.p))
+        else:
+            norm = CustomNorm(self.norm, bool(self.fit_intercept))
+            norm.check(data.weights_shape)
+        regulariser = Ball(float(self.radius)) if self.radius else Penalty(float(self.C or 1))
+        return Problem(data, LOSSES[self.loss](BASES[self.base], int(self.k)), norm, regulariser)
+
+    def _reduce(self, X: Any, reduce: Callable[[Floats], Array]) -> Array:
+        check_is_fitted(self)
+        matrix = inputs.checked_features(self, X, reset=False)
+        return gather(self._score_blocks(matrix, row_of_X), matrix.shape[0], reduce)
+
+
+def _factorised(weights: Floats) -> tuple[Floats, ...]:
+    """Two factors if they are smaller than the matrix."""
+    left, sizes, right = significant_svd(weights)
+    if not 0 < left.size + right.size < weights.size:
+        return (weights,)
+    return np.ascontiguousarray(left * sizes), np.ascontiguousarray(right)
+
+
+def _shortfall(solution: Solution, tol: float) -> str:
+    cause, remedy = {
+        "max_iter": ("reached max_iter", "Raise max_iter or tol."),
+        "stalled": (
+            "could get no further",
+            "Raise tol, scale the features, or use a smaller C or radius.",
+        ),
+    }[solution.status]
+    return (
+        f"The fit {cause} after {solution.n_iter} iterations: its duality gap is "
+        f"{at_most(solution.gap)}, above tol={tol:g}. The model is usable. {remedy}"
+    )

@@ -1,0 +1,134 @@
+"""Kernels, and features whose inner products reproduce one.
+
+Both kinds of features come from a pivoted Cholesky factor L of a Gram matrix, whose pivots are the
+*landmarks*. A row's features are its kernel values with the landmarks, times the inverse of their
+triangle of L. With all rows as candidates this is exact; with a sample, it is Nystroem's method.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import lapack
+from sklearn.metrics.pairwise import pairwise_kernels
+
+from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._core.errors import InputError
+
+KERNELS = ("rbf", "poly", "linear", "precomputed")
+_BLOCK = 1024
+_NYSTROEM_PIVOT = 1e-10  # Of the largest diagonal entry. Smaller pivots would only add noise.
+
+
+@dataclass(frozen=True)
+class Kernel:
+    function: str | Callable[[Any, Any], Any]
+    gamma: float | None
+    degree: int
+    coef0: float
+
+    def landmarks(self, matrix: Matrix, rows: Integers) -> Matrix:
+        """What :meth:`against` needs to know of these rows."""
+        return rows if self.function == "precomputed" else matrix[rows]
+
+    def against(self, landmarks: Matrix) -> Callable[[Matrix], Floats]:
+        """The function from rows to their float64 kernel values with the landmarks."""
+        if self.function == "precomputed":
+            return lambda rows: _dense(rows[:, landmarks])
+        wide = landmarks.astype(np.float64)
+
+        def values(rows: Matrix) -> Floats:
+            rows = rows.astype(np.float64)
+            if callable(self.function):
+                found = _dense(self.function(rows, wide))
+                if found.shape != (expected := (rows.shape[0], wide.shape[0])):
+                    raise InputError(f"kernel(A, B) must have shape {expected}, not {found.shape}.")
+                return found
+            options = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
+            with np.errstate(over="ignore"):
+                return pairwise_kernels(rows, wide, self.function, filter_params=True, **options)
+
+        return values
+
+
+@dataclass(frozen=True)
+class KernelFeatures:
+    features: Floats
+    order: Integers  # Which row each row of features belongs to.
+    landmark_rows: Integers
+    triangle: Floats
+
+    def coefficients(self, weights: Floats) -> Floats:
+        """From weights on the features to weights on the landmarks' kernel values."""
+        return linalg.solve_triangular(self.triangle.T, weights, check_finite=False)
+
+    def weights_for(self, landmark_scores: Floats) -> Floats:
+        """The weights that give the landmarks these scores."""
+        return linalg.solve_triangular(
+            self.triangle, landmark_scores, lower=True, check_finite=False
+        )
+
+
+def exact_features(kernel: Kernel, matrix: Matrix, rows: Integers) -> KernelFeatures:
+    """In float64, in the memory of one Gram matrix. The rank is cut only at rounding's level."""
+    is_rounded = kernel.function == "precomputed" and matrix.dtype == np.float32
+    pivot = 1e-6 if is_rounded else len(rows) * float(np.finfo(np.float64).eps)
+    order, factor = _factorise(kernel, matrix, rows, pivot)
+    rank = factor.shape[1]
+    return KernelFeatures(factor, order, order[:rank], factor[:rank])
+
+
+def nystroem_features(kernel: Kernel, matrix: Matrix, candidates: Integers) -> KernelFeatures:
+    """Computed in float64, and stored in float32."""
+    is_rounded = kernel.function == "precomputed" and matrix.dtype == np.float32
+    order, factor = _factorise(kernel, matrix, candidates, 1e-6 if is_rounded else _NYSTROEM_PIVOT)
+    n_rows, rank = matrix.shape[0], factor.shape[1]
+    found = KernelFeatures(
+        np.empty((n_rows, rank), np.float32), np.arange(n_rows), order[:rank], factor[:rank]
+    )
+    values = kernel.against(kernel.landmarks(matrix, found.landmark_rows))
+    for start in range(0, n_rows, _BLOCK):
+        span = slice(start, start + _BLOCK)
+        found.features[span] = found.weights_for(_finite(values(matrix[span])).T).T
+    return found
+
+
+def _factorise(
+    kernel: Kernel, matrix: Matrix, rows: Integers, pivot: float
+) -> tuple[Integers, Floats]:
+    """The rows in pivot order, and L (rows x rank) with L L' their Gram matrix."""
+    n, values = len(rows), kernel.against(kernel.landmarks(matrix, rows))
+    gram = np.empty((n, n))
+    for start in range(0, n, _BLOCK):
+        gram[start : start + _BLOCK] = _finite(values(matrix[rows[start : start + _BLOCK]]))
+    top = float(gram.diagonal().max())
+    if not top > 0:
+        raise InputError("The kernel is zero on every row. Check the features and the kernel.")
+    probe = np.random.default_rng(0).normal(size=n)
+    image = gram @ probe
+    _, pivots, rank, _ = lapack.dpstrf(gram.T, tol=pivot * top, lower=False, overwrite_a=True)
+    order = pivots - 1
+
+    # Move the factor's columns together, in place: the Gram matrix may fill the memory budget.
+    factor = gram.reshape(-1)[: n * rank].reshape(n, rank)
+    for start in range(0, n, _BLOCK):
+        factor[start : start + _BLOCK] = np.tril(gram[start : start + _BLOCK, :rank], start)
+    error = np.linalg.norm(factor @ (probe[order] @ factor) - image[order])
+    if not error <= 100 * n * max(pivot, 1e-13) * top:
+        raise InputError(
+            "The kernel's Gram matrix is not symmetric and positive semi-definite, so the problem "
+            "has no optimum to certify. Use a proper kernel, and compute it in float64."
+        )
+    return rows[order], factor.copy() if 4 * rank < n else factor
+
+
+def _dense(values: Any) -> Floats:
+    return np.asarray(values.toarray() if sparse.issparse(values) else values, np.float64)
+
+
+def _finite(values: Floats) -> Floats:
+    if not np.isfinite(values).all():
+        raise InputError("The kernel gives NaN or infinity. Scale the features, or lower gamma.")
+    return values

@@ -1,0 +1,15 @@
+"""This layer's records, by the names that model files know them by."""
+
+from manyclass._features.indexed import IndexedEncoder
+from manyclass._features.kernels import Kernel
+from manyclass._features.numbers import NumberColumn
+from manyclass._features.table import TableEncoder
+from manyclass._features.text import TextColumn
+
+FEATURE_RECORDS: dict[str, type] = {
+    "indexed_encoder": IndexedEncoder,
+    "kernel": Kernel,
+    "number_column": NumberColumn,
+    "table_encoder": TableEncoder,
+    "text_column": TextColumn,
+}

@@ -1,0 +1,162 @@
+"""The dual solver's weights under a block norm.
+
+Here pull[k, j] is a feature's pull times a class's brake. The norm acts like one ridge per class,
+and a sum-to-zero constraint like one shift per feature, so the proximal point is
+
+    W = (pull * centre + V - shift) / (pull + ridge).
+
+A sweep needs the weights' response to V to be a feature's gain times a class's gain. So only a
+ridge that all classes share (p = 2, where the brakes are 1) acts during a sweep, and the rest is
+held. V is never stored: it is implied by
+
+    working = (pull * centre + V - shift - (ridge - shared) * weights) / (pull + shared).
+"""
+
+import numpy as np
+
+from manyclass._core.arrays import Floats
+from manyclass._norms.block import BlockNorm
+from manyclass._numerics.lp import conjugate_exponent, lp_norm
+from manyclass._numerics.simd import (
+    padded_copy,
+    padded_zeros,
+)
+from manyclass._objective.problem import Problem
+from manyclass._solvers.dual import schedule
+from manyclass._solvers.dual.block_kernels import Terms, length_sums, recentre
+from manyclass._solvers.dual.proximal import StepReport
+
+_VANISHED = 1e8  # The ridge, in units of the largest pull, that stands for an infinite one.
+_ROWS_AT_ONCE = 256
+
+
+class BlockWeights:
+    has_feature_pulls = True
+
+    def __init__(self, problem: Problem, n_features: int, dtype: type) -> None:
+        self.n_classes = n_classes = problem.data.n_classes
+        self._is_centred = problem.loss.sums_to_zero
+        self.working, self._centre, self._weights = (
+            padded_zeros(n_features, n_classes, dtype) for _ in range(3)
+        )
+        self._terms = self._pack(np.ones(n_features), np.ones(n_classes), np.zeros(n_classes), 0.0)
+        self._vanished = np.zeros(n_classes, bool)
+
+    @property
+    def weights(self) -> Floats:
+        """The solution of the last step; a view, unless some classes have vanished."""
+        weights = self._weights[:, : self.n_classes]
+        return weights * ~self._vanished if self._vanished.any() else weights
+
+    @property
+    def ridges(self) -> Floats:
+        return self._terms.ridges[: self.n_classes].astype(np.float64)
+
+    @property
+    def shift(self) -> Floats:
+        return self._terms.shifts.astype(np.float64)
+
+    @property
+    def low_ridge(self) -> float:
+        """A ridge that most of the classes that have not vanished exceed."""
+        living = self.ridges[~self._vanished]
+        return float(np.sort(living)[len(living) // 10]) if len(living) else 0.0
+
+    @property
+    def brakes(self) -> Floats:
+        return self._terms.brakes[: self.n_classes].astype(np.float64)
+
+    @property
+    def gains(self) -> tuple[Floats, Floats]:
+        """The response of the working weights to V: by feature, and by class (padded)."""
+        return 1 / (self._terms.pulls + self._terms.shared), 1 / self._terms.brakes
+
+    def reset(self, weights: Floats, slope: Floats, pulls: Floats, ridges: Floats) -> None:
+        """Centre on ``weights``, for duals whose plane has this slope (which is -V)."""
+        self._terms = self._pack(pulls, self.brakes, ridges, 0.0)
+        self._weights[:, : self.n_classes] = self._centre[:, : self.n_classes] = weights
+        self.synchronise(slope)
+
+    def synchronise(self, slope: Floats) -> None:
+        """Replace the implied V, which gathers rounding errors, by minus ``slope``."""
+        brakes, held = self.brakes, self.ridges - self._terms.shared
+        for start in range(0, len(slope), _ROWS_AT_ONCE):
+            at = np.s_[start : start + _ROWS_AT_ONCE, : self.n_classes]
+            pull = self._terms.pulls[at[0], None] * brakes
+            total = pull * self._centre[at] - slope[at] - held * self._weights[at]
+            total -= self._terms.shifts[at[0], None]
+            self.working[at] = total / (pull + self._terms.shared)
+
+    def widen(self) -> None:
+        """Go on in float64."""
+        self.working, self._centre, self._weights = (
+            padded_copy(array[:, : self.n_classes], np.float64)
+            for array in (self.working, self._centre, self._weights)
+        )
+        terms = self._pack(self._terms.pulls, self.brakes, self.ridges, self._terms.shared)
+        self._terms = terms._replace(shifts=self.shift)
+
+    def step(self, problem: Problem, metric: schedule.Metric, pace: schedule.Pace) -> StepReport:
+        assert isinstance(problem.norm, BlockNorm)
+        p, regulariser = problem.norm.p, problem.regulariser
+        momenta = schedule.momenta(metric, problem.ridge or self.low_ridge, pace)
+        brakes = self.brakes
+        if p != 2:
+            brakes = schedule.brakes(metric, self.ridges, brakes, p, pace.age)
+        if (ridge := problem.ridge) is not None:
+            ridges = np.full(self.n_classes, ridge)
+        else:
+            ridges = self._find_ridges(problem, p)
+        terms = self._pack(metric.pulls, brakes, ridges, ridges.min() if p == 2 else 0.0)
+        sums = np.zeros((3, self.working.shape[1]))
+        arrays = (self.working, self._centre, self._weights)
+        momenta = momenta.astype(self.working.dtype)
+        stride = recentre(*arrays, self._terms, terms, momenta, self._scratch(), sums)
+        self._terms = terms
+
+        ww, rw, rr = sums[:, : self.n_classes]
+        if ridge is not None:
+            return StepReport(ridge * ww.sum() / 2, rr.sum() / (2 * ridge), stride)
+        ridges = self.ridges
+        slopes = np.sqrt(np.maximum(rr + 2 * ridges * rw + ridges**2 * ww, 0))
+        dual_norm, size = lp_norm(slopes, conjugate_exponent(p)), lp_norm(np.sqrt(ww), p)
+        value = regulariser.value(size)
+        value = value if value < np.inf else 0.0  # Outside the ball by rounding only.
+        mismatch = value + regulariser.conjugate(dual_norm) - (rw + ridges * ww).sum()
+        return StepReport(value, abs(mismatch), stride)
+
+    def _find_ridges(self, problem: Problem, p: float) -> Floats:
+        """The ridges at which the weights are the regulariser's proximal point.
+
+        A class's length is nearly target / (1 + step * ridge), and exactly so with equal pulls.
+        Fit that form at the present ridge, solve for all lengths, and repeat.
+        """
+        ridges, ceilings = self.ridges, _VANISHED * self._terms.pulls.max() * self.brakes
+        for _ in range(6):
+            sums = np.zeros((3, self.working.shape[1]))
+            trial = self._padded(ridges)
+            length_sums(self.working, self._weights, self._terms, trial, self._scratch(), sums)
+            squares, slopes, rests = np.maximum(sums[:, : self.n_classes], 1e-300)
+            steps, targets = slopes / rests, np.sqrt(squares) * (squares / rests)
+            lengths = problem.regulariser.best_lengths(1 / steps, targets / steps, targets, p)
+            found = np.clip((targets / np.maximum(lengths, 1e-300) - 1) / steps, 0, ceilings)
+            change = np.abs(np.log((1 + steps * found) / (1 + steps * ridges)))
+            ridges, self._vanished = found, found >= ceilings
+            if change.max() < 0.02:
+                break
+        return ridges
+
+    def _pack(self, pulls: Floats, brakes: Floats, ridges: Floats, shared: float) -> Terms:
+        dtype = self.working.dtype
+        rounded = float(dtype.type(shared))
+        members = padded_copy(np.ones((1, self.n_classes * self._is_centred)), dtype)[0]
+        per_class = (self._padded(brakes), self._padded(ridges))
+        return Terms(pulls.astype(dtype), *per_class, rounded, np.zeros(len(pulls), dtype), members)
+
+    def _padded(self, per_class: Floats) -> Floats:
+        padded = np.ones(self.working.shape[1], self.working.dtype)
+        padded[: self.n_classes] = per_class
+        return padded
+
+    def _scratch(self) -> Floats:
+        return padded_zeros(3, self.n_classes, self.working.dtype)

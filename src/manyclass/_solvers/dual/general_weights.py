@@ -1,0 +1,98 @@
+"""The dual solver's weights under any norm: one pull for all, and a proximal map.
+
+working = centre + (V - held) / pull
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from manyclass._core.arrays import Floats
+from manyclass._norms.schatten import SchattenNorm
+from manyclass._numerics.simd import padded_copy, padded_zeros
+from manyclass._objective.problem import Problem
+from manyclass._solvers.dual import schedule
+from manyclass._solvers.dual.atom_map import AtomMap
+from manyclass._solvers.dual.proximal import StepReport
+from manyclass._solvers.dual.spectral_map import SpectralMap
+
+
+class ProximalMap(Protocol):
+    shift: Floats
+
+    def apply(self, problem: Problem, target: Floats, pull: float) -> tuple[Floats, float]:
+        """Nearly the minimiser of pull / 2 * |W - target|^2 + the regulariser, and its norm."""
+
+    def dual_norm(self, problem: Problem, force: Floats) -> float:
+        """An estimate, which may be a little low."""
+
+
+class GeneralWeights:
+    has_feature_pulls = False
+
+    def __init__(self, problem: Problem, n_features: int, dtype: type) -> None:
+        shape = (n_features, problem.data.n_classes)
+        self.working = padded_zeros(*shape, dtype)
+        self.weights: Floats = np.zeros(shape)
+        self._centre: Floats = np.zeros(shape)
+        self._held: Floats = np.zeros(shape)
+        self.low_ridge, self._pull, self._brake = 0.0, 1.0, 1.0
+        kind = SpectralMap if isinstance(problem.norm, SchattenNorm) else AtomMap
+        self._map: ProximalMap = kind(shape)
+
+    @property
+    def shift(self) -> Floats:
+        return self._map.shift
+
+    @property
+    def gains(self) -> tuple[Floats, Floats]:
+        (n_features, width), dtype = self.working.shape, self.working.dtype
+        return np.full(n_features, 1 / self._pull, dtype), np.ones(width, dtype)
+
+    def reset(self, weights: Floats, slope: Floats, pulls: Floats, ridges: Floats) -> None:
+        self.weights = self._centre = np.array(weights, np.float64)
+        self._pull = float(pulls[0])
+        self.synchronise(slope)
+
+    def synchronise(self, slope: Floats) -> None:
+        self._view[:] = self._centre - (slope + self._held) / self._pull
+
+    def widen(self) -> None:
+        self.working = padded_copy(self._view, np.float64)
+
+    def step(self, problem: Problem, metric: schedule.Metric, pace: schedule.Pace) -> StepReport:
+        pull, regulariser = self._pull, problem.regulariser
+        target = self._view + self._held / pull
+        weights, size = self._map.apply(problem, target, pull)
+        self._held = pull * (target - weights)
+        offset, move = weights - self._centre, weights - self.weights
+        self._balance(
+            float(np.linalg.norm(self._view - weights)), float(np.linalg.norm(move)), pace.age
+        )
+
+        force = self._held + pull * offset - self.shift[:, None]
+        work = float(np.vdot(force, weights))
+        penalty = regulariser.value(size * (1 - 1e-12))
+        mismatch = penalty + regulariser.conjugate(self._map.dual_norm(problem, force)) - work
+        if size > 0:
+            self.low_ridge = (
+                max(float(np.vdot(self._held, weights) / np.vdot(weights, weights)), 0) / 4
+            )
+
+        self._pull = float(metric.pulls[0]) * self._brake
+        momentum = schedule.momenta(metric, self.low_ridge, pace)[0] / self._brake
+        self.weights, self._centre = weights, weights + momentum * move
+        self._view[:] = self._centre + offset * (pull / self._pull)
+        return StepReport(penalty, abs(mismatch), pull * float(np.vdot(offset, offset)) / 2)
+
+    @property
+    def _view(self) -> Floats:
+        return self.working[:, : self.weights.shape[1]]
+
+    def _balance(self, lag: float, move: float, age: int) -> None:
+        """Brake while the held force lags behind the weights; ever more gently, so as to settle."""
+        factor = 1 + 1 / (1 + age / 10)
+        if age and lag > 0.5 * move:
+            self._brake = min(self._brake * factor, 1e6)
+        elif lag < 0.1 * move:
+            self._brake = max(self._brake / factor, 1.0)
