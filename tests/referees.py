@@ -150,7 +150,11 @@ def conic_optimum(model, X, y, sample_weight=None):
         goal, constraints = summed / weights.sum(), [*constraints, size <= model.radius]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return cp.Problem(cp.Minimize(goal), constraints).solve(solver="CLARABEL")
+        problem = cp.Problem(cp.Minimize(goal), constraints)
+        try:
+            return problem.solve(solver="CLARABEL")
+        except cp.SolverError:
+            return problem.solve(solver="SCS", eps=1e-10)
 
 
 class EntrywiseL1:

@@ -42,13 +42,21 @@ class AtomMap:
             gap += problem.regulariser.value(self._mix.sum() * (1 - 1e-12)) / pull
             if gap - force.ravel() @ weights <= 0.02 * np.sum((weights - before) ** 2):
                 break
-            self._add(problem, problem.norm.oracle(-force).ravel())
+            atom = problem.norm.oracle(-force).ravel()
+            if self._holds(atom):  # Only rounding keeps the mix from being the best.
+                break
+            self._add(problem, atom)
         weights = weights.reshape(self._shape)
         self.shift = self.shift + pull * self._centring * weights.mean(axis=1)
         return weights, problem.norm.value(weights)
 
     def dual_norm(self, problem: Problem, force: Floats) -> float:
         return problem.norm.dual(force)
+
+    def _holds(self, atom: Floats) -> bool:
+        weighed = self._weighed(atom)
+        distances = self._gram.diagonal() - 2 * (self._atoms @ weighed) + atom @ weighed
+        return bool((distances <= 1e-13 * (atom @ weighed)).any())
 
     def _weighed(self, flat: Floats) -> Floats:
         """The quadratic's Hessian times a matrix."""

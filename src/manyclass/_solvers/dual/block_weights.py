@@ -17,10 +17,7 @@ import numpy as np
 from manyclass._core.arrays import Floats
 from manyclass._norms.block import BlockNorm
 from manyclass._numerics.lp import conjugate_exponent, lp_norm
-from manyclass._numerics.simd import (
-    padded_copy,
-    padded_zeros,
-)
+from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.problem import Problem
 from manyclass._solvers.dual import schedule
 from manyclass._solvers.dual.block_kernels import Terms, length_sums, recentre
@@ -129,10 +126,12 @@ class BlockWeights:
         """The ridges at which the weights are the regulariser's proximal point.
 
         A class's length is nearly target / (1 + step * ridge), and exactly so with equal pulls.
-        Fit that form at the present ridge, solve for all lengths, and repeat.
+        Fit that form at the present ridge, solve for all lengths, and repeat. The form leaves out
+        that a shift moves with the ridges, so with a shift the rounds are damped once they swing.
         """
         ridges, ceilings = self.ridges, _VANISHED * self._terms.pulls.max() * self.brakes
-        for _ in range(6):
+        share, last_move = 1.0, np.zeros(self.n_classes)
+        for _ in range(20 if self._is_centred else 6):
             sums = np.zeros((3, self.working.shape[1]))
             trial = self._padded(ridges)
             length_sums(self.working, self._weights, self._terms, trial, self._scratch(), sums)
@@ -141,6 +140,13 @@ class BlockWeights:
             lengths = problem.regulariser.best_lengths(1 / steps, targets / steps, targets, p)
             found = np.clip((targets / np.maximum(lengths, 1e-300) - 1) / steps, 0, ceilings)
             change = np.abs(np.log((1 + steps * found) / (1 + steps * ridges)))
+            if self._is_centred:
+                kept = 1 / (1 + steps * ridges)  # The share of its target that a class keeps.
+                move = 1 / (1 + steps * found) - kept
+                share *= 0.5 if move @ last_move < -0.25 * (last_move @ last_move) else 1.0
+                damped = (1 / (kept + share * move) - 1) / steps
+                is_gone = (found >= ceilings) & (kept < 0.05 * kept.max())
+                found, last_move = np.where(is_gone, found, damped.clip(0, ceilings)), move
             ridges, self._vanished = found, found >= ceilings
             if change.max() < 0.02:
                 break
