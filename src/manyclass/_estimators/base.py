@@ -1,9 +1,10 @@
 """What the linear and the kernel classifier share: posing a problem, solving it, predicting."""
 
 import logging
+import math
+import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.logs import printed_log
-from manyclass._core.wording import at_most
+from manyclass._core.wording import at_most, counted
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._estimators import inputs, parameters
@@ -29,11 +30,12 @@ from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Ball, Penalty
 from manyclass._prediction import ranking
 from manyclass._prediction.scores import Where, gather, row_of_X
+from manyclass._selection.aims import Aim
+from manyclass._selection.base import Brief, Choice, Selector
 from manyclass._selection.path import tune
-from manyclass._selection.splits import validation_splits
 from manyclass._solvers import checked_solver
 from manyclass._solvers.base import Start
-from manyclass._solvers.driver import Solution, narrowed, solve
+from manyclass._solvers.driver import Solution, narrowed
 
 _log = logging.getLogger("manyclass.fit")
 
@@ -59,6 +61,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     p: float
     C: float | None
     radius: float | None
+    aim: str
+    time_budget: float | None
     fit_intercept: bool
     tol: float
     solver: str
@@ -75,31 +79,23 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     classes_: Array
     temperature_: float | None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to dense, sparse or data-frame ``X``. A weight of 2 counts a row twice."""
-        parameters.check_parameters(self.get_params(deep=False))
-        before = dict(vars(self))
-        try:
-            with printed_log(self.verbose):
-                matrix = inputs.checked_features(self, X, reset=True)
-                classes, codes = inputs.encode_labels(y, matrix.shape[0])
-                data = Dataset(
-                    Rows(matrix, intercept=self.fit_intercept),
-                    codes,
-                    inputs.combined_weights(sample_weight, self.class_weight, classes, codes),
-                    len(classes),
-                    parameters.thread_count(self.n_jobs),
-                )
-                is_warm = self.warm_start and not self._is_self_tuning and "classes_" in before
-                is_warm = is_warm and before["n_features_in_"] == self.n_features_in_
-                is_warm = is_warm and before["classes_"].tolist() == classes.tolist()
-                solution = self._fit(data, parameters.generator(self.random_state), is_warm)
-                self.classes_ = classes
-        except BaseException:  # A failed refit leaves the earlier model whole.
-            self.__dict__ = before
-            raise
-        if solution.status != "converged":
-            warnings.warn(_shortfall(solution, self.tol), ConvergenceWarning, stacklevel=2)
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
+        """Fit to dense, sparse or data-frame ``X``. A weight of 2 counts a row twice.
+
+        Tuning holds out whole ``groups``, if given. With ``X_val`` and ``y_val`` it holds out
+        nothing, and scores those rows, which are never trained on.
+        """
+        selector = tune if self._is_self_tuning else None
+        self._fit_by(selector, X, y, sample_weight, groups, X_val, y_val)
         return self
 
     def decision_function(self, X: Any) -> Floats:
@@ -135,7 +131,45 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
 
-    def _fit(self, data: Dataset, rng: np.random.Generator, is_warm: bool) -> Solution:
+    def _fit_by(
+        self, selector: Selector | None, X: Any, y: Any, sample_weight: Any, *validation: Any
+    ) -> None:
+        parameters.check_parameters(self.get_params(deep=False))
+        deadline = time.monotonic() + (self.time_budget or math.inf)
+        before = dict(vars(self))
+        try:
+            with printed_log(self.verbose):
+                matrix = inputs.checked_features(self, X, reset=True)
+                classes, codes = inputs.encode_labels(y, matrix.shape[0])
+                data = Dataset(
+                    Rows(matrix, intercept=self.fit_intercept),
+                    codes,
+                    inputs.combined_weights(sample_weight, self.class_weight, classes, codes),
+                    len(classes),
+                    parameters.thread_count(self.n_jobs),
+                )
+                brief = Brief(
+                    parameters.generator(self.random_state),
+                    self.tol,
+                    self.max_iter,
+                    Aim(self.aim, int(self.k)),
+                    inputs.checked_validation(self, classes, len(codes), *validation),
+                    deadline,
+                )
+                is_warm = self.warm_start and selector is None and "classes_" in before
+                is_warm = is_warm and before["n_features_in_"] == self.n_features_in_
+                is_warm = is_warm and before["classes_"].tolist() == classes.tolist()
+                shortfalls = self._fit(data, selector, brief, is_warm)
+                self.classes_ = classes
+        except BaseException:  # A failed refit leaves the earlier model whole.
+            self.__dict__ = before
+            raise
+        for shortfall in shortfalls:
+            warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
+
+    def _fit(
+        self, data: Dataset, selector: Selector | None, brief: Brief, is_warm: bool
+    ) -> list[str]:
         raise NotImplementedError
 
     def _score_blocks(self, matrix: Matrix, where: Where) -> Iterator[Floats]:
@@ -150,31 +184,23 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._factors[0] if len(self._factors) == 1 else np.matmul(*self._factors)
 
     def _solve(
-        self, data: Dataset, warm: Floats | None, rng: np.random.Generator, *, has_units: bool
-    ) -> Solution:
-        """Tune if need be, solve, and set every fitted attribute but the classes.
-
-        Only the user's own features have units, and only those are worth keeping in float32.
-        """
+        self, data: Dataset, selector: Selector | None, brief: Brief, warm: Floats | None
+    ) -> list[str]:
+        """Select, solve, and set every fitted attribute but the classes. Returns any warnings."""
         problem = self._pose(data)
         solver = checked_solver(self.solver, problem)
-        self.temperature_, self.path_ = 1.0 if problem.loss.has_probabilities else None, []
-        if self._is_self_tuning:
-            splits = validation_splits(data.labels, data.row_weights, rng)
-            tuning, start = tune(problem, solver, splits, self.max_iter, rng, has_units=has_units)
-            problem = replace(problem, regulariser=Penalty(tuning.C))
-            self.temperature_ = tuning.temperature or self.temperature_
-            self.path_ = list(map(asdict, tuning.trials))
-        else:
-            start = Start(
-                warm if warm is None else np.vstack([warm, self.intercept_ * data.rows.bias])
-            )
+        if warm is not None:
+            warm = np.vstack([warm, self.intercept_ * data.rows.bias])
+        choice = selector(problem, solver, brief) if selector else Choice(problem, Start(warm))
+        problem, self.path_, shortfalls = choice.problem, choice.path, _shortfalls(choice, self.tol)
+        self.temperature_ = choice.temperature or (1.0 if problem.loss.has_probabilities else None)
         self.C_ = problem.regulariser.C if isinstance(problem.regulariser, Penalty) else None
-        _log.info("fitting at %s", f"C = {self.C_:.3g}" if self.C_ else f"radius {self.radius:g}")
-        solution = solve(problem, solver, start, tol=self.tol, max_iter=self.max_iter, rng=rng)
-        del start  # It holds the solver's state.
+        _log.info("fitting at %s", problem.regulariser)
+        solution = brief.solve(problem, solver, choice.start)
+        del choice  # It holds the solver's state.
 
-        dtype = data.rows.matrix.dtype if has_units else np.float64
+        # Only the user's own features are worth keeping in float32.
+        dtype = data.rows.matrix.dtype if brief.has_units else np.float64
         is_low_rank = problem.norm == SchattenNorm(1)  # Rounding would add small singular values.
         if dtype == np.float32 and not is_low_rank:
             solution = narrowed(problem, solution, self.tol)
@@ -185,7 +211,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.objective_, self.gap_ = problem.posed(solution.point.value), solution.gap
         self.n_iter_, self.solver_ = solution.n_iter, solution.solver
         _log.info("gap %s after %d iterations", at_most(self.gap_), self.n_iter_)
-        return solution
+        return shortfalls + (
+            [] if solution.status == "converged" else [_shortfall(solution, self.tol)]
+        )
 
     def _pose(self, data: Dataset) -> Problem:
         if self.loss == "top_k" and self.k >= data.n_classes:
@@ -215,9 +243,23 @@ def _factorised(weights: Floats) -> tuple[Floats, ...]:
     return np.ascontiguousarray(left * sizes), np.ascontiguousarray(right)
 
 
+def _shortfalls(choice: Choice, tol: float) -> list[str]:
+    found = []
+    if choice.is_cut_short:
+        tried = counted(len(choice.path), "candidate")
+        found.append(f"Tuning ran out of time after {tried}, and took the best. Raise time_budget.")
+    if gaps := [row["gap"] for row in choice.path if row.get("gap", 0) > tol]:
+        found.append(
+            f"{counted(len(gaps), 'candidate')} of the search stopped above tol={tol:g}, with "
+            f"duality gaps up to {at_most(max(gaps))}. Raise max_iter, or search smaller radii."
+        )
+    return found
+
+
 def _shortfall(solution: Solution, tol: float) -> str:
     cause, remedy = {
         "max_iter": ("reached max_iter", "Raise max_iter or tol."),
+        "time_budget": ("ran out of time", "Raise time_budget or tol."),
         "stalled": (
             "could get no further",
             "Raise tol, scale the features, or use a smaller C or radius.",

@@ -10,6 +10,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed, quoted
+from manyclass._selection.splits import HeldOut, Validation
 
 _LARGEST_VALUE = 1e100  # Sums of squares must stay well inside float64.
 
@@ -73,10 +74,7 @@ def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
     labels = column_or_1d(labels, warn=True)
     if len(labels) != n_rows:
         raise InputError(f"X has {counted(n_rows, 'row')}, but y has {len(labels):,}.")
-    if labels.dtype == object:
-        classes, codes = _encode_objects(labels)
-    else:
-        classes, codes = np.unique(labels, return_inverse=True)
+    classes, codes = _distinct(labels)
     for code, label in enumerate(classes):
         if _is_missing(label):
             row = int((codes == code).argmax())
@@ -97,7 +95,9 @@ def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
     return classes, codes.astype(np.int32)
 
 
-def _encode_objects(labels: Array) -> tuple[Array, Integers]:
+def _distinct(labels: Array) -> tuple[Array, Integers]:
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
     distinct = list(dict.fromkeys(labels))
     try:
         distinct = sorted(distinct)
@@ -150,3 +150,46 @@ def _class_factors(class_weight: Mapping[Any, float], classes: Array) -> Floats:
             f"The classes are {listed(labels)}; check the keys' type."
         )
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+
+
+def checked_validation(
+    estimator: Any, classes: Array, n_rows: int, groups: Any, features: Any, labels: Any
+) -> Validation:
+    if (features is None) != (labels is None):
+        raise InputError("Give both X_val and y_val, or neither.")
+    if features is not None:
+        return Validation(given=_given_rows(estimator, classes, features, labels))
+    if groups is None:
+        return Validation()
+    groups = np.asarray(groups)
+    if groups.shape != (n_rows,):
+        raise InputError(f"groups has shape {groups.shape}; it needs {(n_rows,)}.")
+    distinct, codes = _distinct(groups)
+    if missing := [code for code, group in enumerate(distinct) if _is_missing(group)]:
+        row = int((codes == missing[0]).argmax())
+        raise InputError(f"groups is missing in row {row}, counted from 0. Give the row a group.")
+    return Validation(groups=codes)
+
+
+def _given_rows(estimator: Any, classes: Array, features: Any, labels: Any) -> HeldOut:
+    """Rows with a label that y lacks are left out: every candidate gets them wrong."""
+    try:
+        matrix = checked_features(estimator, features, reset=False)
+    except ValueError as error:
+        raise InputError(f"X_val: {error}") from None
+    labels = column_or_1d(np.asarray(labels, object), warn=True)
+    if len(labels) != matrix.shape[0]:
+        rows = counted(matrix.shape[0], "row")
+        raise InputError(f"X_val has {rows}, but y_val has {len(labels):,}.")
+    places = {label: place for place, label in enumerate(classes.astype(object))}
+    codes = np.array([places.get(label, -1) for label in labels], np.int32)
+    if not len(known := np.flatnonzero(codes >= 0)):
+        raise InputError(
+            f"No label of y_val, such as {labels[0]!r}, occurs in y. Check the labels' type."
+        )
+    weights = np.ones(len(codes))
+    if estimator.class_weight == "balanced":
+        weights[known] /= np.bincount(codes[known])[codes[known]]
+    elif estimator.class_weight is not None:
+        weights *= _class_factors(estimator.class_weight, classes)[codes]
+    return HeldOut(matrix, codes, weights).take(known)

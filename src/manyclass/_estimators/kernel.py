@@ -17,8 +17,8 @@ from manyclass._estimators.base import Classifier
 from manyclass._features.kernels import Kernel, KernelFeatures, exact_features, nystroem_features
 from manyclass._numerics.threads import blas_threads
 from manyclass._prediction.scores import Where, row_of_X, score_blocks
-from manyclass._selection.bandwidth import choose_gamma
-from manyclass._solvers.driver import Solution
+from manyclass._selection.bandwidth import choose_gamma, plain_gamma
+from manyclass._selection.base import Brief, Selector
 
 _log = logging.getLogger("manyclass.fit")
 
@@ -36,7 +36,8 @@ class KernelClassifier(Classifier):
         ``X`` holds each row's kernel values with the training rows. A callable takes two matrices
         of rows, and returns their Gram matrix.
     gamma : float, optional
-        By default it is tuned for "rbf", and one over the mean squared row norm for "poly".
+        For "rbf" it is by default tuned along with ``C``; if ``C`` or ``radius`` is given, it is one
+        over the features' total variance. For "poly" it is one over the mean squared row norm.
     degree : int
     coef0 : float
     memory : float
@@ -80,6 +81,8 @@ class KernelClassifier(Classifier):
         p: float = 2,
         C: float | None = None,
         radius: float | None = None,
+        aim: str = "log_loss",
+        time_budget: float | None = None,
         fit_intercept: bool = True,
         tol: float = 1e-4,
         solver: str = "auto",
@@ -103,6 +106,8 @@ class KernelClassifier(Classifier):
         self.p = p
         self.C = C
         self.radius = radius
+        self.aim = aim
+        self.time_budget = time_budget
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.solver = solver
@@ -122,14 +127,20 @@ class KernelClassifier(Classifier):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def _fit(self, data: Dataset, rng: np.random.Generator, is_warm: bool) -> Solution:
+    def _fit(
+        self, data: Dataset, selector: Selector | None, brief: Brief, is_warm: bool
+    ) -> list[str]:
         matrix = data.rows.matrix
         if self.kernel == "precomputed" and matrix.shape[0] != matrix.shape[1]:
             raise InputError(f"A precomputed kernel must be a square matrix, not {matrix.shape}.")
         self._pose(data)  # A mistake in the options should not wait for the factorisation.
         with blas_threads(data.n_threads):
-            kernel = self._choose_kernel(data, rng)
-            mapped = self._map(data, kernel, rng)
+            kernel = self._choose_kernel(data, brief if selector else None)
+            mapped = self._map(data, kernel, brief.rng)
+            validation = brief.validation.for_rows(mapped.order)
+            if given := validation.given:
+                given = given._replace(matrix=mapped.features_of(kernel, matrix, given.matrix))
+        brief = replace(brief, validation=replace(validation, given=given), has_units=False)
         warm = None
         if is_warm and self._kernel.function == kernel.function:
             blocks = self._score_blocks(matrix[mapped.landmark_rows], row_of_X)
@@ -140,21 +151,24 @@ class KernelClassifier(Classifier):
             labels=data.labels[mapped.order],
             row_weights=data.row_weights[mapped.order],
         )
-        solution = self._solve(features, warm, rng, has_units=False)
+        shortfalls = self._solve(features, selector, brief, warm)
         first = np.ascontiguousarray(mapped.coefficients(self._factors[0]))
         self._factors = (first, *self._factors[1:])
         self._kernel: Kernel = kernel
         self.gamma_, self.landmarks_ = kernel.gamma, kernel.landmarks(matrix, mapped.landmark_rows)
-        return solution
+        return shortfalls
 
-    def _choose_kernel(self, data: Dataset, rng: np.random.Generator) -> Kernel:
+    def _choose_kernel(self, data: Dataset, brief: Brief | None) -> Kernel:
+        """Without a brief, nothing is tuned."""
         kernel = Kernel(self.kernel, None, int(self.degree), float(self.coef0))
         if self.kernel not in ("rbf", "poly"):
             return kernel
         if self.gamma is not None:
             gamma = float(self.gamma)
-        elif self.kernel == "rbf":
-            gamma = choose_gamma(data, kernel, max(math.isqrt(int(self.memory / 8)), 500), rng)
+        elif self.kernel == "rbf" and brief is None:
+            gamma = plain_gamma(data)
+        elif self.kernel == "rbf" and brief:
+            gamma = choose_gamma(data, kernel, max(math.isqrt(int(self.memory / 8)), 500), brief)
         else:
             gamma = 1 / (float(data.column_energies[:-1].sum()) / data.total_weight or 1.0)
         return replace(kernel, gamma=gamma)

@@ -11,7 +11,7 @@ from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows, compact
 from manyclass._estimators.base import Classifier
 from manyclass._prediction.scores import Where, score_blocks
-from manyclass._solvers.driver import Solution
+from manyclass._selection.base import Brief, Selector
 
 
 class LinearClassifier(Classifier):
@@ -29,7 +29,7 @@ class LinearClassifier(Classifier):
     base : {"hinge", "logistic", "squared_hinge"}
         The scalar function inside Crammer-Singer, Weston-Watkins, Lee-Lin-Wahba and scatter.
     k : int
-        The k of the top-k hinge loss; below the number of classes.
+        The k of the top-k hinge loss, for which it is below the number of classes, and of the aim.
     norm : {"block", "schatten"} or object
         The l_p norm of the classes' Euclidean lengths, or of the singular values. A norm of your
         own has the methods ``value(W)``, ``dual(G)`` and ``oracle(G)``, on features x classes.
@@ -37,6 +37,12 @@ class LinearClassifier(Classifier):
         From 1 to ``inf``. At 2, both named norms are the usual Euclidean one.
     C, radius : float, optional
         Give at most one.
+    aim : {"log_loss", "accuracy", "top_k", "macro_f1"}
+        What tuning looks at. The log loss is taken at the best temperature, and is the steadiest
+        guide to accuracy too.
+    time_budget : float, optional
+        Seconds for the whole of ``fit``. It is checked between iterations. A fit that runs out
+        gives a warning, and its best model with a true gap.
     fit_intercept : bool
     tol : float
         The fit stops once ``gap_`` is at most this.
@@ -78,7 +84,8 @@ class LinearClassifier(Classifier):
     solver_ : str
         The solver that finished it.
     path_ : list of dict
-        ``C``, validation ``log_loss`` and ``temperature`` for each step of tuning.
+        For each step of tuning: ``C``, and on the validation rows the ``score`` (the aim's value),
+        ``log_loss``, ``temperature`` and ``accuracy``.
 
     Examples
     --------
@@ -97,6 +104,8 @@ class LinearClassifier(Classifier):
         p: float = 2,
         C: float | None = None,
         radius: float | None = None,
+        aim: str = "log_loss",
+        time_budget: float | None = None,
         fit_intercept: bool = True,
         tol: float = 1e-4,
         solver: str = "auto",
@@ -114,6 +123,8 @@ class LinearClassifier(Classifier):
         self.p = p
         self.C = C
         self.radius = radius
+        self.aim = aim
+        self.time_budget = time_budget
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.solver = solver
@@ -136,9 +147,11 @@ class LinearClassifier(Classifier):
     def factors_(self) -> tuple[Floats, ...] | None:
         return self._factors if len(self._factors) == 2 else None
 
-    def _fit(self, data: Dataset, rng: np.random.Generator, is_warm: bool) -> Solution:
+    def _fit(
+        self, data: Dataset, selector: Selector | None, brief: Brief, is_warm: bool
+    ) -> list[str]:
         data = replace(data, rows=Rows(compact(data.rows.matrix), intercept=self.fit_intercept))
-        return self._solve(data, self._weights if is_warm else None, rng, has_units=True)
+        return self._solve(data, selector, brief, self._weights if is_warm else None)
 
     def _score_blocks(self, matrix: Matrix, where: Where) -> Iterator[Floats]:
         return score_blocks(matrix, self._factors, self.intercept_, where)

@@ -16,6 +16,8 @@ from manyclass._losses import LOSSES
 from manyclass._losses.scalar import BASES
 from manyclass._norms import NORMS
 from manyclass._norms.custom import METHODS
+from manyclass._selection.aims import AIMS
+from manyclass._selection.grid import RULES
 from manyclass._solvers import SOLVERS
 
 _Rule = tuple[Callable[[Any], bool], str]
@@ -47,6 +49,10 @@ _RULES: dict[str, _Rule] = {
     "p": (lambda v: v == "inf" or (_is(Real, v) and v >= 1), "a number from 1 to inf"),
     "C": _STRENGTH,
     "radius": _STRENGTH,
+    "aim": _one_of(AIMS),
+    "time_budget": _STRENGTH,
+    "select": _one_of(RULES),
+    "weight": _SIZE,
     "fit_intercept": _FLAG,
     "tol": _SIZE,
     "solver": _one_of(SOLVERS),
@@ -89,8 +95,18 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
     for name, (is_valid, expected) in _RULES.items():
         if name in parameters and not is_valid(parameters[name]):
             raise InputError(f"{name} must be {expected}, not {parameters[name]!r}.")
-    if parameters["C"] is not None and parameters["radius"] is not None:
+    if parameters.get("C") is not None and parameters.get("radius") is not None:
         raise InputError("C and radius pose different problems. Give one, or neither to tune C.")
+
+
+def checked_list(name: str, values: Any) -> list[float]:
+    """The distinct values, in order, each of which would do for the parameter ``name``."""
+    listed = np.ravel(np.array(values, object)).tolist()
+    if not listed or None in listed:
+        raise InputError(f"{name} must be a list of one number or more, not {values!r}.")
+    for value in listed:
+        check_parameters({name: value})
+    return sorted(set(map(float, listed)))
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -6,7 +6,7 @@ triangle of L. With all rows as candidates this is exact; with a sample, it is N
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -70,6 +70,15 @@ class KernelFeatures:
             self.triangle, landmark_scores, lower=True, check_finite=False
         )
 
+    def features_of(self, kernel: Kernel, matrix: Matrix, rows: Matrix) -> Floats:
+        """The features of other ``rows``. ``matrix`` is the one that these came from."""
+        found = np.empty((rows.shape[0], len(self.triangle)), self.features.dtype)
+        values = kernel.against(kernel.landmarks(matrix, self.landmark_rows))
+        for start in range(0, len(found), _BLOCK):
+            span = slice(start, start + _BLOCK)
+            found[span] = self.weights_for(_finite(values(rows[span])).T).T
+        return found
+
 
 def exact_features(kernel: Kernel, matrix: Matrix, rows: Integers) -> KernelFeatures:
     """In float64, in the memory of one Gram matrix. The rank is cut only at rounding's level."""
@@ -84,15 +93,11 @@ def nystroem_features(kernel: Kernel, matrix: Matrix, candidates: Integers) -> K
     """Computed in float64, and stored in float32."""
     is_rounded = kernel.function == "precomputed" and matrix.dtype == np.float32
     order, factor = _factorise(kernel, matrix, candidates, 1e-6 if is_rounded else _NYSTROEM_PIVOT)
-    n_rows, rank = matrix.shape[0], factor.shape[1]
+    rank = factor.shape[1]
     found = KernelFeatures(
-        np.empty((n_rows, rank), np.float32), np.arange(n_rows), order[:rank], factor[:rank]
+        np.empty((0, rank), np.float32), np.arange(matrix.shape[0]), order[:rank], factor[:rank]
     )
-    values = kernel.against(kernel.landmarks(matrix, found.landmark_rows))
-    for start in range(0, n_rows, _BLOCK):
-        span = slice(start, start + _BLOCK)
-        found.features[span] = found.weights_for(_finite(values(matrix[span])).T).T
-    return found
+    return replace(found, features=found.features_of(kernel, matrix, matrix))
 
 
 def _factorise(

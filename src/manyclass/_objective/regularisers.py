@@ -17,6 +17,9 @@ class Penalty:
     C: float
     least_scale = 0.0  # The optimum is positive, so a gap is always relative to it.
 
+    def __str__(self) -> str:
+        return f"C = {self.C:.3g}"
+
     def value(self, norm: float) -> float:
         return norm * norm / (2 * self.C)
 
@@ -51,6 +54,9 @@ class Ball:
     # On separable rows the least mean loss in a large ball is zero, or as good as zero, and no
     # relative gap could close. An optimum below this counts as this in a gap's denominator.
     least_scale = 1e-8
+
+    def __str__(self) -> str:
+        return f"radius {self.radius:g}"
 
     def value(self, norm: float) -> float:
         return 0.0 if norm <= self.radius else math.inf

@@ -18,56 +18,75 @@ from manyclass._losses.logistic import Logistic
 from manyclass._norms.block import BlockNorm
 from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Penalty
+from manyclass._selection.aims import Aim
+from manyclass._selection.base import Brief
 from manyclass._selection.path import tune
-from manyclass._selection.splits import validation_splits
+from manyclass._selection.splits import HeldOut, Validation
 from manyclass._solvers.auto import Auto
 
 _log = logging.getLogger("manyclass.tuning")
 
-_SAMPLE = 4000
+_SAMPLE = 3000
+_TIME_SHARE = 0.3
 _FOLDS = 4
 _FEWEST_CLASSES = 40
 _LEAST_GAIN = 0.01
 _MOST_DOUBLINGS = 10
 
 
-def choose_gamma(data: Dataset, kernel: Kernel, most_rows: int, rng: np.random.Generator) -> float:
+def plain_gamma(data: Dataset) -> float:
+    return 1 / (float(data.column_variances.sum()) or 1.0)
+
+
+def choose_gamma(data: Dataset, kernel: Kernel, most_rows: int, brief: Brief) -> float:
     """Double or halve, from one over the features' total variance, while that gains 1%."""
-    first = 1 / (float(data.column_variances.sum()) or 1.0)
-    rows = _sample(data, min(_SAMPLE, most_rows), rng)
-    classes, labels = np.unique(data.labels[rows], return_inverse=True)
-    splits = validation_splits(labels, data.row_weights[rows], rng, _FOLDS)
-    if not splits or len(classes) < 2:
+    first = plain_gamma(data)
+    if (split := _split_sample(data, min(_SAMPLE, most_rows), brief)) is None:
         return first
-    matrix = data.rows.matrix[rows]
+    training, held_out = split
+    classes, labels = np.unique(training.labels, return_inverse=True)
+    held_out = held_out._replace(labels=np.searchsorted(classes, held_out.labels))
+    brief = replace(brief.with_time_share(_TIME_SHARE), aim=Aim(), has_units=False)
 
     @cache
     def log_loss(doublings: int) -> float:
-        gamma = first * 2.0**doublings
-        _log.info("tuning: trying gamma = %.3g", gamma)
-        mapped = exact_features(replace(kernel, gamma=gamma), matrix, np.arange(len(rows)))
-        order, places = mapped.order, np.argsort(mapped.order)
+        trial = replace(kernel, gamma=first * 2.0**doublings)
+        _log.info("tuning: trying gamma = %.3g", trial.gamma)
+        mapped = exact_features(trial, training.matrix, np.arange(len(labels)))
         sample = Dataset(
             Rows(mapped.features, intercept=bool(data.rows.bias)),
-            labels[order].astype(np.int32),
-            data.row_weights[rows][order],
+            labels[mapped.order].astype(np.int32),
+            training.row_weights[mapped.order],
             len(classes),
             data.n_threads,
         )
+        features = mapped.features_of(trial, training.matrix, held_out.matrix)
+        validation = Validation(held_out._replace(matrix=features))
         problem = Problem(sample, Logistic(), BlockNorm(2), Penalty(1.0))
-        held_out: list[Integers] = [np.sort(places[split]) for split in splits]
-        tuning = tune(problem, Auto(), held_out, 200, rng, has_units=False)[0]
-        return min(trial.log_loss for trial in tuning.trials)
+        path = tune(problem, Auto(), replace(brief, validation=validation)).path
+        return float(min(row["log_loss"] for row in path))
 
     best, direction = 0, 1 if log_loss(1) < log_loss(0) else -1
-    while (
-        abs(best) < _MOST_DOUBLINGS
-        and (gain := 1 - log_loss(best + direction) / log_loss(best)) > 0
-    ):
-        best += direction
-        if gain < _LEAST_GAIN:
+    while abs(best) < _MOST_DOUBLINGS and not brief.is_late:
+        gain = 1 - log_loss(best + direction) / log_loss(best)
+        best += direction * (gain > 0)
+        if not gain >= _LEAST_GAIN:
             break
     return first * 2.0**best
+
+
+def _split_sample(data: Dataset, size: int, brief: Brief) -> tuple[HeldOut, HeldOut] | None:
+    """At most ``size`` rows to train on, and rows of their classes to score."""
+    folds = brief.validation.folds(data, brief.rng, _FOLDS)
+    if not folds:
+        return None
+    rest, held_out = folds[0]
+    rows = _sample(rest, size, brief.rng)
+    scorable = np.flatnonzero(np.isin(held_out.labels, data.labels[rows]))
+    if not len(scorable) or len(np.unique(data.labels[rows])) < 2:
+        return None
+    whole = HeldOut(data.rows.matrix, data.labels, data.row_weights)
+    return whole.take(rows), held_out.take(np.sort(brief.rng.permutation(scorable)[:_SAMPLE]))
 
 
 def _sample(data: Dataset, size: int, rng: np.random.Generator) -> Integers:

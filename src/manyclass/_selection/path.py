@@ -7,97 +7,93 @@ two want different values. Fitting a temperature at each step leaves C only the 
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, replace
 
 import numpy as np
 from scipy import special
 
-from manyclass._core.arrays import Floats, Integers
+from manyclass._core.arrays import Floats
 from manyclass._norms.block import BlockNorm
 from manyclass._norms.schatten import SchattenNorm
 from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Penalty
-from manyclass._prediction.scores import score_blocks
-from manyclass._selection.temperature import Scored, fit_temperature
+from manyclass._selection.aims import Assessment
+from manyclass._selection.base import Brief, Choice
 from manyclass._solvers.base import Solver, Start
 from manyclass._solvers.driver import approach
 
 _log = logging.getLogger("manyclass.tuning")
 
+TUNING_SHARE = 0.7  # Of a time budget; the rest is for the fit on all rows.
 _PATH_TOL = 1e-2
 _PATH_MAX_ITER = 200
-_LEAST_GAIN = 0.01
 _MOST_STEPS = 60
 # These two are values of C times the mean squared row norm.
 _FIRST_STRENGTH = 0.5
 _BLIND_STRENGTH = 600.0  # For when no row can be held out: a good guess if labels are clean.
 
 
-@dataclass(frozen=True)
-class Trial:
-    C: float
-    log_loss: float
-    temperature: float
-
-
-@dataclass(frozen=True)
-class Tuning:
-    C: float
-    temperature: float | None
-    trials: tuple[Trial, ...]
-
-
-def tune(
-    problem: Problem,
-    solver: Solver,
-    splits: list[Integers],
-    max_iter: int,
-    rng: np.random.Generator,
-    *,
-    has_units: bool,
-) -> tuple[Tuning, Start]:
-    """Also returns a start for the fit on all rows. The problem's own regulariser is ignored.
-
-    ``has_units`` says that the columns are the user's, whose scales may mean nothing.
-    """
-    data = problem.data
+def tune(problem: Problem, solver: Solver, brief: Brief) -> Choice:
+    """A :class:`Selector`."""
+    data, aim, brief = problem.data, brief.aim, brief.with_time_share(TUNING_SHARE)
     variances = data.column_variances
-    if not splits:
-        scale = variances.sum() or data.mean_squared_norm
-        return Tuning(_half_decade(_step_for(problem, _BLIND_STRENGTH, scale)), None, ()), Start()
+    if not (folds := brief.validation.folds(data, brief.rng)):
+        step = _step_for(problem, _BLIND_STRENGTH, variances.sum() or data.mean_squared_norm)
+        return Choice(_at_step(problem, step), Start())
 
     first = _step_for(problem, _FIRST_STRENGTH, data.mean_squared_norm)
-    may_stop = _stopping_rule(problem, variances * has_units)
-    folds = [_Fold(problem, held_out) for held_out in splits]
-    trials: dict[int, Trial] = {}
+    may_stop = _stopping_rule(problem, variances * brief.has_units)
+    starts = [Start() for _ in folds]
+    trials: dict[int, Assessment] = {}
 
-    def try_step(step: int) -> Trial:
-        C = _half_decade(step)
-        _log.info("tuning: trying C = %.3g", C)
-        scored = [block for fold in folds for block in fold.move_to(C, solver, max_iter, rng)]
-        temperature, log_loss = fit_temperature(scored)
-        _log.info("tuning: C = %.3g has validation log loss %.4f", C, log_loss)
-        trials[step] = Trial(C, log_loss, temperature)
-        return trials[step]
-
-    def gains_on(step: int, neighbour: int) -> bool:
-        return try_step(step).log_loss <= (1 - _LEAST_GAIN) * trials[neighbour].log_loss
+    def try_step(step: int) -> Assessment:
+        _log.info("tuning: trying C = %.3g", C := _half_decade(step))
+        scored = []
+        for place, fold in enumerate(folds):
+            starts[place] = start = approach(
+                _at_step(replace(problem, data=fold.data), step),
+                solver,
+                starts[place],
+                tol=_PATH_TOL,
+                max_iter=min(brief.max_iter, _PATH_MAX_ITER),
+                rng=brief.rng,
+                deadline=brief.deadline,
+            )
+            assert start.weights is not None
+            scored += fold.held_out.scored(start.weights)
+        trials[step] = found = aim.assess(scored)
+        _log.info("tuning: C = %.3g has validation %s %.4f", C, aim, found.score)
+        return found
 
     def best_step() -> int:
-        return min(trials, key=lambda k: (math.isnan(trials[k].log_loss), trials[k].log_loss))
+        return min(trials, key=lambda step: aim.rank(trials[step]))
+
+    def climb(direction: int) -> bool:
+        """False if the time ran out."""
+        for step in range(first + direction, first + direction * _MOST_STEPS, direction):
+            if brief.is_late:
+                return False
+            if aim.gains(try_step(step), trials[step - direction]):
+                continue
+            if direction < 0 or may_stop(step, trials[best_step()].log_loss):
+                break
+        return not brief.is_late
 
     try_step(first)
-    for step in range(first + 1, first + _MOST_STEPS):
-        if not gains_on(step, step - 1) and may_stop(step, trials[best_step()].log_loss):
-            break
-    if best_step() == first:  # Many noisy rows can want a C below the usual start.
-        for step in range(first - 1, first - _MOST_STEPS, -1):
-            if not gains_on(step, step + 1):
-                break
-    best = trials[best_step()]
-    # The solver's state is from the last step, so it helps only a choice near that one.
-    start = folds[0].start if abs(best_step() - step) <= 1 else Start()
-    return Tuning(best.C, best.temperature, tuple(trials[k] for k in sorted(trials))), start
+    # Many noisy rows can want a C below the usual start.
+    is_complete = climb(1) and (best_step() != first or climb(-1))
+    best, last = best_step(), list(trials)[-1]
+    return Choice(
+        _at_step(problem, best),
+        starts[0] if abs(best - last) <= 1 else Start(),  # The solver's state is the last step's.
+        trials[best].temperature,
+        [{"C": _half_decade(step), **asdict(trials[step])} for step in sorted(trials)],
+        is_cut_short=not is_complete,
+    )
+
+
+def _at_step(problem: Problem, step: int) -> Problem:
+    return replace(problem, regulariser=Penalty(_half_decade(step)))
 
 
 def _stopping_rule(problem: Problem, variances: Floats) -> Callable[[int, float], bool]:
@@ -119,43 +115,16 @@ def _stopping_rule(problem: Problem, variances: Floats) -> Callable[[int, float]
     return may_stop
 
 
-class _Fold:
-    """The problem without some rows, and the solver's place on its path."""
-
-    def __init__(self, problem: Problem, held_out: Integers) -> None:
-        data = problem.data
-        row_weights = data.row_weights.copy()
-        row_weights[held_out] = 0
-        self._problem = replace(problem, data=replace(data, row_weights=row_weights))
-        self._matrix = data.rows.matrix[held_out]
-        self._labels, self._row_weights = data.labels[held_out], data.row_weights[held_out]
-        self.start = Start()
-
-    def move_to(
-        self, C: float, solver: Solver, max_iter: int, rng: np.random.Generator
-    ) -> list[Scored]:
-        problem = replace(self._problem, regulariser=Penalty(C))
-        limit = min(max_iter, _PATH_MAX_ITER)
-        self.start = approach(problem, solver, self.start, tol=_PATH_TOL, max_iter=limit, rng=rng)
-        weights: Floats | None = self.start.weights
-        assert weights is not None
-        scored, done = [], 0
-        for scores in score_blocks(self._matrix, [weights[:-1]], weights[-1]):
-            span = slice(done, done := done + len(scores))
-            scored.append(Scored(scores, self._labels[span], self._row_weights[span]))
-        return scored
-
-
 def _step_for(problem: Problem, strength: float, squared_norm: float) -> int:
     """The least k for which C = 10^(k/2), on rows of this squared norm, has this strength."""
     data = problem.data
     mean_weight = data.total_weight / np.count_nonzero(data.row_weights)
-    charge = _charge(problem)
+    charge = norm_charge(problem)
     exponent = math.log10(strength * charge) - math.log10(mean_weight * squared_norm or 1.0)
     return math.ceil(2 * min(max(exponent, -250), 250) - 1e-6)
 
 
-def _charge(problem: Problem) -> float:
+def norm_charge(problem: Problem) -> float:
     """The norm's square over the Euclidean one, for weights with no pattern."""
     if isinstance(problem.norm, BlockNorm | SchattenNorm):
         shape = problem.data.weights_shape

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ _log = logging.getLogger("manyclass.solver")
 # A fit that nears its limit evaluates each of its last iterates, so as to return the best.
 _WATCHED_ITERATIONS = 20
 
-Status = Literal["converged", "max_iter", "stalled"]
+Status = Literal["converged", "max_iter", "time_budget", "stalled"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Solution:
     n_iter: int
     solver: str
     status: Status
+    state: object = None  # For a later Start, if it was asked for.
 
 
 def solve(
@@ -40,6 +42,8 @@ def solve(
     tol: float,
     max_iter: int,
     rng: np.random.Generator,
+    deadline: float = math.inf,
+    keep_state: bool = False,
 ) -> Solution:
     """Iterate until the measured gap is at most ``tol``. Return the best point and bound seen."""
     record = _Record(problem)
@@ -48,7 +52,8 @@ def solve(
         for n_iter, iterate in enumerate(solver.steps(problem, start, tol, rng), 1):
             expected = iterate.estimate * true_per_estimate
             # Checks at 64, 128, ... iterations guard against an estimate that is stuck.
-            is_due = n_iter == max_iter or (n_iter >= 64 and n_iter.bit_count() == 1)
+            is_last = n_iter == max_iter or time.monotonic() >= deadline
+            is_due = is_last or (n_iter >= 64 and n_iter.bit_count() == 1)
             if iterate.is_measured or is_due or expected <= tol:
                 expected = record.measure(iterate)
                 if 0 < iterate.estimate < math.inf:
@@ -56,7 +61,7 @@ def solve(
             elif n_iter > max_iter - _WATCHED_ITERATIONS:
                 record.offer(iterate.point())
             _log.debug("%s, iteration %d: gap about %.1e", iterate.solver, n_iter, expected)
-            if record.gap <= tol or n_iter == max_iter:
+            if record.gap <= tol or is_last:
                 break
         else:
             record.measure(iterate)
@@ -65,8 +70,10 @@ def solve(
     if record.best is None:
         raise FloatingPointError("The objective overflows. Scale the features, or lower C.")
     status: Status = "converged" if record.gap <= tol else "stalled"
-    status = "max_iter" if status == "stalled" and n_iter == max_iter else status
-    return Solution(record.best, record.lower, record.gap, n_iter, iterate.solver, status)
+    if status == "stalled" and is_last:
+        status = "max_iter" if n_iter == max_iter else "time_budget"
+    state = iterate.as_start().state if keep_state else None
+    return Solution(record.best, record.lower, record.gap, n_iter, iterate.solver, status, state)
 
 
 def approach(
@@ -77,11 +84,12 @@ def approach(
     tol: float,
     max_iter: int,
     rng: np.random.Generator,
+    deadline: float = math.inf,
 ) -> Start:
     """Iterate until the solver's own estimate is at most ``tol``: for fits that report no gap."""
     with _numerical_settings():
         for iterate in islice(solver.steps(problem, start, tol, rng), max_iter):
-            if iterate.estimate <= tol:
+            if iterate.estimate <= tol or time.monotonic() >= deadline:
                 break
         return iterate.as_start()
 

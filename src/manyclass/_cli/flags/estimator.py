@@ -19,7 +19,7 @@ def _options(
     base: Annotated[
         str, typer.Option(metavar="NAME", help="hinge, logistic or squared_hinge, inside a loss.")
     ] = "hinge",
-    k: Annotated[int, typer.Option("--k", "-k", help="The k of the top_k loss.")] = 5,
+    k: Annotated[int, typer.Option("--k", "-k", help="The k of the top_k loss and aim.")] = 5,
     norm: Annotated[str, typer.Option(metavar="NAME", help="block or schatten.")] = "block",
     p: Annotated[float, typer.Option("--p", "-p", help="The norm's exponent, 1 to inf.")] = 2,
     C: Annotated[
@@ -28,6 +28,12 @@ def _options(
     ] = None,
     radius: Annotated[
         float | None, typer.Option(help="Minimise the mean loss with |W| <= radius instead.")
+    ] = None,
+    aim: Annotated[
+        str, typer.Option(metavar="NAME", help="Tune for log_loss, accuracy, top_k or macro_f1.")
+    ] = "log_loss",
+    time_budget: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="For tuning and fitting together.")
     ] = None,
     kernel: Annotated[
         str | None, typer.Option(metavar="NAME", help="rbf, poly or linear. Default: no kernel.")

@@ -82,8 +82,10 @@ class _Run:
             self._start_from(weights)
         self._step()
 
-    def resumed(self, problem: Problem) -> "_Run":
+    def resumed(self, problem: Problem) -> "_Run | None":
         """This run, aimed at another regulariser. Rows that had no weight may have gained one."""
+        if type(problem.norm) is not type(self._problem.norm):
+            return None
         curvatures = self._notes[:, CURVATURE]
         was_used = self._problem.data.row_weights > 0
         self._adopt(problem, np.where(was_used, curvatures, self._metric.curvature))

@@ -1,0 +1,169 @@
+"""The search over p and the radius, as a scikit-learn meta-estimator."""
+
+from collections.abc import Iterable
+from itertools import product
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from manyclass._core.arrays import Array, Floats
+from manyclass._core.errors import InputError
+from manyclass._estimators import parameters
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.linear import LinearClassifier
+from manyclass._norms import NORMS
+from manyclass._selection.grid import Cell, Grid
+from manyclass._selection.search_plot import plot_search
+
+PAPER_P = (1.33, 1.67, 2, 2.5, 3, 4, 8, float("inf"))
+PAPER_RADII = tuple(10 ** (k / 2) for k in range(1, 8))
+
+
+def _gives_probabilities(search: "NormSearch") -> bool:
+    if hasattr(search, "best_estimator_"):
+        return hasattr(search.best_estimator_, "predict_proba")
+    return search.select != "structural_risk" or search._template.loss == "logistic"
+
+
+class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Fit every pair of an exponent ``p`` and a ``radius``, and keep the best.
+
+    Each fit starts from its neighbour's, and one solution serves all balls that do not bind.
+
+    Parameters
+    ----------
+    estimator : LinearClassifier or KernelClassifier, optional
+        It gives the loss, the kind of norm, ``tol``, ``aim`` and all else but ``p``, ``radius``
+        and ``C``.
+    p, radius : sequence of float
+        By default, the 8 x 7 grid of Lei et al.
+    select : {"structural_risk", "validation", "leave_one_out"}
+        The first is their equation 33, on the training rows: mean loss + ``weight`` * the
+        Euclidean norm of the weights * the longest row / sqrt(rows). It ranks models, and bounds
+        nothing. The others measure the estimator's ``aim``, on held-out rows or by an approximation
+        to leaving each row out. That one is too rough for the log loss, and takes the accuracy.
+    weight : float
+
+    Attributes
+    ----------
+    results_ : dict of lists
+        A row for each candidate, ready for a data frame: ``p``, ``radius``, ``gap``, ``n_iter``,
+        ``training_loss``, ``norm``, ``frobenius_norm``, ``structural_risk``, ``reused``, ``score``
+        and ``chosen``. Where rows were scored, also ``accuracy``, ``log_loss`` and ``temperature``.
+    best_estimator_ : LinearClassifier or KernelClassifier
+        The chosen candidate, fitted on all rows.
+    best_params_ : dict
+    best_index_ : int
+    best_score_ : float
+        Less is better for the structural risk and the log loss, and more for the other aims.
+
+    Examples
+    --------
+    >>> X, y = [[0, 1], [1, 0], [-1, -1]] * 20, ["up", "right", "back"] * 20
+    >>> NormSearch(p=[2], radius=[1, 5, 100]).fit(X, y).best_params_
+    {'p': 2.0, 'radius': 5.0}
+    """
+
+    def __init__(
+        self,
+        estimator: Classifier | None = None,
+        *,
+        p: Iterable[float] = PAPER_P,
+        radius: Iterable[float] = PAPER_RADII,
+        select: str = "structural_risk",
+        weight: float = 0.5,
+    ) -> None:
+        self.estimator = estimator
+        self.p = p
+        self.radius = radius
+        self.select = select
+        self.weight = weight
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
+        """As :meth:`LinearClassifier.fit`. Under the structural risk, ``X_val`` chooses nothing:
+        it adds its scores to the table, and calibrates the probabilities."""
+        grid = self._grid()
+        best = clone(self._template).set_params(C=None, radius=None)
+        best._fit_by(grid, X, y, sample_weight, groups, X_val, y_val)
+        self.results_ = {name: [row[name] for row in best.path_] for name in best.path_[0]}
+        self.best_index_ = self.results_["chosen"].index(True)
+        row = best.path_[self.best_index_]
+        self.best_params_ = {"p": row["p"], "radius": row["radius"]}
+        self.best_estimator_, self.best_score_ = best.set_params(**self.best_params_), row["score"]
+        return self
+
+    @property
+    def classes_(self) -> Array:
+        return self.best_estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.best_estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return self.best_estimator_.feature_names_in_
+
+    def predict(self, X: Any) -> Array:
+        return self._best.predict(X)
+
+    def predict_top_k(self, X: Any, k: int = 5) -> Array:
+        return self._best.predict_top_k(X, k)
+
+    def decision_function(self, X: Any) -> Floats:
+        return self._best.decision_function(X)
+
+    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        return self._best.predict_proba(X)
+
+    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Floats:
+        return self._best.predict_log_proba(X)
+
+    def plot(self, column: str = "score", ax: Any = None) -> Any:
+        """Draw a column of ``results_`` against the radius, a line for each p. Returns the axes.
+
+        It needs the extra ``plot``.
+        """
+        check_is_fitted(self)
+        if column not in self.results_:
+            raise InputError(f"column must be one of {list(self.results_)}, not {column!r}.")
+        title = f"score by {self.select}" if column == "score" else column
+        return plot_search(self.results_, column, title, ax)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self._template).input_tags
+        return tags
+
+    @property
+    def _template(self) -> Classifier:
+        return LinearClassifier() if self.estimator is None else self.estimator
+
+    @property
+    def _best(self) -> Classifier:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def _grid(self) -> Grid:
+        if not isinstance(self._template, Classifier):
+            raise InputError("estimator must be a LinearClassifier or a KernelClassifier.")
+        if not isinstance(norm := self._template.norm, str):
+            raise InputError("A norm of your own has no p to search. Use 'block' or 'schatten'.")
+        parameters.check_parameters({"norm": norm, "select": self.select, "weight": self.weight})
+        exponents, radii = (parameters.checked_list(n, getattr(self, n)) for n in ("p", "radius"))
+        cells = tuple(Cell(*pair) for pair in product(exponents, radii))
+        return Grid(NORMS[norm], cells, self.select, float(self.weight))

@@ -1,0 +1,62 @@
+"""What a way of choosing the regularisation is told, and what it answers."""
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from manyclass._objective.problem import Problem
+from manyclass._selection.aims import Aim
+from manyclass._selection.splits import Validation
+from manyclass._solvers.base import Solver, Start
+from manyclass._solvers.driver import Solution, solve
+
+
+@dataclass(frozen=True)
+class Brief:
+    rng: np.random.Generator
+    tol: float
+    max_iter: int
+    aim: Aim = field(default_factory=Aim)
+    validation: Validation = field(default_factory=Validation)
+    deadline: float = math.inf  # On the clock of time.monotonic.
+    has_units: bool = True  # The columns are the user's, whose scales may mean nothing.
+
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    def with_time_share(self, share: float) -> "Brief":
+        """The brief for a stage that may take this share of the time that is left."""
+        now = time.monotonic()
+        return replace(self, deadline=now + share * (self.deadline - now))
+
+    def solve(
+        self, problem: Problem, solver: Solver, start: Start, *, keep_state: bool = False
+    ) -> Solution:
+        return solve(
+            problem,
+            solver,
+            start,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            rng=self.rng,
+            deadline=self.deadline,
+            keep_state=keep_state,
+        )
+
+
+@dataclass(frozen=True)
+class Choice:
+    problem: Problem
+    start: Start  # For the fit on all rows.
+    temperature: float | None = None
+    path: list[dict[str, Any]] = field(default_factory=list)  # Every candidate that was tried.
+    is_cut_short: bool = False  # By the deadline.
+
+
+class Selector(Protocol):
+    def __call__(self, problem: Problem, solver: Solver, brief: Brief, /) -> Choice:
+        """The problem's own regulariser is ignored."""
