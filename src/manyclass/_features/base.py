@@ -1,16 +1,25 @@
 """What an encoder offers."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from manyclass._core.arrays import Integers, Matrix
+from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import find_column
 from manyclass._readers.sources import as_table
+
+
+class Affine(NamedTuple):
+    """Feature j is ``x * multipliers[j] + offsets[j]``, where x is the value of ``inputs[j]``."""
+
+    inputs: list[str] | list[int]  # Column names, or LIBSVM indices as written.
+    multipliers: Floats
+    offsets: Floats
+    fills: Floats  # What stands for a missing x, before scaling; NaN if none may be missing.
 
 
 class Encoder(Protocol):
@@ -23,6 +32,12 @@ class Encoder(Protocol):
         """The features, and how many LIBSVM entries were dropped for an unknown index."""
 
     def describe(self) -> str: ...
+
+    def feature_names(self) -> list[str]:
+        """One name for each feature, for people to read."""
+
+    def affine(self) -> Affine | None:
+        """The whole encoding, if it only shifts and scales numbers."""
 
 
 def named_columns(batch: Batch, names: list[str]) -> list[Any]:

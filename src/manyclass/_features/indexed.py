@@ -8,7 +8,7 @@ from scipy import sparse
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
-from manyclass._features.base import require_width, select_columns
+from manyclass._features.base import Affine, require_width, select_columns
 from manyclass._features.numbers import as_features, mean_and_scale
 from manyclass._readers.batch import Batch
 
@@ -69,6 +69,14 @@ class IndexedEncoder:
                 return as_features((matrix.toarray() - self.means) / self.scales), dropped
             matrix.data = as_features(matrix.data / self.scales[matrix.indices])
         return matrix, dropped
+
+    def feature_names(self) -> list[str]:
+        return [f"feature {index}" for index in self.indices.tolist()]
+
+    def affine(self) -> Affine:
+        zeros = np.zeros(self.n_features)
+        offsets = zeros if self.means is None else -self.means / self.scales
+        return Affine(self.indices.tolist(), 1 / self.scales, offsets, zeros)
 
     def describe(self) -> str:
         span = f"{self.indices[0]:,} to {self.indices[-1]:,}"

@@ -7,7 +7,7 @@ import numpy as np
 from manyclass._core.arrays import Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed, quoted
-from manyclass._features.base import named_columns, require_width, select_columns
+from manyclass._features.base import Affine, named_columns, require_width, select_columns
 from manyclass._features.numbers import read_numbers
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import choose_label_column
@@ -35,6 +35,14 @@ class PlainEncoder:
                 "arrays cannot fill one in. Fill it, or remove the row."
             )
         return matrix, 0
+
+    def feature_names(self) -> list[str]:
+        return list(self.names or (f"feature {place}" for place in range(self.n_features)))
+
+    def affine(self) -> Affine:
+        ones = np.ones(self.n_features)
+        indices = list(range(self.index_base, self.index_base + self.n_features))
+        return Affine(self.names or indices, ones, 0 * ones, np.nan * ones)
 
     def describe(self) -> str:
         names = f" ({listed(self.names, 3)})" if self.names else ""

@@ -9,7 +9,7 @@ from scipy import sparse
 from manyclass._core.arrays import Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
-from manyclass._features.base import named_columns
+from manyclass._features.base import Affine, named_columns
 from manyclass._features.numbers import NumberColumn, holds_numbers
 from manyclass._features.text import TextColumn
 from manyclass._readers.batch import Batch
@@ -60,6 +60,18 @@ class TableEncoder:
             return np.column_stack(numbers), 0
         parts = [sparse.csr_matrix(np.column_stack(numbers))] if numbers else []
         return sparse.hstack(parts + texts, "csr"), 0
+
+    def feature_names(self) -> list[str]:
+        texts = [column for column in self.columns if isinstance(column, TextColumn)]
+        numbers = [column.name for column in self.columns if isinstance(column, NumberColumn)]
+        return numbers + [f"{column.name}: {term}" for column in texts for term in column.terms]
+
+    def affine(self) -> Affine | None:
+        numbers = [column for column in self.columns if isinstance(column, NumberColumn)]
+        if len(numbers) < len(self.columns):
+            return None
+        means, scales = np.array([(column.mean, column.scale) for column in numbers]).T
+        return Affine([column.name for column in numbers], 1 / scales, -means / scales, means)
 
     def describe(self) -> str:
         numbers = [column.name for column in self.columns if isinstance(column, NumberColumn)]

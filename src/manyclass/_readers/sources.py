@@ -1,6 +1,5 @@
 """The one way in for data: a path, a data frame, a list of texts or an array."""
 
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from scipy import sparse
 
 from manyclass._core.errors import InputError
 from manyclass._readers.batch import Batch, Origin
+from manyclass._readers.data_file import as_data_file
 from manyclass._readers.delimited import read_delimited
 from manyclass._readers.libsvm import looks_like_libsvm, read_libsvm
 from manyclass._readers.streams import open_text
@@ -19,7 +19,8 @@ _SNIFFED = 2**16  # Characters.
 
 
 def as_path(data: object) -> Path | None:
-    return Path(data) if isinstance(data, str | os.PathLike) else None
+    file = as_data_file(data)
+    return file._local if file else None
 
 
 def read_batches(data: Any) -> Iterator[Batch]:

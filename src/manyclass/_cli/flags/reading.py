@@ -6,26 +6,98 @@ from typing import Annotated, Any
 import typer
 
 from manyclass._cli.flags.groups import Group
+from manyclass._readers.data_file import FORMATS, DataFile
+
+
+def _option(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text)
 
 
 def _data(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV or LIBSVM file.")],
-) -> Any:
-    return data
+    data: Annotated[
+        str,
+        typer.Argument(
+            metavar="DATA",
+            help="A table, or a LIBSVM, fastText or NumPy file; - is standard input.",
+        ),
+    ],
+    input_format: Annotated[
+        str | None,
+        _option("--input-format", "NAME", f"{', '.join(FORMATS)}. Default: by content."),
+    ] = None,
+    separator: Annotated[
+        str | None, _option("--separator", "CHAR", "Between cells: a character, tab or space.")
+    ] = None,
+    header: Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", help="Whether the first row names the columns."),
+    ] = None,
+    skip_rows: Annotated[
+        int | None, _option("--skip-rows", "N", "How many lines lie above the table.")
+    ] = None,
+    encoding: Annotated[
+        str | None, _option("--encoding", "NAME", "Default: UTF-8, UTF-16 or Windows-1252.")
+    ] = None,
+    decimal: Annotated[str | None, _option("--decimal", ".|,", "The decimal mark.")] = None,
+    missing: Annotated[
+        list[str] | None,
+        _option("--missing", "TEXT", "Also stands for a missing number. May be repeated."),
+    ] = None,
+    sheet: Annotated[str | None, _option("--sheet", "NAME", "The sheet of a workbook.")] = None,
+    member: Annotated[
+        str | None, _option("--member", "NAME", "The file in a zip, or the array in an .npz.")
+    ] = None,
+    label_file: Annotated[
+        Path | None, _option("--label-file", "FILE", "An array's labels: .npy, or one a line.")
+    ] = None,
+    keep_label: Annotated[
+        str | None, _option("--keep-label", "first|last", "Which of a row's labels to keep.")
+    ] = None,
+) -> DataFile:
+    return DataFile(
+        data,
+        format=input_format,
+        separator=separator,
+        header=header,
+        skip_rows=skip_rows,
+        encoding=encoding,
+        decimal=decimal,
+        missing=missing or (),
+        sheet=sheet,
+        member=member,
+        label_file=label_file,
+        keep_label=keep_label,
+    )
+
+
+def _role(flag: str, text: str) -> Any:
+    return _option(flag, "COLUMN", f"{text} May be repeated.")
 
 
 def _columns(
     label: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="The label column. Default: 'label', else the last."),
+        _option(
+            "--label", "COLUMN", "The label's name or number. Default: 'label', else the last."
+        ),
     ] = None,
-    text: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="Read this column as text. May be repeated."),
+    text: Annotated[list[str] | None, _role("--text", "Read it as text.")] = None,
+    category: Annotated[list[str] | None, _role("--category", "Read it as categories.")] = None,
+    number: Annotated[list[str] | None, _role("--number", "Read it as numbers.")] = None,
+    identifier: Annotated[
+        list[str] | None, _role("--id", "It names the rows, and is no feature.")
     ] = None,
+    ignore: Annotated[list[str] | None, _role("--ignore", "Leave it out.")] = None,
 ) -> dict[str, Any]:
-    return {"label": label, "text": text or ()}
+    return {
+        "label": label,
+        "text": text or (),
+        "category": category or (),
+        "number": number or (),
+        "identifier": identifier or (),
+        "ignore": ignore or (),
+    }
 
 
-Data = Annotated[Any, Group(_data)]
+Data = Annotated[Any, Group(_data)]  # A ``DataFile``.
 Columns = Annotated[dict[str, Any], Group(_columns)]  # Keywords of ``train``.
