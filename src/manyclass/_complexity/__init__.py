@@ -1,0 +1,1 @@
+"""Complexities measured by random draws: of a ball's scores, of a finite class, and of a loss."""

@@ -1,0 +1,214 @@
+"""Every bound that applies to a fitted model, on its rows."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from manyclass._bounds import checks
+from manyclass._bounds.ball import NEEDS_RATIO, Ball, family, lacks_ratio
+from manyclass._bounds.gaussian import GaussianAverages
+from manyclass._bounds.losses import AnyLoss, Loss, LossConstants, sums_to_zero
+from manyclass._bounds.margins import row_margins
+from manyclass._bounds.risk import checked_top_k
+from manyclass._bounds.sample import Sample
+from manyclass._bounds.summary import EXACT_ORDER, Kernel, summarise
+from manyclass._bounds.table import BoundTable
+from manyclass._bounds.tabulate import Measured, tabulate
+from manyclass._complexity.estimate import Seed
+from manyclass._complexity.linear import Design, draw_averages, features_of
+from manyclass._core.arrays import Floats, Integers
+from manyclass._core.errors import InputError
+from manyclass._core.wording import counted, listed
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.kernel import KernelClassifier
+from manyclass._estimators.model import Parts
+from manyclass._features.plain import PlainEncoder
+from manyclass._prediction.ranking import UNKNOWN
+from manyclass._readers.sources import read_batches
+from manyclass._workflows.bound_inputs import Inputs, gather_inputs
+from manyclass._workflows.bound_weights import has_intercept, weights_norm
+from manyclass._workflows.labelled import LabelledScores
+
+_log = logging.getLogger("manyclass.bounds")
+
+_DRAWS, _DRAWS_WITHOUT_RATIO = 30, 400
+_CHEAP_DRAW = 3e8  # Multiply-adds. A random number costs about thirty.
+
+
+def bound_table(
+    model: Any,
+    data: Any,
+    y: Any = None,
+    *,
+    label: str | None = None,
+    delta: float = 0.05,
+    top_k: int = 1,
+    target: float = 0.5,
+    margin: float | None = None,
+    row_limit: float | None = None,
+    loss: Loss | LossConstants | str | None = None,
+    norm: Any = None,
+    p: float | None = None,
+    frobenius_ratio: float | None = None,
+    choices: int = 1,
+    draws: int | None = None,
+    random_state: Seed = 0,
+    index_base: int | None = None,
+) -> BoundTable:
+    """Evaluate every bound of both papers on a model and the rows that it was trained on.
+
+    The radius is the weights' own norm, intercept included. The table pays for reading it from the
+    data, so a tuned ``C`` or radius is covered, and for searching the margin.
+
+    Parameters
+    ----------
+    model : Model, LinearClassifier, KernelClassifier, or a fitted scikit-learn linear classifier
+        The last may end a pipeline, or be the best of a search.
+    data, y
+        Rows and their labels; or, without ``y``, a labelled file or data frame.
+    label : str, optional
+        The label column, if it is not the one that the model was trained on.
+    delta : float
+        The chance that any of the bounds is wrong.
+    top_k : int
+        Bound the top-k error.
+    target : float
+        Each bound on the error says how many rows would bring it below this.
+    margin : float, optional
+        By default each bound is minimised over the margin. One that is vacuous at every margin is
+        shown at the margin that needs the fewest rows.
+    row_limit : float, optional
+        A length that no row's features can ever exceed, after any preprocessing.
+    loss, norm, p : optional
+        By default the model's own. Any weights can be measured in any loss and norm.
+    frobenius_ratio : float, optional
+        For a norm of your own: see :class:`Ball`.
+    choices : int
+        How many combinations of loss, norm and p were tried on these rows.
+    draws : int, optional
+        Monte-Carlo draws for Theorem 2. By default there are 30 if they are cheap, and else none.
+    index_base : {0, 1}, optional
+        The first index in a LIBSVM file, for a model fitted on arrays.
+    """
+    delta, target = checks.share("delta", delta), checks.share("target", target, may_be_one=True)
+    choices = checks.whole("choices", choices)
+    margin = None if margin is None else checks.positive("margin", margin)
+    draws = None if draws is None else checks.whole("draws", draws, 0)
+
+    _log.info("reading the data")
+    inputs = gather_inputs(model, data, y, label, index_base)
+    classifier = inputs.classifier
+    top_k = checked_top_k(top_k, len(classifier.classes_))
+    loss = _choose_loss(classifier, loss)
+    ball = _choose_ball(classifier, norm, p, frobenius_ratio)
+
+    _log.info("measuring the rows and the weights")
+    sample = _summarise(inputs, row_limit)
+    ball = replace(ball, radius=weights_norm(classifier, inputs.features, ball))
+    margins, codes, mean_loss = _score(inputs, loss, top_k)
+    if isinstance(loss, Loss) and loss.base == "squared_hinge" and lacks_ratio(ball):
+        mean_loss = NEEDS_RATIO
+    averages = _averages(inputs, codes, sample, ball, draws, random_state)
+    seen = Measured(sample, ball, loss, margins, top_k, mean_loss, averages, inputs.caveats)
+    return tabulate(seen, delta, choices, target, margin)
+
+
+def _choose_loss(classifier: Classifier, loss: Any) -> AnyLoss:
+    if isinstance(loss, Loss | LossConstants):
+        return loss
+    return Loss(classifier.loss if loss is None else loss, classifier.base, classifier.k)
+
+
+def _choose_ball(classifier: Classifier, norm: Any, p: float | None, ratio: float | None) -> Ball:
+    own_norm, own_p = classifier.norm, classifier.p
+    if isinstance(own_norm, str) and own_norm == "custom":  # A model file keeps no code.
+        own_norm, own_p = "block", 2
+    norm = own_norm if norm is None else norm
+    return Ball(0, own_p if p is None else p, norm, ratio, is_fitted=True)
+
+
+def _kernel(classifier: Classifier) -> Kernel:
+    if not isinstance(classifier, KernelClassifier):
+        return None
+    if classifier.kernel == "precomputed":
+        return "precomputed"
+    return lambda rows, others: classifier._kernel.against(others)(rows)
+
+
+def _summarise(inputs: Inputs, row_limit: float | None) -> Sample:
+    classifier = inputs.classifier
+    if isinstance(classifier, KernelClassifier) and classifier.kernel == "rbf":
+        row_limit = row_limit or 1.0
+    return summarise(
+        inputs.features,
+        len(classifier.classes_),
+        intercept=has_intercept(classifier),
+        kernel=_kernel(classifier),
+        row_limit=row_limit,
+    )
+
+
+def _score(inputs: Inputs, loss: AnyLoss, top_k: int) -> tuple[Floats, Integers, float | str]:
+    """Each row's margin and class number, and the mean loss or the reason why there is none."""
+    parts = Parts(inputs.classifier, PlainEncoder(inputs.features.shape[1], None))
+    blocks = LabelledScores(parts, [(next(read_batches(inputs.features)), inputs.labels)])
+    is_measurable = isinstance(loss, Loss) or loss.function is not None
+    margins, all_codes, total, drift, top = [], [], 0.0, 0.0, 0.0
+    for narrow, codes in blocks:
+        scores, known = narrow.astype(np.float64, copy=False), codes.clip(min=0)
+        margins.append(np.where(codes == UNKNOWN, -np.inf, row_margins(scores, known, top_k)))
+        all_codes.append(codes)
+        if sums_to_zero(loss):
+            drift, top = max(drift, abs(scores.mean(axis=1)).max()), max(top, abs(scores).max())
+        total += float(loss.values(scores, known).sum()) if is_measurable else 0.0
+
+    unseen, n_rows = list(blocks.unseen), len(inputs.labels)
+    if blocks.unseen.total() == n_rows:
+        raise InputError(
+            f"None of the labels ({listed(unseen)}) is among the model's classes "
+            f"({listed(inputs.classifier.classes_.tolist())}). Check the label column."
+        )
+    mean_loss: float | str = total / n_rows
+    if unseen:
+        mean_loss = (
+            f"it has no value on {counted(blocks.unseen.total(), 'row')} with a label that the "
+            f"model lacks ({listed(unseen)}). The other bounds count those as errors."
+        )
+    elif not is_measurable:
+        mean_loss = "it needs the loss itself. Give LossConstants a function."
+    elif drift > 1e-5 * top:
+        mean_loss = "it needs weights that sum to zero over the classes, and these do not."
+    return np.concatenate(margins), np.concatenate(all_codes), mean_loss
+
+
+def _averages(
+    inputs: Inputs, codes: Integers, sample: Sample, ball: Ball, draws: int | None, seed: Seed
+) -> GaussianAverages | str:
+    if draws is None:
+        if lacks_ratio(ball):
+            draws = _DRAWS_WITHOUT_RATIO  # Nothing else applies, and few draws cost it dearly.
+        elif _draw_cost(inputs, sample, ball) <= _CHEAP_DRAW:
+            draws = _DRAWS
+        else:
+            return "its draws are slow at this size. Ask for them with --draws (draws= in Python)."
+    if draws == 0:
+        return "no draws were asked for."
+    _log.info("making %s", counted(draws, "Monte-Carlo draw"))
+    classifier = inputs.classifier
+    features = features_of(inputs.features, has_intercept(classifier), _kernel(classifier))
+    # The table gives the draws their share of delta.
+    return draw_averages(Design(features, codes, sample.n_classes), ball, draws, 0.5, seed, None)
+
+
+def _draw_cost(inputs: Inputs, sample: Sample, ball: Ball) -> float:
+    n, c, width = sample.n_rows, sample.n_classes, sample.n_features or sample.n_rows
+    norm_cost = width * c * (10 if family(ball) == "block" else 20 * min(width, c))
+    if sample.is_kernel:
+        return norm_cost + n * n * (c + n)
+    if sparse.issparse(inputs.features):
+        return norm_cost + (5 * inputs.features.nnz + 30 * n) * c
+    drawn = width if width <= min(n // 2, EXACT_ORDER) else n
+    return norm_cost + drawn * (width + 30) * c + 10 * n * width

@@ -1,0 +1,73 @@
+"""The norm of a fitted classifier's weights, with the intercept as a constant feature's weight."""
+
+import numpy as np
+from scipy import linalg
+
+from manyclass._bounds.ball import Ball, family, norm_of
+from manyclass._core.arrays import Floats, Matrix
+from manyclass._core.errors import InputError
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.kernel import KernelClassifier
+from manyclass._norms.block import class_lengths
+from manyclass._norms.custom import CustomNorm
+from manyclass._numerics.lp import lp_norm
+from manyclass._prediction.scores import score_blocks
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+def has_intercept(classifier: Classifier) -> bool:
+    return bool(classifier.fit_intercept or classifier.intercept_.any())
+
+
+def weights_norm(classifier: Classifier, features: Matrix, ball: Ball) -> float:
+    """Measured anew in the ball's norm: a solver's radius holds only up to its tolerance."""
+    if isinstance(classifier, KernelClassifier):
+        return _kernel_norm(classifier, features, ball)
+    weights, intercept = classifier._weights, classifier.intercept_.astype(np.float64)
+    lengths = np.hypot(class_lengths(weights), intercept)
+    if ball.norm == "block":
+        return lp_norm(lengths, ball.p)
+    whole = np.vstack([weights, intercept][: 1 + has_intercept(classifier)], dtype=np.float64)
+    size = float(norm_of(ball).value(whole))
+    if family(ball) == "custom":
+        if hasattr(ball.norm, "oracle"):
+            CustomNorm(ball.norm, has_intercept=True).check((len(whole), len(intercept)))
+        frobenius = lp_norm(lengths, 2)
+        if ball.frobenius_ratio and frobenius > ball.frobenius_ratio * size * (1 + 1e-9):
+            raise InputError(
+                f"frobenius_ratio is too small: these weights have norm {size:.6g}, and Frobenius "
+                f"norm {frobenius:.6g}. Give the greatest Frobenius norm in the unit ball."
+            )
+    return size
+
+
+def _kernel_norm(classifier: KernelClassifier, features: Matrix, ball: Ball) -> float:
+    """In the kernel's own space, where exact and Nystroem models alike are sums over landmarks.
+
+    So the bounds hold for the true kernel, and the choice of landmarks needs no paying for.
+    """
+    if family(ball) == "custom":
+        raise InputError(
+            "A norm of your own acts on features that depend on the training rows. "
+            "Measure a kernel model with norm='block' or norm='schatten'."
+        )
+    landmarks, dual = classifier.landmarks_, classifier._weights.astype(np.float64)
+    rows = features[landmarks] if classifier.kernel == "precomputed" else landmarks
+    values, intercept = classifier._kernel.against(landmarks), classifier.intercept_
+    top = 0.0
+
+    def watched(block: Matrix) -> Floats:
+        nonlocal top
+        found = values(block)
+        top = max(top, float(np.abs(found).max()))
+        return found
+
+    scores = np.vstack(list(score_blocks(rows, [dual], np.zeros(len(intercept)), str, watched)))
+    # The coefficients can be large and cancel, so their products get an allowance for rounding.
+    rounding = 8 * _EPSILON * top * np.abs(dual).sum(axis=0) ** 2
+    if ball.norm == "block":
+        squares = np.einsum("mj,mj->j", dual, scores) + intercept**2 + rounding
+    else:
+        squares = linalg.eigvalsh(dual.T @ scores + np.outer(intercept, intercept)) + rounding.sum()
+    return lp_norm(np.sqrt(squares.clip(min=0)), ball.p)
