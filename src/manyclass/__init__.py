@@ -11,39 +11,55 @@ from manyclass._core.version import __version__
 
 if _TYPE_CHECKING:
     from manyclass._certificates.certificate import Certificate
+    from manyclass._certificates.conformal.sets import LabelSets
+    from manyclass._certificates.tails import rows_needed
+    from manyclass._estimators.certified import CertifiedClassifier
     from manyclass._estimators.kernel import KernelClassifier
     from manyclass._estimators.linear import LinearClassifier
     from manyclass._estimators.model import Model
     from manyclass._store.model_file import load, save
+    from manyclass._workflows.certification import calibrate, certify, verify
     from manyclass._workflows.evaluation import Evaluation, evaluate
     from manyclass._workflows.training import train
 
 __all__ = [
     "Certificate",
+    "CertifiedClassifier",
     "Evaluation",
     "InputError",
     "KernelClassifier",
+    "LabelSets",
     "LinearClassifier",
     "Model",
     "ModelFileError",
     "__version__",
+    "calibrate",
+    "certify",
     "evaluate",
     "load",
+    "rows_needed",
     "save",
     "train",
+    "verify",
 ]
 
 # Imported on first use, so that ``manyclass --help`` waits for neither Numba nor scikit-learn.
 _HOMES = {
     "Certificate": "_certificates.certificate",
+    "CertifiedClassifier": "_estimators.certified",
     "Evaluation": "_workflows.evaluation",
     "KernelClassifier": "_estimators.kernel",
+    "LabelSets": "_certificates.conformal.sets",
     "LinearClassifier": "_estimators.linear",
     "Model": "_estimators.model",
+    "calibrate": "_workflows.certification",
+    "certify": "_workflows.certification",
     "evaluate": "_workflows.evaluation",
     "load": "_store.model_file",
+    "rows_needed": "_certificates.tails",
     "save": "_store.model_file",
     "train": "_workflows.training",
+    "verify": "_workflows.certification",
 }
 
 if not _TYPE_CHECKING:

@@ -6,13 +6,13 @@ from referees import blobs
 from scipy import stats
 
 import manyclass
-from manyclass._certificates.holdout import binomial_upper, holdout_certificate, split_rows
+from manyclass._certificates.splits import split_rows
+from manyclass._certificates.tails import binomial_upper
 from manyclass._core.wording import at_most, percent_at_most
-from manyclass._estimators.parameters import generator
 
 
 def held_out_rows(y, seed=0):
-    return split_rows(len(y), lambda rows: len(set(y[rows])), generator(seed).spawn(1)[0])[1]
+    return split_rows(y, seed).held_out
 
 
 def test_known_values():
@@ -36,8 +36,9 @@ def test_printed_bounds_are_rounded_up(value):
 
 
 def test_the_sentence_and_the_counts():
-    places = np.array([1] * 950 + [2] * 30 + [6] * 15 + [np.inf] * 5)
-    top1, top5 = holdout_certificate(places, 1), holdout_certificate(places, 5)
+    y = np.array([0] * 950 + [1] * 30 + [5] * 15 + [9] * 5)
+    scores = np.tile(-np.arange(6.0), (1000, 1))
+    top1, top5 = (manyclass.certify(scores, y, top_k=k, classes=range(6)) for k in (1, 5))
     assert str(top1) == "error is at most 6.3%, with 95% confidence"
     assert str(top5).startswith("top-5 error is at most 2.9%")
     assert (top1.errors, top5.errors, top5.unseen_rows) == (50, 20, 5)
@@ -80,6 +81,7 @@ def test_held_out_rows_have_no_effect_on_the_model(form, write):
     assert (second.certificate_.unseen_rows, second.top5_certificate_.upper) == (40, 1)
 
 
+@pytest.mark.filterwarnings("ignore:.*are duplicates of others")
 def test_violations_stay_within_delta_where_the_true_error_is_known():
     """The population is finite, so a model's true error is a count. The classifier can memorise
     its training rows, so a certificate that had seen them would fail nearly every time."""

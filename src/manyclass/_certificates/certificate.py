@@ -1,9 +1,27 @@
 """The record of a certified error bound."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
+from html import escape
+from typing import Any, Self
 
-from manyclass._core.wording import percent_at_most
+from manyclass._core.errors import InputError
+from manyclass._core.wording import counted, percent_at_most, quoted
+
+INDEPENDENT_ROWS = "The rows are independent draws from the distribution that the model will meet."
+NOT_PICKED = "The model was not picked from several runs by their certificates."
+
+
+@dataclass(frozen=True)
+class ClassBound:
+    """The errors among this label's rows, and the bound on their true rate."""
+
+    label: Any
+    rows: int
+    errors: int
+    upper: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,31 +33,145 @@ class Certificate:
     Attributes
     ----------
     upper : float
-        The bound, from 0 to 1.
+        The bound, from 0 to 1. At 1 it is vacuous.
     delta : float
         The chance, over the draw of the data, that the bound is wrong.
     top_k : int
         A row is an error unless its label is among the model's ``top_k`` best.
     method : str
-        ``"holdout"``: the exact binomial bound on rows that the model has not seen.
+        "holdout", "transfer", "pac_bayes", "pac_bayes_data_free", "margin" or "pick_to_learn".
     rows, errors : int
-        How many rows were held out, and how many of them were errors.
+        The counts that the bound rests on. ``basis`` says in words what they count.
     unseen_rows : int
         How many of those errors have a label that the model never saw.
+    basis : str
+    terms : dict
+        The method's other counts, and the parts of the bound.
+    delta_spent : dict
+        What each part of ``delta`` paid for.
     assumptions : tuple of str
         What must hold for the sentence to be true.
+    unit : {"row", "group"}
+        With "group", the bound is on a random row of a new group, so groups count equally.
+    classes : tuple
+        For per-class bounds, which hold all at once: each class's ``label``, ``rows``, ``errors``
+        and ``upper``. The certificate's own ``upper`` is then the largest.
+    threshold, answered : float or None
+        For abstention: the model answers where its largest probability is above ``threshold``.
+        That is at least the share ``answered`` of inputs, and ``upper`` is the error among them.
+    settings : dict
+        The seed and the options that :func:`manyclass.verify` needs to compute it again.
+    model_hash, data_hash : str
+        SHA-256 digests of the model, and of the rows that the bound was computed from.
     """
 
     upper: float
     delta: float
-    top_k: int
+    top_k: int = 1
     method: str
     rows: int
     errors: int
-    unseen_rows: int
+    unseen_rows: int = 0
+    basis: str
+    terms: Mapping[str, float] = field(default_factory=dict, hash=False)
+    delta_spent: Mapping[str, float] = field(hash=False)
     assumptions: tuple[str, ...]
+    unit: str = "row"
+    classes: tuple[ClassBound, ...] = field(default=(), repr=False)
+    threshold: float | None = None
+    answered: float | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    model_hash: str = ""
+    data_hash: str = ""
+
+    @property
+    def is_vacuous(self) -> bool:
+        """Whether the bound is 100%, which is true of every model."""
+        return self.upper >= 1
 
     def __str__(self) -> str:
         what = "error" if self.top_k == 1 else f"top-{self.top_k} error"
-        confidence = (100 * (1 - Decimal(repr(self.delta)))).normalize()
-        return f"{what} is at most {percent_at_most(self.upper)}, with {confidence:f}% confidence"
+        bound = percent_at_most(self.upper)
+        if self.answered is not None:
+            share = percent_at_least(self.answered)
+            claim = f"answers at least {share} of inputs, with {what} at most {bound} among them"
+            if self.threshold == 1:
+                claim = f"answers no input: no threshold could be certified to keep {what} so low"
+        elif self.classes:
+            worst = max(self.classes, key=lambda bound: bound.upper).label
+            classes = counted(len(self.classes), "class", "classes")
+            claim = f"{what} is at most {bound} in each of {classes} (highest for {quoted(worst)})"
+        else:
+            claim = f"{what} is at most {bound}"
+        where = "on a random row of a new group, " if self.unit == "group" else ""
+        if self.threshold == 1:
+            return claim
+        vacuous = ": a vacuous bound" if self.is_vacuous and not self.classes else ""
+        return f"{where}{claim}, with {exact_percent(self.delta, of_rest=True)} confidence{vacuous}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The sentence and every field, as values that JSON can hold."""
+        record = {"sentence": str(self), **asdict(self)}
+        return json.loads(json.dumps(record, default=str))
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Read what :meth:`to_json` or ``manyclass certify --json`` wrote."""
+        try:
+            record = dict(json.loads(text))
+            sentence = record.pop("sentence")
+            record["assumptions"] = tuple(record["assumptions"])
+            record["classes"] = tuple(ClassBound(**bound) for bound in record["classes"])
+            certificate = cls(**record)
+            if sentence != str(certificate):
+                raise ValueError("its sentence does not match its numbers")
+        except (ArithmeticError, KeyError, RecursionError, TypeError, ValueError) as error:
+            raise InputError(f"This is no certificate ({error}). Export it again.") from None
+        return certificate
+
+    def _repr_html_(self) -> str:
+        spent = "; ".join(f"{part:.3g} on {use}" for use, part in self.delta_spent.items())
+        facts = {
+            "Method": escape(f"{self.method}, {self.basis}"),
+            "Delta": escape(f"{self.delta:g}: {spent}"),
+            "Assumes": "<br>".join(map(escape, self.assumptions)),
+            "Model hash": f"<code>{escape(self.model_hash)}</code>",
+            "Data hash": f"<code>{escape(self.data_hash)}</code>",
+        }
+        cell = 'style="text-align:left;vertical-align:top;overflow-wrap:anywhere"'
+        rows = "".join(f"<tr><th {cell}>{k}</th><td {cell}>{v}</td></tr>" for k, v in facts.items())
+        sentence = str(self)
+        heading = escape(sentence[0].upper() + sentence[1:])
+        return f"<div><p><b>{heading}.</b></p><table>{rows}</table>{self._class_table()}</div>"
+
+    def _class_table(self) -> str:
+        if not self.classes:
+            return ""
+        rows = "".join(
+            f"<tr><td>{escape(str(bound.label))}</td><td>{bound.rows:,}</td>"
+            f"<td>{bound.errors:,}</td><td>{percent_at_most(bound.upper)}</td></tr>"
+            for bound in sorted(self.classes, key=lambda bound: -bound.upper)
+        )
+        header = "<tr><th>Class</th><th>Rows</th><th>Errors</th><th>At most</th></tr>"
+        return f"<details><summary>Each class</summary><table>{header}{rows}</table></details>"
+
+
+def widened(certificate: Certificate, delta: float, use: str) -> Certificate:
+    """A certificate made at a part of ``delta``, with a note of where the rest went."""
+    if delta <= certificate.delta:
+        return certificate
+    spent = {**certificate.delta_spent, use: delta - certificate.delta}
+    return replace(certificate, delta=delta, delta_spent=spent)
+
+
+def exact_percent(share: float, *, of_rest: bool = False) -> str:
+    """A level that the user chose, with all of its digits."""
+    value = Decimal(repr(share))
+    return f"{(100 * (1 - value if of_rest else value)).normalize():f}%"
+
+
+def percent_at_least(share: float) -> str:
+    return f"{int(Decimal(share) * 1000) / 10:.1f}%"

@@ -1,5 +1,10 @@
 """This layer's records, by the names that model files know them by."""
 
-from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.certificate import Certificate, ClassBound
+from manyclass._certificates.evidence import Evidence
 
-CERTIFICATE_RECORDS: dict[str, type] = {"certificate": Certificate}
+CERTIFICATE_RECORDS: dict[str, type] = {
+    "certificate": Certificate,
+    "class_bound": ClassBound,
+    "evidence": Evidence,
+}

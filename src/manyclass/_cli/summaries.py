@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from manyclass._core.wording import at_most, counted, listed, quoted
+from manyclass._core.wording import at_most, counted, listed, percent_at_most, quoted
 
 Facts: TypeAlias = dict[str, Any]
 Lines: TypeAlias = list[tuple[str, str]]
@@ -57,14 +57,37 @@ def inspection(facts: Facts) -> Lines:
         ),
         *_certificates(facts),
     ]
-    for place, assumption in enumerate((facts["certificate"] or {}).get("assumptions", ())):
-        lines.append(("" if place else "Assumes", assumption))
+    if stated := _stated(facts):
+        lines += _details(stated[0])
     if provenance := facts["provenance"]:
         if provenance["sha256"]:
-            lines.append(("Data hash", f"SHA-256 {provenance['sha256']}"))
+            lines.append(("File hash", f"SHA-256 {provenance['sha256']}"))
         versions = ", ".join(f"{name} {number}" for name, number in provenance["versions"].items())
         lines.append(("Made with", f"{versions}; seed {settings['random_state']}"))
     return lines
+
+
+def certification(facts: Facts) -> Lines:
+    lines = [("Certificate", facts["sentence"]), ("", facts["basis"])]
+    if facts["threshold"] not in (None, 0, 1):
+        lines.append(
+            ("Threshold", f"answers where the top probability exceeds {facts['threshold']!r}")
+        )
+    by_class = [
+        f"{percent_at_most(row['upper']):>6} for {quoted(row['label'])}, from "
+        f"{counted(row['errors'], 'error')} in {counted(row['rows'], 'row')}"
+        for row in sorted(facts["classes"], key=lambda row: -row["upper"])
+    ]
+    return [*lines, *_details(facts), *_under("At most", by_class)]
+
+
+def plan(facts: Facts) -> Lines:
+    error = "any error" if facts["error"] is None else f"an error of {100 * facts['error']:g}%"
+    return [
+        ("Rows", f"{facts['rows']:,}, labelled, and unseen by the model"),
+        ("Width", f"the bound is then within {100 * facts['width']:g} points of {error} on them"),
+        ("Delta", f"{facts['delta']:g}"),
+    ]
 
 
 def evaluation(facts: Facts) -> Lines:
@@ -119,15 +142,32 @@ def _fit(facts: Facts) -> Lines:
     ]
 
 
-def _certificates(facts: Facts) -> Lines:
-    first = facts["certificate"]
-    if first is None:
-        return [("Certificate", "none: no rows were held out")]
+def _stated(facts: Facts) -> list[Facts]:
     # With five classes or fewer, every known label is among the best five.
-    shown = [first, facts["top5_certificate"]] if facts["n_classes"] > 5 else [first]
-    counts = " and ".join(f"{certificate['errors']:,}" for certificate in shown)
-    basis = f"from {counts} errors in {first['rows']:,} held-out rows"
-    if first["unseen_rows"]:
-        basis += f", {first['unseen_rows']:,} of them with an unseen label"
-    texts = [*(certificate["sentence"] for certificate in shown), basis]
-    return [("" if place else "Certificate", text) for place, text in enumerate(texts)]
+    top5 = facts["top5_certificate"] if facts["n_classes"] > 5 or not facts["certificate"] else None
+    return [found for found in (facts["certificate"], top5, *facts["other_certificates"]) if found]
+
+
+def _certificates(facts: Facts) -> Lines:
+    if not (stated := _stated(facts)):
+        return [("Certificate", "none: no rows were held out")]
+    counts = " and ".join(f"{certificate['errors']:,}" for certificate in stated)
+    basis = stated[0]["basis"]
+    if len(stated) > 1:  # They rest on the same rows.
+        basis = f"from {counts} errors in {basis.partition(' in ')[2]}"
+    return _under("Certificate", [*(certificate["sentence"] for certificate in stated), basis])
+
+
+def _details(certificate: Facts) -> Lines:
+    spent = "; ".join(f"{part:.3g} on {use}" for use, part in certificate["delta_spent"].items())
+    return [
+        ("Method", certificate["method"]),
+        ("Delta", spent),
+        *_under("Assumes", certificate["assumptions"]),
+        ("Model hash", certificate["model_hash"]),
+        ("Rows hash", certificate["data_hash"]),
+    ]
+
+
+def _under(heading: str, texts: list[str]) -> Lines:
+    return [("" if place else heading, text) for place, text in enumerate(texts)]

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.evidence import Evidence
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._estimators.base import Classifier
+from manyclass._estimators.cases import chances_of
+from manyclass._estimators.certified import CertifiedClassifier
+from manyclass._estimators.guarantees import Guarantees
+from manyclass._estimators.steps import steps_of
 from manyclass._features.base import Encoder
 from manyclass._features.plain import PlainEncoder
 from manyclass._prediction import ranking
@@ -35,6 +40,8 @@ class Parts:
     label_column: str | None = None
     certificates: Mapping[int, Certificate] = field(default_factory=dict)  # By top_k.
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    evidence: Evidence | None = None  # How it did on held-out rows.
+    training_groups: Array | None = None  # The prints of their names.
 
     def scores(self, batches: Iterable[Batch]) -> Iterator[Floats]:
         """Blocks of scores, in the rows' order. Warns at the end if entries were dropped."""
@@ -44,15 +51,20 @@ class Parts:
             n_dropped += dropped
             yield from self.classifier._score_blocks(matrix, batch.where)
         if n_dropped:
-            warnings.warn(
-                f"{batch.origin.name}: ignored {counted(n_dropped, 'value')} of features "
-                "that the model does not have.",
-                UnknownFeatureWarning,
-                stacklevel=2,
-            )
+            warn_of_dropped(batch, n_dropped)
 
 
-class Model:
+def warn_of_dropped(batch: Batch, n_dropped: int) -> None:
+    if n_dropped:
+        warnings.warn(
+            f"{batch.origin.name}: ignored {counted(n_dropped, 'value')} of features "
+            "that the model does not have.",
+            UnknownFeatureWarning,
+            stacklevel=3,
+        )
+
+
+class Model(Guarantees):
     """What :func:`manyclass.train` returns: preprocessing, a classifier and its certificates.
 
     Its methods take the path of a CSV or LIBSVM file, a data frame, a dictionary of columns, an
@@ -70,12 +82,12 @@ class Model:
 
     @property
     def certificate_(self) -> Certificate | None:
-        """The bound on the error; None if the model was trained on every row."""
+        """The bound on the error; None if the model was trained without one."""
         return self._parts.certificates.get(1)
 
     @property
     def top5_certificate_(self) -> Certificate | None:
-        """The bound on the top-5 error. Each of the two has its own 95% confidence."""
+        """The bound on the top-5 error. Each of the two has its own delta."""
         return self._parts.certificates.get(5)
 
     @property
@@ -112,6 +124,16 @@ class Model:
         certificate = self.certificate_ or "no certificate"
         return f"<Model of {classes} on {self._parts.encoder.describe()}: {certificate}>"
 
+    def _classes(self) -> Array:
+        return self.classes_
+
+    def _chances(self, X: Any) -> Iterator[Floats]:
+        blocks = self._parts.scores(read_batches(X))
+        return (chances_of(self._parts.classifier, scores) for scores in blocks)
+
+    def _evidence(self) -> Evidence | None:
+        return self._parts.evidence
+
     def _reduce(self, data: Any, reduce: Callable[[Floats], Array]) -> Array:
         return np.concatenate([reduce(block) for block in self._parts.scores(read_batches(data))])
 
@@ -120,6 +142,13 @@ def parts_of(model: object, index_base: int = 1) -> Parts:
     """The parts of a model, or of a bare classifier, which takes numbers as they are."""
     if isinstance(model, Model):
         return model._parts
+    if isinstance(model, CertifiedClassifier):
+        certificate, (front, last) = model.certificate_, steps_of(model)
+        return replace(
+            parts_of(model.estimator_ if front else last, index_base),
+            certificates={certificate.top_k: certificate} if certificate else {},
+            evidence=model._held_out if certificate else None,
+        )
     if not isinstance(model, Classifier):
         kind = type(model).__name__
         raise TypeError(f"Expected a manyclass Model or classifier, not {kind}.")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 from manyclass._certificates.certificate import Certificate
@@ -27,6 +26,10 @@ def describe(parts: Parts) -> dict[str, Any]:
         "solver": classifier.solver_,
         "certificate": _statement(parts.certificates.get(1)),
         "top5_certificate": _statement(parts.certificates.get(5)),
+        "other_certificates": [
+            _statement(c) for k, c in parts.certificates.items() if k not in (1, 5)
+        ],
+        "has_label_sets": parts.evidence is not None,
         "parameters": classifier.get_params(deep=False),
         "path": classifier.path_,
         "provenance": parts.provenance or None,
@@ -45,7 +48,7 @@ def _kernel(classifier: KernelClassifier) -> dict[str, Any]:
 
 
 def _statement(certificate: Certificate | None) -> dict[str, Any] | None:
-    return {**asdict(certificate), "sentence": str(certificate)} if certificate else None
+    return certificate.to_dict() if certificate else None
 
 
 def _plain(value: Any) -> Any:

@@ -1,20 +1,16 @@
 """How well a model does on labelled data."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.model import Model, parts_for_data
 from manyclass._prediction import ranking
-from manyclass._readers.batch import Batch
-from manyclass._readers.labels import choose_label_column, split_labels
-from manyclass._readers.sources import as_path, read_batches
-from manyclass._workflows.labelled import LabelledScores
+from manyclass._readers.sources import as_path
+from manyclass._workflows.labelled import LabelledScores, labelled_batches
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,12 +60,7 @@ def evaluate(
     top_k = ranking.checked_k(top_k)
     n_classes, temperature = len(parts.classifier.classes_), parts.classifier.temperature_
 
-    def labelled() -> Iterator[tuple[Batch, Array]]:
-        for batch in read_batches(data):
-            usual = parts.label_column if batch.kind == "table" else None
-            yield split_labels(batch, choose_label_column(batch, label or usual))
-
-    blocks = LabelledScores(parts, labelled())
+    blocks = LabelledScores(parts, labelled_batches(parts, data, label))
     actual, predicted, right = np.zeros((3, n_classes), np.int64)
     top_hits, summed_loss = 0, 0.0
     for scores, codes in blocks:

@@ -3,34 +3,32 @@
 import logging
 import os
 import platform
-import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from manyclass._certificates.holdout import LEAST_ROWS, holdout_certificate, split_rows
-from manyclass._core.arrays import Array, Integers
+from manyclass._certificates.holdout import holdout_certificate
+from manyclass._certificates.request import Request
+from manyclass._certificates.splits import LEAST_ROWS
 from manyclass._core.errors import InputError
 from manyclass._core.version import __version__
-from manyclass._core.wording import counted, listed
-from manyclass._estimators.model import Model, Parts, UnknownFeatureWarning
-from manyclass._estimators.parameters import generator
-from manyclass._prediction.ranking import worst_places
-from manyclass._readers.batch import Batch
+from manyclass._estimators.cases import Case
+from manyclass._estimators.certified import seed_from
+from manyclass._estimators.certifying import INSIDE_METHODS, Certified, Extras, fit_certified
+from manyclass._estimators.linear_form import require_scaling
+from manyclass._estimators.model import Model, Parts
+from manyclass._estimators.shadows import fitted_on
+from manyclass._estimators.steps import steps_of
 from manyclass._readers.sources import as_path
 from manyclass._store.atomic import check_output
 from manyclass._store.model_file import save
-from manyclass._workflows.labelled import LabelledScores
-from manyclass._workflows.loading import LabelledRows, Roles, fit_encoder, load_labelled
+from manyclass._workflows import cases
+from manyclass._workflows.loading import LabelledRows, Roles, load_labelled
 from manyclass._workflows.options import classifier_for
 
 _log = logging.getLogger("manyclass.train")
-
-_CERTIFIED_TOP_K = (1, 5)
 
 
 def train(
@@ -43,6 +41,10 @@ def train(
     number: str | Sequence[str] = (),
     identifier: str | Sequence[str] = (),
     ignore: str | Sequence[str] = (),
+    group: str | None = None,
+    certificate: str | Sequence[str] = "holdout",
+    delta: float = 0.05,
+    unlabelled: Any = None,
     all_rows: bool = False,
     **options: Any,
 ) -> Model:
@@ -60,6 +62,16 @@ def train(
         Columns to read as that type, whatever they look like.
     identifier, ignore : str or list of str
         Columns to keep out of the model. Identifiers can be carried into the predictions.
+    group : str, optional
+        A column whose equal values mark rows that are not independent, such as one patient's.
+        Each group stays on one side of the split, and the bound is on a row of a new group.
+    certificate : str or list of str
+        The method, as in :class:`CertifiedClassifier`. Only "holdout" also gives a top-5 bound,
+        label sets and abstention.
+    delta : float
+        The chance that a certificate is wrong.
+    unlabelled : path or data frame, optional
+        For "transfer": inputs that are not among ``data``.
     all_rows : bool
         Train on every row, and give no certificate. So it goes with fewer than 20 rows, too.
     **options
@@ -67,59 +79,51 @@ def train(
         ``random_state`` also seeds the hold-out.
     """
     classifier = classifier_for(options)
+    request = Request.of(certificate, delta, seed=seed_from(options.get("random_state", 0)))
+    is_holdout = request.methods == ("holdout",)
+    if all_rows and not is_holdout:
+        raise InputError(f"{certificate!r} holds no row out by itself. Leave out all-rows.")
     if output is not None:
-        check_output(Path(output), as_path(data))
+        check_output(Path(output), as_path(data), as_path(unlabelled))
 
     _log.info("reading the data")
     rows = load_labelled(data, label)
-    whole, labels, codes = rows.batch, rows.labels, rows.codes
-    kept: Integers = np.arange(len(whole))
-    held_out = kept[:0]
-    if not all_rows and len(whole) >= LEAST_ROWS:
-        # A stream of its own: the fit must not be able to see the draws that made the split.
-        rng = generator(classifier.random_state).spawn(1)[0]
-        kept, held_out = split_rows(len(whole), lambda some: len(np.unique(codes[some])), rng)
-    n_classes = _count_kept_classes(whole, labels, codes, kept)
+    whole, groups = (rows.batch, None) if group is None else cases.without_groups(rows.batch, group)
+    extras = Extras(groups, cases.read_whole(unlabelled))
+    extras.check(request)
+    roles = Roles(*map(_names, (text, category, number, identifier, ignore)))
+    encoding = cases.encoding_for(whole, roles)
+    if set(request.methods) & set(INSIDE_METHODS):  # A refusal should not wait for the fit.
+        require_scaling(encoding.learn(whole, rows.labels))
 
-    _log.info("preparing the features")
-    training = whole.take(kept)
-    roles = Roles(text, category, number, identifier, ignore)
-    encoder = fit_encoder(training, whole, roles, n_classes)
-    classifier.fit(encoder.encode(training)[0], labels[kept])
-
-    provenance = _provenance(rows, len(held_out))
-    parts = Parts(classifier, encoder, rows.label_column, provenance=provenance)
-    if len(held_out):
-        _log.info("certifying on %s", counted(len(held_out), "held-out row"))
-        blocks = LabelledScores(parts, [(whole.take(held_out), labels[held_out])])
-        with warnings.catch_warnings():
-            # Held-out rows often have features of their own, and the user can do nothing about it.
-            warnings.simplefilter("ignore", UnknownFeatureWarning)
-            places = np.concatenate([worst_places(*block) for block in blocks])
-        certificates = {k: holdout_certificate(places, k) for k in _CERTIFIED_TOP_K}
-        parts = replace(parts, certificates=certificates)
+    case = Case(cases.pipeline_of(encoding, classifier), whole, rows.labels)
+    certified = None
+    if not all_rows and not (is_holdout and len(whole) < LEAST_ROWS):
+        certified = fit_certified(case, rows.codes, request, extras)
+    (encoding,), classifier = steps_of(certified.model if certified else fitted_on(case))
+    provenance = _provenance(rows, certified) | {"group": group, "roles": asdict(roles)}
+    parts = Parts(classifier, encoding.encoder_, rows.label_column, provenance=provenance)
+    if certified:
+        certificates = {1: certified.certificate}
+        if certified.evidence:
+            certificates[5] = holdout_certificate(certified.evidence, 5, request.delta)
+        parts = replace(parts, certificates=certificates, evidence=certified.evidence)
+    if groups is not None:
+        trained = groups[certified.split.kept] if certified and certified.split else groups
+        parts = replace(parts, training_groups=cases.group_prints(trained))
     model = Model(parts)
     if output is not None:
         save(model, output)
     return model
 
 
-def _count_kept_classes(whole: Batch, labels: Array, codes: Integers, kept: Integers) -> int:
-    kept_codes = np.unique(codes[kept])
-    remedy = "Train with --all-rows (all_rows=True in Python), or add rows of the rare labels."
-    if len(kept_codes) < 2:
-        raise InputError(f"{whole.origin.name}: only one class is left to train on. {remedy}")
-    if lost := list(dict.fromkeys(labels[~np.isin(codes, kept_codes)])):
-        warnings.warn(
-            f"{counted(len(lost), 'label')} fell among the held-out rows only: {listed(lost)}. "
-            f"The model cannot predict them, and they count as errors. {remedy}",
-            stacklevel=3,
-        )
-    return len(kept_codes)
+def _names(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
-def _provenance(rows: LabelledRows, n_held_out: int) -> dict[str, Any]:
+def _provenance(rows: LabelledRows, certified: Certified | None) -> dict[str, Any]:
     libraries = {name: version(name) for name in ("numba", "numpy", "scikit-learn", "scipy")}
+    n_held_out = len(certified.split.held_out) if certified and certified.split else 0
     return {
         **rows.source,
         "rows": len(rows.labels),

@@ -1,11 +1,19 @@
 from manyclass._cli import summaries
+from manyclass._cli.flags.certifying import Abstain, PerClass
 from manyclass._cli.flags.common import AsJson, ModelPath
 
 
-def command(model: ModelPath, as_json: AsJson = False) -> None:
-    """Show what a model file holds."""
-    from manyclass._estimators.model import parts_of
+def command(
+    model: ModelPath, per_class: PerClass = False, abstain: Abstain = None, as_json: AsJson = False
+) -> None:
+    """Show what a model file holds, or what else its held-out rows certify."""
+    from manyclass._estimators.model import Model, parts_of
     from manyclass._store.model_file import load
     from manyclass._workflows.description import describe
 
-    summaries.show(describe(parts_of(load(model))), summaries.inspection, as_json)
+    parts = parts_of(load(model))
+    if per_class or abstain is not None:
+        certificate = Model(parts).restate(per_class=per_class, abstain=abstain)
+        summaries.show(certificate.to_dict(), summaries.certification, as_json)
+    else:
+        summaries.show(describe(parts), summaries.inspection, as_json)

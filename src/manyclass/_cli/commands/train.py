@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from manyclass._cli import summaries
+from manyclass._cli.flags.certifying import Delta, GroupColumn, Unlabelled
 from manyclass._cli.flags.common import AsJson, Verbose
 from manyclass._cli.flags.estimator import EstimatorOptions
 from manyclass._cli.flags.reading import Columns, Data
@@ -18,6 +19,17 @@ def command(
         Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to write the model.")
     ],
     columns: Columns,
+    group: GroupColumn = None,
+    certificate: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="METHOD",
+            help="holdout (the default), or to hold no row out: pick_to_learn, transfer, "
+            "pac_bayes, pac_bayes_data_free or margin.",
+        ),
+    ] = None,
+    delta: Delta = 0.05,
+    unlabelled: Unlabelled = None,
     all_rows: Annotated[
         bool, typer.Option("--all-rows", help="Train on every row, and give no certificate.")
     ] = False,
@@ -25,14 +37,24 @@ def command(
     options: EstimatorOptions,
     verbose: Verbose = 0,
 ) -> None:
-    """Tune and fit a model, and certify its error on held-out rows."""
+    """Tune and fit a model, and certify its error on new rows."""
     began = time.perf_counter()
     with progress(verbose):
         from manyclass._estimators.model import parts_of
         from manyclass._workflows.description import describe
         from manyclass._workflows.training import train
 
-        model = train(data, output, all_rows=all_rows, **columns, **options)
+        model = train(
+            data,
+            output,
+            group=group,
+            certificate=certificate or "holdout",
+            delta=delta,
+            unlabelled=unlabelled,
+            all_rows=all_rows,
+            **columns,
+            **options,
+        )
     facts = describe(parts_of(model))
     facts |= {"model": str(output), "seconds": round(time.perf_counter() - began, 3)}
     summaries.show(facts, summaries.training, as_json)

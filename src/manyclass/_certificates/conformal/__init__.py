@@ -1,0 +1,1 @@
+"""Label sets with guaranteed coverage, by split conformal prediction."""

@@ -1,0 +1,89 @@
+"""How poorly a label fits a row. Any such score gives valid sets; they differ in size and shape."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._prediction.ranking import UNKNOWN
+
+_TINY = 1e-300
+_FREE_RANKS = 5
+_RANK_PENALTY = 0.01
+
+
+class _EveryLabel:
+    """For each row and label: its probability, and the number and mass of likelier labels."""
+
+    def __init__(self, chances: Floats) -> None:
+        self.chance = chances
+
+    @cached_property
+    def likelier(self) -> Array:
+        return self.chance.shape[1] - 1 - self._unsorted(self._last_of_tie)
+
+    @cached_property
+    def tail(self) -> Floats:
+        """The mass of the labels that are no likelier, summed from the smallest for precision."""
+        sums = np.cumsum(self._rising, axis=1)
+        return self._unsorted(np.take_along_axis(sums, self._last_of_tie, axis=1))
+
+    @cached_property
+    def _order(self) -> Integers:
+        return np.argsort(self.chance, axis=1)
+
+    @cached_property
+    def _rising(self) -> Floats:
+        return np.take_along_axis(self.chance, self._order, axis=1)
+
+    @cached_property
+    def _last_of_tie(self) -> Integers:
+        width = self.chance.shape[1]
+        is_last = np.diff(self._rising, axis=1, append=np.inf) > 0
+        places = np.where(is_last, np.arange(width), width)
+        return np.minimum.accumulate(places[:, ::-1], axis=1)[:, ::-1]
+
+    def _unsorted(self, values: Array) -> Array:
+        found = np.empty_like(values)
+        np.put_along_axis(found, self._order, values, axis=1)
+        return found
+
+
+class _OwnLabel:
+    """The same for one label a row, which needs no sort."""
+
+    def __init__(self, chances: Floats, codes: Integers) -> None:
+        self._chances, self.chance = chances, chances[np.arange(len(codes)), codes]
+
+    @property
+    def likelier(self) -> Array:
+        return np.count_nonzero(self._chances > self.chance[:, None], axis=1)
+
+    @property
+    def tail(self) -> Floats:
+        return np.sum(self._chances * (self._chances <= self.chance[:, None]), axis=1)
+
+
+def _surprise(chances: Floats) -> Floats:
+    """On this scale, rounding in the probabilities is equally small everywhere."""
+    return -np.log(np.maximum(chances, _TINY))
+
+
+SCORES: dict[str, Callable[[_EveryLabel | _OwnLabel], Floats]] = {
+    "lac": lambda label: _surprise(label.chance),
+    "aps": lambda label: _surprise(label.tail),
+    "raps": lambda label: (
+        1 - label.tail + _RANK_PENALTY * np.maximum(label.likelier + 1 - _FREE_RANKS, 0)
+    ),
+    "top_k": lambda label: label.likelier + 1.0,
+}
+
+
+def every_score(name: str, chances: Floats) -> Floats:
+    return SCORES[name](_EveryLabel(chances))
+
+
+def own_scores(name: str, chances: Floats, codes: Integers) -> Floats:
+    """Infinite for an unknown label, which no set can hold."""
+    return np.where(codes == UNKNOWN, np.inf, SCORES[name](_OwnLabel(chances, codes)))

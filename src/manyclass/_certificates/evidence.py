@@ -1,0 +1,68 @@
+"""How a model did on rows that it had not seen: all that hold-out statements need of them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyclass._certificates.conformal.scores import SCORES, own_scores
+from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._prediction.ranking import worst_places
+
+
+class Outcomes(NamedTuple):
+    """One block of rows. ``chances`` is needed for label sets and for abstention."""
+
+    codes: Integers
+    places: Floats
+    misses: Array
+    chances: Floats | None = None
+
+    @classmethod
+    def of_scores(cls, scores: Floats, codes: Integers, chances: Floats | None) -> "Outcomes":
+        places = worst_places(scores, codes)
+        return cls(codes, places, places > 1, chances)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """A few numbers a row. A model file keeps them, so that any level can be asked for later."""
+
+    codes: Integers  # The label's class number, or UNKNOWN.
+    places: Floats  # Its place in the ranking: last among ties, infinite if unknown.
+    misses: Array  # Whether the prediction was wrong, or won a tie.
+    confidences: Floats  # The largest probability. This and the next may be empty.
+    nonconformity: Mapping[str, Floats]  # The label's conformal scores, by their names.
+    unit: str = "row"
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    assumptions: tuple[str, ...] = ()
+    model_hash: str = ""
+    data_hash: str = ""
+
+    def __post_init__(self) -> None:
+        columns = [self.places, self.misses, *self.nonconformity.values()]
+        if any(column.shape != self.codes.shape for column in columns):
+            raise ValueError("the held-out rows' columns differ in length")
+
+    @classmethod
+    def gather(cls, blocks: Iterable[Outcomes]) -> "Evidence":
+        kept: list[Outcomes] = []
+        confidences: list[Floats] = [np.zeros(0)]
+        scores: dict[str, list[Floats]] = {}
+        for block in blocks:
+            kept.append(block._replace(chances=None))
+            if block.chances is not None:
+                confidences.append(block.chances.max(axis=1))
+                for name in SCORES:
+                    scores.setdefault(name, []).append(own_scores(name, block.chances, block.codes))
+        return cls(
+            codes=np.concatenate([block.codes for block in kept]).astype(np.int32),
+            places=np.concatenate([block.places for block in kept]).astype(np.float32),
+            misses=np.concatenate([block.misses for block in kept]),
+            confidences=np.concatenate(confidences),
+            nonconformity={name: np.concatenate(parts) for name, parts in scores.items()},
+        )
+
+    def errors(self, top_k: int) -> Array:
+        return self.misses if top_k == 1 else ~(self.places <= top_k)

@@ -1,0 +1,127 @@
+"""What a user asks to have certified, checked before any work is done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+from manyclass._certificates.certificate import NOT_PICKED, Certificate, widened
+from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.holdout import (
+    abstention_certificate,
+    class_certificate,
+    holdout_certificate,
+)
+from manyclass._certificates.tails import checked_share
+from manyclass._core.arrays import Array
+from manyclass._core.errors import InputError
+from manyclass._core.wording import listed
+
+METHODS = ("holdout", "transfer", "pac_bayes", "pac_bayes_data_free", "margin", "pick_to_learn")
+_WITH_TOP_K = ("holdout", "margin")
+_NO_BOUNDS = ("structural_risk", "aerc")
+
+
+@dataclass(frozen=True)
+class Request:
+    methods: tuple[str, ...] = ("holdout",)
+    delta: float = 0.05
+    top_k: int = 1
+    per_class: bool = False
+    abstain: float | None = None
+    candidates: int = 1
+    seed: int = 0
+
+    @classmethod
+    def of(cls, method: str | Sequence[str] = "holdout", delta: Any = 0.05, **more: Any) -> Self:
+        is_list = isinstance(method, list | tuple) and len(method)
+        methods = tuple(dict.fromkeys(map(_method, method if is_list else [method])))
+        request = cls(methods, checked_share("delta", delta), **more)
+        if request.delta > 0.5:
+            raise InputError(
+                f"delta is the chance that the certificate is wrong, and {delta!r} is above a "
+                "half. For 95% confidence, give 0.05."
+            )
+        abstain = request.abstain
+        request = replace(
+            request,
+            top_k=_count("top_k", request.top_k),
+            candidates=_count("candidates", request.candidates),
+            per_class=bool(request.per_class),
+            abstain=None if abstain is None else checked_share("abstain", abstain),
+        )
+        if request.per_class and request.abstain:
+            raise InputError("Ask for per-class bounds or for abstention, one at a time.")
+        if request.per_class or request.abstain:
+            request.require_holdout("Per-class bounds and abstention need")
+        if request.top_k > 1 and (others := [m for m in methods if m not in _WITH_TOP_K]):
+            raise InputError(
+                f"{listed(others)} bounds the top-1 error only, which is never below the top-k "
+                f"error. Leave out top_k, or use one of {listed(_WITH_TOP_K)}."
+            )
+        return request
+
+    @classmethod
+    def behind(cls, certificate: Certificate) -> Self:
+        """The request that led to a certificate."""
+        settings = certificate.settings
+        return cls.of(
+            settings.get("methods", certificate.method),
+            certificate.delta,
+            top_k=certificate.top_k,
+            per_class=bool(certificate.classes),
+            abstain=settings.get("abstain"),
+            candidates=settings.get("candidates", 1),
+            seed=settings.get("seed", 0),
+        )
+
+    @property
+    def each_delta(self) -> float:
+        return self.delta / (len(self.methods) * self.candidates)
+
+    def require_holdout(self, what_needs: str) -> None:
+        if self.methods != ("holdout",):
+            raise InputError(f"{what_needs} the method 'holdout', not {listed(self.methods)}.")
+
+    def from_evidence(self, evidence: Evidence, classes: Array) -> Certificate:
+        if self.per_class:
+            return class_certificate(evidence, classes, self.top_k, self.each_delta)
+        if not self.abstain:
+            return holdout_certificate(evidence, self.top_k, self.each_delta)
+        if not len(evidence.confidences):
+            raise InputError("Abstention needs a model's scores or probabilities; there are none.")
+        return abstention_certificate(evidence, self.abstain, self.top_k, self.each_delta)
+
+    def least(self, certificates: Sequence[Certificate]) -> Certificate:
+        """The best of one certificate a method, each made at ``each_delta``."""
+        best = min(certificates, key=lambda certificate: certificate.upper)
+        settings, assumptions = dict(best.settings), best.assumptions
+        if others := [method for method in self.methods if method != best.method]:
+            best = widened(best, self.delta / self.candidates, f"trying {', '.join(others)}")
+            settings["methods"] = list(self.methods)
+        if self.candidates > 1:
+            best = widened(best, self.delta, f"the other {self.candidates - 1:,} candidates")
+            settings["candidates"] = self.candidates
+            picked = (
+                f"The model was picked from at most {self.candidates:,} candidates, which were "
+                "settled before any was scored on these rows."
+            )
+            assumptions = (*(line for line in assumptions if line != NOT_PICKED), picked)
+        if self.abstain:
+            settings["abstain"] = self.abstain
+        return replace(best, delta=self.delta, settings=settings, assumptions=assumptions)
+
+
+def _method(name: object) -> str:
+    method = name.replace("-", "_") if isinstance(name, str) else ""
+    if method.lower() in _NO_BOUNDS:
+        raise InputError(f"{name!r} ranks models, and bounds nothing. Use {listed(METHODS)}.")
+    if method not in METHODS:
+        raise InputError(f"The method must be one of {listed(METHODS)}, not {name!r}.")
+    return method
+
+
+def _count(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name} must be a whole number of 1 or more, not {value!r}.")
+    return int(value)

@@ -1,0 +1,98 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from manyclass._cli import summaries
+from manyclass._cli.flags.certifying import Abstain, Delta, GroupColumn, PerClass, Unlabelled
+from manyclass._cli.flags.common import AsJson, IndexBase, Label, ModelPath, Verbose
+from manyclass._cli.flags.reading import Data
+from manyclass._cli.terminal import progress
+from manyclass._core.errors import InputError
+
+_GATE_FAILED = 3  # 1 is a mistake in the input, and 2 in the command line.
+
+
+def command(
+    *,
+    model: ModelPath,
+    data: Data,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="holdout (the default) for unseen rows; transfer, pac_bayes, pac_bayes_data_free "
+            "or margin for the training rows. Repeat it for the least of several.",
+        ),
+    ] = None,
+    delta: Delta = 0.05,
+    top: Annotated[int, typer.Option(metavar="K", min=1, help="Bound the top-K error.")] = 1,
+    max_error: Annotated[
+        float | None,
+        typer.Option(metavar="RATE", help="Exit with code 3 unless the bound is at most this."),
+    ] = None,
+    per_class: PerClass = False,
+    abstain: Abstain = None,
+    group: GroupColumn = None,
+    unlabelled: Unlabelled = None,
+    candidates: Annotated[
+        int, typer.Option(metavar="N", min=1, help="How many models were compared on these rows.")
+    ] = 1,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds a shadow model's split.")] = 0,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="MODEL", help="Save the model with this certificate."
+        ),
+    ] = None,
+    is_check: Annotated[
+        bool,
+        typer.Option("--verify", help="Compute the stored certificate again from its DATA."),
+    ] = False,
+    label: Label = None,
+    index_base: IndexBase = None,
+    as_json: AsJson = False,
+    verbose: Verbose = 0,
+) -> None:
+    """Bound a model's error on new rows, from labelled rows."""
+    with progress(verbose):
+        from manyclass._certificates.request import Request
+        from manyclass._estimators.certifying import Extras
+        from manyclass._estimators.model import parts_of
+        from manyclass._readers.sources import as_path
+        from manyclass._store.atomic import check_output
+        from manyclass._store.model_file import load, save
+        from manyclass._workflows.cases import Reading
+        from manyclass._workflows.certification import carrying, certified, verify
+
+        if max_error is not None and not 0 <= max_error <= 1:
+            raise InputError(f"--max-error is a rate from 0 to 1, such as 0.1, not {max_error}.")
+        options = {"per_class": per_class, "abstain": abstain, "candidates": candidates}
+        request = Request.of(method or "holdout", delta, top_k=top, seed=seed, **options)
+        if output:
+            check_output(output, as_path(data), unlabelled)
+        loaded = load(model)
+        if is_check:
+            if output or request != Request(top_k=top):
+                raise InputError(
+                    "--verify takes its settings from the certificate. Give no others."
+                )
+            if (stored := parts_of(loaded).certificates.get(top)) is None:
+                raise InputError(f"{model} holds no top-{top} certificate to verify.")
+            given = {"groups": group, "unlabelled": unlabelled, "label": label}
+            certificate = verify(stored, loaded, data, index_base=index_base, **given)  # type: ignore[arg-type]
+        else:
+            extras, reading = Extras(group, unlabelled), Reading(label, index_base)
+            found = certified(loaded, data, None, request, extras, reading, for_sets=bool(output))
+            certificate = found.certificate
+    has_passed = max_error is None or certificate.upper <= max_error
+    if output and has_passed:
+        save(carrying(loaded, found), output)
+    summaries.show(certificate.to_dict(), summaries.certification, as_json)
+    if is_check:
+        print("Verified: the model and the data give the stored certificate.", file=sys.stderr)
+    if not has_passed:
+        unsaved = f" {output} was not written." if output else ""
+        print(f"Failed: the bound is above --max-error {max_error:g}.{unsaved}", file=sys.stderr)
+        raise typer.Exit(_GATE_FAILED)

@@ -1,0 +1,22 @@
+"""Flags on what is certified, and how."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Delta = Annotated[
+    float, typer.Option(metavar="CHANCE", help="The chance that the certificate is wrong.")
+]
+PerClass = Annotated[bool, typer.Option("--per-class", help="Bound every class's error at once.")]
+Abstain = Annotated[
+    float | None,
+    typer.Option(metavar="RATE", help="Answer only where the error is certified to be this low."),
+]
+GroupColumn = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="Rows that share this column's value are not independent."),
+]
+Unlabelled = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Unseen inputs, for the method transfer.")
+]

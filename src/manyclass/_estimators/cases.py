@@ -1,0 +1,170 @@
+"""Any fitted classifier beside some rows: what it says of them, and whether it has seen them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from manyclass._certificates.evidence import Evidence, Outcomes
+from manyclass._certificates.fingerprints import are_reused, row_prints, with_labels
+from manyclass._certificates.hashes import RowsDigest
+from manyclass._certificates.predictions import checked_scores, softmax
+from manyclass._core.arrays import Array, Floats, Integers, Matrix
+from manyclass._core.errors import InputError
+from manyclass._estimators import inputs
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.steps import count_rows, steps_of, take, take_each, transformed
+from manyclass._prediction import ranking
+from manyclass._prediction.labels import LabelCodes, as_labels
+from manyclass._prediction.scores import row_of_X
+from manyclass._readers.batch import Batch
+
+_BLOCK_CELLS = 2**21
+
+
+@dataclass(frozen=True)
+class Case:
+    model: Any
+    X: Any
+    labels: Array = field(default_factory=lambda: np.zeros(0))
+    fit_arguments: dict[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return count_rows(self.X)
+
+    def take(self, rows: Integers) -> "Case":
+        arguments = take_each(self.fit_arguments, len(self), rows)
+        return Case(self.model, take(self.X, rows), self.labels[rows], arguments)
+
+    def under(self, model: Any) -> "Case":
+        return replace(self, model=model)
+
+    @cached_property
+    def last(self) -> Any:
+        return steps_of(self.model)[1]
+
+    @cached_property
+    def classes(self) -> Array:
+        """A model that does not list its classes is taken to know every label of these rows."""
+        if (classes := getattr(self.model, "classes_", None)) is not None:
+            return as_labels(classes, "The model's classes_")
+        return np.fromiter(dict.fromkeys(self.labels.tolist()), object)
+
+    @cached_property
+    def codes(self) -> Integers:
+        return LabelCodes(self.classes).of(self.labels)
+
+    @cached_property
+    def features(self) -> Matrix:
+        """What the last step is given."""
+        features = transformed(steps_of(self.model)[0], self.X)
+        if isinstance(self.X, Batch) or not isinstance(self.last, Classifier):
+            return features
+        return inputs.checked_features(self.last, features, reset=False)
+
+    @property
+    def inputs(self) -> Any:
+        """The rows as they are hashed. A file counts only as far as the model reads it."""
+        return self.features if isinstance(self.X, Batch) else self.X
+
+    @property
+    def prints(self) -> Array:
+        return with_labels(row_prints(self.inputs), self.codes)
+
+    @property
+    def data_hash(self) -> str:
+        return str(RowsDigest().add(self.inputs, self.labels))
+
+    def was_trained_on(self) -> bool:
+        """As far as can be told: only our own classifiers remember their rows."""
+        known = getattr(self.last, "_training_prints", None)
+        return known is not None and are_reused(known, row_prints(self.features))
+
+    def predictions(self) -> Array:
+        if not isinstance(self.last, Classifier):
+            return _predictions(self.model, self.X)
+        return self.classes[np.concatenate([block.argmax(axis=1) for block in self._own_scores()])]
+
+    def chances(self) -> Iterator[Floats]:
+        """Blocks of probabilities, or else of the softmax of the scores."""
+        if isinstance(self.last, Classifier):
+            return (chances_of(self.last, scores) for scores in self._own_scores())
+        return (_foreign_chances(self.model, take(self.X, rows)) for rows in self._blocks())
+
+    def evidence(self, top_k: int = 1, *, with_chances: bool = False) -> Evidence:
+        if isinstance(self.last, Classifier):
+            return Evidence.gather(self._own_outcomes(with_chances))
+        return Evidence.gather(self._foreign_outcomes(top_k, with_chances))
+
+    def _own_scores(self) -> Iterator[Floats]:
+        where = self.X.where if isinstance(self.X, Batch) else row_of_X
+        return self.last._score_blocks(self.features, where)
+
+    def _own_outcomes(self, with_chances: bool) -> Iterator[Outcomes]:
+        done = 0
+        for scores in self._own_scores():
+            codes = self.codes[done : (done := done + len(scores))]
+            chances = chances_of(self.last, scores) if with_chances else None
+            yield Outcomes.of_scores(scores, codes, chances)
+
+    def _foreign_outcomes(self, top_k: int, with_chances: bool) -> Iterator[Outcomes]:
+        """``predict`` is what is deployed, so it decides. The scores can only add ties."""
+        for rows in self._blocks():
+            X, codes = take(self.X, rows), self.codes[rows]
+            predicted = LabelCodes(self.classes).of(_predictions(self.model, X))
+            misses = (predicted != codes) | (codes == ranking.UNKNOWN)
+            if (scores := _foreign_scores(self.model, X)) is None:
+                if top_k > 1:
+                    raise _no_scores(self.model, "Top-k error needs")
+                yield Outcomes(codes, np.where(misses, np.inf, 1), misses)
+                continue
+            places = ranking.worst_places(scores, codes)
+            misses |= (places > 1) & (scores[np.arange(len(codes)), codes] == scores.max(axis=1))
+            chances = _foreign_chances(self.model, X, scores) if with_chances else None
+            yield Outcomes(codes, places, misses, chances)
+
+    def _blocks(self) -> list[Integers]:
+        size = max(256, _BLOCK_CELLS // max(len(self.classes), 1))
+        return np.split(np.arange(len(self)), range(size, len(self), size))
+
+
+def chances_of(classifier: Classifier, scores: Floats) -> Floats:
+    return ranking.probabilities(scores.astype(np.float64), classifier.temperature_ or 1)
+
+
+def _predictions(model: Any, X: Any) -> Array:
+    predictions = as_labels(model.predict(X), "The result of predict")
+    if len(predictions) != count_rows(X):
+        raise InputError(f"predict gave {len(predictions):,} labels for {count_rows(X):,} rows.")
+    return predictions
+
+
+def _foreign_scores(model: Any, X: Any) -> Floats | None:
+    """A column for each class; None if the model has no such scores."""
+    is_by_pairs = getattr(steps_of(model)[1], "decision_function_shape", None) == "ovo"
+    for name in ("predict_proba",) if is_by_pairs else ("decision_function", "predict_proba"):
+        if hasattr(model, name) and hasattr(model, "classes_"):
+            scores = np.asarray(getattr(model, name)(X), np.float64)
+            if scores.shape[1:] in ((), (1,)):
+                scores = np.column_stack([np.zeros(len(scores)), scores])
+            if scores.shape[1:] == (len(model.classes_),):
+                return checked_scores(scores, f"The result of {name}")
+    return None
+
+
+def _foreign_chances(model: Any, X: Any, scores: Floats | None = None) -> Floats:
+    if hasattr(model, "predict_proba"):
+        chances = np.asarray(model.predict_proba(X), np.float64)
+        return checked_scores(chances, "The result of predict_proba").clip(0, 1)
+    if (scores := _foreign_scores(model, X) if scores is None else scores) is None:
+        raise _no_scores(model, "Label sets and abstention need")
+    return softmax(scores)
+
+
+def _no_scores(model: Any, what_needs: str) -> InputError:
+    return InputError(
+        f"{what_needs} a score for each class, and this {type(model).__name__} has none. "
+        "Give a model with classes_, and decision_function or predict_proba."
+    )

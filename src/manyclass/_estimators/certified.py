@@ -1,0 +1,192 @@
+"""A classifier that fits any other, and certifies it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.request import Request
+from manyclass._core.arrays import Array, Floats
+from manyclass._core.errors import InputError
+from manyclass._estimators import inputs, parameters
+from manyclass._estimators.cases import Case
+from manyclass._estimators.certifying import Certified, Extras, certify_fitted, fit_certified
+from manyclass._estimators.guarantees import Guarantees
+from manyclass._estimators.linear import LinearClassifier
+from manyclass._estimators.steps import as_rows, count_rows, deployed, model_digest
+from manyclass._prediction.labels import as_labels
+
+
+def _inner_has(name: str) -> Callable[["CertifiedClassifier"], bool]:
+    return lambda outer: hasattr(getattr(outer, "estimator_", outer._template), name)
+
+
+class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Fit a classifier or a whole pipeline, and bound its error on new rows.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+        By default ``LinearClassifier()``. Put all preprocessing and tuning inside it: whatever was
+        done to the rows before ``fit`` is beyond the certificate. A ``FrozenEstimator`` is not
+        fitted again, and is certified on all the rows.
+    method : str or list of str
+        "holdout" keeps a fifth of the rows from the model, or a tenth with over 100 classes.
+        "pick_to_learn" also trains on those of them that the model gets wrong. "transfer",
+        "pac_bayes", "pac_bayes_data_free" and "margin" deploy the usual fit on all rows; a list of
+        those gives the least of their bounds, with ``delta`` divided among them.
+    delta : float
+        The chance that the certificate is wrong.
+    random_state : int, Generator, RandomState or None
+        Seeds the split. Trying seeds until the bound looks good voids it.
+    top_k : int
+
+    Attributes
+    ----------
+    certificate_ : Certificate or None
+        None once ``estimator_`` has been changed or fitted again.
+    estimator_ : classifier
+        The model that is certified, and that predicts.
+    classes_ : array of shape (n_classes,)
+
+    Examples
+    --------
+    >>> X, y = [[k / 50] for k in range(-50, 50)], ["low"] * 50 + ["high"] * 50
+    >>> print(CertifiedClassifier(random_state=0).fit(X, y).certificate_)
+    error is at most 14.0%, with 95% confidence
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        method: str | Sequence[str] = "holdout",
+        delta: float = 0.05,
+        random_state: Any = None,
+        *,
+        top_k: int = 1,
+    ) -> None:
+        self.estimator = estimator
+        self.method = method
+        self.delta = delta
+        self.random_state = random_state
+        self.top_k = top_k
+
+    def fit(
+        self, X: Any, y: Any, *, groups: Any = None, unlabelled: Any = None, **fit_params: Any
+    ) -> Self:
+        """``groups`` keeps each group on one side of the split. ``unlabelled`` holds the fresh
+        inputs that "transfer" needs. All else goes to the estimator's ``fit``; weights shape the
+        model, but the certificate counts every row once."""
+        seed = seed_from(self.random_state)
+        request = Request.of(self.method, self.delta, top_k=self.top_k, seed=seed)
+        template, X, extras = self._template, as_rows(X), Extras(groups, as_rows(unlabelled))
+        if isinstance(template, FrozenEstimator):
+            case = labelled_case(deployed(template), X, y)
+            return self._adopt(certify_fitted(case, request, extras, for_sets=True))
+        if hasattr(template, "__sklearn_tags__") and get_tags(template).input_tags.pairwise:
+            raise InputError(
+                "The columns of a precomputed kernel are rows too, so none can be held out. Fit "
+                "the estimator on some rows, and give the others to manyclass.certify."
+            )
+        classes, codes = inputs.encode_labels(y, count_rows(X))
+        case = Case(template, X, classes[codes], fit_params)
+        return self._adopt(fit_certified(case, codes, request, extras))
+
+    @property
+    def certificate_(self) -> Certificate | None:
+        check_is_fitted(self)
+        return self._certificate if self._is_unchanged else None
+
+    @property
+    def classes_(self) -> Array:
+        return self.estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return self.estimator_.feature_names_in_
+
+    def predict(self, X: Any) -> Array:
+        return self._deployed.predict(X)
+
+    @available_if(_inner_has("predict_top_k"))  # type: ignore[untyped-decorator]
+    def predict_top_k(self, X: Any, k: int = 5) -> Array:
+        return self._deployed.predict_top_k(X, k)
+
+    @available_if(_inner_has("decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Floats:
+        return self._deployed.decision_function(X)
+
+    @available_if(_inner_has("predict_proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        return self._deployed.predict_proba(X)
+
+    @available_if(_inner_has("predict_log_proba"))  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Floats:
+        return self._deployed.predict_log_proba(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self._template, "__sklearn_tags__"):
+            inner = get_tags(self._template).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "estimator_")
+
+    @property
+    def _template(self) -> Any:
+        return LinearClassifier() if self.estimator is None else self.estimator
+
+    @property
+    def _deployed(self) -> Any:
+        check_is_fitted(self)
+        return self.estimator_
+
+    @property
+    def _is_unchanged(self) -> bool:
+        return model_digest(self._deployed) == self._certificate.model_hash
+
+    def _adopt(self, certified: Certified) -> Self:
+        self.estimator_, self._certificate = certified.model, certified.certificate
+        self._held_out = certified.evidence
+        return self
+
+    def _classes(self) -> Array:
+        return self._deployed.classes_
+
+    def _chances(self, X: Any) -> Iterator[Floats]:
+        return Case(self._deployed, as_rows(X)).chances()
+
+    def _evidence(self) -> Evidence | None:
+        return self._held_out if self._is_unchanged else None
+
+
+def labelled_case(model: Any, X: Any, y: Any) -> Case:
+    if y is None:
+        raise InputError("A certificate needs labels. Give y, with one for each row of X.")
+    case = Case(model, as_rows(X), as_labels(y))
+    if len(case) != len(case.labels) or not len(case):
+        raise InputError(
+            f"X has {len(case):,} rows and y {len(case.labels):,}. Give a label a row."
+        )
+    return case
+
+
+def seed_from(random_state: Any) -> int:
+    """A plain number, so that the certificate can record it."""
+    parameters.check_parameters({"random_state": random_state, "C": None, "radius": None})
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(parameters.generator(random_state).integers(2**31))

@@ -1,0 +1,113 @@
+"""What any model that remembers some held-out rows can promise, at levels chosen later."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.conformal.sets import LabelSets
+from manyclass._certificates.conformal.thresholds import TooFewRowsWarning, set_rule
+from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.request import Request
+from manyclass._core.arrays import Array, Floats
+from manyclass._core.errors import InputError
+
+
+class Guarantees:
+    def predict_set(
+        self,
+        X: Any,
+        coverage: float = 0.95,
+        *,
+        score: str = "lac",
+        delta: float | None = None,
+        per_class: bool = False,
+        cluster: bool = True,
+    ) -> LabelSets:
+        """For each row, a list of labels that holds the true one with probability ``coverage``.
+
+        Parameters
+        ----------
+        score : {"lac", "aps", "raps", "top_k"}
+            "lac" gives the smallest sets, and may give an empty one. "aps" takes labels until they
+            hold enough probability, "raps" also shuns long lists, and "top_k" gives equal lengths.
+        delta : float, optional
+            Without it, the coverage holds on average over the held-out rows that might have been
+            drawn. With it, it holds for this very model, with confidence ``1 - delta``.
+        per_class : bool
+            Promise the coverage within each class.
+        cluster : bool
+            Let rare classes share a promise. If False, a class with too few rows is in every set.
+        """
+        classes = self._classes()
+        rule = set_rule(self._calibration(), classes, coverage, score, delta, per_class, cluster)
+        return LabelSets(rule, classes, self._chances(X))
+
+    def predict_or_abstain(self, X: Any, max_error: float = 0.05, *, delta: float = 0.05) -> Array:
+        """Labels, with None where the model is too unsure to keep its error within ``max_error``.
+
+        ``restate(abstain=max_error)`` is the certificate of these answers.
+        """
+        threshold = answering_threshold(self.restate(delta, abstain=max_error))
+        confidences = np.concatenate([block.max(axis=1) for block in self._chances(X)])
+        answers = np.array(self.predict(X), object)
+        answers[~(confidences > threshold)] = None
+        return answers
+
+    def restate(
+        self,
+        delta: float = 0.05,
+        top_k: int = 1,
+        *,
+        per_class: bool = False,
+        abstain: float | None = None,
+    ) -> Certificate:
+        """Another certificate from the same held-out rows; see :func:`manyclass.certify`.
+
+        Each has its own ``delta``. For several to hold at once, divide it among them.
+        """
+        evidence = self._calibration() if abstain or top_k != 1 else self._held_out_rows()
+        candidates = evidence.settings.get("candidates", 1)
+        request = Request.of(
+            delta=delta, top_k=top_k, per_class=per_class, abstain=abstain, candidates=candidates
+        )
+        return request.least([request.from_evidence(evidence, self._classes())])
+
+    def predict(self, X: Any, /) -> Array:
+        raise NotImplementedError
+
+    def _classes(self) -> Array:
+        raise NotImplementedError
+
+    def _chances(self, X: Any) -> Iterator[Floats]:
+        raise NotImplementedError
+
+    def _evidence(self) -> Evidence | None:
+        raise NotImplementedError
+
+    def _held_out_rows(self) -> Evidence:
+        if (evidence := self._evidence()) is None:
+            raise InputError(
+                "This needs labelled rows that the model has not seen, and it remembers none: it "
+                "was fitted on all rows, or has changed since. Give it some with "
+                "manyclass.calibrate(model, X, y), or: manyclass certify MODEL DATA -o NEW_MODEL"
+            )
+        return evidence
+
+    def _calibration(self) -> Evidence:
+        if not (evidence := self._held_out_rows()).nonconformity:
+            raise InputError(
+                "This needs a score for each class, and the model has neither decision_function "
+                "nor predict_proba."
+            )
+        return evidence
+
+
+def answering_threshold(certificate: Certificate) -> float:
+    assert certificate.threshold is not None
+    if certificate.threshold == 1:
+        message = f"The model {certificate} ({certificate.basis}). Add rows, or allow more error."
+        warnings.warn(message, TooFewRowsWarning, stacklevel=3)
+    return certificate.threshold

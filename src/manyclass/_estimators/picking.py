@@ -1,0 +1,60 @@
+"""Pick-to-Learn: fit on most rows, then take in each other row that the model gets wrong."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.compression import compression_certificate
+from manyclass._certificates.fingerprints import fingerprint_rows
+from manyclass._certificates.splits import Split
+from manyclass._core.errors import InputError
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.cases import Case
+from manyclass._estimators.shadows import fitted_on, pinned
+from manyclass._estimators.steps import as_rows, frozen_assumptions, steps_of, transformed
+
+_log = logging.getLogger("manyclass.certify")
+
+_MOST_REFITS = 30
+
+
+def pick_to_learn(case: Case, split: Split, delta: float) -> tuple[Any, Certificate]:
+    """Preprocessing and tuning see the starting rows alone; the last step sees every pick.
+
+    A row that is never picked must have no effect at all: the bound rests on that.
+    """
+    if frozen_assumptions(case.model):
+        raise InputError("Pick-to-Learn cannot tell what a frozen step has seen. Use 'holdout'.")
+    model = fitted_on(case.take(split.kept))
+    front, last = steps_of(model)
+    features = as_rows(transformed(front, case.X))
+    rows = Case(last, features, case.labels, _arguments_of_last(model, case.fit_arguments))
+    trained, waiting = split
+    with pinned(last):
+        for refits in range(_MOST_REFITS + 1):
+            is_wrong = rows.take(waiting).evidence().misses
+            trained, waiting = np.concatenate([trained, waiting[is_wrong]]), waiting[~is_wrong]
+            # Past the limit, wrong rows still count as picked. Learning from them is optional.
+            if not is_wrong.any() or refits == _MOST_REFITS:
+                break
+            _log.info("taking in %d rows that the model gets wrong", is_wrong.sum())
+            taken = rows.take(trained)
+            last.fit(taken.X, taken.labels, **taken.fit_arguments)
+            if not len(waiting):
+                break
+    if isinstance(last, Classifier):  # It is right on the unpicked rows by construction.
+        last.__dict__["_training_prints"] = fingerprint_rows(
+            rows.features, rows.classes, rows.codes
+        )
+    offered = len(split.held_out)
+    picked = offered - len(waiting)
+    return model, compression_certificate(picked, offered, len(split.kept), refits, delta)
+
+
+def _arguments_of_last(model: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Weights are all that a refit without tuning can use."""
+    prefix = f"{model.steps[-1][0]}__" if hasattr(model, "steps") else ""
+    weights = arguments.get(f"{prefix}sample_weight", arguments.get("sample_weight"))
+    return {} if weights is None else {"sample_weight": weights}

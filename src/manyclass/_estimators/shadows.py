@@ -1,0 +1,141 @@
+"""Certificates for a model that has seen every row, by way of a shadow model that has not."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from manyclass._certificates.anchored import Anchor, anchored_certificate
+from manyclass._certificates.certificate import Certificate, widened
+from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.fingerprints import are_reused, row_prints
+from manyclass._certificates.hashes import RowsDigest, digest
+from manyclass._certificates.linear import LinearRows
+from manyclass._certificates.splits import Split, split_rows, split_tenth
+from manyclass._certificates.transfer import transfer_certificate
+from manyclass._core.errors import InputError
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.cases import Case
+from manyclass._estimators.linear_form import LinearForm, linear_assumptions, linear_rows
+from manyclass._estimators.steps import frozen_assumptions, steps_of
+from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.ranking import UNKNOWN
+
+_log = logging.getLogger("manyclass.certify")
+
+_OWN_PARAMETERS = "The parameters that the estimator was given were not chosen on these rows."
+_SAME_C_SHARE = 0.8
+
+
+def by_transfer(case: Case, unlabelled: Any, seed: int, delta: float) -> Certificate:
+    fresh = Case(case.model, unlabelled)
+    if are_reused(row_prints(case.inputs), row_prints(fresh.inputs)) or fresh.was_trained_on():
+        raise InputError(
+            "The unlabelled inputs include rows that trained the model, on which it agrees with "
+            "its shadow too often. Give inputs that it has never seen."
+        )
+    split = split_tenth(len(case), seed)
+    shadow = fitted_on(case.take(split.kept))
+    own, shadows = (
+        LabelCodes(case.classes).of(fresh.under(m).predictions()) for m in (case.model, shadow)
+    )
+    differs = (own != shadows) | (own == UNKNOWN)
+    evidence = _evidence(case, shadow, split)
+    certificate = transfer_certificate(evidence, differs, delta / _count_copied(case))
+    data_hash = digest([case.data_hash, str(RowsDigest().add(fresh.inputs))])
+    return widened(replace(certificate, data_hash=data_hash), delta, "the tuning that it copies")
+
+
+def by_anchor(case: Case, seed: int, delta: float) -> Certificate:
+    rows = linear_rows(case)
+    if (case.codes == UNKNOWN).any():
+        raise InputError("These rows have labels that the model lacks. Give the rows that fit it.")
+    split = split_rows(case.codes, seed)
+    shadow = fitted_on(kept := case.take(split.kept))
+    share = _follow_tuning(case.last, kept.under(shadow)) / _count_copied(case)
+    evidence = _evidence(case, shadow, split)
+
+    # Both models are put on the shadow's scaled features, and its classes come first.
+    form = LinearForm.of(shadow).on(LinearForm.of(case.model).names)
+    known = LabelCodes(case.classes).of(shadow.classes_)
+    order = np.concatenate([known, np.setdiff1d(np.arange(len(case.classes)), known)])
+    model = LinearRows(
+        form.scaled(rows.matrix[split.held_out]),
+        np.argsort(order)[case.codes[split.held_out]],
+        form.unfolded(rows.weights)[:, order],
+    )
+    anchor = Anchor(form.scaled(rows.matrix[split.kept]), form.weights, _ridge(shadow, form))
+    evidence = replace(evidence, assumptions=(*evidence.assumptions, *linear_assumptions(shadow)))
+    _log.info("bounding the change from the shadow model")
+    certificate = anchored_certificate(model, anchor, evidence, share * delta)
+    return widened(certificate, delta, "the tuning that the shadow copies")
+
+
+def fitted_on(case: Case) -> Any:
+    """A new model of the same kind, from a cold start and these rows alone."""
+    if not hasattr(case.model, "get_params"):
+        raise InputError(
+            f"This method fits the model again, and a {type(case.model).__name__} cannot be "
+            "cloned. Give a scikit-learn estimator, or use the method 'holdout'."
+        )
+    _log.info("fitting on %d rows", len(case))
+    model = clone(case.model)
+    model.fit(case.X, case.labels, **case.fit_arguments)
+    return model
+
+
+@contextmanager
+def pinned(last: Any, C: float | None = None) -> Iterator[None]:
+    """Within this, a classifier of ours is refitted from where it is, and keeps what it tuned."""
+    if not isinstance(last, Classifier):
+        yield
+        return
+    parameters, tuned = last.get_params(deep=False), (last.temperature_, last.path_)
+    last.set_params(C=C or last.C_, warm_start=True)
+    if hasattr(last, "gamma_"):
+        last.set_params(gamma=last.gamma_)
+    yield
+    last.set_params(**parameters)
+    last.temperature_, last.path_ = tuned
+
+
+def _evidence(case: Case, shadow: Any, split: Split) -> Evidence:
+    held_out, frozen = case.take(split.held_out).under(shadow), frozen_assumptions(shadow)
+    if frozen and held_out.was_trained_on():
+        raise InputError("A frozen step was trained on these rows, so no shadow can forget them.")
+    return replace(held_out.evidence(), assumptions=(_OWN_PARAMETERS, *frozen))
+
+
+def _count_copied(case: Case) -> int:
+    """The winner of a search of ours carries its choice as parameters, which a clone copies."""
+    last = steps_of(case.model, is_fitted=False)[1]
+    is_winner = isinstance(last, Classifier) and not last._is_self_tuning
+    return max(len(last.path_), 1) if is_winner else 1
+
+
+def _follow_tuning(model: Any, shadow: Case) -> float:
+    """Move the shadow's C by whole half-decades to the model's. Returns that move's share of delta.
+
+    Each move gives a model of the shadow's rows alone, and the shares of all moves sum to 1.
+    """
+    if not (isinstance(model, Classifier) and model._is_self_tuning and shadow.last.C_):
+        return 1.0
+    if not (steps := round(2 * math.log10(model.C_ / shadow.last.C_))) or shadow.fit_arguments:
+        return _SAME_C_SHARE
+    with pinned(shadow.last, shadow.last.C_ * 10 ** (steps / 2)):
+        shadow.last.fit(shadow.features, shadow.labels)
+    return (1 - _SAME_C_SHARE) / (2 * abs(steps) * (abs(steps) + 1))
+
+
+def _ridge(shadow: Any, form: LinearForm) -> float:
+    """Any positive number is valid, and the one that the fit used is apt."""
+    last = steps_of(shadow)[1]
+    C = getattr(last, "C_", None) if hasattr(last, "C_") else getattr(last, "C", None)
+    if isinstance(C, int | float) and 0 < C < math.inf:
+        return 1 / C
+    return 0.1 / (float(np.mean(form.weights**2)) or 1.0)

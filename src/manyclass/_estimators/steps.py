@@ -1,0 +1,118 @@
+"""Looking inside any scikit-learn classifier: its preprocessing, and the model at its end."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing
+
+from manyclass._certificates.hashes import digest
+from manyclass._core.arrays import Array, Integers, Matrix
+from manyclass._core.errors import InputError
+from manyclass._estimators.base import Classifier
+from manyclass._features.base import Encoder
+from manyclass._features.plain import PlainEncoder
+from manyclass._readers.batch import Batch
+
+_FROZEN_STEPS = "The frozen steps were fitted on other rows."
+
+
+class Encoding(BaseEstimator):  # type: ignore[misc]
+    """The preprocessing of ``train`` as a pipeline step, from batches to features."""
+
+    def __init__(self, learn: Callable[[Batch, Array], Encoder]) -> None:
+        self.learn = learn
+
+    def fit(self, X: Batch, y: Array) -> Self:
+        self.encoder_ = self.learn(X, y)
+        return self
+
+    def transform(self, X: Batch) -> Matrix:
+        return self.encoder_.encode(X)[0]
+
+
+def deployed(model: Any) -> Any:
+    """Without the wrappers that freeze or certify it."""
+    while isinstance(model, FrozenEstimator) or hasattr(type(model), "_deployed"):
+        model = model.estimator if isinstance(model, FrozenEstimator) else model._deployed
+    return model
+
+
+def steps_of(model: Any, *, is_fitted: bool = True) -> tuple[list[Any], Any]:
+    """The transformers in order, and the classifier that follows them. A search is its winner."""
+    model = deployed(model) if is_fitted else model
+    if is_fitted and hasattr(model, "best_estimator_"):
+        return steps_of(model.best_estimator_)
+    if type(model) is not Pipeline:
+        return [], model
+    inner, last = steps_of(model.steps[-1][1], is_fitted=is_fitted)
+    return [*_flat(model.steps[:-1]), *inner], last
+
+
+def _flat(steps: list[tuple[str, Any]]) -> list[Any]:
+    found = []
+    for _, step in steps:
+        if type(step) is Pipeline:
+            found += _flat(step.steps)
+        elif step is not None and not isinstance(step, str):  # These stand for no step.
+            found.append(step)
+    return found
+
+
+def transformed(steps: list[Any], X: Any) -> Any:
+    for step in steps:
+        X = step.transform(X)
+    return X
+
+
+def frozen_assumptions(model: Any) -> tuple[str, ...]:
+    """A clone keeps what a frozen step has learnt, so no split can keep rows from it."""
+    parts = model.get_params(deep=True).values() if hasattr(model, "get_params") else ()
+    return (_FROZEN_STEPS,) if any(isinstance(part, FrozenEstimator) for part in parts) else ()
+
+
+def model_digest(model: Any) -> str:
+    """Of all that the predictions depend on. Saving and loading one of ours leaves it the same."""
+    front, last = steps_of(model)
+    return parts_digest([s.encoder_ if isinstance(s, Encoding) else s for s in front], last)
+
+
+def parts_digest(front: list[Any], last: Any) -> str:
+    front = [step for step in front if not isinstance(step, PlainEncoder)]
+    if isinstance(last, Classifier):
+        kernel = getattr(last, "_kernel", None), getattr(last, "landmarks_", None)
+        last = [last._factors, last.intercept_, last.classes_.tolist(), last.temperature_, *kernel]
+    return digest([*front, last])
+
+
+def count_rows(X: Any) -> int:
+    try:
+        return int(X.shape[0]) if sparse.issparse(X) else len(X)
+    except TypeError:
+        raise InputError(f"X must hold a row for each label, not be {X!r}.") from None
+
+
+def as_rows(X: Any) -> Any:
+    """In a form whose rows can be taken."""
+    if sparse.issparse(X):
+        return X.tocsr()
+    has_rows = hasattr(X, "__getitem__") or not hasattr(X, "__array__")
+    return X if has_rows else np.asarray(X)
+
+
+def take(X: Any, rows: Integers) -> Any:
+    return X.take(rows) if isinstance(X, Batch) else _safe_indexing(X, rows)
+
+
+def take_each(arguments: Mapping[str, Any], n_rows: int, rows: Integers) -> dict[str, Any]:
+    """The arguments of ``fit``, with those that have a value for each row cut to ``rows``."""
+
+    def is_by_row(name: str, value: Any) -> bool:
+        is_sized = hasattr(value, "__len__") and not isinstance(value, str | Mapping)
+        return is_sized and not name.endswith("_val") and count_rows(value) == n_rows
+
+    return {k: take(v, rows) if is_by_row(k, v) else v for k, v in arguments.items()}

@@ -1,0 +1,128 @@
+"""A model and a user's data, in the form that certificates are computed from."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from manyclass._certificates.fingerprints import text_prints
+from manyclass._core.arrays import Array
+from manyclass._core.errors import InputError
+from manyclass._core.wording import counted, listed, quoted
+from manyclass._estimators.cases import Case
+from manyclass._estimators.certified import labelled_case
+from manyclass._estimators.certifying import Extras
+from manyclass._estimators.model import Model, Parts, parts_for_data, warn_of_dropped
+from manyclass._estimators.steps import Encoding, as_rows, deployed
+from manyclass._features.base import Encoder
+from manyclass._readers.batch import Batch, join
+from manyclass._readers.labels import find_column
+from manyclass._readers.sources import as_path, read_batches
+from manyclass._workflows.labelled import labelled_batches
+from manyclass._workflows.loading import Roles, fit_encoder
+
+
+class Reading(NamedTuple):
+    """How to find labels and features in a file or a data frame."""
+
+    label: str | None = None
+    index_base: int | None = None
+
+
+def case_for(model: Any, X: Any, y: Any, extras: Extras, reading: Reading) -> tuple[Case, Extras]:
+    if not (isinstance(model, Model) or as_path(X)):
+        if isinstance(extras.groups, str):
+            raise InputError("With arrays, groups must hold each row's group, not name a column.")
+        extras = extras._replace(unlabelled=as_rows(extras.unlabelled))
+        return labelled_case(deployed(model), X, y), extras
+    parts = parts_for_data(model, X, reading.index_base)
+    if y is None:
+        batches, labels = zip(*labelled_batches(parts, X, reading.label), strict=True)
+        whole, y = join(batches), np.concatenate(labels)
+    else:
+        whole = read_whole(X)
+    whole, groups = _groups_of(parts, whole, extras.groups)
+    encoding = Encoding(lambda rows, labels: parts.encoder)
+    if isinstance(model, Model):
+        encoding = encoding_for(whole, Roles(**parts.provenance.get("roles", {})))
+    encoding.encoder_ = parts.encoder
+    if whole.kind == "libsvm":
+        warn_of_dropped(whole, parts.encoder.encode(whole)[1])
+    case = labelled_case(pipeline_of(encoding, parts.classifier), whole, y)
+    return case, Extras(groups, read_whole(extras.unlabelled))
+
+
+def encoding_for(whole: Batch, roles: Roles) -> Encoding:
+    def learn(rows: Batch, labels: Array) -> Encoder:
+        if rows.kind == "array":
+            raise InputError("To be fitted again, this model needs its data as a file or a frame.")
+        return fit_encoder(rows, whole, roles, len(set(labels.tolist())))
+
+    return Encoding(learn)
+
+
+def pipeline_of(encoding: Encoding, classifier: Any) -> Any:
+    return Pipeline([("encode", encoding), ("classify", classifier)])
+
+
+def read_whole(data: Any) -> Any:
+    return None if data is None else join(list(read_batches(data)))
+
+
+def without_groups(batch: Batch, column: str) -> tuple[Batch, Array]:
+    """The batch without its group column, and each row's group as text."""
+    if (found := _find(batch, column)) is None:
+        others = f"Its other columns are {listed(_names(batch), 20)}."
+        remedy = others if batch.kind == "table" else "Only a table can have one."
+        raise InputError(f"{batch.origin.name} has no group column {quoted(column)}. {remedy}")
+    names = ["" if name is None else str(name).strip() for name in batch.cells[found].to_pylist()]
+    if "" in names:
+        raise InputError(
+            f"{batch.where(names.index(''))}: {quoted(found)} is empty. Give the row a group, or "
+            "one of its own."
+        )
+    return replace(batch, cells=batch.cells.drop_columns(found)), np.array(names, object)
+
+
+def group_prints(groups: Array) -> Array:
+    return text_prints(sorted(set(groups.tolist())))
+
+
+def _groups_of(parts: Parts, batch: Batch, groups: Any) -> tuple[Batch, Any]:
+    """A model that was trained by groups is certified by groups, unless the data has none."""
+    usual = parts.provenance.get("group")
+    if groups is None and usual is not None:
+        if _find(batch, usual) is None:
+            warnings.warn(
+                f"The model was trained with the group column {quoted(usual)}, which this data "
+                "lacks. Its rows are taken to be independent.",
+                stacklevel=4,
+            )
+        else:
+            groups = usual
+    if not isinstance(groups, str):
+        return batch, groups
+    rest, groups = without_groups(batch, groups)
+    return (batch if usual is None and parts.label_column else rest), groups
+
+
+def warn_of_known_groups(model: Any, groups: Any) -> None:
+    known = model._parts.training_groups if isinstance(model, Model) else None
+    if known is not None and groups is not None:
+        names = np.array([str(name) for name in np.asarray(groups, object).ravel()], object)
+        if shared := int(np.isin(group_prints(names), known).sum()):
+            warnings.warn(
+                f"{counted(shared, 'group has', 'groups have')} the name of one that trained the "
+                "model. If they are the same, the certificate is too low: remove their rows.",
+                stacklevel=4,
+            )
+
+
+def _find(batch: Batch, column: str) -> str | None:
+    return find_column(_names(batch), column)
+
+
+def _names(batch: Batch) -> list[str]:
+    return batch.cells.column_names if batch.kind == "table" else []

@@ -1,0 +1,251 @@
+"""Certifying a fitted model, and checking a certificate against its model and data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.holdout import holdout_certificate
+from manyclass._certificates.predictions import evidence_from
+from manyclass._certificates.request import Request
+from manyclass._certificates.splits import one_of_each, split_rows
+from manyclass._core.errors import InputError
+from manyclass._estimators import inputs
+from manyclass._estimators.cases import Case
+from manyclass._estimators.certified import CertifiedClassifier, seed_from
+from manyclass._estimators.certifying import (
+    UNSEEN_ROWS,
+    Certified,
+    Extras,
+    certify_fitted,
+    fit_certified,
+    group_codes,
+    recount,
+)
+from manyclass._estimators.model import Model, parts_of
+from manyclass._estimators.steps import deployed, model_digest
+from manyclass._prediction.labels import as_labels
+from manyclass._workflows.cases import Reading, case_for, warn_of_known_groups
+
+
+def certify(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    delta: float = 0.05,
+    top_k: int = 1,
+    *,
+    method: str | Sequence[str] = "holdout",
+    per_class: bool = False,
+    abstain: float | None = None,
+    groups: Any = None,
+    unlabelled: Any = None,
+    candidates: int = 1,
+    classes: Any = None,
+    label: str | None = None,
+    index_base: int | None = None,
+    random_state: Any = 0,
+) -> Certificate:
+    """Bound a fitted model's error on new rows. Ties and unseen labels count as errors.
+
+    Parameters
+    ----------
+    model : fitted classifier, Model or array
+        Anything with ``predict``. In its place, ``certify(predictions, y)`` takes for each row a
+        label, the best labels in order, or a score for each class.
+    X, y : rows and their labels
+        For a model of ours, ``X`` may be a file, and ``y`` is left out if ``X`` holds the labels.
+    delta : float
+        The chance that the certificate is wrong.
+    top_k : int
+    method : str or list of str
+        "holdout" needs rows that the model has never seen. "transfer", "pac_bayes",
+        "pac_bayes_data_free" and "margin" take the rows that trained it. A list gives the least of
+        its bounds, with ``delta`` divided among them.
+    per_class : bool
+        Bound every class's error at once; see ``Certificate.classes``.
+    abstain : float, optional
+        Find the confidence above which the error is at most this; see ``Certificate.threshold``.
+    groups : array or column name, optional
+        For rows that are not independent, such as several of one patient. The bound is then on a
+        random row of a new group.
+    unlabelled : rows
+        For "transfer": inputs that the model has never seen.
+    candidates : int
+        How many models or settings were compared on these rows. It divides ``delta``.
+    classes : array, optional
+        The labels of the columns of an array of scores; by default 0, 1, 2 and so on.
+    label, index_base
+        As in :func:`evaluate`.
+    random_state : int
+        Seeds a shadow model's split, and the choice of a row from each group.
+
+    Examples
+    --------
+    >>> print(certify(["cat"] * 950 + ["dog"] * 50, ["cat"] * 1000))
+    error is at most 6.3%, with 95% confidence
+    """
+    request = Request.of(
+        method,
+        delta,
+        top_k=top_k,
+        per_class=per_class,
+        abstain=abstain,
+        candidates=candidates,
+        seed=seed_from(random_state),
+    )
+    extras = Extras(groups, unlabelled)
+    if not hasattr(model, "predict"):
+        return _certify_predictions(model, X, y, classes, request, extras)
+    if classes is not None:
+        raise InputError("classes names the columns of an array. A model knows its own.")
+    return certified(model, X, y, request, extras, Reading(label, index_base)).certificate
+
+
+def calibrate(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    delta: float = 0.05,
+    *,
+    groups: Any = None,
+    label: str | None = None,
+    index_base: int | None = None,
+) -> Any:
+    """The same model, with a certificate and label sets from rows that it has never seen.
+
+    A :class:`Model` gives a new one, and any other classifier a :class:`CertifiedClassifier`.
+    Both have ``certificate_``, ``predict_set``, ``predict_or_abstain`` and ``restate``.
+    The parameters are those of :func:`certify`.
+    """
+    request, reading = Request.of(delta=delta), Reading(label, index_base)
+    return carrying(model, certified(model, X, y, request, Extras(groups), reading, for_sets=True))
+
+
+def verify(
+    certificate: Certificate,
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    unlabelled: Any = None,
+    classes: Any = None,
+    label: str | None = None,
+    index_base: int | None = None,
+) -> Certificate:
+    """Compute a certificate again, from the model and the data that it was first given.
+
+    Returns the new one, or raises :class:`InputError` with what differs. The other parameters are
+    those of :func:`certify`. A method that fitted a shadow or picked rows does so again.
+    """
+    if not isinstance(certificate, Certificate):
+        raise InputError(f"There is no certificate to verify, but {certificate!r}.")
+    request, extras = Request.behind(certificate), Extras(groups, unlabelled)
+    if not hasattr(model, "predict"):
+        again = _certify_predictions(model, X, y, classes, request, extras)
+    else:
+        case, extras = case_for(model, X, y, extras, Reading(label, index_base))
+        if model_digest(case.model) != certificate.model_hash:
+            raise InputError("The certificate is of another model: their hashes differ.")
+        again = _recomputed(case, request, extras, bool(certificate.settings.get("is_split")))
+    for what, is_same in {
+        "is of another model: their hashes differ": again.model_hash == certificate.model_hash,
+        "rests on other rows: their hashes differ": again.data_hash == certificate.data_hash,
+        f"says '{certificate}', but the data gives '{again}' {again.basis}": (
+            _agree(again, certificate)
+        ),
+    }.items():
+        if not is_same:
+            raise InputError(f"The certificate {what}.")
+    return again
+
+
+def certified(
+    model: Any,
+    X: Any,
+    y: Any,
+    request: Request,
+    extras: Extras,
+    reading: Reading,
+    *,
+    for_sets: bool = False,
+) -> Certified:
+    case, extras = case_for(model, X, y, extras, reading)
+    found = certify_fitted(case, request, extras, for_sets=for_sets)
+    warn_of_known_groups(model, extras.groups)
+    return found
+
+
+def carrying(model: Any, found: Certified) -> Any:
+    """The model with this certificate in place of any others. Its rows say the rest again."""
+    certificate, evidence = found.certificate, found.evidence
+    if evidence is not None and (certificate.classes or certificate.threshold is not None):
+        plain = replace(Request.behind(certificate), per_class=False, abstain=None)
+        certificate = plain.least([holdout_certificate(evidence, plain.top_k, plain.each_delta)])
+    if isinstance(model, Model):
+        certificates = {certificate.top_k: certificate}
+        return Model(replace(parts_of(model), certificates=certificates, evidence=evidence))
+    inner = deployed(model)
+    outer = CertifiedClassifier(FrozenEstimator(inner), certificate.method, certificate.delta)
+    return outer.set_params(top_k=certificate.top_k)._adopt(Certified(inner, certificate, evidence))
+
+
+def _certify_predictions(
+    first: Any, second: Any, third: Any, classes: Any, request: Request, extras: Extras
+) -> Certificate:
+    given = [part for part in (first, second, third) if part is not None]
+    if len(given) != 2:
+        raise InputError(
+            f"A {type(first).__name__} has no predict method. Call certify(model, X, y) with a "
+            "fitted classifier, or certify(predictions, y)."
+        )
+    request.require_holdout("Plain predictions need")
+    extras.check(request)
+    labels = as_labels(given[1])
+    groups = group_codes(extras.groups, len(labels))
+    rows = np.arange(len(labels)) if groups is None else one_of_each(groups, request.seed)
+    evidence, classes = evidence_from(given[0], labels, classes, rows, request.top_k)
+    evidence = replace(evidence, assumptions=(UNSEEN_ROWS,))
+    if groups is not None:
+        evidence = replace(evidence, unit="group", settings={"seed": request.seed})
+    return request.least([request.from_evidence(evidence, classes)])
+
+
+def _recomputed(case: Case, request: Request, extras: Extras, is_split: bool) -> Certificate:
+    if not (is_split or "pick_to_learn" in request.methods):
+        return certify_fitted(case, request, extras, for_sets=False).certificate
+    codes = inputs.encode_labels(case.labels, len(case))[1]
+    if is_split:
+        groups = group_codes(extras.groups, len(case))
+        return recount(case, split_rows(codes, request.seed, groups), groups, request).certificate
+    # Another machine may round differently, so the refit need only predict the same.
+    again = fit_certified(case, codes, request, extras)
+    if again.certificate.data_hash != case.data_hash or np.array_equal(
+        case.under(again.model).predictions(), case.predictions()
+    ):
+        return replace(again.certificate, model_hash=model_digest(case.model))
+    return again.certificate
+
+
+def _agree(first: Certificate, second: Certificate) -> bool:
+    def counts(certificate: Certificate) -> list[Any]:
+        by_class = [(bound.rows, bound.errors) for bound in certificate.classes]
+        return [
+            certificate.method,
+            certificate.unit,
+            certificate.rows,
+            certificate.errors,
+            by_class,
+        ]
+
+    def levels(certificate: Certificate) -> list[float]:
+        found = [certificate.upper, certificate.threshold or 0, certificate.answered or 0]
+        return found + [bound.upper for bound in certificate.classes]
+
+    pairs = zip(levels(first), levels(second), strict=False)
+    return counts(first) == counts(second) and all(math.isclose(*p, rel_tol=1e-6) for p in pairs)
