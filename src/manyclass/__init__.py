@@ -10,6 +10,7 @@ from manyclass._core.errors import InputError, ModelFileError
 from manyclass._core.version import __version__
 
 if _TYPE_CHECKING:
+    from manyclass import bounds, complexity
     from manyclass._certificates.certificate import Certificate
     from manyclass._certificates.conformal.sets import LabelSets
     from manyclass._certificates.tails import rows_needed
@@ -17,6 +18,8 @@ if _TYPE_CHECKING:
     from manyclass._estimators.kernel import KernelClassifier
     from manyclass._estimators.linear import LinearClassifier
     from manyclass._estimators.model import Model
+    from manyclass._estimators.search import NormSearch
+    from manyclass._readers.data_file import DataFile
     from manyclass._store.model_file import load, save
     from manyclass._workflows.certification import calibrate, certify, verify
     from manyclass._workflows.evaluation import Evaluation, evaluate
@@ -25,6 +28,7 @@ if _TYPE_CHECKING:
 __all__ = [
     "Certificate",
     "CertifiedClassifier",
+    "DataFile",
     "Evaluation",
     "InputError",
     "KernelClassifier",
@@ -32,9 +36,12 @@ __all__ = [
     "LinearClassifier",
     "Model",
     "ModelFileError",
+    "NormSearch",
     "__version__",
+    "bounds",
     "calibrate",
     "certify",
+    "complexity",
     "evaluate",
     "load",
     "rows_needed",
@@ -47,11 +54,13 @@ __all__ = [
 _HOMES = {
     "Certificate": "_certificates.certificate",
     "CertifiedClassifier": "_estimators.certified",
+    "DataFile": "_readers.data_file",
     "Evaluation": "_workflows.evaluation",
     "KernelClassifier": "_estimators.kernel",
     "LabelSets": "_certificates.conformal.sets",
     "LinearClassifier": "_estimators.linear",
     "Model": "_estimators.model",
+    "NormSearch": "_estimators.search",
     "calibrate": "_workflows.certification",
     "certify": "_workflows.certification",
     "evaluate": "_workflows.evaluation",
@@ -61,10 +70,13 @@ _HOMES = {
     "train": "_workflows.training",
     "verify": "_workflows.certification",
 }
+_SUBMODULES = ("bounds", "complexity")
 
 if not _TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return _import_module(f"manyclass.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'manyclass' has no attribute {name!r}")
         return getattr(_import_module(f"manyclass.{_HOMES[name]}"), name)

@@ -11,12 +11,15 @@ from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.data_free import data_free_certificate
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.fingerprints import warn_of_copies
+from manyclass._certificates.margin import linear_margin_certificate
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import Split, one_of_each, split_rows
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._estimators.cases import Case
+from manyclass._estimators.kernel import KernelClassifier
+from manyclass._estimators.kernel_form import kernel_margin_certificate
 from manyclass._estimators.linear_form import linear_assumptions, linear_rows, require_foldable
 from manyclass._estimators.picking import pick_to_learn
 from manyclass._estimators.shadows import by_anchor, by_transfer, fitted_on
@@ -167,7 +170,12 @@ def _by_method(method: str, case: Case, request: Request, extras: Extras) -> Cer
         return replace(by_transfer(case, extras.unlabelled, request.seed, delta), settings=settings)
     if method == "pac_bayes":
         return replace(by_anchor(case, request.seed, delta), settings=settings)
-    certificate = data_free_certificate(linear_rows(case), delta)
+    if method == "pac_bayes_data_free":
+        certificate = data_free_certificate(linear_rows(case), delta)
+    elif isinstance(case.last, KernelClassifier):
+        certificate = kernel_margin_certificate(case, request.top_k, delta)
+    else:
+        certificate = linear_margin_certificate(linear_rows(case), request.top_k, delta)
     more = (*linear_assumptions(case.model), *frozen_assumptions(case.model))
     return replace(certificate, assumptions=(*certificate.assumptions, *more))
 

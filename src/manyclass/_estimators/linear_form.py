@@ -60,7 +60,7 @@ class LinearForm:
         names: list[Any] = list(range(len(weights) - 1))
         multipliers: Floats = np.ones(len(names))
         offsets: Floats = np.zeros(len(names))
-        for step in front[_count_fixed(front) :]:
+        for step in front[count_fixed(front) :]:
             if not isinstance(step, Encoding):
                 factors, shifts = _scaling(step)
                 multipliers, offsets = multipliers * factors, offsets * factors + shifts
@@ -103,7 +103,7 @@ class LinearForm:
 def linear_rows(case: Case) -> LinearRows:
     """The model's weights and the rows, both before any fitted scaling."""
     form, front = LinearForm.of(case.model), steps_of(case.model)[0]
-    fixed = front[: _count_fixed(front)]
+    fixed = front[: count_fixed(front)]
     if len(fixed) < len(front) and isinstance(front[0], Encoding):
         if case.X.kind == "table":
             _require_no_gaps(case, form.names)
@@ -120,17 +120,17 @@ def linear_rows(case: Case) -> LinearRows:
 
 def linear_assumptions(model: Any) -> tuple[str, ...]:
     front = steps_of(model)[0]
-    is_read = front and isinstance(front[0], Encoding) and not _count_fixed(front)
+    is_read = front and isinstance(front[0], Encoding) and not count_fixed(front)
     return (_FIXED_COLUMNS,) if is_read else ()
 
 
 def require_foldable(template: Any) -> None:
     """Refuse before a fit what :meth:`LinearForm.of` would refuse after it."""
-    _count_fixed(steps_of(template, is_fitted=False)[0])
+    count_fixed(steps_of(template, is_fitted=False)[0])
 
 
 def require_scaling(encoder: Encoder) -> tuple[list[Any], Floats, Floats]:
-    if (affine := getattr(encoder, "affine", lambda: None)()) is None:
+    if (affine := encoder.affine()) is None:
         raise InputError(
             "PAC-Bayes and margin bounds need features that were fixed before the rows were seen, "
             f"and the terms of a text or a category are learnt from them. {_REMEDY}"
@@ -138,7 +138,7 @@ def require_scaling(encoder: Encoder) -> tuple[list[Any], Floats, Floats]:
     return list(affine.inputs), affine.multipliers, affine.offsets
 
 
-def _count_fixed(front: list[Any]) -> int:
+def count_fixed(front: list[Any]) -> int:
     """How many steps at the front learn nothing. All after them must be scalings."""
 
     def is_fixed(step: Any) -> bool:
