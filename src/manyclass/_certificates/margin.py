@@ -44,7 +44,7 @@ def margin_certificate(
         unseen += int((codes == UNKNOWN).sum())
     every, squares = np.concatenate(margins), np.concatenate(lengths)
     sizes = {"sum_of_squares": float(squares.sum()), "longest_row": float(squares.max()) ** 0.5}
-    sample = Sample(len(every), scores.shape[1], **sizes)  # type: ignore[arg-type]
+    sample = Sample(len(every), scores.shape[1], **sizes)
     ball = Ball(norm * (1 + 1e-9), is_fitted=True)
     # Both gaps bound one complexity, of one loss on one ball, so taking the lesser is free.
     bounds = [
