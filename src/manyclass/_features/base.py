@@ -7,10 +7,11 @@ from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
-from manyclass._core.wording import counted, listed
+from manyclass._core.wording import counted
 from manyclass._readers.batch import Batch
-from manyclass._readers.labels import find_column
-from manyclass._readers.sources import as_table
+
+BLOCK_ENTRIES = 2**18  # Work on so many at a time needs no temporary copy of a whole matrix.
+_LONGEST_TABLE = 2**24
 
 
 class Affine(NamedTuple):
@@ -40,29 +41,6 @@ class Encoder(Protocol):
         """The whole encoding, if it only shifts and scales numbers."""
 
 
-def named_columns(batch: Batch, names: list[str]) -> list[Any]:
-    """A table's columns by name, in any order and among others; an array's by position."""
-    source = batch.origin.name
-    if batch.kind == "libsvm":
-        raise InputError(
-            f"{source} is a LIBSVM file, but the model was trained on a table. "
-            f"Give a CSV file with the columns {listed(names)}."
-        )
-    if batch.kind == "array":
-        require_width(batch, len(names))
-        cells = batch.cells.toarray() if sparse.issparse(batch.cells) else batch.cells
-        return list(as_table(dict(zip(names, cells.T, strict=True))).columns)
-    present = batch.cells.column_names
-    places = {name: place for place, name in enumerate(present)}
-    found = [name if name in places else find_column(present, name) for name in names]
-    if missing := [name for name, match in zip(names, found, strict=True) if match is None]:
-        raise InputError(
-            f"{source} lacks {counted(len(missing), 'column')} that the model needs: "
-            f"{listed(missing)}. Its columns are {listed(present)}."
-        )
-    return [batch.cells.column(places[name]) for name in found]
-
-
 def require_width(batch: Batch, width: int) -> None:
     if batch.cells.shape[1] != width:
         raise InputError(
@@ -71,14 +49,42 @@ def require_width(batch: Batch, width: int) -> None:
         )
 
 
-def select_columns(matrix: Matrix, columns: Integers) -> tuple[Matrix, int]:
-    """The sorted ``columns`` of a CSR matrix that may be narrower, and the entries left out.
+def require_sound(is_sound: object, what: str) -> None:
+    """Records check themselves, since a model file can put anything in their fields."""
+    if not is_sound:
+        raise ValueError(f"the record of {what} is unsound")
 
-    Nothing here is as long as the matrix is wide, so an index of two billion costs nothing.
+
+def are_strings(values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(value, str) for value in values)
+
+
+def are_floats(values: Any, length: int, *, positive: bool = False) -> bool:
+    is_vector = isinstance(values, np.ndarray) and values.shape == (length,)
+    if not (is_vector and values.dtype.kind == "f" and np.isfinite(values).all()):
+        return False
+    return not positive or bool((values > 0).all())
+
+
+def places_among(columns: Integers, indices: Integers) -> Integers:
+    """Where each index is among the sorted ``columns``, or -1.
+
+    Nothing here grows with the largest index, so one of two billion costs nothing.
     """
-    places = np.searchsorted(columns, matrix.indices).clip(max=len(columns) - 1)
-    is_kept = columns[places] == matrix.indices
+    if columns[-1] < min(_LONGEST_TABLE, 16 * len(indices)):
+        table = np.full(columns[-1] + 2, -1, np.int32)
+        table[columns] = np.arange(len(columns))
+        return table.take(indices, mode="clip")
+    places = np.searchsorted(columns, indices).clip(max=len(columns) - 1)
+    return np.where(columns[places] == indices, places, -1).astype(np.int32)
+
+
+def select_columns(matrix: Matrix, columns: Integers) -> tuple[Matrix, int]:
+    """The sorted ``columns`` of a CSR matrix that may be narrower, and the entries left out."""
+    places, shape = places_among(columns, matrix.indices), (matrix.shape[0], len(columns))
+    is_kept = places >= 0
+    if is_kept.all():
+        return sparse.csr_matrix((matrix.data, places, matrix.indptr), shape), 0
     starts = np.concatenate([[0], np.cumsum(is_kept)])[matrix.indptr]
-    parts = (matrix.data[is_kept], places[is_kept], starts)
     dropped = int(np.count_nonzero(matrix.data[~is_kept]))
-    return sparse.csr_matrix(parts, (matrix.shape[0], len(columns))), dropped
+    return sparse.csr_matrix((matrix.data[is_kept], places[is_kept], starts), shape), dropped

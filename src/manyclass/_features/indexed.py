@@ -1,6 +1,9 @@
-"""The encoder for LIBSVM files, whose features are known by their index as written."""
+"""The encoder for LIBSVM files and sparse arrays, whose features are known by their index."""
 
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -8,9 +11,18 @@ from scipy import sparse
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
-from manyclass._features.base import Affine, require_width, select_columns
-from manyclass._features.numbers import as_features, mean_and_scale
+from manyclass._features.base import (
+    BLOCK_ENTRIES,
+    Affine,
+    are_floats,
+    require_sound,
+    require_width,
+    select_columns,
+)
+from manyclass._features.numbers import as_features, standardised
+from manyclass._features.vectors import means_and_scales
 from manyclass._readers.batch import Batch
+from manyclass._readers.limits import LARGEST_INDEX
 
 _DENSE_SHARE = 0.5
 
@@ -28,47 +40,67 @@ class IndexedEncoder:
     scales: Floats
     index_base: int  # These two say how the columns of an array are numbered.
     width: int
+    is_from_array: bool = False  # Then nothing says how a LIBSVM file would be numbered.
+
+    def __post_init__(self) -> None:
+        indices, what = self.indices, "the LIBSVM features"
+        is_vector = isinstance(indices, np.ndarray) and indices.ndim == 1 and len(indices)
+        require_sound(is_vector and indices.dtype.kind == "i", what)
+        are_whole = type(self.index_base) is type(self.width) is int and self.index_base in (0, 1)
+        require_sound(are_whole and self.index_base <= indices[0], what)
+        require_sound((indices[1:] > indices[:-1]).all() and indices[-1] <= LARGEST_INDEX + 1, what)
+        require_sound(self.means is None or are_floats(self.means, len(indices)), what)
+        require_sound(are_floats(self.scales, len(indices), positive=True), what)
 
     @classmethod
     def fit(cls, batch: Batch, file_indices: range) -> "IndexedEncoder":
-        indices = np.unique(batch.cells.indices)
+        cells = _checked(batch)
+        indices = _used_indices(cells)
         if not len(indices):
             raise InputError(f"{batch.origin.name}: the training rows have no features.")
-        matrix = select_columns(batch.cells, indices)[0]
-        if matrix.nnz >= _DENSE_SHARE * len(batch) * len(indices):
-            means, scales = map(
-                np.array, zip(*map(mean_and_scale, matrix.toarray().T), strict=True)
+        facts = (file_indices.start, len(file_indices), batch.kind == "array")
+        if cells.nnz >= _DENSE_SHARE * len(batch) * len(indices):
+            means, scales = means_and_scales(
+                lambda: (part.toarray() for part, _ in _selected(cells, indices)), len(indices)
             )
-            return cls(indices, means, scales, file_indices.start, len(file_indices))
-        tops = abs(matrix).max(axis=0).toarray().ravel()
-        scales = np.maximum(tops, min(1.0, tops.max() or 1.0))
-        return cls(indices, None, scales, file_indices.start, len(file_indices))
+            return cls(indices, means, scales, *facts)
+        tops = np.zeros(len(indices))
+        for part, _ in _selected(cells, indices):
+            np.maximum.at(tops, part.indices, abs(part.data))
+        return cls(indices, None, np.maximum(tops, min(1.0, tops.max() or 1.0)), *facts)
 
     @property
     def n_features(self) -> int:
         return len(self.indices)
 
     def encode(self, batch: Batch) -> tuple[Matrix, int]:
-        if batch.kind == "table":
-            raise InputError(
-                f"{batch.origin.name} is a table, but the model was trained on a LIBSVM file. "
-                "Give lines such as '3 1:0.5 7:2'."
-            )
-        if batch.kind == "array":
-            require_width(batch, self.width)
-            cells = sparse.csr_matrix(batch.cells, dtype=np.float64)
-            if not (is_finite := np.isfinite(cells.data)).all():
-                row = int(np.searchsorted(cells.indptr, is_finite.argmin(), "right")) - 1
-                column = cells.indices[is_finite.argmin()]
-                raise InputError(f"{batch.where(row)}: column {column} is NaN or infinite.")
-            matrix, dropped = select_columns(cells, self.indices - self.index_base)[0], 0
+        cells = self._cells(batch)
+        parts = _selected(cells, self.indices - self.index_base * (batch.kind == "array"))
+        shape, n_rows, n_entries, n_dropped = (len(batch), self.n_features), 0, 0, 0
+        if self.means is not None:
+            matrix = np.empty(shape, np.float32)
+            for part, dropped in parts:
+                rows = slice(n_rows, n_rows := n_rows + part.shape[0])
+                matrix[rows] = standardised(part.toarray(), self.means, self.scales)
+                n_dropped += dropped
         else:
-            matrix, dropped = select_columns(batch.cells, self.indices)
-        with np.errstate(over="ignore"):
-            if self.means is not None:
-                return as_features((matrix.toarray() - self.means) / self.scales), dropped
-            matrix.data = as_features(matrix.data / self.scales[matrix.indices])
-        return matrix, dropped
+            values, places = np.empty(cells.nnz, np.float32), np.empty(cells.nnz, np.int32)
+            starts = [np.zeros(1, np.int64)]
+            for part, dropped in parts:
+                starts.append(part.indptr[1:].astype(np.int64) + n_entries)
+                span = slice(n_entries, n_entries := n_entries + part.nnz)
+                with np.errstate(over="ignore"):
+                    values[span] = as_features(part.data / self.scales[part.indices])
+                places[span] = part.indices
+                n_dropped += dropped
+            content = (values[:n_entries], places[:n_entries], np.concatenate(starts))
+            matrix = sparse.csr_matrix(content, shape)
+        return matrix, n_dropped if batch.kind == "libsvm" else 0
+
+    def renumbered(self, index_base: int) -> "IndexedEncoder":
+        """The same encoder, for LIBSVM files whose first feature has that index."""
+        indices = self.indices + (index_base - self.index_base)
+        return replace(self, indices=indices, index_base=index_base, is_from_array=False)
 
     def feature_names(self) -> list[str]:
         return [f"feature {index}" for index in self.indices.tolist()]
@@ -79,5 +111,71 @@ class IndexedEncoder:
         return Affine(self.indices.tolist(), 1 / self.scales, offsets, zeros)
 
     def describe(self) -> str:
+        features = counted(
+            self.n_features, "sparse feature" if self.is_from_array else "LIBSVM feature"
+        )
         span = f"{self.indices[0]:,} to {self.indices[-1]:,}"
-        return f"{counted(self.n_features, 'LIBSVM feature')} (indices {span})"
+        return f"{features} (indices {span}, counted from {self.index_base})"
+
+    def _cells(self, batch: Batch) -> Matrix:
+        source = batch.origin.name
+        if batch.kind == "array":
+            require_width(batch, self.width)
+        elif self.is_from_array:
+            raise InputError(
+                f"{source} is no array, but the model was trained on a sparse one. "
+                f"Give an .npz or .npy file with {counted(self.width, 'column')}."
+            )
+        elif batch.kind == "table":
+            raise InputError(
+                f"{source} is a table, but the model was trained on a LIBSVM file. Give lines "
+                "such as '3 1:0.5 7:2'; if it has those, give --input-format libsvm."
+            )
+        elif self.index_base and not batch.cells.indices.all():
+            warnings.warn(
+                f"{source} uses the index 0, but the training file counted its features from 1. "
+                "If this one counts from 0, every feature is misread: add 1 to its indices.",
+                stacklevel=1,
+            )
+        return _checked(batch)
+
+
+def _checked(batch: Batch) -> Matrix:
+    """As CSR. A LIBSVM file's values were checked as they were read."""
+    if batch.kind == "libsvm":
+        return batch.cells
+    try:
+        cells = sparse.csr_matrix(
+            batch.cells if sparse.issparse(batch.cells) else batch.cells.astype(np.float64),
+            dtype=np.float64,
+        )
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{batch.origin.name}: the model takes numbers ({error}).") from None
+    if not (is_finite := np.isfinite(cells.data)).all():
+        row = int(np.searchsorted(cells.indptr, is_finite.argmin(), "right")) - 1
+        column = cells.indices[is_finite.argmin()]
+        raise InputError(f"{batch.where(row)}: column {column} is NaN or infinite.")
+    return cells
+
+
+def _used_indices(cells: Matrix) -> Integers:
+    if cells.shape[1] > 4 * cells.nnz:
+        return np.unique(cells.indices)
+    is_used = np.zeros(cells.shape[1], bool)
+    for start in range(0, cells.nnz, BLOCK_ENTRIES):
+        is_used[cells.indices[start : start + BLOCK_ENTRIES]] = True
+    return np.flatnonzero(is_used).astype(np.int32)
+
+
+def _selected(cells: Matrix, indices: Integers) -> Iterator[tuple[Matrix, int]]:
+    """:func:`select_columns`, a block of rows at a time."""
+    size = max(BLOCK_ENTRIES, len(indices))
+    cuts = np.searchsorted(cells.indptr, np.arange(0, cells.nnz, size))
+    for first, last in pairwise(np.unique([0, *cuts, cells.shape[0]])):
+        span = slice(cells.indptr[first], cells.indptr[last])
+        content = (
+            cells.data[span],
+            cells.indices[span],
+            cells.indptr[first : last + 1] - span.start,
+        )
+        yield select_columns(sparse.csr_matrix(content, (last - first, cells.shape[1])), indices)

@@ -1,5 +1,7 @@
 """Numeric columns: reading their cells, and standardising them."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +12,19 @@ import pyarrow.compute as pc
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
 from manyclass._core.wording import quoted
-from manyclass._readers.batch import Batch
-from manyclass._readers.labels import is_text
-from manyclass._readers.numbers import as_mask, matches, parse_numbers
+from manyclass._features.base import require_sound
+from manyclass._readers.batch import Batch, Origin
+from manyclass._readers.cells import (
+    TEXT,
+    as_mask,
+    as_strings,
+    in_one_piece,
+    is_null,
+    is_numeric,
+    parse_numbers,
+)
+from manyclass._readers.notation import CURRENCIES, DATE, MISSING_WORDS, read_cell
 
-# "nan" is not among these: it is the trace of a failed computation more often than of a blank.
-_MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "?", "-"])
-# Numbers in dress: thousands separators, decimal commas, a currency, a percentage.
-_DRESSED_NUMBER = r"^[(+\-−]?[$€£]? ?[+\-−]?\d[\d,.' \x{a0}\x{202f}]*(e[+-]?\d+)? ?[%$€£)]?$"  # noqa: RUF001
 _LARGEST_FEATURE = 1e30
 
 
@@ -26,18 +33,30 @@ class NumberColumn:
     name: str
     mean: float
     scale: float
+    unit: str = ""  # What its cells may wear, such as "%" or "kg"; or that they are dates.
+
+    def __post_init__(self) -> None:
+        is_named = isinstance(self.name, str) and isinstance(self.unit, str)
+        are_numbers = all(
+            isinstance(v, float) and math.isfinite(v) for v in (self.mean, self.scale)
+        )
+        require_sound(is_named and are_numbers and self.scale > 0, "a numeric column")
 
     @classmethod
-    def fit(cls, name: str, cells: Any, batch: Batch) -> "NumberColumn":
-        values = read_numbers(name, cells, batch)
-        return cls(name, *mean_and_scale(values[~np.isnan(values)]))
+    def fit(cls, name: str, cells: Any, batch: Batch, unit: str = "") -> "NumberColumn":
+        values = read_numbers(name, cells, batch.origin, batch.where, unit)
+        return cls(name, *mean_and_scale(values[~np.isnan(values)]), unit)
+
+    @property
+    def n_features(self) -> int:
+        return 1
 
     def encode(self, cells: Any, batch: Batch) -> Floats:
-        """A missing value becomes the mean."""
-        values = read_numbers(self.name, cells, batch)
-        with np.errstate(over="ignore"):
-            scaled = np.where(np.isnan(values), 0.0, values / self.scale - self.mean / self.scale)
-        return as_features(scaled)
+        values = read_numbers(self.name, cells, batch.origin, batch.where, self.unit)
+        return standardised(values, self.mean, self.scale)[:, None]
+
+    def feature_names(self) -> list[str]:
+        return [self.name]
 
 
 def mean_and_scale(values: Floats) -> tuple[float, float]:
@@ -48,56 +67,105 @@ def mean_and_scale(values: Floats) -> tuple[float, float]:
     return float(np.mean(values / top)) * top, float(np.std(values / top)) * top or 1.0
 
 
+def standardised(values: Floats, means: Any, scales: Any) -> Floats:
+    """A missing value, which is NaN here, becomes the mean."""
+    with np.errstate(all="ignore"):
+        return as_features(np.where(np.isnan(values), 0.0, values / scales - means / scales))
+
+
 def as_features(values: Floats) -> Floats:
     return np.clip(values, -_LARGEST_FEATURE, _LARGEST_FEATURE).astype(np.float32)
 
 
-def holds_numbers(cells: Any, batch: Batch) -> bool:
-    """Whether most of the cells that are not missing are numbers, plain or dressed."""
-    if not is_text(cells):
-        return _is_numeric(cells.type)
-    _, is_missing, is_unread = _parse(cells, batch)
-    if is_unread.any():
-        is_unread &= ~matches(pc.utf8_trim_whitespace(cells), _DRESSED_NUMBER)
-    return bool(2 * is_unread.sum() <= (~is_missing).sum())
+def is_missing_word(trimmed: Any, origin: Origin) -> Array:
+    words = pa.array([*MISSING_WORDS, *(word.strip().lower() for word in origin.missing)], TEXT)
+    return is_null(trimmed) | as_mask(pc.is_in(pc.utf8_lower(trimmed), words))
 
 
-def read_numbers(name: str, cells: Any, batch: Batch) -> Floats:
+def stands_for_missing(values: Floats, origin: Origin) -> Array:
+    """Which are numbers that the user has declared missing, however they were spelled."""
+    if not origin.missing:
+        return np.zeros(values.shape, bool)
+    declared, is_number = parse_numbers(pa.array(origin.missing, TEXT))
+    is_nan_declared = np.isnan(declared[is_number]).any()
+    return np.isin(values, declared) | (np.isnan(values) & is_nan_declared)
+
+
+def read_numbers(
+    name: str, cells: Any, origin: Origin, where: Callable[[int], str], unit: str = ""
+) -> Floats:
     """NaN where a value is missing. Any other cell that is no finite number is an error."""
-    values, is_missing, is_unread = _parse(cells, batch)
+
+    def refuse(row: int, remedy: str) -> InputError:
+        return InputError(
+            f"{where(row)}: the numeric column {quoted(name)} has {quoted(cells[row])}. {remedy}"
+        )
+
+    if is_numeric(cells):
+        values = pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        is_missing = is_null(cells)
+    else:
+        values, is_missing = _parse(as_strings(cells), origin, unit, refuse)
+    if origin.missing:
+        is_missing |= stands_for_missing(values, origin)
+        values = np.where(is_missing, np.nan, values)
     if (is_wrong := ~(np.isfinite(values) | is_missing)).any():
-        row = int(is_wrong.argmax())
-        remedy = (
-            "Write a plain number such as 1234.5. To read the whole column as text, "
-            "train with --text and its name (text= in Python)."
-            if is_unread[row]
-            else "NaN and infinity cannot be used; leave the cell empty if the value is missing."
-        )
-        raise InputError(
-            f"{batch.where(row)}: the numeric column {quoted(name)} has {quoted(cells[row])}. "
-            + remedy
-        )
+        raise refuse(int(is_wrong.argmax()), not_finite_remedy(values[is_wrong.argmax()], origin))
     return values
 
 
-def _is_numeric(kind: Any) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
-    return any(test(kind) for test in tests)
+def not_finite_remedy(value: float, origin: Origin) -> str:
+    if origin.file is None:
+        return "NaN and infinity cannot be used; write None if the value is missing."
+    return f"NaN and infinity cannot be used; if it stands for a gap, give --missing={value}."
 
 
-def _parse(cells: Any, batch: Batch) -> tuple[Floats, Array, Array]:
-    """The values, which cells are missing, and which of the others are not numbers."""
-    is_null = as_mask(pc.is_null(cells))
-    if _is_numeric(cells.type):
-        values = pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        return values, is_null, np.zeros(len(cells), bool)
-    cells = pc.utf8_trim_whitespace(cells) if is_text(cells) else pa.array(map(str, cells))
-    is_missing = is_null | as_mask(pc.is_in(cells, _MISSING.cast(cells.type)))
-    values, is_number = parse_numbers(pc.if_else(is_missing, None, cells))
-    if batch.origin.has_decimal_commas and not (is_number | is_missing).all():
-        # Beside a point, a comma could as well mark thousands; that stays an error.
-        is_mixed = matches(cells, r"\.").any()
-        values, is_number = parse_numbers(
-            cells if is_mixed else pc.replace_substring(cells, ",", ".")
+def _parse(
+    cells: Any, origin: Origin, unit: str, refuse: Callable[[int, str], InputError]
+) -> tuple[Floats, Array]:
+    """The values, and which are missing. Only cells that Arrow cannot read are read one by one."""
+    marks = origin.marks
+    if marks.point and not marks.comma:
+        values, is_number = parse_numbers(cells)
+    else:
+        has_point = pc.match_substring(cells, ".")
+        pointed = pc.replace_substring(cells, ",", ".") if marks.comma else cells
+        values, is_number = parse_numbers(pc.if_else(has_point, None, pointed))
+    is_missing = np.zeros(len(cells), bool)
+    if is_number.all():
+        return values, is_missing
+    rows = np.flatnonzero(~is_number)
+    others = pc.utf8_trim_whitespace(in_one_piece(cells.take(rows)))
+    is_missing[rows] = is_missing_word(others, origin)
+    coded, rows = others.filter(~is_missing[rows]).dictionary_encode(), rows[~is_missing[rows]]
+    codes, read = coded.indices.to_numpy(), []
+    for code, text in enumerate(coded.dictionary.to_pylist()):
+        reading = read_cell(text, marks, unit)
+        if reading is None or reading.value is None or not _suits(reading.unit, unit):
+            is_unclear = reading is not None and _suits(reading.unit, unit)
+            raise refuse(int(rows[(codes == code).argmax()]), _remedy(is_unclear, unit))
+        read.append(reading.value)
+    values[rows] = np.array(read, np.float64)[codes]
+    return values, is_missing
+
+
+def _suits(worn: str, unit: str) -> bool:
+    if worn.startswith(DATE) and unit.startswith(DATE):
+        return DATE in (worn, unit) or worn == unit
+    return worn in ("", unit) or (worn in CURRENCIES and not unit)
+
+
+def _remedy(is_unclear: bool, unit: str) -> str:
+    if unit.startswith(DATE):
+        doubt = "Its day could be its month. " if is_unclear else ""
+        return f"{doubt}Write a date as 2024-01-31, or train with --ignore and the column's name."
+    if is_unclear:
+        return (
+            "Its mark could be a decimal one, or group thousands. Give the decimal mark with "
+            "--decimal (DataFile's decimal= in Python)."
         )
-    return values, is_missing, ~(is_number | is_missing)
+    return (
+        "Write a plain number such as 1234.5, or name the word with --missing if it stands for a "
+        "gap. If the column holds no numbers, train with --category, --text or --ignore and "
+        "its name."
+    )

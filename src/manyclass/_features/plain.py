@@ -1,16 +1,19 @@
 """The encoder of a classifier that was fitted on arrays: it takes a file's numbers as they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from manyclass._core.arrays import Matrix
+from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed, quoted
-from manyclass._features.base import Affine, named_columns, require_width, select_columns
+from manyclass._features.base import Affine, require_width, select_columns
+from manyclass._features.matching import Columns
 from manyclass._features.numbers import read_numbers
+from manyclass._features.vectors import vector_blocks
 from manyclass._readers.batch import Batch
-from manyclass._readers.labels import choose_label_column
+from manyclass._readers.cells import as_lists
+from manyclass._readers.labels import choose_label_column, column_names
 
 
 @dataclass(frozen=True)
@@ -23,13 +26,17 @@ class PlainEncoder:
         if batch.kind == "libsvm":
             return select_columns(batch.cells, np.arange(self.n_features) + self.index_base)
         if batch.kind == "array":
+            is_labelled_file = (
+                batch.origin.file and batch.labels is None and batch.label_place is None
+            )
+            if is_labelled_file and batch.cells.shape[1] == self.n_features + 1:
+                choose_label_column(batch, None)  # It refuses a last column that holds no labels.
+                batch = replace(batch, cells=batch.cells[:, :-1])
             require_width(batch, self.n_features)
             return batch.cells, 0
-        names = self.names or self._columns_in_order(batch)
-        columns = zip(names, named_columns(batch, names), strict=True)
-        matrix = np.column_stack([read_numbers(name, cells, batch) for name, cells in columns])
+        matrix, names = self._from_table(batch)
         if (is_missing := np.isnan(matrix)).any():
-            row, column = divmod(int(is_missing.argmax()), len(names))
+            row, column = divmod(int(is_missing.argmax()), self.n_features)
             raise InputError(
                 f"{batch.where(row)}: {quoted(names[column])} has no value, and a model fitted on "
                 "arrays cannot fill one in. Fill it, or remove the row."
@@ -48,10 +55,26 @@ class PlainEncoder:
         names = f" ({listed(self.names, 3)})" if self.names else ""
         return f"{counted(self.n_features, 'unscaled number')}{names}"
 
-    def _columns_in_order(self, batch: Batch) -> list[str]:
-        names: list[str] = batch.cells.column_names
-        if len(names) == self.n_features + 1:
-            names.remove(choose_label_column(batch, None) or "")
+    def _from_table(self, batch: Batch) -> tuple[Floats, list[str]]:
+        """The numbers, and the column that each came from."""
+        names = column_names(batch)
+        if self.names and batch.origin.has_header:
+            names = self.names
+            columns = Columns(names, None, True).find(batch, names, {})
         else:
-            require_width(batch, self.n_features)
-        return names
+            columns = batch.cells.columns
+            embedded = [k for k, cells in enumerate(columns) if as_lists(cells[:10]) is not None]
+            if len(embedded) == 1:
+                name, cells = names[embedded[0]], columns[embedded[0]]
+                blocks = vector_blocks(name, cells, batch, self.n_features)
+                return np.vstack([block for _, block in blocks]), [name] * self.n_features
+            if len(names) == self.n_features + 1 and batch.label_place is None:
+                place = names.index(choose_label_column(batch, None) or "")
+                del names[place], columns[place]
+            else:
+                require_width(batch, self.n_features)
+        numbers = [
+            read_numbers(name, cells, batch.origin, batch.where)
+            for name, cells in zip(names, columns, strict=True)
+        ]
+        return np.column_stack(numbers), names

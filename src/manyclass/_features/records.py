@@ -1,15 +1,21 @@
 """This layer's records, by the names that model files know them by."""
 
+from manyclass._features.categories import CategoryColumn
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.kernels import Kernel
+from manyclass._features.matching import Columns
 from manyclass._features.numbers import NumberColumn
 from manyclass._features.table import TableEncoder
 from manyclass._features.text import TextColumn
+from manyclass._features.vectors import VectorColumn
 
 FEATURE_RECORDS: dict[str, type] = {
+    "category_column": CategoryColumn,
+    "columns": Columns,
     "indexed_encoder": IndexedEncoder,
     "kernel": Kernel,
     "number_column": NumberColumn,
     "table_encoder": TableEncoder,
     "text_column": TextColumn,
+    "vector_column": VectorColumn,
 }

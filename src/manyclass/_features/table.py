@@ -1,85 +1,142 @@
-"""The encoder for tables with numeric and free-text columns."""
+"""The encoder for tables, and for dense arrays, which are tables of one vector column."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from manyclass._core.arrays import Matrix
-from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
-from manyclass._features.base import Affine, named_columns
-from manyclass._features.numbers import NumberColumn, holds_numbers
-from manyclass._features.text import TextColumn
+from manyclass._features.base import Affine, are_strings, require_sound
+from manyclass._features.categories import CategoryColumn
+from manyclass._features.kinds import Roles, column_kinds
+from manyclass._features.matching import Columns
+from manyclass._features.numbers import NumberColumn
+from manyclass._features.text import TextBudget, TextColumn
+from manyclass._features.vectors import VectorColumn
 from manyclass._readers.batch import Batch
+
+Column = NumberColumn | VectorColumn | CategoryColumn | TextColumn
+_C = TypeVar("_C", bound=Column)
 
 _TEXT_WEIGHTS = 2**26  # Terms x classes: 270 MB of float32.
 _TERMS_RANGE = (20_000, 500_000)
+_RUN_PRODUCTS = 2**31  # Entries of letter runs x classes: what they add to a pass over the rows.
+_RUN_ENTRIES = 2**26
+_DENSE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class TableEncoder:
-    """Its features are the numeric columns, followed by each text column's terms."""
+    """Its features are those of each column in turn."""
 
-    columns: list[NumberColumn | TextColumn]
+    columns: list[Column]
+    layout: Columns
+    identifiers: list[str]
+
+    def __post_init__(self) -> None:
+        are_columns = isinstance(self.columns, list) and all(
+            isinstance(c, Column) for c in self.columns
+        )
+        is_laid_out = isinstance(self.layout, Columns) and are_strings(self.identifiers)
+        require_sound(are_columns and is_laid_out, "a table")
+        require_sound({*self._names, *self.identifiers} <= set(self.layout.names), "a table")
 
     @classmethod
-    def fit(cls, batch: Batch, text: Sequence[str], n_classes: int) -> "TableEncoder":
-        table = batch.cells
-        if unknown := [name for name in text if name not in table.column_names]:
-            raise InputError(
-                f"{batch.origin.name} has no feature column {listed(unknown)} to read as text. "
-                f"Its feature columns are {listed(table.column_names, 20)}."
-            )
-        named = dict(zip(table.column_names, table.columns, strict=True))
-        texts = {n for n, cells in named.items() if n in text or not holds_numbers(cells, batch)}
-        most_terms = int(np.clip(_TEXT_WEIGHTS // n_classes, *_TERMS_RANGE)) // max(len(texts), 1)
-        return cls(
-            [
-                TextColumn.fit(name, cells, most_terms)
-                if name in texts
-                else NumberColumn.fit(name, cells, batch)
-                for name, cells in named.items()
-            ]
-        )
+    def fit(cls, batch: Batch, roles: Roles, n_classes: int) -> "TableEncoder":
+        if batch.kind == "array":
+            vector = VectorColumn.fit("X", batch.cells, batch)
+            return cls([vector], Columns(["X"], batch.label_place, False), [])
+        kinds = column_kinds(batch, roles)
+        n_texts = max(1, sum(kind.role == "text" for kind in kinds.values()))
+        most = int(np.clip(_TEXT_WEIGHTS // n_classes, *_TERMS_RANGE))
+        budget = TextBudget(most // n_texts, min(_RUN_PRODUCTS / n_classes, _RUN_ENTRIES) / n_texts)
+        columns: list[Column] = []
+        label_place = batch.label_place
+        for place, (name, kind) in enumerate(kinds.items()):
+            cells = batch.cells.column(place)
+            if kind.role == "number":
+                columns.append(NumberColumn.fit(name, cells, batch, kind.unit))
+            elif kind.role == "category":
+                columns.append(CategoryColumn.fit(name, cells, batch, most))
+            elif kind.role == "text":
+                columns.append(TextColumn.fit(name, cells, budget))
+            elif kind.role == "vector":
+                columns.append(VectorColumn.fit(name, cells, batch))
+                if label_place is not None and place < (batch.label_place or 0):
+                    label_place += columns[-1].n_features - 1
+        identifiers = [name for name, kind in kinds.items() if kind.role == "identifier"]
+        return cls(columns, Columns(list(kinds), label_place, batch.origin.has_header), identifiers)
 
     @property
     def n_features(self) -> int:
-        return sum(len(c.terms) if isinstance(c, TextColumn) else 1 for c in self.columns)
+        return sum(column.n_features for column in self.columns)
 
     def encode(self, batch: Batch) -> tuple[Matrix, int]:
-        numbers, texts = [], []
-        names = [column.name for column in self.columns]
-        for column, cells in zip(self.columns, named_columns(batch, names), strict=True):
-            if isinstance(column, TextColumn):
-                texts.append(column.encode(cells))
-            else:
-                numbers.append(column.encode(cells, batch))
-        if not texts:
-            return np.column_stack(numbers), 0
-        parts = [sparse.csr_matrix(np.column_stack(numbers))] if numbers else []
-        return sparse.hstack(parts + texts, "csr"), 0
+        found = self.layout.find(batch, self._names, self._vector_widths)
+        parts = [c.encode(cells, batch) for c, cells in zip(self.columns, found, strict=True)]
+        if len(parts) == 1:
+            return parts[0], 0
+        n_dense = sum(part.shape[1] if isinstance(part, np.ndarray) else 1 for part in parts)
+        if not self._of_type(TextColumn) and n_dense >= _DENSE_SHARE * self.n_features:
+            return np.hstack([p if isinstance(p, np.ndarray) else p.toarray() for p in parts]), 0
+        return sparse.hstack(list(map(sparse.csr_matrix, parts)), "csr"), 0
+
+    def identifier_cells(self, batch: Batch) -> list[Any]:
+        if batch.kind == "table" and batch.origin.has_header and self.layout.has_header:
+            return self.layout.find(batch, self.identifiers, {})
+        every = self.layout.find(batch, self.layout.names, self._vector_widths)
+        return [every[self.layout.names.index(name)] for name in self.identifiers]
 
     def feature_names(self) -> list[str]:
-        texts = [column for column in self.columns if isinstance(column, TextColumn)]
-        numbers = [column.name for column in self.columns if isinstance(column, NumberColumn)]
-        return numbers + [f"{column.name}: {term}" for column in texts for term in column.terms]
+        return [name for column in self.columns for name in column.feature_names()]
 
     def affine(self) -> Affine | None:
-        numbers = [column for column in self.columns if isinstance(column, NumberColumn)]
-        if len(numbers) < len(self.columns):
-            return None
-        means, scales = np.array([(column.mean, column.scale) for column in numbers]).T
-        return Affine([column.name for column in numbers], 1 / scales, -means / scales, means)
+        means, scales = [], []
+        for column in self.columns:
+            if isinstance(column, CategoryColumn | TextColumn):
+                return None
+            means.append(column.mean if isinstance(column, NumberColumn) else column.means)
+            scales.append(column.scale if isinstance(column, NumberColumn) else column.scales)
+        mean, scale = np.hstack(means), np.hstack(scales)
+        return Affine(self.feature_names(), 1 / scale, -mean / scale, mean)
 
     def describe(self) -> str:
-        numbers = [column.name for column in self.columns if isinstance(column, NumberColumn)]
-        texts = [column for column in self.columns if isinstance(column, TextColumn)]
-        parts = [f"{counted(len(numbers), 'numeric column')} ({listed(numbers, 3)})"] * bool(
-            numbers
-        )
-        if texts:
-            names, terms = [c.name for c in texts], counted(self.n_features - len(numbers), "term")
-            parts.append(f"{counted(len(texts), 'text column')} ({listed(names)}) with {terms}")
-        return " and ".join(parts)
+        parts = []
+        if numbers := self._of_type(NumberColumn):
+            parts.append(_named(numbers, "numeric"))
+        if vectors := self._of_type(VectorColumn):
+            width = counted(sum(column.n_features for column in vectors), "number")
+            parts.append(f"{_named(vectors, 'vector')} of {width}")
+        if categories := self._of_type(CategoryColumn):
+            values = counted(sum(column.n_features for column in categories), "value")
+            parts.append(f"{_named(categories, 'category')} with {values}")
+        if texts := self._of_type(TextColumn):
+            terms = counted(sum(len(column.terms) for column in texts), "word n-gram")
+            runs = counted(sum(len(column.runs) for column in texts), "character n-gram")
+            parts.append(f"{_named(texts, 'text')} with {terms} and {runs}")
+        if self.identifiers:
+            identifiers = counted(len(self.identifiers), "identifier")
+            parts.append(f"{identifiers} left out ({listed(self.identifiers, 10)})")
+        used = {*self._names, *self.identifiers}
+        if ignored := [name for name in self.layout.names if name not in used]:
+            parts.append(f"{counted(len(ignored), 'column')} ignored ({listed(ignored, 10)})")
+        return "; ".join(parts)
+
+    @property
+    def _names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def _vector_widths(self) -> dict[str, int]:
+        return {column.name: column.n_features for column in self._of_type(VectorColumn)}
+
+    def _of_type(self, kind: type[_C]) -> list[_C]:
+        return [column for column in self.columns if isinstance(column, kind)]
+
+
+def _named(columns: list[_C], kind: str) -> str:
+    names = [column.name for column in columns]
+    shown = listed(names, 3 if len(names) > 10 else 10)
+    return f"{counted(len(names), f'{kind} column')} ({shown})"

@@ -1,62 +1,121 @@
 """Some consecutive rows of the user's data, not yet turned into features."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from manyclass._core.arrays import Integers, Matrix
+from manyclass._core.arrays import Array, Integers
+from manyclass._core.errors import InputError
+from manyclass._core.memory import fits_in_memory, format_bytes
+from manyclass._readers.data_file import DataFile
+from manyclass._readers.notation import Marks
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where rows came from, for messages."""
+    """Where rows came from, and what the source says about all of them."""
 
     name: str
-    # From a row's position to words such as "line 7". It may read the file again.
-    place: Callable[[int], str] = lambda position: f"row {position} (counted from 0)"
-    has_decimal_commas: bool = False
+    place: str = "row {} (counted from 0)"  # Words for a row's position.
+    file: DataFile | None = None
+    has_header: bool = True
+    marks: Marks = field(default_factory=Marks)
+    types: Mapping[str, str] = field(default_factory=dict)  # Declared: "category" or "text".
+    is_zero_based: bool = False  # Declared; a LIBSVM file may be so without saying it.
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        return tuple(self.file.missing) if self.file else ()
+
+    def where(self, position: int) -> str:
+        return f"{self.name}, {self.place.format(position)}"
+
+
+def lines_of(file: DataFile, **facts: Any) -> Origin:
+    """The origin of rows whose positions are line numbers."""
+    return Origin(str(file), "line {}", file, **facts)
 
 
 @dataclass(frozen=True)
 class Batch:
     """``cells`` is an Arrow table, a LIBSVM matrix whose columns are the indices as written, or
-    an array whose columns count from zero. Only LIBSVM rows carry their labels apart."""
+    an array whose columns count from zero. Only the last two may carry their labels apart."""
 
     kind: Literal["table", "libsvm", "array"]
     cells: Any
     positions: Integers
     origin: Origin
     labels: Any = None  # Arrow strings; empty for a line without a label.
+    label_place: int | None = None  # Where the label column stood, once it has been split off.
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def where(self, row: int) -> str:
-        return f"{self.origin.name}, {self.origin.place(int(self.positions[row]))}"
+        return self.origin.where(int(self.positions[row]))
 
     def take(self, rows: Integers) -> "Batch":
+        if len(rows) == len(self) and (rows == np.arange(len(self))).all():
+            return self
         cells = self.cells.take(rows) if self.kind == "table" else self.cells[rows]
         labels = None if self.labels is None else self.labels.take(rows)
         return replace(self, cells=cells, positions=self.positions[rows], labels=labels)
 
 
-def join(batches: Sequence[Batch]) -> Batch:
-    """The batches of one source, as one."""
-    first = batches[0]
-    if len(batches) == 1:
+def join(batches: Iterable[Batch]) -> Batch:
+    """The batches of one source, as one. Given an iterator, it never holds the rows twice."""
+    batches = iter(batches)
+    first, second = next(batches), next(batches, None)
+    if second is None:
         return first
-    positions = np.concatenate([batch.positions for batch in batches])
-    if first.kind == "table":
-        return replace(first, cells=pa.concat_tables(b.cells for b in batches), positions=positions)
-    width = max(batch.cells.shape[1] for batch in batches)
-    cells = sparse.vstack([_widened(batch.cells, width) for batch in batches], "csr")
-    labels = pa.concat_arrays([batch.labels for batch in batches])
-    return replace(first, cells=cells, positions=positions, labels=labels)
+    positions, values, indices, counts = _Growing(), _Growing(), _Growing(), _Growing()
+    tables, labels, width, n_bytes = [], [], 0, 0
+    for batch in chain([first, second], batches):
+        cells = batch.cells
+        positions.extend(batch.positions)
+        labels.append(batch.labels)
+        width = max(width, cells.shape[1])
+        if batch.kind == "table":
+            tables.append(cells)
+            n_bytes += cells.nbytes
+        elif sparse.issparse(cells):
+            n_bytes += values.extend(cells.data) + indices.extend(cells.indices.astype(np.int32))
+            counts.extend(np.diff(cells.indptr).astype(np.int64))
+        else:
+            n_bytes += values.extend(cells)
+        # Features take at least this much again.
+        if not fits_in_memory(n_bytes / 4):
+            raise InputError(
+                f"{batch.where(0)}: the rows up to here take {format_bytes(n_bytes)}, and memory "
+                "is nearly full. Use fewer rows, or a machine with more memory."
+            )
+    rows = positions.array()
+    if tables:
+        cells = pa.concat_tables(tables)
+    elif sparse.issparse(first.cells):
+        starts = np.concatenate([[0], np.cumsum(counts.array())])
+        cells = sparse.csr_matrix((values.array(), indices.array(), starts), (len(rows), width))
+    else:
+        cells = values.array().reshape(len(rows), width)
+    joined = None if first.labels is None else pa.concat_arrays(labels)
+    return replace(first, cells=cells, positions=rows, labels=joined)
 
 
-def _widened(matrix: Matrix, width: int) -> Matrix:
-    return sparse.csr_matrix((matrix.data, matrix.indices, matrix.indptr), (matrix.shape[0], width))
+class _Growing:
+    """An array that grows by reallocation, which moves large blocks without copying them."""
+
+    def __init__(self) -> None:
+        self._bytes = bytearray()
+
+    def extend(self, part: Array) -> int:
+        self._dtype = part.dtype
+        self._bytes += np.ascontiguousarray(part).reshape(-1).view(np.uint8).data
+        return part.nbytes
+
+    def array(self) -> Array:
+        return np.frombuffer(self._bytes, self._dtype)

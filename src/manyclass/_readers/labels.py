@@ -1,57 +1,93 @@
 """Finding the labels in a batch."""
 
+import re
+import unicodedata
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
 from manyclass._readers.batch import Batch
-from manyclass._readers.numbers import as_mask
+from manyclass._readers.cells import as_lists, as_strings, in_one_piece, is_blank, is_list, matches
+from manyclass._readers.layout import numbered_name
+
+_NUMBERED = re.compile(r"(?:column )?([1-9][0-9]{0,8})")
 
 
 def choose_label_column(batch: Batch, requested: str | None) -> str | None:
-    """The requested column, else one named "label", else the last. LIBSVM files have none."""
-    if batch.kind == "array":
-        raise InputError("An array holds no labels. Give a file or a data frame that does.")
-    if batch.kind == "libsvm":
+    """The requested column, else one named "label", else the last. None if labels lie apart."""
+    source = batch.origin.name
+    if batch.labels is not None:
         if requested is not None:
-            raise InputError(
-                f"{batch.origin.name} is a LIBSVM file, whose lines start with their labels. "
-                "Leave out the label column."
-            )
+            what = "is a LIBSVM file, whose lines start with" if batch.kind == "libsvm" else "has"
+            raise InputError(f"{source} {what} labels of their own. Leave out the label column.")
         return None
-    names: list[str] = batch.cells.column_names
-    found = find_column(names, "label" if requested is None else requested)
-    if found is None and requested is not None:
+    if batch.kind == "array" and batch.origin.file is None:
+        raise InputError("An array holds no labels. Give a file or a data frame that does.")
+    if sparse.issparse(batch.cells):
+        raise _no_labels(batch)
+    if requested is None:
+        return _usual_column(batch)
+    if (found := column_of(batch, str(requested))) is None:
+        lack = "" if batch.origin.has_header else " has no header, and so"
         raise InputError(
-            f"{batch.origin.name} has no label column {quoted(requested)}. Its columns are "
-            f"{listed(names, 20)}. Name the right one with --label (label= in Python)."
+            f"{source}{lack} has no label column {quoted(requested)}. Its columns are "
+            f"{listed(column_names(batch), 20)}. Give the right one's name or number with "
+            "--label (label= in Python)."
         )
-    return names[-1] if found is None else found
+    return found
+
+
+def column_names(batch: Batch) -> list[str]:
+    if batch.kind == "table":
+        return batch.cells.column_names
+    return list(map(numbered_name, range(batch.cells.shape[1])))
+
+
+def column_of(batch: Batch, wanted: str) -> str | None:
+    """The column that a user means by a name, or by a number that counts from 1 in the file."""
+    names = column_names(batch)
+    if (found := find_column(names, wanted)) is not None:
+        return found
+    if numbered := _NUMBERED.fullmatch(wanted):
+        places: list[str | None] = list(names)
+        if batch.label_place is not None:
+            places.insert(batch.label_place, None)
+        return places[int(numbered[1]) - 1] if int(numbered[1]) <= len(places) else None
+    return None
 
 
 def find_column(names: list[str], wanted: str) -> str | None:
-    """The exact name, or else the only one that differs from it in case alone."""
+    """The exact name, or else the only one that differs from it in case or spacing alone."""
     if wanted in names:
         return wanted
-    similar = [name for name in names if name.casefold() == wanted.casefold()]
+    key = folded(wanted)
+    similar = [name for name in names if folded(name) == key]
     return similar[0] if len(similar) == 1 else None
+
+
+def folded(text: str) -> str:
+    """The same for texts that differ only in case, spacing or the coding of their letters."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def split_labels(batch: Batch, column: str | None) -> tuple[Batch, Array]:
     """The batch without its labels, and the labels. Rows with every cell empty are passed over."""
-    labels = batch.labels if column is None else batch.cells[column]
-    if column is not None:
-        batch = replace(batch, cells=batch.cells.drop_columns(column))
+    batch, labels = (batch, batch.labels) if column is None else _without_column(batch, column)
+    if batch.kind == "libsvm" and matches(labels, ",").any():
+        labels = pc.split_pattern(labels, ",")
+    if is_list(labels):
+        labels = _one_of_each(in_one_piece(labels), batch)
     is_unlabelled = is_blank(labels)
     if is_unlabelled.any():
-        is_empty = is_unlabelled & (column is not None)
-        for cells in batch.cells.columns if column is not None else ():
+        is_empty = is_unlabelled & (batch.kind == "table")
+        for cells in batch.cells.columns if batch.kind == "table" else ():
             is_empty &= is_blank(cells)
         if (is_wrong := is_unlabelled & ~is_empty).any():
             what = "the line has no label" if column is None else f"{quoted(column)} is empty"
@@ -60,14 +96,63 @@ def split_labels(batch: Batch, column: str | None) -> tuple[Batch, Array]:
             )
         kept = np.flatnonzero(~is_empty)
         batch, labels = batch.take(kept), labels.take(kept)
-    return batch, labels.to_numpy(zero_copy_only=False)
+    if batch.origin.file is None:
+        return batch, labels.to_numpy(zero_copy_only=False)
+    # A file's labels are text in every format. Rows of one class share one string.
+    coded = in_one_piece(as_strings(labels)).dictionary_encode()
+    return batch, coded.dictionary.to_numpy(zero_copy_only=False)[coded.indices.to_numpy()]
 
 
-def is_text(cells: Any) -> bool:
-    return bool(cells.type == pa.large_string())
+def _usual_column(batch: Batch) -> str:
+    names = column_names(batch)
+    if batch.kind == "array":
+        if not (batch.cells[:, -1] == np.round(batch.cells[:, -1].astype(np.float64))).all():
+            raise _no_labels(batch)
+        return names[-1]
+    if (found := find_column(names, "label")) is not None:
+        return found
+    return next(
+        (name for name in reversed(names) if not _is_embedding(batch.cells[name])), names[-1]
+    )
 
 
-def is_blank(cells: Any) -> Array:
-    if is_text(cells):
-        return ~as_mask(pc.not_equal(pc.utf8_trim_whitespace(cells), ""))
-    return as_mask(pc.is_null(cells, nan_is_null=True))
+def _is_embedding(cells: Any) -> bool:
+    """As against a list of a few numbered labels."""
+    if (lists := as_lists(cells[:100])) is None:
+        return False
+    return bool(matches(as_strings(pc.list_flatten(lists)), r"\.").any())
+
+
+def _no_labels(batch: Batch) -> InputError:
+    return InputError(
+        f"{batch.origin.name} seems to hold no labels. Give them with --label-file (DataFile's "
+        "label_file= in Python), or save an .npz file with the arrays X and y."
+    )
+
+
+def _without_column(batch: Batch, column: str) -> tuple[Batch, Any]:
+    place = column_names(batch).index(column)
+    if batch.kind == "table":
+        cells, labels = batch.cells.remove_column(place), batch.cells.column(place)
+    else:
+        cells, values = np.delete(batch.cells, place, axis=1), batch.cells[:, place]
+        values = values.astype(np.float64) if values.dtype.kind == "f" else values
+        labels = pa.array(values, from_pandas=True)
+    return replace(batch, cells=cells, label_place=place), labels
+
+
+def _one_of_each(lists: Any, batch: Batch) -> Any:
+    """Null for a row with none."""
+    counts = pc.fill_null(pc.list_value_length(lists), 0).to_numpy().astype(np.int64)
+    keep = batch.origin.file and batch.origin.file.keep_label
+    if not keep and (counts > 1).any():
+        row = int((counts > 1).argmax())
+        remedy = "--keep-label first or last (DataFile's keep_label= in Python)"
+        raise InputError(
+            f"{batch.where(row)}: the row has several labels ({listed(lists[row].as_py())}), and a "
+            f"model gives each row one. Keep one{f' with {remedy}' if batch.origin.file else ''}."
+        )
+    ends = np.cumsum(counts)
+    chosen = ends - 1 if keep == "last" else ends - counts
+    labels = pc.list_flatten(lists).take(pa.array(chosen, mask=counts == 0))
+    return as_strings(labels) if labels.type == pa.string() or is_list(labels) else labels

@@ -1,50 +1,139 @@
 """The one way in for data: a path, a data frame, a list of texts or an array."""
 
-from collections.abc import Iterator, Mapping
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from scipy import sparse
 
 from manyclass._core.errors import InputError
+from manyclass._readers.arff import read_arff
+from manyclass._readers.arrays import NPY_MAGIC, read_npy, read_npz
 from manyclass._readers.batch import Batch, Origin
-from manyclass._readers.data_file import as_data_file
+from manyclass._readers.cells import as_table
+from manyclass._readers.data_file import DataFile, as_data_file
+from manyclass._readers.decoding import numbered_lines, text_blocks
 from manyclass._readers.delimited import read_delimited
+from manyclass._readers.json_lines import read_json_lines
+from manyclass._readers.layout import check_names
 from manyclass._readers.libsvm import looks_like_libsvm, read_libsvm
-from manyclass._readers.streams import open_text
+from manyclass._readers.parquet import read_parquet
+from manyclass._readers.streams import (
+    ZIP_MAGIC,
+    archive_format,
+    open_archive,
+    open_bytes,
+    refuse_bomb,
+)
+from manyclass._readers.text_lines import LABEL_WORD, read_fasttext, read_text
+from manyclass._readers.workbook import read_workbook
 
-_SNIFFED = 2**16  # Characters.
+_READERS: dict[str, Callable[[DataFile], Iterator[Batch]]] = {
+    "arff": read_arff,
+    "csv": read_delimited,
+    "fasttext": read_fasttext,
+    "jsonl": read_json_lines,
+    "libsvm": read_libsvm,
+    "npy": read_npy,
+    "npz": read_npz,
+    "parquet": read_parquet,
+    "text": read_text,
+    "xlsx": read_workbook,
+}
+_OTHER_FORMATS = {
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel file. Save it as xlsx or CSV",
+    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|.{257}ustar[\0 ]": "an archive of a kind that "
+    "cannot be read. Unpack it first",
+    rb"\x80[\x02-\x05]": "a pickle, and reading one could run code. Save the data as Parquet",
+    rb"ARROW1\0|\x89HDF|SQLite format|MATLAB 5|%PDF-": "in a format that cannot be read. "
+    "Save the data as CSV or Parquet",
+    rb"(?i:\s*<(!doctype|html|\?xml))": "a web page or XML, perhaps from a failed download. "
+    "Save the data as CSV",
+}
+# Settings that would be ignored are refused, since the user expects something of them.
+_SETTINGS = {
+    "separator": ("csv",),
+    "header": ("csv", "xlsx"),
+    "sheet": ("xlsx",),
+    "label_file": ("npy", "npz"),
+}
+_SNIFFED_LINES = 20
+_SNIFFED_WIDTH = 2**12
 
 
 def as_path(data: object) -> Path | None:
+    """The file that holds the data; for a pipe, its copy. None for data in memory."""
     file = as_data_file(data)
     return file._local if file else None
 
 
 def read_batches(data: Any) -> Iterator[Batch]:
     """At least one row, in batches of bounded size if ``data`` is a file."""
-    path = as_path(data)
+    file = as_data_file(data)
     is_empty = True
-    for batch in _read_file(path) if path else [_from_memory(data)]:
+    for batch in _read_file(file) if file else [_from_memory(data)]:
         if len(batch):
             is_empty = False
             yield batch
     if is_empty:
-        raise InputError(f"{path or 'The data'} has no rows.")
+        raise InputError(f"{file or 'The data'} has no rows.")
 
 
-def _read_file(path: Path) -> Iterator[Batch]:
-    """The format is told from the content, never from the name."""
-    with open_text(path) as stream:
-        lines = stream.readlines(_SNIFFED)
-    if any("\0" in line for line in lines):
-        raise InputError(f"{path} is not a text file. Give a CSV or LIBSVM file, in UTF-8.")
-    if looks_like_libsvm(lines):
-        yield from read_libsvm(path)
-    elif any(line.strip() for line in lines):
-        yield from read_delimited(path, lines[:50])
+def format_of(file: DataFile) -> str:
+    """Told from the content, never from the name."""
+    if file.format:
+        return file.format
+    with open_bytes(file) as stream:
+        head = stream.peek(512)
+        if head.startswith(ZIP_MAGIC):
+            with open_archive(stream, file) as archive:
+                return archive_format(archive) or "csv"
+    if head.startswith(NPY_MAGIC):
+        return "npy"
+    if re.match(rb"PAR1[\0-\x08\x15]", head):
+        return "parquet"
+    for magic, what in _OTHER_FORMATS.items():
+        if re.match(magic, head, re.DOTALL):
+            raise InputError(f"{file} is {what}.")
+    return "csv" if file.separator or file.header else _text_format(file)
+
+
+def _read_file(file: DataFile) -> Iterator[Batch]:
+    refuse_bomb(file)
+    name = format_of(file)
+    for setting, formats in _SETTINGS.items():
+        if getattr(file, setting) is not None and name not in formats:
+            raise InputError(
+                f"{file} is read as {name}, and --{setting.replace('_', '-')} is for "
+                f"{' and '.join(formats)} only. Leave it out, or give --input-format."
+            )
+    return _READERS[name](file)
+
+
+def _text_format(file: DataFile) -> str:
+    starts = (text[:_SNIFFED_WIDTH].strip() for _, text in numbered_lines(text_blocks(file)))
+    lines = list(islice((s for s in starts if s and s[0] not in "%#"), _SNIFFED_LINES))
+    if not lines:
+        return "csv"
+    if any(re.match(r"(?i)@(relation|attribute)\s", line) for line in lines[:2]):
+        return "arff"
+    if any(re.match(r'\[?\s*\{\s*("|\}|$)', line) for line in lines[:2]) or _is_json(lines[0]):
+        return "jsonl"
+    if LABEL_WORD.search(lines[0]):
+        return "fasttext"
+    return "libsvm" if looks_like_libsvm(lines) else "csv"
+
+
+def _is_json(line: str) -> bool:
+    """Whether it is a JSON array, or begins one. That is refused, rather than misread as CSV."""
+    try:
+        return line.startswith("[") and (line == "[" or isinstance(json.loads(line), list))
+    except (RecursionError, ValueError):
+        return False
 
 
 def _from_memory(data: Any) -> Batch:
@@ -62,23 +151,5 @@ def _from_memory(data: Any) -> Batch:
         cells = data if isinstance(data, np.ndarray) else sparse.csr_matrix(data)
         return Batch("array", cells, np.arange(data.shape[0]), origin)
     table = as_table(data)
+    check_names(table.column_names, origin.name)
     return Batch("table", table, np.arange(len(table)), origin)
-
-
-def as_table(columns: Any) -> Any:
-    """An Arrow table from a data frame or a dictionary of columns, with one type for all text."""
-    try:
-        if hasattr(columns, "iloc"):  # pandas, whose index is no feature.
-            table = pa.Table.from_pandas(columns.rename(columns=str), preserve_index=False)
-        else:
-            table = pa.table(columns)
-        return pa.table([_plain(column) for column in table.columns], names=table.column_names)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(f"The data is not a table with one type per column: {error}") from None
-
-
-def _plain(column: Any) -> Any:
-    if pa.types.is_dictionary(column.type):
-        column = pa.array(column.to_pylist())
-    is_text = column.type in (pa.string(), pa.string_view(), pa.null())
-    return column.cast(pa.large_string()) if is_text else column

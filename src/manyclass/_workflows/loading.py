@@ -1,33 +1,30 @@
 """Labelled rows for training: read whole, and turned into features."""
 
 import hashlib
-from collections.abc import Sequence
+import warnings
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from scipy import sparse
+
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
-from manyclass._core.wording import quoted
+from manyclass._core.wording import counted, listed, quoted
 from manyclass._estimators.inputs import encode_labels
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
+from manyclass._features.kinds import Roles
 from manyclass._features.table import TableEncoder
+from manyclass._readers import limits
 from manyclass._readers.batch import Batch, join
-from manyclass._readers.labels import choose_label_column, split_labels
-from manyclass._readers.sources import as_path, read_batches
+from manyclass._readers.data_file import DataFile, as_data_file
+from manyclass._readers.labels import choose_label_column, folded, split_labels
+from manyclass._readers.sources import read_batches
 
-Names = str | Sequence[str]
+__all__ = ["LabelledRows", "Roles", "fit_encoder", "load_labelled"]
 
-
-@dataclass(frozen=True)
-class Roles:
-    """The columns that the user has named for each use."""
-
-    text: Names = ()
-    category: Names = ()
-    number: Names = ()
-    identifier: Names = ()
-    ignore: Names = ()
+_MANY_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -40,44 +37,79 @@ class LabelledRows:
 
 
 def load_labelled(data: Any, label: str | None) -> LabelledRows:
-    whole = join(list(read_batches(data)))
+    file = as_data_file(data)
+    whole = join(read_batches(file or data))
     column = choose_label_column(whole, label)
     whole, labels = split_labels(whole, column)
-    codes = _label_codes(whole, labels, column)
-    return LabelledRows(whole, labels, codes, column, _source(data, whole))
+    if not len(whole):
+        raise InputError(f"{whole.origin.name} has no rows.")
+    where = whole.origin.name + ("" if column is None else f", column {quoted(column)}")
+    try:
+        classes, codes = encode_labels(labels, len(labels))
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    is_guessed = label is None and column is not None and folded(column) != "label"
+    _check_classes(classes, len(labels), where, is_guessed)
+    return LabelledRows(whole, labels, codes, column, _source(file, whole))
 
 
 def fit_encoder(training: Batch, whole: Batch, roles: Roles, n_classes: int) -> Encoder:
     """Only ``training`` may shape the features: certificates rest on that."""
-    text = [roles.text] if isinstance(roles.text, str) else roles.text
-    if training.kind == "libsvm":
-        if text:
-            raise InputError(f"{whole.origin.name} is a LIBSVM file, and has no text columns.")
+    source = whole.origin.name
+    encoder: Encoder | None = None
+    if training.kind != "table" and (named := roles.named()):
+        what = "a LIBSVM file" if training.kind == "libsvm" else "an array"
+        raise InputError(f"{source} is {what}, and has no {named[0][1]} columns.")
+    if sparse.issparse(training.cells):
         # The whole file's span numbers an array's columns; it has no effect on the fit.
-        base = int(whole.cells.indices.min(initial=1) > 0)
-        return IndexedEncoder.fit(training, range(base, whole.cells.shape[1]))
-    encoder = TableEncoder.fit(training, text, n_classes)
-    if not encoder.n_features:
+        is_zero_based = whole.kind == "array" or whole.origin.is_zero_based
+        base = int(not is_zero_based and whole.cells.indices.min(initial=1) > 0)
+        encoder = IndexedEncoder.fit(training, range(base, whole.cells.shape[1]))
+    elif training.cells.shape[1]:
+        encoder = TableEncoder.fit(training, roles, n_classes)
+    if encoder is None or not encoder.n_features:
         raise InputError(
-            f"{whole.origin.name} has no features beside the label. Give a table whose columns "
-            "are separated by commas, tabs or semicolons, or a LIBSVM file."
+            f"{source} has no features beside the label. If it has more columns, give their "
+            "separator with --separator, or the file's format with --input-format."
+        )
+    if encoder.n_features * n_classes > limits.MOST_WEIGHTS:
+        raise InputError(
+            f"{source}: {counted(encoder.n_features, 'feature')} and {n_classes:,} classes make "
+            f"more weights than the limit of {limits.MOST_WEIGHTS:,}. Use fewer of either."
         )
     return encoder
 
 
-def _label_codes(whole: Batch, labels: Array, column: str | None) -> Integers:
-    if not len(whole):
-        raise InputError(f"{whole.origin.name} has no rows.")
-    try:
-        return encode_labels(labels, len(labels))[1]
-    except InputError as error:
-        where = whole.origin.name + ("" if column is None else f", column {quoted(column)}")
-        raise InputError(f"{where}: {error}") from None
+def _check_classes(classes: Array, n_rows: int, where: str, is_guessed: bool) -> None:
+    name_it = "Name the label column with --label (label= in Python)."
+    if len(classes) > limits.MOST_CLASSES:
+        raise InputError(
+            f"{where}: there are {len(classes):,} classes, and the limit is "
+            f"{limits.MOST_CLASSES:,}. Merge some. If these are not the labels: {name_it}"
+        )
+    if is_guessed and n_rows >= _MANY_ROWS and len(classes) > 0.9 * n_rows:
+        raise InputError(
+            f"{where}: it has {len(classes):,} values in {n_rows:,} rows, so it does not seem to "
+            f"hold the labels. {name_it}"
+        )
+    spellings = defaultdict(list)
+    for name in classes.tolist():
+        if isinstance(name, str):
+            spellings[folded(name)].append(name)
+    if twins := [names for names in spellings.values() if len(names) > 1]:
+        shown = "; ".join(map(listed, twins[:5])) + f"; and {len(twins) - 5:,} more" * (
+            len(twins) > 5
+        )
+        warnings.warn(
+            f"{where}: some labels differ only by case, spaces or how letters are coded ({shown}). "
+            "They stay separate classes; spell them alike if they are one.",
+            stacklevel=4,
+        )
 
 
-def _source(data: Any, whole: Batch) -> dict[str, Any]:
-    digest = None
-    if path := as_path(data):
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return {"file": path.name if path else None, "sha256": digest, "format": whole.kind}
+def _source(file: DataFile | None, whole: Batch) -> dict[str, Any]:
+    if file is None:
+        return {"file": None, "sha256": None, "format": whole.kind}
+    with file._local.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    return {"file": file._local.name, "sha256": digest, "format": whole.kind}

@@ -1,54 +1,117 @@
-"""Predictions as CSV, written as the input is read."""
+"""Predictions, written as the input is read."""
 
-import csv
-import io
-import json
-import re
+import gzip
 import sys
-from contextlib import nullcontext
-from itertools import pairwise
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from manyclass._core.arrays import Array
+from manyclass._core.errors import InputError
+from manyclass._core.wording import listed, quoted
 from manyclass._estimators.model import Parts
+from manyclass._features.table import TableEncoder
+from manyclass._readers.batch import Batch
+from manyclass._readers.data_file import as_data_file
+from manyclass._readers.labels import column_names, column_of
 from manyclass._readers.sources import as_path, read_batches
 from manyclass._store.atomic import check_output, replacing
 from manyclass._workflows.answers import Answer, Column, LabelLists, Labels
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+from manyclass._workflows.writers import output_format_for, write_tables
 
 
 def write_predictions(
-    parts: Parts, data: Any, answer: Answer, *, model_path: Path, output: Path | None, raw: bool
+    parts: Parts,
+    data: Any,
+    answer: Answer,
+    *,
+    model_path: Path,
+    output: Path | None,
+    raw: bool,
+    output_format: str | None = None,
+    carry: Sequence[str] = (),
+    carry_ids: bool = False,
 ) -> None:
     """One row per input row, to ``output`` or else to standard output."""
+    name = output_format_for(output, output_format)
+    file = as_data_file(data)
     if output:
-        check_output(output, model_path, as_path(data))
-    exact = np.array([str(label) for label in parts.classifier.classes_], object)
-    shown = np.array([*(exact if raw else map(_as_text, exact)), ""], object)
-    with replacing(output) if output else nullcontext(sys.stdout.buffer) as stream:
-        for count, scores in enumerate(parts.scores(read_batches(data))):
-            columns, text = answer(scores), io.StringIO()
-            writer = csv.writer(text, lineterminator="\n")
-            if not count:  # The header waits for the first rows, so a refused file writes nothing.
-                writer.writerow(columns)
-            writer.writerows(zip(*(_cells(c, shown, exact) for c in columns.values()), strict=True))
-            stream.write(text.getvalue().encode())
+        label_file = Path(file.label_file) if file and file.label_file else None
+        check_output(output, model_path, as_path(file), label_file)
+    if carry_ids and not (isinstance(parts.encoder, TableEncoder) and parts.encoder.identifiers):
+        raise InputError("This model has no identifier columns. Name a column with --carry.")
+    with ExitStack() as stack:
+        stream: Any = stack.enter_context(replacing(output)) if output else sys.stdout.buffer
+        if output and output.suffix.lower() == ".gz":
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
+        tables = _tables(
+            parts, file or data, answer, carry, carry_ids, is_rounded=name in ("csv", "tsv")
+        )
+        write_tables(tables, stream, name, raw)
 
 
-def _cells(column: Column, shown: Array, exact: Array) -> list[str]:
+def _tables(
+    parts: Parts, data: Any, answer: Answer, carry: Sequence[str], carry_ids: bool, is_rounded: bool
+) -> Iterator[Any]:
+    classes = _as_arrow(parts.classifier.classes_)
+    waiting: deque[Any] = deque()  # The carried columns of rows that have yet to be scored.
+
+    def batches() -> Iterator[Batch]:
+        for batch in read_batches(data):
+            if carried := _carried(parts, batch, carry, carry_ids):
+                waiting.append(pa.table(carried))
+            yield batch
+
+    for scores in parts.scores(batches()):
+        columns = {
+            name: _cells(column, classes, is_rounded) for name, column in answer(scores).items()
+        }
+        if waiting:
+            rows = pa.concat_tables(waiting)
+            waiting.clear()
+            waiting.append(rows[len(scores) :])
+            names = [f"input {name}" if name in columns else name for name in rows.column_names]
+            columns = dict(zip(names, rows[: len(scores)].columns, strict=True)) | columns
+        yield pa.table(columns)
+
+
+def _carried(parts: Parts, batch: Batch, carry: Sequence[str], carry_ids: bool) -> dict[str, Any]:
+    carried = {}
+    if carry_ids and isinstance(encoder := parts.encoder, TableEncoder):
+        carried = dict(zip(encoder.identifiers, encoder.identifier_cells(batch), strict=True))
+    for wanted in carry:
+        if batch.kind != "table":
+            raise InputError(f"{batch.origin.name} is no table, and has no columns to carry.")
+        if (name := column_of(batch, wanted)) is None:
+            raise InputError(
+                f"{batch.origin.name} has no column {quoted(wanted)} to carry. "
+                f"Its columns are {listed(column_names(batch), 20)}."
+            )
+        carried[name] = batch.cells[name]
+    return carried
+
+
+def _as_arrow(classes: Any) -> Any:
+    """Numbers stay numbers; labels of any other type are written as text."""
+    labels = classes.tolist()
+    if {type(label) for label in labels} in ({int}, {float}, {bool}):
+        try:
+            return pa.array(labels)
+        except OverflowError:
+            pass
+    return pa.array([str(label) for label in classes], pa.string())
+
+
+def _cells(column: Column, classes: Any, is_rounded: bool) -> Any:
     if isinstance(column, Labels):
-        return shown[column.codes].tolist()
+        return classes.take(pa.array(column.codes, mask=column.codes < 0))
     if isinstance(column, LabelLists):
-        names = exact[column.codes].tolist()
-        return [json.dumps(names[a:b], ensure_ascii=False) for a, b in pairwise(column.starts)]
-    return np.char.mod("%.6g" if column.dtype.kind == "f" else "%d", column).tolist()
-
-
-def _as_text(label: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a label as a formula."""
-    return f"'{label}" if _FORMULA.match(label) and not _SIGNED_NUMBER.fullmatch(label) else label
+        starts = pa.array(np.asarray(column.starts, np.int32))
+        return pa.ListArray.from_arrays(starts, classes.take(pa.array(column.codes, pa.int64())))
+    return pa.array(
+        np.char.mod("%.6g", column) if is_rounded and column.dtype.kind == "f" else column
+    )

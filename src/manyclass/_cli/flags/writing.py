@@ -13,11 +13,28 @@ def _output(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Default: standard output."),
     ] = None,
+    output_format: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="csv, tsv, jsonl or parquet. Default: by FILE's name."),
+    ] = None,
+    carry: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Copy this column to the output. May be repeated."),
+    ] = None,
+    carry_ids: Annotated[
+        bool, typer.Option("--carry-ids", help="Copy the identifier columns to the output.")
+    ] = False,
     raw: Annotated[
-        bool, typer.Option("--raw", help="Do not put ' before labels that look like formulas.")
+        bool, typer.Option("--raw", help="Do not put ' before cells that look like formulas.")
     ] = False,
 ) -> dict[str, Any]:
-    return {"output": None if str(output) == "-" else output, "raw": raw}
+    return {
+        "output": None if str(output) == "-" else output,
+        "output_format": output_format,
+        "carry": carry or (),
+        "carry_ids": carry_ids,
+        "raw": raw,
+    }
 
 
 Output = Annotated[dict[str, Any], Group(_output)]  # Keywords of ``write_predictions``.

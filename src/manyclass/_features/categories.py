@@ -1,0 +1,78 @@
+"""A column of categories: one feature for each, which is 1 in the rows that have it."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy import sparse
+
+from manyclass._core.arrays import Integers, Matrix
+from manyclass._features.base import are_strings, require_sound
+from manyclass._readers.batch import Batch
+from manyclass._readers.cells import as_strings, in_one_piece
+
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+
+
+@dataclass(frozen=True)
+class CategoryColumn:
+    """An empty cell is a category of its own, and one never seen in training adds nothing."""
+
+    name: str
+    categories: list[str]
+    has_cased_letters: bool  # Whether the training rows tell letters such as "a" and "A" apart.
+
+    def __post_init__(self) -> None:
+        require_sound(isinstance(self.name, str) and are_strings(self.categories), "a category")
+
+    @classmethod
+    def fit(cls, name: str, cells: Any, batch: Batch, most: int) -> "CategoryColumn":
+        """If there are more than ``most``, the commonest are kept."""
+        spellings, codes = _spellings(cells, batch)
+        letters = {text for text in spellings if len(text) == 1}
+        is_cased = len({text.casefold() for text in letters}) < len(letters)
+        counts: Counter[str] = Counter()
+        for text, count in zip(spellings, np.bincount(codes).tolist(), strict=True):
+            counts[_key(text, is_cased)] += count
+        return cls(
+            name, sorted(sorted(counts, key=lambda key: (-counts[key], key))[:most]), is_cased
+        )
+
+    @property
+    def n_features(self) -> int:
+        return len(self.categories)
+
+    def encode(self, cells: Any, batch: Batch) -> Matrix:
+        spellings, codes = _spellings(cells, batch)
+        keys = (_key(text, self.has_cased_letters) for text in spellings)
+        places = np.array([self._places.get(key, -1) for key in keys], np.int32)[codes]
+        starts = np.concatenate([[0], np.cumsum(places >= 0)])
+        parts = (np.ones(starts[-1], np.float32), places[places >= 0], starts)
+        return sparse.csr_matrix(parts, (len(codes), self.n_features))
+
+    def feature_names(self) -> list[str]:
+        return [f"{self.name} = {category or '(empty)'}" for category in self.categories]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {category: place for place, category in enumerate(self.categories)}
+
+
+def _spellings(cells: Any, batch: Batch) -> tuple[list[str], Integers]:
+    """The distinct cells, tidied, and each row's place among them."""
+    coded = pc.fill_null(in_one_piece(as_strings(cells)), "").dictionary_encode()
+    spellings = []
+    for cell in coded.dictionary.to_pylist():
+        text = " ".join(unicodedata.normalize("NFKC", cell).split())
+        whole = _WHOLE_NUMBER.fullmatch(text)
+        spellings.append("" if text in batch.origin.missing else whole[1] if whole else text)
+    return spellings, coded.indices.to_numpy()
+
+
+def _key(text: str, has_cased_letters: bool) -> str:
+    return text if has_cased_letters and len(text) == 1 else text.casefold()

@@ -1,0 +1,189 @@
+"""Where a table starts among a file's first rows, and whether it has a header."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from manyclass._core.errors import InputError
+from manyclass._core.wording import counted, listed
+from manyclass._readers import limits
+from manyclass._readers.data_file import DataFile
+from manyclass._readers.notation import MISSING_WORDS, Marks, read_cell
+
+SAMPLED_ROWS = 1000
+
+_MOST_TITLE_ROWS = 30
+_SAMPLED_COLUMNS = 100
+_HEADINGS = re.compile(
+    r"(.*[_ ])?(labels?|class|target|category|intent|text|sentence|id|name)|[xy]", re.I
+)
+_SAY_WHICH = "Say which with --header or --no-header (DataFile's header= in Python)."
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Layout(NamedTuple):
+    start: int  # The place of the table's first row, which may be its header.
+    names: list[str]  # Empty for a column that is to be left out.
+    has_header: bool
+
+
+def is_filled(cells: Sequence[str]) -> bool:
+    return any(map(str.strip, cells))
+
+
+def numbered_name(place: int) -> str:
+    return f"column {place + 1}"
+
+
+def check_width(width: int, where: str) -> None:
+    if width > limits.MOST_COLUMNS:
+        raise InputError(
+            f"{where}: there are more columns than the limit of {limits.MOST_COLUMNS:,}. "
+            "Save so wide a table as LIBSVM or .npy."
+        )
+
+
+def check_names(names: Sequence[str], where: str) -> None:
+    check_width(len(names), where)
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(
+            f"{where}: the header has {listed(repeated)} more than once. Give each column a name "
+            "of its own; if there is no header, give --no-header."
+        )
+
+
+def find_layout(rows: Sequence[Row], file: DataFile, place: str) -> Layout:
+    """``rows`` are the first that are not blank; ``place`` words a row's number."""
+    rows = _with_trailing_separators(rows)
+    start = 0 if file.skip_rows is not None else _find_start(rows, file)
+    if start:
+        warnings.warn(
+            f"{file}: skipped {counted(start, 'title row')} above {place.format(rows[start].line)}"
+            ". If that is wrong, give --skip-rows (DataFile's skip_rows= in Python).",
+            stacklevel=1,
+        )
+    first, where = rows[start].cells, f"{file}, {place.format(rows[start].line)}"
+    check_width(len(first), where)
+    has_header = file.header
+    if has_header is None:
+        verdict = _judge(rows[start:], file)
+        if verdict == "either":
+            raise InputError(
+                f"{where}: {listed(first, 4)} could be the columns' names or a row of data. "
+                + _SAY_WHICH
+            )
+        has_header = verdict != "data"
+    if has_header:
+        names = [" ".join(name.split()) for name in first]
+        check_names(names, where)
+        return Layout(start, names, True)
+    alike = [row.cells for row in rows[start:] if len(row.cells) == len(first)]
+    used = max(_filled_places(alike)) + 1
+    return Layout(start, [numbered_name(k) if k < used else "" for k in range(len(first))], False)
+
+
+def _with_trailing_separators(rows: Sequence[Row]) -> Sequence[Row]:
+    """The first row gets the empty cell that most of the others end with."""
+    width = len(rows[0].cells)
+    longer = [row.cells[-1] for row in rows if len(row.cells) == width + 1]
+    if width > 1 and 2 * len(longer) >= max(len(rows) - 1, 1) and not is_filled(longer):
+        return [Row(rows[0].line, [*rows[0].cells, ""]), *rows[1:]]
+    return rows
+
+
+def _filled_places(rows: Sequence[list[str]]) -> set[int]:
+    return {place for cells in rows for place, cell in enumerate(cells) if cell.strip()}
+
+
+def _find_start(rows: Sequence[Row], file: DataFile) -> int:
+    """Rows are titles only if they are unlike the table, and a header or numbers follow them."""
+    widths = Counter(len(row.cells) for row in rows)
+    width = max(widths, key=lambda n: (widths[n] > 1 and n > 1, widths[n], n))
+    is_titled = True  # Whether no row so far could be one of the table's.
+    is_bare = True  # Whether each row so far is one lone cell, or a comment.
+    for place, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+        filled = _filled_places([row.cells])
+        below = [r.cells for r in rows[place + 1 : place + 50] if len(r.cells) == width]
+        used = _filled_places(below) - {0}  # A data frame's index has no name.
+        is_full = len(row.cells) == width and (len(filled) > 1 or not used) and filled >= used
+        if place and is_full:
+            verdict = _judge(rows[place:], file)
+            is_after_gap = row.line > rows[place - 1].line + 1
+            if verdict == "header" and (is_titled or (is_after_gap and _is_heading(row.cells))):
+                return place
+            # One word straight above is rather the header of a lone column that has commas.
+            is_set_off = is_after_gap or len(rows[0].cells) > 1 or " " in rows[0].cells[0]
+            if is_bare and is_set_off and (verdict == "unproven" or width > 2):
+                return place
+        is_comment = row.cells[0].startswith("#") and (len(row.cells) != width or not is_full)
+        is_bare &= is_comment or (len(filled) == 1 and not _is_number(row.cells[min(filled)]))
+        is_titled &= not is_full
+        is_bare &= is_titled
+    return 0
+
+
+def _is_heading(cells: list[str]) -> bool:
+    """Whether a row that follows rows as full as itself must still be the header."""
+    return 2 * sum(bool(_HEADINGS.fullmatch(cell.strip())) for cell in cells) > len(cells)
+
+
+def _is_number(cell: str) -> bool:
+    return read_cell(cell, Marks()) is not None
+
+
+def _judge(rows: Sequence[Row], file: DataFile) -> str:
+    """What the first row is: "header", "data", "either", or "unproven", which passes for one."""
+    first = [cell.strip() for cell in rows[0].cells]
+    body = [r.cells for r in rows[1:] if len(r.cells) == len(first) and r.cells != rows[0].cells]
+    missing = {*MISSING_WORDS, *(word.lower() for word in file.missing)}
+    numbers: list[str] = []  # Those of its cells that are numbers above numbers.
+    is_named = is_new = recurs = has_fractions = False
+    for place in _some_places(len(first)):
+        column = [cell for cells in body if (cell := cells[place].strip()).lower() not in missing]
+        if (cell := first[place]).lower() in missing:
+            continue
+        sample = column[:50]
+        is_numeric = sum(map(_is_number, sample)) > len(sample) * (0.9 if sample[20:] else 0.5)
+        if _is_number(cell) and (is_numeric or not sample):
+            numbers.append(cell)
+            has_fractions |= any("." in other or "," in other for other in sample)
+        elif cell in column:
+            recurs = True
+        elif is_numeric:
+            return "header"
+        else:
+            is_named |= bool(_HEADINGS.fullmatch(cell))
+            is_new |= len(column) >= 20 and min(Counter(column).values()) > 1
+    if is_named and not recurs and (not numbers or is_new or not _could_be_label(first)):
+        return "header"
+    if recurs:
+        return "data"
+    if _counts_up(numbers):
+        return "header" if has_fractions or len(numbers) >= 5 else "either"
+    if numbers:
+        return "either" if is_new else "data"
+    if any(len(cell.split()) > 4 for cell in first) and not is_new:
+        return "either"
+    return "header" if is_new else "unproven"
+
+
+def _some_places(width: int) -> list[int]:
+    half = _SAMPLED_COLUMNS // 2
+    return sorted({*range(min(half, width)), *range(max(0, width - half), width)})
+
+
+def _could_be_label(cells: list[str]) -> bool:
+    return any(cell.lower() in ("x", "y") for cell in cells)
+
+
+def _counts_up(numbers: list[str]) -> bool:
+    """Whether they begin as a data frame numbers columns that have no names."""
+    start = numbers[: _SAMPLED_COLUMNS // 2 - 1]
+    firsts = [first for first, least in ((0, 3), (1, 5)) if len(start) >= least]
+    return any(start == [str(first + k) for k in range(len(start))] for first in firsts)

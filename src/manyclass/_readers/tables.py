@@ -1,0 +1,52 @@
+"""From rows of text, as CSV files and workbooks hold them, to batches."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from manyclass._core.arrays import Array, Integers
+from manyclass._readers.batch import Batch, Origin
+from manyclass._readers.cells import TEXT, as_mask, is_blank
+from manyclass._readers.layout import Layout
+
+BATCH_CELLS = 2**19
+
+
+def columns_of(rows: Sequence[Sequence[str | None]], width: int) -> list[Any]:
+    flat = pa.array(list(chain.from_iterable(rows)), TEXT)
+    by_column = flat.take(np.arange(len(flat)).reshape(len(rows), width).T.ravel())
+    return [by_column.slice(place * len(rows), len(rows)) for place in range(width)]
+
+
+def table_batch(columns: Sequence[Any], lines: Integers, layout: Layout, origin: Origin) -> Batch:
+    """Without unnamed columns, blank rows, and the headers of files that were joined on."""
+    named = {name: cells for name, cells in zip(layout.names, columns, strict=True) if name}
+    for place, (name, cells) in enumerate(zip(layout.names, columns, strict=True)):
+        # Such a column comes from a trailing separator, or is a data frame's index.
+        if not name and not is_blank(cells).all():
+            message = f"{origin.name}: column {place + 1} has no name, and is ignored."
+            warnings.warn(message, stacklevel=1)
+    batch = Batch("table", pa.table(named), lines, origin)
+    if len(named) == 1:  # There a blank line is a row whose one cell is empty.
+        return batch
+    is_dropped = _in_every_column(named, lambda _, cells: is_blank(cells))
+    if layout.has_header:
+        is_header = _in_every_column(named, lambda name, cells: as_mask(pc.equal(cells, name)))
+        if is_header.any():
+            message = f"{batch.where(int(is_header.argmax()))}: skipped a repeat of the header."
+            warnings.warn(message, stacklevel=1)
+        is_dropped |= is_header
+    return batch.take(np.flatnonzero(~is_dropped))
+
+
+def _in_every_column(named: dict[str, Any], test: Callable[[str, Any], Array]) -> Array:
+    holds: Any = True
+    for name, cells in named.items():
+        if not (holds := holds & test(name, cells)).any():
+            break
+    return holds

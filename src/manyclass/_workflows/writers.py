@@ -1,0 +1,110 @@
+"""Tables as CSV, TSV, JSON Lines or Parquet. Only the first two ever change a cell."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from manyclass._core.errors import InputError
+from manyclass._core.wording import listed, quoted
+from manyclass._readers.cells import is_list
+
+_SUFFIXES = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+_UNWRITTEN = (".xlsx", ".xls", ".npy", ".npz", ".zip", ".bz2", ".xz")
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+# Spreadsheets split at semicolons or tabs too, and a formula could start after one.
+_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
+_ROW_GROUP = 2**16
+
+
+def output_format_for(output: Path | None, asked: str | None) -> str:
+    """The format asked for, else the one that the name implies, else CSV."""
+    formats = list(dict.fromkeys(_SUFFIXES.values()))
+    if asked is not None:
+        if asked not in formats:
+            raise InputError(
+                f"The output format must be one of {listed(formats)}, not {quoted(asked)}."
+            )
+        return asked
+    suffix = Path(output.name.lower().removesuffix(".gz")).suffix if output else ""
+    if suffix in _UNWRITTEN:
+        raise InputError(
+            f"Cannot write {output} as {suffix}. End its name with .csv, .tsv, .jsonl or .parquet."
+        )
+    return _SUFFIXES.get(suffix, "csv")
+
+
+def write_tables(tables: Iterator[Any], stream: BinaryIO, name: str, raw: bool) -> None:
+    """Nothing is written before the first table is ready, so a refused file leaves no header."""
+    if name == "parquet":
+        _write_parquet(tables, stream)
+        return
+    for count, table in enumerate(tables):
+        if name == "jsonl":
+            lines = list(map(_as_json, table.to_pylist()))
+        else:
+            rows = list(zip(*(_spelled(cells, raw) for cells in table.columns), strict=True))
+            header = [] if count else [[_cell(heading, raw) for heading in table.column_names]]
+            separator = "\t" if name == "tsv" else ","
+            lines = [separator.join(row) or '""' for row in header + rows]
+        stream.write("".join(line + "\n" for line in lines).encode(errors="backslashreplace"))
+
+
+def _write_parquet(tables: Iterator[Any], stream: BinaryIO) -> None:
+    import pyarrow.parquet
+
+    group = [next(tables)]
+    with pyarrow.parquet.ParquetWriter(stream, group[0].schema) as writer:
+        for table in tables:
+            if sum(map(len, group)) >= _ROW_GROUP:
+                writer.write_table(pa.concat_tables(group))
+                group.clear()
+            group.append(table)
+        writer.write_table(pa.concat_tables(group))
+
+
+def _as_json(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=str)
+    except ValueError:
+        return _as_json(_finite(value))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity or NaN, so they become strings."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _spelled(cells: Any, raw: bool) -> list[str]:
+    values = cells.to_pylist()
+    if is_list(cells):
+        return [_cell("" if row is None else _as_json(row), raw) for row in values]
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+        return ["" if value is None else str(value) for value in values]
+    texts = ["" if value is None else str(value) for value in values]
+    spellings = {text: _cell(text, raw) for text in set(texts)}
+    return [spellings[text] for text in texts]
+
+
+def _cell(text: str, raw: bool) -> str:
+    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
+    if not raw and _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
