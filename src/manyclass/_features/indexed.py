@@ -58,7 +58,7 @@ class IndexedEncoder:
         indices = _used_indices(cells)
         if not len(indices):
             raise InputError(f"{batch.origin.name}: the training rows have no features.")
-        facts = (file_indices.start, len(file_indices), batch.kind == "array")
+        facts = (file_indices.start, len(file_indices), batch.is_array)
         if cells.nnz >= _DENSE_SHARE * len(batch) * len(indices):
             means, scales = means_and_scales(
                 lambda: (part.toarray() for part, _ in _selected(cells, indices)), len(indices)
@@ -75,7 +75,7 @@ class IndexedEncoder:
 
     def encode(self, batch: Batch) -> tuple[Matrix, int]:
         cells = self._cells(batch)
-        parts = _selected(cells, self.indices - self.index_base * (batch.kind == "array"))
+        parts = _selected(cells, self.indices - self.index_base * (batch.is_array))
         shape, n_rows, n_entries, n_dropped = (len(batch), self.n_features), 0, 0, 0
         if self.means is not None:
             matrix = np.empty(shape, np.float32)
@@ -119,7 +119,7 @@ class IndexedEncoder:
 
     def _cells(self, batch: Batch) -> Matrix:
         source = batch.origin.name
-        if batch.kind == "array":
+        if batch.is_array:
             require_width(batch, self.width)
         elif self.is_from_array:
             raise InputError(

@@ -79,7 +79,7 @@ class Columns:
 
 
 def _at(cells: Any, places: list[int], is_vector: bool, batch: Batch) -> Any:
-    if batch.kind == "array":
+    if batch.is_array:
         if is_vector:
             return cells if len(places) == cells.shape[1] else cells[:, places]
         return as_table({"cells": cells[:, places[0]]}).column(0)

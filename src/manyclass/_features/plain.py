@@ -25,7 +25,7 @@ class PlainEncoder:
     def encode(self, batch: Batch) -> tuple[Matrix, int]:
         if batch.kind == "libsvm":
             return select_columns(batch.cells, np.arange(self.n_features) + self.index_base)
-        if batch.kind == "array":
+        if batch.is_array:
             is_labelled_file = (
                 batch.origin.file and batch.labels is None and batch.label_place is None
             )

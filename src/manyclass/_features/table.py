@@ -45,7 +45,7 @@ class TableEncoder:
 
     @classmethod
     def fit(cls, batch: Batch, roles: Roles, n_classes: int) -> "TableEncoder":
-        if batch.kind == "array":
+        if batch.is_array:
             vector = VectorColumn.fit("X", batch.cells, batch)
             return cls([vector], Columns(["X"], batch.label_place, False), [])
         kinds = column_kinds(batch, roles)

@@ -64,7 +64,7 @@ def read_npz(file: DataFile) -> Iterator[Batch]:
                 yield from _labelled(_batches(content, file), labels, file)
         else:
             matrix = _sparse_matrix(archive, name and f"{name}_", file)
-            batch = Batch("array", matrix, np.arange(matrix.shape[0]), _origin(file))
+            batch = Batch("npy", matrix, np.arange(matrix.shape[0]), _origin(file))
             yield from _labelled(iter([batch]), labels, file)
 
 
@@ -133,7 +133,7 @@ def _batches(stream: Any, file: DataFile) -> Iterator[Batch]:
             rows = whole[start : start + count]
         positions = np.arange(start, start + count)
         if dtype.kind in "biuf":
-            yield Batch("array", rows, positions, _origin(file))
+            yield Batch("npy", rows, positions, _origin(file))
             continue
         check_width(width, str(file))
         named = {name: rows[name][:, 0] for name in dtype.names or ()}

@@ -44,17 +44,22 @@ def lines_of(file: DataFile, **facts: Any) -> Origin:
 @dataclass(frozen=True)
 class Batch:
     """``cells`` is an Arrow table, a LIBSVM matrix whose columns are the indices as written, or
-    an array whose columns count from zero. Only the last two may carry their labels apart."""
+    an array whose columns count from zero: from a NumPy file, which holds labels or may, or from
+    memory, which holds none."""
 
-    kind: Literal["table", "libsvm", "array"]
+    kind: Literal["table", "libsvm", "npy", "array"]
     cells: Any
     positions: Integers
     origin: Origin
-    labels: Any = None  # Arrow strings; empty for a line without a label.
+    labels: Any = None  # Arrow strings, if they are in no column; empty for a row without one.
     label_place: int | None = None  # Where the label column stood, once it has been split off.
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    @property
+    def is_array(self) -> bool:
+        return self.kind in ("npy", "array")
 
     def where(self, row: int) -> str:
         return self.origin.where(int(self.positions[row]))

@@ -28,7 +28,7 @@ def choose_label_column(batch: Batch, requested: str | None) -> str | None:
             what = "is a LIBSVM file, whose lines start with" if batch.kind == "libsvm" else "has"
             raise InputError(f"{source} {what} labels of their own. Leave out the label column.")
         return None
-    if batch.kind == "array" and batch.origin.file is None:
+    if batch.kind == "array":
         raise InputError("An array holds no labels. Give a file or a data frame that does.")
     if sparse.issparse(batch.cells):
         raise _no_labels(batch)
@@ -105,7 +105,7 @@ def split_labels(batch: Batch, column: str | None) -> tuple[Batch, Array]:
 
 def _usual_column(batch: Batch) -> str:
     names = column_names(batch)
-    if batch.kind == "array":
+    if batch.is_array:
         if not (batch.cells[:, -1] == np.round(batch.cells[:, -1].astype(np.float64))).all():
             raise _no_labels(batch)
         return names[-1]

@@ -92,7 +92,7 @@ def _with_trailing_separators(rows: Sequence[Row]) -> Sequence[Row]:
     """The first row gets the empty cell that most of the others end with."""
     width = len(rows[0].cells)
     longer = [row.cells[-1] for row in rows if len(row.cells) == width + 1]
-    if width > 1 and 2 * len(longer) >= max(len(rows) - 1, 1) and not is_filled(longer):
+    if width > 1 and 2 * len(longer) > len(rows) - 1 and not is_filled(longer):
         return [Row(rows[0].line, [*rows[0].cells, ""]), *rows[1:]]
     return rows
 

@@ -62,7 +62,7 @@ def fit_encoder(training: Batch, whole: Batch, roles: Roles, n_classes: int) -> 
         raise InputError(f"{source} is {what}, and has no {named[0][1]} columns.")
     if sparse.issparse(training.cells):
         # The whole file's span numbers an array's columns; it has no effect on the fit.
-        is_zero_based = whole.kind == "array" or whole.origin.is_zero_based
+        is_zero_based = whole.is_array or whole.origin.is_zero_based
         base = int(not is_zero_based and whole.cells.indices.min(initial=1) > 0)
         encoder = IndexedEncoder.fit(training, range(base, whole.cells.shape[1]))
     elif training.cells.shape[1]:
