@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from manyclass._certificates.fingerprints import fingerprint_rows
 from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.logs import printed_log
@@ -160,6 +161,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 is_warm = is_warm and before["n_features_in_"] == self.n_features_in_
                 is_warm = is_warm and before["classes_"].tolist() == classes.tolist()
                 shortfalls = self._fit(data, selector, brief, is_warm)
+                self._training_prints = fingerprint_rows(matrix, classes, codes)
                 self.classes_ = classes
         except BaseException:  # A failed refit leaves the earlier model whole.
             self.__dict__ = before

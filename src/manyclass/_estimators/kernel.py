@@ -36,8 +36,8 @@ class KernelClassifier(Classifier):
         ``X`` holds each row's kernel values with the training rows. A callable takes two matrices
         of rows, and returns their Gram matrix.
     gamma : float, optional
-        For "rbf" it is by default tuned along with ``C``; if ``C`` or ``radius`` is given, it is one
-        over the features' total variance. For "poly" it is one over the mean squared row norm.
+        For "rbf" it is by default tuned along with ``C``; if ``C`` or ``radius`` is given, it is
+        one over the features' total variance. For "poly" it is one over the mean squared row norm.
     degree : int
     coef0 : float
     memory : float
@@ -168,20 +168,25 @@ class KernelClassifier(Classifier):
         elif self.kernel == "rbf" and brief is None:
             gamma = plain_gamma(data)
         elif self.kernel == "rbf" and brief:
-            gamma = choose_gamma(data, kernel, max(math.isqrt(int(self.memory / 8)), 500), brief)
+            gamma = choose_gamma(data, kernel, self._n_landmarks(data), brief)
         else:
             gamma = 1 / (float(data.column_energies[:-1].sum()) / data.total_weight or 1.0)
         return replace(kernel, gamma=gamma)
 
-    def _map(self, data: Dataset, kernel: Kernel, rng: np.random.Generator) -> KernelFeatures:
-        n, used = data.rows.n_rows, np.flatnonzero(data.row_weights > 0)
+    def _n_landmarks(self, data: Dataset) -> int:
+        n, n_used = data.rows.n_rows, int(np.count_nonzero(data.row_weights))
         # m landmarks take 4 n m bytes of features, and 8 m^2 of their own Gram matrix.
         affordable = int((math.sqrt(n * n + 2 * self.memory) - n) / 4)
-        size = self.n_components or (len(used) if 8 * len(used) ** 2 <= self.memory else affordable)
+        size = self.n_components or (n_used if 8 * n_used**2 <= self.memory else affordable)
         if size < 1:
             raise InputError(
                 f"memory={self.memory:g} is in bytes, and holds no feature of {n:,} rows."
             )
+        return size
+
+    def _map(self, data: Dataset, kernel: Kernel, rng: np.random.Generator) -> KernelFeatures:
+        n, used = data.rows.n_rows, np.flatnonzero(data.row_weights > 0)
+        size = self._n_landmarks(data)
         is_exact = size >= len(used)
         needed = 8 * len(used) ** 2 if is_exact else 4 * n * size + 8 * size**2
         if not fits_in_memory(needed):

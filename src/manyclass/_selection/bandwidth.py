@@ -1,7 +1,8 @@
 """Choose the RBF kernel's gamma, on a sample small enough to factorise several times.
 
 Each gamma is scored by the best validation log loss along a path in C, under the multinomial loss:
-the width that suits the data depends little on the loss.
+the width that suits the data depends little on the loss. It does depend on how close the rows
+lie, so the sample's width is narrowed as far as nearest neighbours are nearer in the whole fit.
 """
 
 import logging
@@ -9,6 +10,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from sklearn.metrics import pairwise_distances_argmin_min
 
 from manyclass._core.arrays import Integers
 from manyclass._data.dataset import Dataset
@@ -21,12 +23,13 @@ from manyclass._objective.regularisers import Penalty
 from manyclass._selection.aims import Aim
 from manyclass._selection.base import Brief
 from manyclass._selection.path import tune
-from manyclass._selection.splits import HeldOut, Validation
+from manyclass._selection.splits import Fold, HeldOut, Validation
 from manyclass._solvers.auto import Auto
 
 _log = logging.getLogger("manyclass.tuning")
 
-_SAMPLE = 3000
+_SAMPLE, _LEAST_SAMPLE, _SCORED = 3000, 500, 1500
+_MOST_CROWDING = 4.0
 _TIME_SHARE = 0.3
 _FOLDS = 4
 _FEWEST_CLASSES = 40
@@ -38,10 +41,12 @@ def plain_gamma(data: Dataset) -> float:
     return 1 / (float(data.column_variances.sum()) or 1.0)
 
 
-def choose_gamma(data: Dataset, kernel: Kernel, most_rows: int, brief: Brief) -> float:
+def choose_gamma(data: Dataset, kernel: Kernel, n_landmarks: int, brief: Brief) -> float:
     """Double or halve, from one over the features' total variance, while that gains 1%."""
     first = plain_gamma(data)
-    if (split := _split_sample(data, min(_SAMPLE, most_rows), brief)) is None:
+    folds = brief.validation.folds(data, brief.rng, _FOLDS)
+    size = min(_SAMPLE, max(n_landmarks, _LEAST_SAMPLE))
+    if not folds or (split := _split_sample(folds[0], size, brief.rng)) is None:
         return first
     training, held_out = split
     classes, labels = np.unique(training.labels, return_inverse=True)
@@ -72,21 +77,37 @@ def choose_gamma(data: Dataset, kernel: Kernel, most_rows: int, brief: Brief) ->
         best += direction * (gain > 0)
         if not gain >= _LEAST_GAIN:
             break
-    return first * 2.0**best
+    crowding = _crowding(folds[0].data, training, held_out, n_landmarks, brief.rng)
+    return first * 2.0**best * crowding
 
 
-def _split_sample(data: Dataset, size: int, brief: Brief) -> tuple[HeldOut, HeldOut] | None:
+def _split_sample(
+    fold: Fold, size: int, rng: np.random.Generator
+) -> tuple[HeldOut, HeldOut] | None:
     """At most ``size`` rows to train on, and rows of their classes to score."""
-    folds = brief.validation.folds(data, brief.rng, _FOLDS)
-    if not folds:
-        return None
-    rest, held_out = folds[0]
-    rows = _sample(rest, size, brief.rng)
+    data, held_out = fold
+    rows = _sample(data, size, rng)
     scorable = np.flatnonzero(np.isin(held_out.labels, data.labels[rows]))
     if not len(scorable) or len(np.unique(data.labels[rows])) < 2:
         return None
     whole = HeldOut(data.rows.matrix, data.labels, data.row_weights)
-    return whole.take(rows), held_out.take(np.sort(brief.rng.permutation(scorable)[:_SAMPLE]))
+    return whole.take(rows), held_out.take(np.sort(rng.permutation(scorable)[:_SCORED]))
+
+
+def _crowding(
+    data: Dataset, sample: HeldOut, held_out: HeldOut, n_landmarks: int, rng: np.random.Generator
+) -> float:
+    """The mean squared distance to the nearest sampled row, over that to the nearest landmark."""
+    used = np.flatnonzero(data.row_weights > 0)
+    if min(len(used), n_landmarks) <= len(sample.labels):
+        return 1.0
+    landmarks = data.rows.matrix[rng.permutation(used)[:n_landmarks]]
+    probes = held_out.matrix.astype(landmarks.dtype)
+    sampled, whole = (
+        float(np.mean(pairwise_distances_argmin_min(probes, rows)[1] ** 2))
+        for rows in (sample.matrix, landmarks)
+    )
+    return min(max(sampled / whole, 1.0), _MOST_CROWDING) if whole > 0 else 1.0
 
 
 def _sample(data: Dataset, size: int, rng: np.random.Generator) -> Integers:
