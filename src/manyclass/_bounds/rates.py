@@ -26,7 +26,7 @@ class Rate:
 
 
 def machine_rates(sample: Sample, *, p: float = 2, k: int = 1) -> tuple[Rate, ...]:
-    """Lei et al., Table 2 and Remarks 3, 4 and 6: eight machines, each by three approaches.
+    """Lei et al., Table 2, which sums up Remarks 3 to 6: eight machines, each by three approaches.
 
     B1 is the rows' root-mean-square length, and Binf their greatest. ``p`` is for the block and
     Schatten machines, and ``k`` for top-k.

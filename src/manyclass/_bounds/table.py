@@ -18,6 +18,12 @@ _TERMS = ("observed", "complexity", "confidence")
 _COLUMNS = ("Bound", "Result", "Source", "Loss", *map(str.capitalize, _TERMS), "Remarks")
 _IS_NUMBER = (True, False, False, False, True, True, True, False)
 _WIDTH = 100
+_LEGEND = [
+    'A bound is the sum of its three terms; each figure is rounded up. "ramp m" is the ramp loss '
+    'of width m, and "margin m" the share of rows whose margin is at most m.',
+    "A bound that is vacuous at every m is shown at one common m, not at the trivial value near 1.",
+    "The rows needed assume that the weights, their margins and the rows' lengths stay the same.",
+]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -169,7 +175,11 @@ def _notes(table: BoundTable) -> list[tuple[str, list[str]]]:
     for bound in table.skipped:
         by_reason.setdefault(bound.reason or "", {})[f"{bound.name} ({bound.source})"] = None
     skipped = [f"{'; '.join(names)}: {reason}" for reason, names in by_reason.items()]
-    lists = [("Not applicable", skipped), ("Assumptions", list(table.assumptions))]
+    lists = [
+        ("Reading the table", _LEGEND),
+        ("Not applicable", skipped),
+        ("Assumptions", list(table.assumptions)),
+    ]
     return [(title, notes) for title, notes in lists if notes]
 
 

@@ -25,6 +25,7 @@ _FITTED_FEATURES = (
     "If these are those rows, the figures are the theorems' formulas, and no guarantee."
 )
 _PROBES = 200
+_STRENGTHS = ("C", "alpha", "radius")  # These move only the radius, which is paid for anyway.
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Inputs:
     features: Matrix
     labels: Array
     caveats: tuple[str, ...]
+    choices: int  # How many families of models a search chose among.
 
 
 def gather_inputs(
@@ -41,13 +43,14 @@ def gather_inputs(
     if y is not None and label is not None:
         raise InputError("Give the labels as y, or name their column with label, but not both.")
     caveats = []
-    model = getattr(model, "best_estimator_", model)
+    model, choices = _searched(model)
     while isinstance(model, Pipeline):
         if y is None or as_path(data):
             raise InputError("A pipeline takes its rows from memory. Give X and y.")
         if len(model) > 1:
             data, caveats = model[:-1].transform(data), ["The pipeline's first steps were"]
-        model = getattr(model[-1], "best_estimator_", model[-1])
+        model, more = _searched(model[-1])
+        choices *= more
     foreign = None
     if not isinstance(model, Model | Classifier):
         foreign, model = model, _from_linear_model(model)
@@ -68,9 +71,19 @@ def gather_inputs(
     caveats += ["The model's preprocessing was"] * isinstance(model, Model)
     if isinstance(classifier, KernelClassifier) and classifier.gamma != classifier.gamma_:
         caveats += ["The kernel's width was"] * (classifier.gamma_ is not None)
-    return Inputs(
-        classifier, features, labels.ravel(), tuple(map(_FITTED_FEATURES.format, caveats))
-    )
+    notes = tuple(map(_FITTED_FEATURES.format, caveats))
+    return Inputs(classifier, features, labels.ravel(), notes, choices)
+
+
+def _searched(model: Any) -> tuple[Any, int]:
+    """A search's best model, and how many of its candidates differ in more than strength."""
+    if not hasattr(model, "best_estimator_"):
+        return model, 1
+    families = {
+        repr([item for item in tried.items() if item[0].rpartition("__")[2] not in _STRENGTHS])
+        for tried in getattr(model, "cv_results_", {}).get("params", [{}])
+    }
+    return model.best_estimator_, len(families)
 
 
 def _read(

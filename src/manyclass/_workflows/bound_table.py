@@ -87,7 +87,8 @@ def bound_table(
     frobenius_ratio : float, optional
         For a norm of your own: see :class:`Ball`.
     choices : int
-        How many combinations of loss, norm and p were tried on these rows.
+        How many combinations of loss, norm and p were tried on these rows. If ``model`` is a
+        search, its own candidates are counted already.
     draws : int, optional
         Monte-Carlo draws for Theorem 2. By default there are 30 if they are cheap, and else none.
     index_base : {0, 1}, optional
@@ -113,7 +114,7 @@ def bound_table(
         mean_loss = NEEDS_RATIO
     averages = _averages(inputs, codes, sample, ball, draws, random_state)
     seen = Measured(sample, ball, loss, margins, top_k, mean_loss, averages, inputs.caveats)
-    return tabulate(seen, delta, choices, target, margin)
+    return tabulate(seen, delta, choices * inputs.choices, target, margin)
 
 
 def _choose_loss(classifier: Classifier, loss: Any) -> AnyLoss:
