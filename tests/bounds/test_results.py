@@ -39,6 +39,12 @@ def test_extreme_sizes_give_no_overflow_or_nan(name, norm, radius):
         json.dumps([result.to_dict() for result in results], allow_nan=False)
 
 
+@pytest.mark.parametrize("scale", [1e-250, 1e250])
+def test_the_oracle_does_not_depend_on_the_slopes_scale(scale):
+    slope, ball = np.array([[3.0, 0, 1], [4, 0, 2]]), Ball(2, 1.5)
+    assert ball.oracle(scale * slope) == pytest.approx(ball.oracle(slope))
+
+
 def test_a_vacuous_bound_says_so_and_its_rows_are_just_enough():
     given = Loss(), Ball(20), 0.1
     found = bounds.error_bound(bounds.block_gaussian_gap, SAMPLE, *given, target=0.3)
@@ -227,6 +233,8 @@ def test_a_billion_sparse_features_cost_nothing():
         (lambda: Ball(1, norm=object()), "value and dual"),
         (lambda: Loss("hinge"), "crammer_singer"),
         (lambda: Loss("top_k", k=10).constants(SAMPLE, Ball(1)), "k must be below"),
+        (lambda: Loss("weston_watkins", "ramp", margin=1e10), "Scale the scores"),
+        (lambda: Ball(1).oracle([[math.nan]]), "finite numbers"),
         (lambda: LossConstants(), "Lipschitz constant"),
         (lambda: bounds.summarise([[1, math.nan]], 2), "NaN"),
         (lambda: bounds.summarise([[1, 2], [0, 1]], 2, kernel="precomputed"), "symmetric"),

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassif
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -132,6 +132,16 @@ def test_a_search_pays_for_its_norms_but_not_for_its_strengths():
     grid = {"C": [1, 2, 4], "fit_intercept": [False, True]}
     search = GridSearchCV(LogisticRegression(), grid, cv=2).fit(X, Y)
     assert bound_table(search, X, Y, draws=0).tightest.delta == pytest.approx(0.05 / 5 / 2)
+    norms = manyclass.NormSearch(p=[1.5, 2, 4], radius=[1, 2]).fit(X, Y)
+    for fitted in (norms, norms.best_estimator_):
+        assert bound_table(fitted, X, Y, draws=0).tightest.delta == pytest.approx(0.05 / 5 / 3)
+
+
+def test_only_features_that_were_fitted_draw_a_caveat():
+    fixed = manyclass.CertifiedClassifier(make_pipeline(Normalizer(), LogisticRegression()))
+    assert bound_table(fixed.fit(X, Y), X, Y, draws=0, row_limit=1).caveats == ()
+    (caveat,) = bound_table(KernelClassifier(C=1).fit(X, Y), X, Y, draws=0).caveats
+    assert "kernel's width was fitted" in caveat
 
 
 def test_models_without_one_linear_score_for_each_class_are_refused():

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from manyclass._bounds import checks
 from manyclass._bounds.sample import Sample
 from manyclass._core.arrays import Floats
@@ -58,11 +60,12 @@ class Ball:
     def oracle(self, slope: Any) -> Floats:
         """The W in the ball that minimises <slope, W>. Lei et al., Proposition 19, for a block."""
         matrix = checks.floats("slope", slope)
-        if matrix.ndim != 2 or not matrix.size:
-            raise InputError(f"slope must be features x classes; its shape is {matrix.shape}.")
+        if matrix.ndim != 2 or not matrix.size or not (top := abs(matrix).max()) < math.inf:
+            raise InputError("slope must be a matrix of finite numbers: features x classes.")
         if not hasattr(norm := norm_of(self), "oracle"):
             raise InputError("This needs the method oracle(G) of the norm. Add it.")
-        return self.radius * norm.oracle(matrix)
+        # Scaling by a power of 2 keeps the squares finite, and breaks no tie.
+        return self.radius * norm.oracle(np.ldexp(matrix, -math.frexp(top)[1]))
 
 
 def family(ball: Ball) -> str:

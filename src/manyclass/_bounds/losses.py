@@ -16,6 +16,7 @@ from manyclass._losses import LOSSES
 from manyclass._losses.base import Loss as Implementation
 from manyclass._losses.base import Reach
 from manyclass._losses.scalar import BASES, Base
+from manyclass._losses.summed_step import FAR_BELOW
 from manyclass._numerics.lp import conjugate_exponent
 from manyclass._numerics.simd import padded_copy
 
@@ -112,7 +113,9 @@ class Loss:
         checks.one_of("loss", self.name, LOSSES)
         checks.one_of("base", self.base, [*BASES, "ramp"])
         object.__setattr__(self, "k", checks.whole("k", self.k))
-        checks.positive("margin", self.margin)
+        # The losses switch a label's own term off with a huge margin, beyond the widest ramp.
+        if checks.positive("margin", self.margin) > -FAR_BELOW:
+            raise InputError(f"margin must be at most {-FAR_BELOW:g}. Scale the scores down.")
 
     def constants(self, sample: Sample, ball: Ball) -> LossConstants:
         """Its tightest constants, which are below the printed ones.

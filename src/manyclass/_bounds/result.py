@@ -131,7 +131,7 @@ def rounded_up(value: float, digits: int = 3) -> str:
     if not math.isfinite(value):
         return "infinity"
     rounded = Context(prec=digits, rounding=ROUND_CEILING).plus(Decimal(repr(float(value))))
-    if value == 0 or 1e-4 <= value < 1e7:
+    if value == 0 or 1e-4 <= value < 1e6:
         return f"{rounded.normalize():,f}"
     return f"{rounded:.{digits - 1}e}".replace("e+", "e")
 

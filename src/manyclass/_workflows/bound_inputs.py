@@ -16,9 +16,13 @@ from manyclass._estimators.base import Classifier
 from manyclass._estimators.inputs import checked_features
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.model import Model, parts_for_data, parts_of
-from manyclass._readers.labels import choose_label_column, split_labels
+from manyclass._estimators.linear_form import LinearForm, count_fixed
+from manyclass._estimators.model import Model, parts_for_data, parts_of, warn_of_dropped
+from manyclass._estimators.steps import deployed, steps_of, transformed
+from manyclass._features.plain import PlainEncoder
+from manyclass._prediction.labels import as_labels
 from manyclass._readers.sources import as_path, read_batches
+from manyclass._workflows.labelled import labelled_batches
 
 _FITTED_FEATURES = (
     "{} fitted on the training rows, and the theorems need features that are fixed in advance. "
@@ -42,102 +46,99 @@ def gather_inputs(
 ) -> Inputs:
     if y is not None and label is not None:
         raise InputError("Give the labels as y, or name their column with label, but not both.")
-    caveats = []
-    model, choices = _searched(model)
-    while isinstance(model, Pipeline):
-        if y is None or as_path(data):
-            raise InputError("A pipeline takes its rows from memory. Give X and y.")
-        if len(model) > 1:
-            data, caveats = model[:-1].transform(data), ["The pipeline's first steps were"]
-        model, more = _searched(model[-1])
-        choices *= more
-    foreign = None
-    if not isinstance(model, Model | Classifier):
-        foreign, model = model, _from_linear_model(model)
-
-    classifier = parts_of(model).classifier
-    if isinstance(model, Model) or y is None or as_path(data):
-        data, y = _read(model, data, y, label, index_base)
-        features = _as_classifier_sees(classifier, data)
+    if y is None and (sparse.issparse(data) or isinstance(data, np.ndarray | list | tuple)):
+        raise InputError("An array holds no labels. Give them as y.")
+    front, last = steps_of(model)
+    if front and (y is None or as_path(data)):
+        raise InputError("A pipeline takes its rows from memory. Give X and y.")
+    ours = last if isinstance(last, Model | Classifier) else _from_linear_model(last)
+    classifier, data = parts_of(ours).classifier, transformed(front, data)
+    if isinstance(ours, Model) or y is None or as_path(data):
+        features, y = _read(ours, data, y, label, index_base)
     else:
         features = checked_features(classifier, data, reset=False)
-    labels = np.asarray(y, object if isinstance(y, list | tuple) else None)
-    if labels.shape not in ((features.shape[0],), (features.shape[0], 1)):
+    if len(labels := as_labels(y)) != features.shape[0]:
         rows = counted(features.shape[0], "row")
-        raise InputError(f"X has {rows}, but y has shape {labels.shape}. Give one label a row.")
-    if foreign is not None:
-        _check_agreement(foreign, classifier, features)
+        raise InputError(f"X has {rows}, but y has {len(labels):,}. Give one label a row.")
+    if ours is not last:
+        _check_agreement(last, classifier, features)
 
-    caveats += ["The model's preprocessing was"] * isinstance(model, Model)
-    if isinstance(classifier, KernelClassifier) and classifier.gamma != classifier.gamma_:
-        caveats += ["The kernel's width was"] * (classifier.gamma_ is not None)
-    notes = tuple(map(_FITTED_FEATURES.format, caveats))
-    return Inputs(classifier, features, labels.ravel(), notes, choices)
+    exponents = {trial.get("p") for trial in getattr(classifier, "path_", ())}
+    choices = _count_searched(model) * max(len(exponents), 1)
+    return Inputs(classifier, features, labels, _caveats(front, ours), choices)
 
 
-def _searched(model: Any) -> tuple[Any, int]:
-    """A search's best model, and how many of its candidates differ in more than strength."""
+def _count_searched(model: Any) -> int:
+    """How many of scikit-learn's searches' candidates differ in more than their strength."""
+    model = deployed(model)
+    if isinstance(model, Pipeline):
+        return _count_searched(model[-1])
     if not hasattr(model, "best_estimator_"):
-        return model, 1
+        return 1
     families = {
         repr([item for item in tried.items() if item[0].rpartition("__")[2] not in _STRENGTHS])
         for tried in getattr(model, "cv_results_", {}).get("params", [{}])
     }
-    return model.best_estimator_, len(families)
+    return len(families) * _count_searched(model.best_estimator_)
+
+
+def _caveats(front: list[Any], model: Model | Classifier) -> tuple[str, ...]:
+    parts, fitted = parts_of(model), []
+    try:
+        is_fixed = count_fixed(front) == len(front)
+    except InputError:  # A fitted step that is no scaling.
+        is_fixed = False
+    if not (is_fixed and isinstance(parts.encoder, PlainEncoder)):
+        fitted.append("The model's preprocessing was")
+    kernel = parts.classifier
+    if isinstance(kernel, KernelClassifier) and kernel.gamma is None and kernel.gamma_ is not None:
+        fitted.append("The kernel's width was")
+    return tuple(map(_FITTED_FEATURES.format, fitted))
 
 
 def _read(
     model: Model | Classifier, data: Any, y: Any, label: str | None, index_base: int | None
 ) -> tuple[Matrix, Any]:
     parts = parts_for_data(model, data, index_base)
-    blocks, labels = [], []
-    for batch in read_batches(data):
-        if y is None:
-            if batch.kind == "array":
-                raise InputError("An array holds no labels. Give them as y.")
-            usual = parts.label_column if batch.kind == "table" else None
-            batch, found = split_labels(batch, choose_label_column(batch, label or usual))
-            labels.append(found)
+    unlabelled = ((batch, None) for batch in read_batches(data))
+    labels: list[Any] = []
+    blocks, n_dropped = [], 0
+    for batch, found in labelled_batches(parts, data, label) if y is None else unlabelled:
         if len(batch):
-            blocks.append(parts.encoder.encode(batch)[0])
+            matrix, dropped = parts.encoder.encode(batch)
+            blocks.append(matrix)
+            labels.append(found)
+            n_dropped += dropped
     if not blocks:
         raise InputError(f"{as_path(data) or 'The data'} has no rows.")
+    warn_of_dropped(batch, n_dropped)
     features = sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
+    # The encoder has matched the columns' names, so only the numbers are left to check.
+    features = checked_features(LinearClassifier(), features, reset=True)
     return features, np.concatenate(labels) if y is None else y
-
-
-def _as_classifier_sees(classifier: Classifier, features: Matrix) -> Matrix:
-    """An encoder has already matched the columns' names, so only the numbers are checked."""
-    nameless = LinearClassifier()
-    nameless.n_features_in_ = classifier.n_features_in_
-    return checked_features(nameless, features, reset=False)
 
 
 def _from_linear_model(model: Any) -> LinearClassifier:
     """The same scores. Two classes with one row of weights get half of it each."""
     kind = type(model).__name__
-    if not (hasattr(model, "coef_") and hasattr(model, "classes_")):
+    try:
+        weights = LinearForm.of(model).weights
+    except InputError:
         raise InputError(
-            "The bounds need a manyclass model, or a fitted linear classifier with coef_ and "
-            f"classes_; this is a {kind}. For any other scorer, use scorer_margin_bound."
-        )
-    coef, classes = model.coef_, np.asarray(model.classes_)
-    coef = np.atleast_2d(coef.toarray() if sparse.issparse(coef) else coef)
-    intercept = np.broadcast_to(getattr(model, "intercept_", 0.0), len(coef))
-    if len(classes) == 2 and len(coef) == 1:
-        coef, intercept = np.vstack([-coef, coef]) / 2, np.hstack([-intercept, intercept]) / 2
-    if len(coef) != len(classes) or (isinstance(model, SVC | NuSVC) and len(classes) > 2):
+            "The bounds need a manyclass model, or a fitted linear classifier with one row of "
+            f"coef_ for each class; this is a {kind}. For other scorers, use scorer_margin_bound."
+        ) from None
+    if isinstance(model, SVC | NuSVC) and len(model.classes_) > 2:
         raise InputError(
-            f"This {kind} has no single score for each class, as with votes between pairs. "
+            f"{kind} predicts by votes between pairs of classes, which the bounds do not cover. "
             "Use a model such as LogisticRegression or LinearSVC."
         )
     is_logistic = kind.startswith("LogisticRegression") or getattr(model, "loss", "") == "log_loss"
     classifier = LinearClassifier(
-        loss="logistic" if is_logistic else "crammer_singer", fit_intercept=bool(intercept.any())
+        loss="logistic" if is_logistic else "crammer_singer", fit_intercept=bool(weights[-1].any())
     )
-    classifier.coef_ = np.asarray(coef, np.result_type(coef, np.float32))
-    classifier.intercept_ = intercept.astype(classifier.coef_.dtype)
-    classifier.classes_, classifier.n_features_in_ = classes, coef.shape[1]
+    classifier.coef_, classifier.intercept_ = weights[:-1].T, weights[-1]
+    classifier.classes_, classifier.n_features_in_ = np.asarray(model.classes_), len(weights) - 1
     if hasattr(model, "feature_names_in_"):
         classifier.feature_names_in_ = model.feature_names_in_
     return classifier

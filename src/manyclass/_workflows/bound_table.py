@@ -24,13 +24,11 @@ from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.kernel import KernelClassifier
-from manyclass._estimators.model import Parts
-from manyclass._features.plain import PlainEncoder
+from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
-from manyclass._readers.sources import read_batches
+from manyclass._prediction.scores import row_of_X
 from manyclass._workflows.bound_inputs import Inputs, gather_inputs
 from manyclass._workflows.bound_weights import has_intercept, weights_norm
-from manyclass._workflows.labelled import LabelledScores
 
 _log = logging.getLogger("manyclass.bounds")
 
@@ -66,7 +64,7 @@ def bound_table(
     Parameters
     ----------
     model : Model, LinearClassifier, KernelClassifier, or a fitted scikit-learn linear classifier
-        The last may end a pipeline, or be the best of a search.
+        It may be inside a pipeline, a search or a :class:`manyclass.CertifiedClassifier`.
     data, y
         Rows and their labels; or, without ``y``, a labelled file or data frame.
     label : str, optional
@@ -154,35 +152,35 @@ def _summarise(inputs: Inputs, row_limit: float | None) -> Sample:
 
 def _score(inputs: Inputs, loss: AnyLoss, top_k: int) -> tuple[Floats, Integers, float | str]:
     """Each row's margin and class number, and the mean loss or the reason why there is none."""
-    parts = Parts(inputs.classifier, PlainEncoder(inputs.features.shape[1], None))
-    blocks = LabelledScores(parts, [(next(read_batches(inputs.features)), inputs.labels)])
-    is_measurable = isinstance(loss, Loss) or loss.function is not None
-    margins, all_codes, total, drift, top = [], [], 0.0, 0.0, 0.0
-    for narrow, codes in blocks:
-        scores, known = narrow.astype(np.float64, copy=False), codes.clip(min=0)
-        margins.append(np.where(codes == UNKNOWN, -np.inf, row_margins(scores, known, top_k)))
-        all_codes.append(codes)
-        if sums_to_zero(loss):
-            drift, top = max(drift, abs(scores.mean(axis=1)).max()), max(top, abs(scores).max())
-        total += float(loss.values(scores, known).sum()) if is_measurable else 0.0
-
-    unseen, n_rows = list(blocks.unseen), len(inputs.labels)
-    if blocks.unseen.total() == n_rows:
+    coder, n_rows = LabelCodes(inputs.classifier.classes_), len(inputs.labels)
+    codes, unseen = coder.of(inputs.labels), list(coder.unseen)
+    if coder.unseen.total() == n_rows:
         raise InputError(
             f"None of the labels ({listed(unseen)}) is among the model's classes "
             f"({listed(inputs.classifier.classes_.tolist())}). Check the label column."
         )
+    is_measurable = isinstance(loss, Loss) or loss.function is not None
+    margins, span, total, drift, top = np.empty(n_rows), slice(0, 0), 0.0, 0.0, 0.0
+    for narrow in inputs.classifier._score_blocks(inputs.features, row_of_X):
+        span = slice(span.stop, span.stop + len(narrow))
+        scores, known = narrow.astype(np.float64, copy=False), codes[span].clip(min=0)
+        margins[span] = row_margins(scores, known, top_k)
+        if sums_to_zero(loss):
+            drift, top = max(drift, abs(scores.mean(axis=1)).max()), max(top, abs(scores).max())
+        total += float(loss.values(scores, known).sum()) if is_measurable else 0.0
+    margins[codes == UNKNOWN] = -np.inf
+
     mean_loss: float | str = total / n_rows
     if unseen:
         mean_loss = (
-            f"it has no value on {counted(blocks.unseen.total(), 'row')} with a label that the "
+            f"it has no value on {counted(coder.unseen.total(), 'row')} with a label that the "
             f"model lacks ({listed(unseen)}). The other bounds count those as errors."
         )
     elif not is_measurable:
         mean_loss = "it needs the loss itself. Give LossConstants a function."
     elif drift > 1e-5 * top:
         mean_loss = "it needs weights that sum to zero over the classes, and these do not."
-    return np.concatenate(margins), np.concatenate(all_codes), mean_loss
+    return margins, codes, mean_loss
 
 
 def _averages(
