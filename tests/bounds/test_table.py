@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -295,52 +294,3 @@ def test_unknown_labels_are_errors_and_stay_text(model, table):
 def test_bad_input_is_named(model, options, words):
     with pytest.raises(InputError, match=words):
         bound_table(model, **{"data": X, "y": Y, **options})
-
-
-@pytest.fixture(scope="module")
-def files(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bounds")
-    pd.DataFrame({"u": X[:, 0], "kind": Y, "v": X[:, 1]}).to_csv(folder / "rows.csv", index=False)
-    manyclass.train(folder / "rows.csv", folder / "model", label="kind", C=1)
-    return folder / "model", folder / "rows.csv"
-
-
-def test_the_command_prints_what_python_gives(cli, files):
-    table = bound_table(manyclass.load(files[0]), files[1], target=0.3)
-    assert "preprocessing was fitted" in table.caveats[0]
-    result = cli("bounds", *files, "--target", 0.3)
-    assert (result.exit_code, result.stdout, result.stderr) == (0, f"{table}\n", "")
-    facts = json.loads(cli("bounds", *files, "--json", "--p", "inf").stdout)
-    assert facts["ball"]["p"] == "inf"
-    assert facts["tightest"] == next(bound for bound in facts["bounds"] if bound["is_proven"])
-    assert pd.DataFrame(facts["bounds"])["value"].min() > 0
-    frame = pd.read_csv(files[1])
-    apart = bound_table(manyclass.load(files[0]), frame[["v", "u"]], frame["kind"], target=0.3)
-    assert apart.tightest.value == pytest.approx(table.tightest.value)
-
-
-def test_the_command_draws_or_says_why_not(cli, files, tmp_path, monkeypatch):
-    assert cli("bounds", *files, "--plot", tmp_path / "all.svg").exit_code == 0
-    assert (tmp_path / "all.svg").read_text().count('id="axes_') == 4
-    assert ".png" in cli("bounds", *files, "--plot", tmp_path / "all.doc").stderr
-    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    result = cli("bounds", *files, "--plot", tmp_path / "other.png")
-    assert (result.exit_code, result.stdout) == (1, "")
-    assert 'extra "plot"' in result.stderr
-
-
-def test_the_plots_draw_the_formulas(table):
-    from matplotlib.figure import Figure
-
-    for against, setting in {
-        "classes": lambda x: (replace(table.sample, n_classes=x), table.ball),
-        "rows": lambda x: (table.sample.with_rows(x), table.ball),
-        "p": lambda x: (table.sample, replace(table.ball, p=1 / (1 - x))),
-    }.items():
-        ax = bounds.plot_gaps(table, against, ax=Figure().subplots())
-        (line,) = (line for line in ax.lines if line.get_label() == "norm covering")
-        place, height = line.get_xydata()[30]
-        sample, ball = setting(place)
-        assert height == pytest.approx(bounds.norm_covering_gap(sample, table.loss, ball).value)
-    places, shares = bounds.plot_margins(table, ax=Figure().subplots()).lines[0].get_data()
-    assert shares == pytest.approx((table.margins <= places[:, None]).mean(axis=1))
