@@ -1,19 +1,20 @@
 """The search over p and the radius."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from referees import blobs, conic_optimum, objective, weights_of
+from referees import LETTER_TEST, blobs, conic_optimum, objective, weights_of
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import manyclass
-from manyclass import InputError, KernelClassifier, LinearClassifier
+from manyclass import InputError, KernelClassifier, LinearClassifier, NormSearch
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
-from manyclass._estimators.search import NormSearch
 from manyclass._selection.leave_one_out import leave_one_out_scores
 
 
@@ -38,7 +39,7 @@ def test_every_cell_lies_within_its_gap_of_the_conic_optimum(options):
 
 def test_the_structural_risk_is_equation_33():
     X, y = blobs()
-    search = NormSearch(weight=0.2).fit(X, y)
+    search = NormSearch(risk_weight=0.2).fit(X, y)
     best = search.best_estimator_
     longest = np.sqrt((X**2).sum(axis=1).max() + 1)
     risk = objective(best, X, y) + 0.2 * np.linalg.norm(weights_of(best)) * longest / len(y) ** 0.5
@@ -119,3 +120,14 @@ def test_the_table_is_plotted_and_saved_with_the_model(tmp_path):
 def test_bad_settings_are_named(options, message):
     with pytest.raises(InputError, match=message):
         NormSearch(**options).fit(*blobs())
+
+
+@pytest.mark.parametrize("rule", ["structural-risk", "validation", "leave-one-out"])
+def test_from_the_command_line(cli, tmp_path, rule):
+    words = ["train", LETTER_TEST, "-o", tmp_path / "model", "--json", "--select", rule]
+    facts = json.loads(cli(*words, "--grid-p", "2,inf", "--grid-radius", "1,30").stdout)
+    (chosen,) = [row for row in facts["path"] if row["chosen"]]
+    assert (len(facts["path"]), chosen["radius"]) == (4, facts["parameters"]["radius"])
+    assert facts["certificate"]["upper"] < 0.4
+    assert "has no C" in cli(*words, "-C", 1).stderr
+    assert "--grid-p takes numbers" in cli(*words, "--grid-p", "two").stderr

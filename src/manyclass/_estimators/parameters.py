@@ -52,7 +52,7 @@ _RULES: dict[str, _Rule] = {
     "aim": _one_of(AIMS),
     "time_budget": _STRENGTH,
     "select": _one_of(RULES),
-    "weight": _SIZE,
+    "risk_weight": _SIZE,
     "fit_intercept": _FLAG,
     "tol": _SIZE,
     "solver": _one_of(SOLVERS),

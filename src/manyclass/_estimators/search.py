@@ -15,8 +15,8 @@ from manyclass._estimators import parameters
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._norms import NORMS
+from manyclass._plots.search import plot_search
 from manyclass._selection.grid import Cell, Grid
-from manyclass._selection.search_plot import plot_search
 
 PAPER_P = (1.33, 1.67, 2, 2.5, 3, 4, 8, float("inf"))
 PAPER_RADII = tuple(10 ** (k / 2) for k in range(1, 8))
@@ -41,11 +41,11 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
     p, radius : sequence of float
         By default, the 8 x 7 grid of Lei et al.
     select : {"structural_risk", "validation", "leave_one_out"}
-        The first is their equation 33, on the training rows: mean loss + ``weight`` * the
-        Euclidean norm of the weights * the longest row / sqrt(rows). It ranks models, and bounds
-        nothing. The others measure the estimator's ``aim``, on held-out rows or by an approximation
-        to leaving each row out. That one is too rough for the log loss, and takes the accuracy.
-    weight : float
+        The first is their equation 33, on the training rows: mean loss + ``risk_weight`` *
+        the Euclidean norm of the weights * the longest row / sqrt(rows). It ranks models, and
+        bounds nothing. The others measure the estimator's ``aim``, on held-out rows or by
+        approximate leave-one-out, which is too rough for the log loss and takes the accuracy.
+    risk_weight : float
 
     Attributes
     ----------
@@ -74,13 +74,13 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
         p: Iterable[float] = PAPER_P,
         radius: Iterable[float] = PAPER_RADII,
         select: str = "structural_risk",
-        weight: float = 0.5,
+        risk_weight: float = 0.5,
     ) -> None:
         self.estimator = estimator
         self.p = p
         self.radius = radius
         self.select = select
-        self.weight = weight
+        self.risk_weight = risk_weight
 
     def fit(
         self,
@@ -163,7 +163,9 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
             raise InputError("estimator must be a LinearClassifier or a KernelClassifier.")
         if not isinstance(norm := self._template.norm, str):
             raise InputError("A norm of your own has no p to search. Use 'block' or 'schatten'.")
-        parameters.check_parameters({"norm": norm, "select": self.select, "weight": self.weight})
+        parameters.check_parameters(
+            {"norm": norm, "select": self.select, "risk_weight": self.risk_weight}
+        )
         exponents, radii = (parameters.checked_list(n, getattr(self, n)) for n in ("p", "radius"))
         cells = tuple(Cell(*pair) for pair in product(exponents, radii))
-        return Grid(NORMS[norm], cells, self.select, float(self.weight))
+        return Grid(NORMS[norm], cells, self.select, float(self.risk_weight))

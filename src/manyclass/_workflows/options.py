@@ -7,9 +7,30 @@ from manyclass._estimators.base import Classifier
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.parameters import check_parameters
+from manyclass._estimators.search import NormSearch
+
+# The options of a search, and the names of NormSearch's parameters for them.
+_SEARCH = {"select": "select", "grid_p": "p", "grid_radius": "radius", "risk_weight": "risk_weight"}
 
 
-def classifier_for(options: dict[str, Any]) -> Classifier:
+def classifier_for(options: dict[str, Any]) -> Classifier | NormSearch:
+    """Its parameters are checked, so that a mistake does not wait for the data to be read."""
+    classifier = _single({name: value for name, value in options.items() if name not in _SEARCH})
+    if not (given := [name for name in _SEARCH if options.get(name) is not None]):
+        return classifier
+    if "select" not in given:
+        raise InputError(f"{given[0]} belongs to a search. Name its rule with select (--select).")
+    if classifier.C is not None or classifier.radius is not None or classifier.p != 2:
+        raise InputError(
+            "A search chooses p and the radius, and has no C. Give the values to try as "
+            "grid_p and grid_radius (--grid-p, --grid-radius)."
+        )
+    search = NormSearch(classifier, **{_SEARCH[name]: options[name] for name in given})
+    search._grid()
+    return search
+
+
+def _single(options: dict[str, Any]) -> Classifier:
     kind = KernelClassifier if "kernel" in options else LinearClassifier
     if strange := sorted(options.keys() - kind().get_params().keys()):
         is_for_kernels = strange[0] in KernelClassifier().get_params()

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from manyclass._cli.flags.groups import Group
+from manyclass._core.errors import InputError
 
 
 def _options(
@@ -34,6 +35,22 @@ def _options(
     ] = "log_loss",
     time_budget: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="For tuning and fitting together.")
+    ] = None,
+    select: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RULE",
+            help="Search p and the radius, by structural-risk, validation or leave-one-out.",
+        ),
+    ] = None,
+    grid_p: Annotated[
+        str | None, typer.Option(metavar="P,...", help="To search. Default: 8, from 1.33 to inf.")
+    ] = None,
+    grid_radius: Annotated[
+        str | None, typer.Option(metavar="R,...", help="To search. Default: 7, from 3.2 to 3162.")
+    ] = None,
+    risk_weight: Annotated[
+        float | None, typer.Option(help="Of the norm, in the structural risk. Default: 0.5.")
     ] = None,
     kernel: Annotated[
         str | None, typer.Option(metavar="NAME", help="rbf, poly or linear. Default: no kernel.")
@@ -66,9 +83,21 @@ def _options(
 ) -> dict[str, Any]:
     """A flag without a value is left out, so that only ``--kernel`` asks for a kernel."""
     given = {name: value for name, value in locals().items() if value is not None}
+    for name in given.keys() & ("loss", "base", "solver", "aim", "select"):
+        given[name] = given[name].replace("-", "_")
+    for name in given.keys() & ("grid_p", "grid_radius"):
+        given[name] = _numbers(name, given[name])
     if class_weight:
         given["class_weight"] = _parsed(class_weight)
     return given
+
+
+def _numbers(name: str, written: str) -> list[float]:
+    try:
+        return [float(word) for word in written.replace(",", " ").split()]
+    except ValueError:
+        flag = name.replace("_", "-")
+        raise InputError(f"--{flag} takes numbers such as 2,4,inf, not {written!r}.") from None
 
 
 def _parsed(class_weight: str) -> Any:
