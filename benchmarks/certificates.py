@@ -8,9 +8,9 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from pooling import reshuffled
+from pooling import Remembering, reshuffled
 
-from manyclass import CertifiedClassifier, LinearClassifier, certify
+from manyclass import CertifiedClassifier, certify
 
 NAMES = ["letter", "mnist", "news20", "clinc150", "aloi"]
 METHODS = ["holdout", "pick_to_learn", "transfer", "pac_bayes", "pac_bayes_data_free", "margin"]
@@ -19,11 +19,11 @@ METHODS = ["holdout", "pick_to_learn", "transfer", "pac_bayes", "pac_bayes_data_
 def measure(folder: Path, name: str, methods: list[str], seed: int) -> dict[str, list[float]]:
     """The test error and the bound, by method. The test inputs serve as the unlabelled ones."""
     train, test = reshuffled(folder, name, seed)
-    ordinary = LinearClassifier().fit(*train)
+    ordinary = Remembering().fit(*train)
     found = {"ordinary fit": [1 - ordinary.score(*test), np.nan]}
     for method in methods:
         if method in ("holdout", "pick_to_learn"):
-            model = CertifiedClassifier(LinearClassifier(), method, random_state=seed).fit(*train)
+            model = CertifiedClassifier(Remembering(), method, random_state=seed).fit(*train)
             found[method] = [1 - model.score(*test), model.certificate_.upper]
         else:
             unlabelled = test.X if method == "transfer" else None
@@ -41,7 +41,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", "The number of unique classes")
+    warnings.filterwarnings("ignore", ".* fell among the held-out rows only")
     for name in arguments.names:
         job = (arguments.folder, name, arguments.methods)
         runs = [measure(*job, seed) for seed in range(arguments.seeds)]

@@ -23,15 +23,15 @@ from manyclass._core.wording import counted
 from manyclass._prediction.ranking import UNKNOWN
 
 # The grid, fixed before any data. Each of its points gets an equal part of delta.
-_SHAPES = ((1.0, 1.0), (2.0, 10.0), (3.0, 100.0))  # A temperature, and a factor on the ridge.
+_SHAPES = ((1.0, 1.0), (2.0, 10.0))  # Factors on the shadow's temperature and ridge.
 _SIGMAS = tuple(2 ** (step / 3) for step in range(-18, 12))
-_LEVELS = (0.15, 0.25, 0.35, 0.5)
+_LEVELS = (0.25, 0.35, 0.5, 0.65)
 _GRID_SIZE = len(_SHAPES) * len(_SIGMAS) * len(_LEVELS)
 _SHADOW_SHARE = 0.8  # Of delta.
 _SAME_CLASSES_SHARE = 0.9
 
 _SLOPES = np.geomspace(0.02, 8, 96)
-_SLOPE_PER_MARGIN = 0.8
+_SLOPE_PER_MARGIN = 0.9
 _SEARCHED_RIVALS = 8
 
 
@@ -42,6 +42,7 @@ class Anchor:
     rows: Matrix
     weights: Floats  # Its classes are the model's first ones.
     ridge: float
+    temperature: float
 
 
 def anchored_certificate(
@@ -58,8 +59,8 @@ def anchored_certificate(
     right = np.flatnonzero(~shadow.misses)
     model = replace(model, matrix=model.matrix[right], codes=model.codes[right])
     terms = {"change_upper": 1.0}
-    for temperature, factor in _SHAPES if len(right) else ():
-        ridge = factor * anchor.ridge
+    for warming, factor in _SHAPES if len(right) else ():
+        temperature, ridge = warming * anchor.temperature, factor * anchor.ridge
         margins = noisy_margins(model, anchor.rows, anchor.weights, temperature, ridge)
         found = _best_terms(margins, price) | {"temperature": temperature, "ridge": ridge}
         terms = found if found["change_upper"] < terms["change_upper"] else terms

@@ -1,28 +1,44 @@
 """The Pick-to-Learn certificate.
 
 A model starts from some rows. Of the others, it takes in those that it gets wrong, and is fitted
-again, until it is right on all that are left. Those had no effect on it, and a new row that it
-gets wrong would have been taken in too; so the number taken in bounds the error.
+again, until it is right on all that are left. The first picks are the starting model's errors,
+which are binomial. The rows that were never picked had no effect at all, and a new row that only
+the final model gets wrong would have been picked later; so the later picks bound those.
 """
 
+from collections.abc import Sequence
+
 from manyclass._certificates.certificate import INDEPENDENT_ROWS, NOT_PICKED, Certificate
-from manyclass._certificates.tails import compression_upper
+from manyclass._certificates.tails import binomial_upper, compression_upper, rounded_up
+
+_FIRST_SHARE = 0.75  # Of delta.
 
 
 def compression_certificate(
-    picked: int, offered: int, starting_rows: int, rounds: int, delta: float
+    picks: Sequence[int], offered: int, starting_rows: int, delta: float
 ) -> Certificate:
+    """``picks`` counts the rows that each round took in, of the ``offered`` ones."""
+    first, later = picks[0], sum(picks[1:])
+    on_first, on_later = _FIRST_SHARE * delta, (1 - _FIRST_SHARE) * delta
+    start_upper = binomial_upper(first, offered, on_first)
+    change_upper = compression_upper(later, offered - first, on_later)
     return Certificate(
-        upper=compression_upper(picked, offered, delta),
+        upper=rounded_up(start_upper + (1 - start_upper) * change_upper),
         delta=delta,
         method="pick_to_learn",
         rows=offered,
-        errors=picked,
+        errors=first + later,
         basis=(
-            f"from a model of {starting_rows:,} rows that had to take in {picked:,} of the other "
-            f"{offered:,}, and is right on the rest"
+            f"from a model of {starting_rows:,} rows that had to take in {first + later:,} of the "
+            f"other {offered:,}, and is right on the rest"
         ),
-        terms={"starting_rows": starting_rows, "rounds": rounds},
-        delta_spent={"the compression bound": delta},
+        terms={
+            "starting_rows": starting_rows,
+            "first_picks": first,
+            "later_picks": later,
+            "start_upper": start_upper,
+            "change_upper": change_upper,
+        },
+        delta_spent={"the first picks": on_first, "the later picks": on_later},
         assumptions=(INDEPENDENT_ROWS, NOT_PICKED),
     )

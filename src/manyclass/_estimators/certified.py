@@ -1,6 +1,7 @@
 """A classifier that fits any other, and certifies it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, Self
 
@@ -137,7 +138,7 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if hasattr(self._template, "__sklearn_tags__"):
+        with suppress(AttributeError):  # Any object with predict will do, tags or none.
             inner = get_tags(self._template).input_tags
             tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
         return tags

@@ -31,26 +31,23 @@ def pick_to_learn(case: Case, split: Split, delta: float) -> tuple[Any, Certific
     front, last = steps_of(model)
     features = as_rows(transformed(front, case.X))
     rows = Case(last, features, case.labels, _arguments_of_last(model, case.fit_arguments))
-    trained, waiting = split
+    (trained, waiting), picks = split, list[int]()
     with pinned(last):
-        for refits in range(_MOST_REFITS + 1):
+        while len(waiting):
             is_wrong = rows.take(waiting).evidence().misses
             trained, waiting = np.concatenate([trained, waiting[is_wrong]]), waiting[~is_wrong]
+            picks.append(int(is_wrong.sum()))
             # Past the limit, wrong rows still count as picked. Learning from them is optional.
-            if not is_wrong.any() or refits == _MOST_REFITS:
+            if not picks[-1] or len(picks) > _MOST_REFITS:
                 break
-            _log.info("taking in %d rows that the model gets wrong", is_wrong.sum())
+            _log.info("taking in %d rows that the model gets wrong", picks[-1])
             taken = rows.take(trained)
             last.fit(taken.X, taken.labels, **taken.fit_arguments)
-            if not len(waiting):
-                break
     if isinstance(last, Classifier):  # It is right on the unpicked rows by construction.
         last.__dict__["_training_prints"] = fingerprint_rows(
             rows.features, rows.classes, rows.codes
         )
-    offered = len(split.held_out)
-    picked = offered - len(waiting)
-    return model, compression_certificate(picked, offered, len(split.kept), refits, delta)
+    return model, compression_certificate(picks, len(split.held_out), len(split.kept), delta)
 
 
 def _arguments_of_last(model: Any, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ from manyclass._prediction.ranking import UNKNOWN
 _log = logging.getLogger("manyclass.certify")
 
 _OWN_PARAMETERS = "The parameters that the estimator was given were not chosen on these rows."
-_SAME_C_SHARE = 0.8
+_SAME_C_SHARE = 0.6
 
 
 def by_transfer(case: Case, unlabelled: Any, seed: int, delta: float) -> Certificate:
@@ -69,7 +69,11 @@ def by_anchor(case: Case, seed: int, delta: float) -> Certificate:
         np.argsort(order)[case.codes[split.held_out]],
         form.unfolded(rows.weights)[:, order],
     )
-    anchor = Anchor(form.scaled(rows.matrix[split.kept]), form.weights, _ridge(shadow, form))
+    last = steps_of(shadow)[1]
+    temperature = getattr(last, "temperature_", None) or 1.0
+    anchor = Anchor(
+        form.scaled(rows.matrix[split.kept]), form.weights, _ridge(last, form), temperature
+    )
     evidence = replace(evidence, assumptions=(*evidence.assumptions, *linear_assumptions(shadow)))
     _log.info("bounding the change from the shadow model")
     certificate = anchored_certificate(model, anchor, evidence, share * delta)
@@ -129,12 +133,11 @@ def _follow_tuning(model: Any, shadow: Case) -> float:
         return _SAME_C_SHARE
     with pinned(shadow.last, shadow.last.C_ * 10 ** (steps / 2)):
         shadow.last.fit(shadow.features, shadow.labels)
-    return (1 - _SAME_C_SHARE) / (2 * abs(steps) * (abs(steps) + 1))
+    return (1 - _SAME_C_SHARE) / 3 ** abs(steps)
 
 
-def _ridge(shadow: Any, form: LinearForm) -> float:
+def _ridge(last: Any, form: LinearForm) -> float:
     """Any positive number is valid, and the one that the fit used is apt."""
-    last = steps_of(shadow)[1]
     C = getattr(last, "C_", None) if hasattr(last, "C_") else getattr(last, "C", None)
     if isinstance(C, int | float) and 0 < C < math.inf:
         return 1 / C
