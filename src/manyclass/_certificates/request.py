@@ -31,6 +31,7 @@ class Request:
     abstain: float | None = None
     candidates: int = 1
     seed: int = 0
+    holdout: float | None = None
 
     @classmethod
     def of(cls, method: str | Sequence[str] = "holdout", delta: Any = 0.05, **more: Any) -> Self:
@@ -50,6 +51,10 @@ class Request:
             per_class=bool(request.per_class),
             abstain=None if abstain is None else checked_share("abstain", abstain),
         )
+        if (size := request.holdout) is not None:
+            is_count = isinstance(size, Integral)
+            size = _count("holdout", size) if is_count else checked_share("holdout", size)
+            request = replace(request, holdout=size)
         if request.per_class and request.abstain:
             raise InputError("Ask for per-class bounds or for abstention, one at a time.")
         if request.per_class or request.abstain:
@@ -73,11 +78,16 @@ class Request:
             abstain=settings.get("abstain"),
             candidates=settings.get("candidates", 1),
             seed=settings.get("seed", 0),
+            holdout=settings.get("holdout"),
         )
 
     @property
     def each_delta(self) -> float:
         return self.delta / (len(self.methods) * self.candidates)
+
+    @property
+    def split_settings(self) -> dict[str, Any]:
+        return {"seed": self.seed} | ({"holdout": self.holdout} if self.holdout else {})
 
     def require_holdout(self, what_needs: str) -> None:
         if self.methods != ("holdout",):

@@ -48,6 +48,9 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
     random_state : int, Generator, RandomState or None
         Seeds the split. Trying seeds until the bound looks good voids it.
     top_k : int
+    holdout : float or int, optional
+        The share or the number of rows to keep from the first fit; of groups, if there are any.
+        :func:`manyclass.rows_needed` says how many a wanted width takes.
 
     Attributes
     ----------
@@ -72,12 +75,14 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
         random_state: Any = None,
         *,
         top_k: int = 1,
+        holdout: float | None = None,
     ) -> None:
         self.estimator = estimator
         self.method = method
         self.delta = delta
         self.random_state = random_state
         self.top_k = top_k
+        self.holdout = holdout
 
     def fit(
         self, X: Any, y: Any, *, groups: Any = None, unlabelled: Any = None, **fit_params: Any
@@ -86,7 +91,9 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
         inputs that "transfer" needs. All else goes to the estimator's ``fit``; weights shape the
         model, but the certificate counts every row once."""
         seed = seed_from(self.random_state)
-        request = Request.of(self.method, self.delta, top_k=self.top_k, seed=seed)
+        request = Request.of(
+            self.method, self.delta, top_k=self.top_k, seed=seed, holdout=self.holdout
+        )
         template, X, extras = self._template, as_rows(X), Extras(groups, as_rows(unlabelled))
         if isinstance(template, FrozenEstimator):
             case = labelled_case(deployed(template), X, y)
@@ -96,6 +103,8 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
                 "The columns of a precomputed kernel are rows too, so none can be held out. Fit "
                 "the estimator on some rows, and give the others to manyclass.certify."
             )
+        if not count_rows(X):
+            raise InputError("X has no rows.")
         classes, codes = inputs.encode_labels(y, count_rows(X))
         case = Case(template, X, classes[codes], fit_params)
         return self._adopt(fit_certified(case, codes, request, extras))

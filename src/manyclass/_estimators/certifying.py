@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.validation import has_fit_parameter
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.data_free import data_free_certificate
@@ -99,7 +100,7 @@ def fit_certified(case: Case, codes: Integers, request: Request, extras: Extras)
             "one model. Give 'holdout' or 'pick_to_learn' alone."
         )
     groups = group_codes(extras.groups, len(case))
-    split = split_rows(codes, request.seed, groups)
+    split = split_rows(codes, request.seed, groups, request.holdout)
     if len(np.unique(codes[split.kept])) < 2:
         raise InputError(
             "Only one class is left to train on once rows are held out. Add rows of the rare "
@@ -107,13 +108,13 @@ def fit_certified(case: Case, codes: Integers, request: Request, extras: Extras)
         )
     if request.methods == ("holdout",):
         _warn_of_lost_labels(case.labels, codes, split)
-        case = case.under(fitted_on(case.take(split.kept)))
+        case = case.under(fitted_on(with_groups(case, groups).take(split.kept)))
         certified = recount(case, split, groups, request)
     else:
         model, certificate = pick_to_learn(case, split, request.each_delta)
         case = case.under(model)
         hashes = {"model_hash": model_digest(model), "data_hash": case.data_hash}
-        certificate = replace(certificate, settings={"seed": request.seed}, **hashes)  # type: ignore[arg-type]
+        certificate = replace(certificate, settings=request.split_settings, **hashes)  # type: ignore[arg-type]
         certified = Certified(model, request.least([certificate]), None)
     if groups is None:
         warn_of_copies(case.prints)
@@ -129,12 +130,23 @@ def recount(case: Case, split: Split, groups: Integers | None, request: Request)
     groups = None if groups is None else groups[split.held_out]
     evidence = replace(
         _held_out(held_out, groups, request, with_chances=True),
-        settings={"seed": request.seed, "is_split": True},
+        settings={**request.split_settings, "is_split": True},
         assumptions=frozen,
         model_hash=model_digest(case.model),
     )
     certificate = request.least([request.from_evidence(evidence, held_out.classes)])
     return Certified(case.model, certificate, evidence, split)
+
+
+def with_groups(case: Case, groups: Integers | None) -> Case:
+    """With the groups as an argument of ``fit``, if the model's own tuning can use them."""
+    model, prefix = case.model, ""
+    while hasattr(model, "steps"):
+        prefix, model = f"{prefix}{model.steps[-1][0]}__", model.steps[-1][1]
+    splits_groups = "Group" in type(getattr(model, "cv", None)).__name__
+    if groups is None or not (splits_groups or has_fit_parameter(model, "groups")):
+        return case
+    return replace(case, fit_arguments={**case.fit_arguments, f"{prefix}groups": groups})
 
 
 def group_codes(groups: Any, n_rows: int) -> Integers | None:
@@ -165,11 +177,11 @@ def _held_out(
 
 
 def _by_method(method: str, case: Case, request: Request, extras: Extras) -> Certificate:
-    delta, settings = request.each_delta, {"seed": request.seed}
+    delta, settings = request.each_delta, request.split_settings
     if method == "transfer":
-        return replace(by_transfer(case, extras.unlabelled, request.seed, delta), settings=settings)
+        return replace(by_transfer(case, extras.unlabelled, request), settings=settings)
     if method == "pac_bayes":
-        return replace(by_anchor(case, request.seed, delta), settings=settings)
+        return replace(by_anchor(case, request), settings=settings)
     if method == "pac_bayes_data_free":
         certificate = data_free_certificate(linear_rows(case), delta)
     elif isinstance(case.last, KernelClassifier):

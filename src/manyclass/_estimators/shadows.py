@@ -16,7 +16,8 @@ from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.fingerprints import are_reused, row_prints
 from manyclass._certificates.hashes import RowsDigest, digest
 from manyclass._certificates.linear import LinearRows
-from manyclass._certificates.splits import Split, split_rows, split_tenth
+from manyclass._certificates.request import Request
+from manyclass._certificates.splits import Split, split_rows
 from manyclass._certificates.transfer import transfer_certificate
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
@@ -30,32 +31,33 @@ _log = logging.getLogger("manyclass.certify")
 
 _OWN_PARAMETERS = "The parameters that the estimator was given were not chosen on these rows."
 _SAME_C_SHARE = 0.6
+_TRANSFER_SHARE = 0.1  # Of the rows. A shadow that lacks more differs more often.
 
 
-def by_transfer(case: Case, unlabelled: Any, seed: int, delta: float) -> Certificate:
+def by_transfer(case: Case, unlabelled: Any, request: Request) -> Certificate:
     fresh = Case(case.model, unlabelled)
     if are_reused(row_prints(case.inputs), row_prints(fresh.inputs)) or fresh.was_trained_on():
         raise InputError(
             "The unlabelled inputs include rows that trained the model, on which it agrees with "
             "its shadow too often. Give inputs that it has never seen."
         )
-    split = split_tenth(len(case), seed)
+    split = split_rows(case.codes, request.seed, size=request.holdout or _TRANSFER_SHARE)
     shadow = fitted_on(case.take(split.kept))
     own, shadows = (
         LabelCodes(case.classes).of(fresh.under(m).predictions()) for m in (case.model, shadow)
     )
     differs = (own != shadows) | (own == UNKNOWN)
-    evidence = _evidence(case, shadow, split)
+    evidence, delta = _evidence(case, shadow, split), request.each_delta
     certificate = transfer_certificate(evidence, differs, delta / _count_copied(case))
     data_hash = digest([case.data_hash, str(RowsDigest().add(fresh.inputs))])
     return widened(replace(certificate, data_hash=data_hash), delta, "the tuning that it copies")
 
 
-def by_anchor(case: Case, seed: int, delta: float) -> Certificate:
-    rows = linear_rows(case)
+def by_anchor(case: Case, request: Request) -> Certificate:
+    rows, delta = linear_rows(case), request.each_delta
     if (case.codes == UNKNOWN).any():
         raise InputError("These rows have labels that the model lacks. Give the rows that fit it.")
-    split = split_rows(case.codes, seed)
+    split = split_rows(case.codes, request.seed, size=request.holdout)
     shadow = fitted_on(kept := case.take(split.kept))
     share = _follow_tuning(case.last, kept.under(shadow)) / _count_copied(case)
     evidence = _evidence(case, shadow, split)

@@ -154,8 +154,8 @@ def verify(
             raise InputError("The certificate is of another model: their hashes differ.")
         again = _recomputed(case, request, extras, bool(certificate.settings.get("is_split")))
     for what, is_same in {
-        "is of another model: their hashes differ": again.model_hash == certificate.model_hash,
         "rests on other rows: their hashes differ": again.data_hash == certificate.data_hash,
+        "is of another model: their hashes differ": again.model_hash == certificate.model_hash,
         f"says '{certificate}', but the data gives '{again}' {again.basis}": (
             _agree(again, certificate)
         ),
@@ -222,12 +222,11 @@ def _recomputed(case: Case, request: Request, extras: Extras, is_split: bool) ->
     codes = inputs.encode_labels(case.labels, len(case))[1]
     if is_split:
         groups = group_codes(extras.groups, len(case))
-        return recount(case, split_rows(codes, request.seed, groups), groups, request).certificate
+        split = split_rows(codes, request.seed, groups, request.holdout)
+        return recount(case, split, groups, request).certificate
     # Another machine may round differently, so the refit need only predict the same.
     again = fit_certified(case, codes, request, extras)
-    if again.certificate.data_hash != case.data_hash or np.array_equal(
-        case.under(again.model).predictions(), case.predictions()
-    ):
+    if np.array_equal(case.under(again.model).predictions(), case.predictions()):
         return replace(again.certificate, model_hash=model_digest(case.model))
     return again.certificate
 

@@ -16,7 +16,14 @@ from manyclass._core.errors import InputError
 from manyclass._core.version import __version__
 from manyclass._estimators.cases import Case
 from manyclass._estimators.certified import seed_from
-from manyclass._estimators.certifying import INSIDE_METHODS, Certified, Extras, fit_certified
+from manyclass._estimators.certifying import (
+    INSIDE_METHODS,
+    Certified,
+    Extras,
+    fit_certified,
+    group_codes,
+    with_groups,
+)
 from manyclass._estimators.linear_form import require_scaling
 from manyclass._estimators.model import Model, Parts
 from manyclass._estimators.shadows import fitted_on
@@ -44,6 +51,7 @@ def train(
     group: str | None = None,
     certificate: str | Sequence[str] = "holdout",
     delta: float = 0.05,
+    holdout: float | None = None,
     unlabelled: Any = None,
     all_rows: bool = False,
     **options: Any,
@@ -70,6 +78,8 @@ def train(
         label sets and abstention.
     delta : float
         The chance that a certificate is wrong.
+    holdout : float or int, optional
+        The share or the number of rows to hold out; of groups, if there are any.
     unlabelled : path or data frame, optional
         For "transfer": inputs that are not among ``data``.
     all_rows : bool
@@ -79,10 +89,11 @@ def train(
         ``random_state`` also seeds the hold-out.
     """
     classifier = classifier_for(options)
-    request = Request.of(certificate, delta, seed=seed_from(options.get("random_state", 0)))
+    seed = seed_from(options.get("random_state", 0))
+    request = Request.of(certificate, delta, seed=seed, holdout=holdout)
     is_holdout = request.methods == ("holdout",)
-    if all_rows and not is_holdout:
-        raise InputError(f"{certificate!r} holds no row out by itself. Leave out all-rows.")
+    if all_rows and (holdout or not is_holdout):
+        raise InputError("Training on all rows gives no certificate. Ask for one or the other.")
     if output is not None:
         check_output(Path(output), as_path(data), as_path(unlabelled))
 
@@ -100,7 +111,8 @@ def train(
     certified = None
     if not all_rows and not (is_holdout and len(whole) < LEAST_ROWS):
         certified = fit_certified(case, rows.codes, request, extras)
-    (encoding,), classifier = steps_of(certified.model if certified else fitted_on(case))
+    grouped = with_groups(case, group_codes(groups, len(case)))
+    (encoding,), classifier = steps_of(certified.model if certified else fitted_on(grouped))
     provenance = _provenance(rows, certified) | {"group": group, "roles": asdict(roles)}
     parts = Parts(classifier, encoding.encoder_, rows.label_column, provenance=provenance)
     if certified:

@@ -29,6 +29,10 @@ def command(
         ),
     ] = None,
     delta: Delta = 0.05,
+    holdout: Annotated[
+        float | None,
+        typer.Option(metavar="SIZE", help="A share or a number of rows. Default: 0.2, or 0.1."),
+    ] = None,
     unlabelled: Unlabelled = None,
     all_rows: Annotated[
         bool, typer.Option("--all-rows", help="Train on every row, and give no certificate.")
@@ -50,6 +54,7 @@ def command(
             group=group,
             certificate=certificate or "holdout",
             delta=delta,
+            holdout=int(holdout) if holdout and holdout.is_integer() else holdout,
             unlabelled=unlabelled,
             all_rows=all_rows,
             **columns,

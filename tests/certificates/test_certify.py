@@ -1,0 +1,348 @@
+import json
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from referees import blobs
+from scipy import sparse, stats
+from sklearn.decomposition import PCA
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, Normalizer, RobustScaler, StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import check_estimator
+
+import manyclass
+from manyclass import (
+    Certificate,
+    CertifiedClassifier,
+    InputError,
+    KernelClassifier,
+    LinearClassifier,
+    NormSearch,
+    certify,
+    verify,
+)
+from manyclass._certificates.fingerprints import are_reused, fingerprint_rows, row_prints
+from manyclass._certificates.splits import split_rows
+from manyclass._estimators.linear_form import LinearForm
+
+ALL_X, ALL_Y = blobs(900, 4, 4, separation=1.5)
+X, y, NEW_X, NEW_Y = ALL_X[:600], ALL_Y[:600], ALL_X[600:], ALL_Y[600:]
+METHODS = ["holdout", "pick_to_learn", "transfer", "pac_bayes", "pac_bayes_data_free", "margin"]
+
+
+def extras(method):
+    return {"unlabelled": NEW_X} if "transfer" in method else {}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return LinearClassifier(C=1).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [LinearClassifier(), LogisticRegression(), SVC(), make_pipeline(PCA(2), LinearClassifier())],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_the_default_is_the_exact_binomial_bound_for_any_classifier(estimator):
+    errors = np.sum(estimator.fit(X, y).predict(NEW_X) != NEW_Y)
+    found = certify(estimator, NEW_X, NEW_Y, 0.01)
+    assert found.upper == pytest.approx(stats.beta.ppf(0.99, errors + 1, 300 - errors))
+    second = np.argsort(-estimator.decision_function(NEW_X))[:, :2]
+    assert certify(estimator, NEW_X, NEW_Y, top_k=2).errors == np.sum(
+        (second != NEW_Y[:, None]).all(1)
+    )
+
+
+def test_plain_arrays_stand_in_for_a_model(model):
+    expected = [certify(model, NEW_X, NEW_Y, top_k=k).upper for k in (1, 2)]
+    assert certify(model.predict(NEW_X), NEW_Y).upper == expected[0]
+    assert certify(None, model.predict(NEW_X).tolist(), pd.Series(NEW_Y)).upper == expected[0]
+    for table in (model.predict_top_k(NEW_X, 3), model.predict_proba(NEW_X)):
+        assert certify(table, y=NEW_Y, top_k=2).upper == expected[1]
+    names = np.array(list("abcd"))
+    assert certify(model.decision_function(NEW_X), names[NEW_Y], classes=names).upper == expected[0]
+    assert certify([np.nan, None, 1], [np.nan, None, 1]).errors == 2
+
+
+def test_ties_and_unseen_labels_are_errors(model):
+    blind = LinearClassifier(C=1, fit_intercept=False).fit(X, y)
+    assert certify(blind, np.zeros((30, 4)), np.zeros(30, int), top_k=3).errors == 30
+    assert certify(DummyClassifier().fit(X, y), NEW_X, 0 * NEW_Y).errors == 300
+    found = certify(model, NEW_X, np.where(NEW_Y == 3, 9, NEW_Y), top_k=4)
+    assert found.errors == found.unseen_rows == 75
+    assert "75 of them with an unseen label" in found.basis
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"delta": 0.95}, "give 0.05"),
+        ({"delta": float("nan")}, "between 0 and 1"),
+        ({"top_k": 0}, "whole number"),
+        ({"method": "structural_risk"}, "bounds nothing"),
+        ({"method": "AERC"}, "bounds nothing"),
+        ({"method": []}, "must be one of"),
+        ({"method": "pick_to_learn"}, "CertifiedClassifier"),
+        ({"method": "transfer"}, "unlabelled="),
+        ({"method": "transfer", "unlabelled": NEW_X}, "include rows that trained"),
+        ({"method": "transfer", "unlabelled": X}, "include rows that trained"),
+        ({"method": "pac_bayes", "top_k": 2}, "top-1 error only"),
+        ({"method": "margin", "per_class": True}, "need the method 'holdout'"),
+        ({"method": "margin", "groups": NEW_Y}, "not independent"),
+        ({"groups": [1, 2]}, "groups has 2"),
+        ({"groups": [None] * 300}, "has no group"),
+        ({"y": NEW_Y[:5]}, "300 rows and y 5"),
+        ({"y": None}, "needs labels"),
+    ],
+)
+def test_a_request_that_cannot_be_met_says_why(options, message, model):
+    with pytest.raises(InputError, match=message):
+        certify(model, NEW_X, **{"y": NEW_Y, **options})
+
+
+@pytest.mark.parametrize(
+    "reuse",
+    [
+        lambda: (X, y),
+        lambda: (X[::-7].astype(np.float32), y[::-7]),
+        lambda: (sparse.csr_matrix(X[:12]), y[:12]),
+        lambda: (ALL_X[540:], ALL_Y[540:]),
+        lambda: (X, (y + 1) % 4),
+    ],
+)
+def test_training_rows_are_refused_in_any_form(reuse, model, tmp_path):
+    manyclass.save(model, tmp_path / "model")
+    for own in (model, manyclass.load(tmp_path / "model"), FrozenEstimator(model)):
+        with pytest.raises(InputError, match="trained the model"):
+            certify(own, *reuse())
+
+
+@pytest.mark.parametrize("method", ["holdout", "pick_to_learn"])
+def test_training_rows_are_noticed_behind_wrappers(method):
+    pipeline = make_pipeline(StandardScaler(), LinearClassifier(C=1))
+    wrapped = CertifiedClassifier(pipeline, method, random_state=0).fit(X, y)
+    with pytest.raises(InputError, match="trained the model"):
+        certify(wrapped, X, y)
+    if method == "pick_to_learn":  # It is right on the rows that it did not pick.
+        offered = split_rows(y, 0).held_out
+        right = offered[wrapped.predict(X[offered]) == y[offered]]
+        with pytest.raises(InputError, match="trained the model"):
+            certify(wrapped, X[right], y[right])
+
+
+@pytest.mark.parametrize("n_values", [2, 10, 100, 1000, 30_000])
+def test_rows_that_coincide_by_chance_are_not_taken_for_training_rows(n_values):
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        first, second = (rng.zipf(1.2, (rng.choice([30, 500]), 1)) % n_values for _ in range(2))
+        known = fingerprint_rows(first, np.arange(2), np.zeros(len(first), int))
+        assert not are_reused(known, row_prints(second))
+        assert are_reused(known, row_prints(first))
+
+
+def test_a_sample_of_the_rows_is_enough_to_notice_a_large_training_set():
+    rows = np.random.default_rng(0).integers(2, size=(50_000, 40))
+    known = fingerprint_rows(rows, np.arange(2), rows[:, 0])
+    assert len(known) < 10_000
+    assert are_reused(known, row_prints(rows[1234:1334]))
+
+
+def test_many_duplicates_draw_a_warning_unless_they_are_grouped(model):
+    copies = np.repeat(np.arange(100), 3)
+    with pytest.warns(UserWarning, match="200 of 300 rows are duplicates"):
+        certify(model, NEW_X[copies], NEW_Y[copies])
+    with pytest.warns(UserWarning, match="duplicates"):
+        CertifiedClassifier(LinearClassifier(C=1)).fit(X[copies], y[copies])
+    found = certify(model, NEW_X[copies], NEW_Y[copies], groups=copies)
+    assert found.upper == certify(model, NEW_X[:100], NEW_Y[:100]).upper
+    assert str(found).startswith("on a random row of a new group, error is at most")
+
+
+def test_groups_stay_on_one_side_and_reach_the_tuning():
+    """A group's rows are equal and its label is noise, so only a leak could predict it."""
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(200), 3)
+    rows, labels = rng.normal(size=(200, 3))[groups], rng.integers(4, size=200)[groups]
+    search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 2]}, cv=GroupKFold(2))
+    found = CertifiedClassifier(search, random_state=0).fit(rows, labels, groups=groups)
+    assert (found.certificate_.rows, found.certificate_.unit) == (40, "group")
+    assert found.certificate_.upper > 0.75
+    assert verify(found.certificate_, found, rows, labels, groups=groups) == found.certificate_
+
+
+def test_the_least_of_several_divides_delta(model):
+    methods = ["pac_bayes", "margin", "transfer"]
+    least = certify(model, X, y, 0.06, method=methods, unlabelled=NEW_X)
+    each = [certify(model, X, y, 0.02, method=m, **extras(m)).upper for m in methods]
+    assert (least.upper, least.delta) == (pytest.approx(min(each)), 0.06)
+    assert sum(least.delta_spent.values()) == pytest.approx(0.06)
+    assert verify(least, model, X, y, unlabelled=NEW_X) == least
+    picked = certify(model, NEW_X, NEW_Y, candidates=20)
+    assert picked.upper == certify(model, NEW_X, NEW_Y, 0.05 / 20).upper
+    assert "95% confidence" in str(picked)
+
+
+def test_a_shadow_pays_for_the_search_whose_winner_it_copies():
+    search = NormSearch(p=[2], radius=[1, 3, 10, 30]).fit(X, y)
+    whole, winner = (
+        certify(m, X, y, method="transfer", unlabelled=NEW_X)
+        for m in (search, search.best_estimator_)
+    )
+    assert len(whole.delta_spent) == 2
+    assert winner.delta_spent["the tuning that it copies"] == pytest.approx(0.05 * 3 / 4)
+
+
+def test_per_class_bounds_share_delta_among_the_classes_that_have_rows(model):
+    rows = NEW_Y != 2
+    found = certify(model, NEW_X[rows], NEW_Y[rows], per_class=True)
+    for bound in found.classes:
+        errors = np.sum(model.predict(NEW_X[bound.label == NEW_Y]) != bound.label)
+        expected = stats.beta.ppf(1 - 0.05 / 3, errors + 1, 75 - errors)
+        assert bound.upper == pytest.approx(1 if bound.label == 2 else expected)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_fits_predicts_saves_and_verifies(method, tmp_path):
+    fitted = CertifiedClassifier(LinearClassifier(), method).fit(X, y, **extras(method))
+    found = fitted.certificate_
+    assert 1 - fitted.score(NEW_X, NEW_Y) < found.upper
+    assert (found.method, sum(found.delta_spent.values())) == (method, pytest.approx(0.05))
+    if method not in METHODS[:2]:
+        ordinary = LinearClassifier().fit(X, y).decision_function(NEW_X)
+        np.testing.assert_array_equal(fitted.decision_function(NEW_X), ordinary)
+    manyclass.save(fitted, tmp_path / "model")
+    loaded = manyclass.load(tmp_path / "model")
+    assert loaded.certificate_ == Certificate.from_json(found.to_json()) == found
+    assert verify(found, loaded, X, y, **extras(method)) == found
+    with pytest.raises(InputError, match="other rows"):
+        verify(found, loaded, X + 0.01, y, **extras(method))
+    with pytest.raises(InputError, match="but the data gives"):
+        verify(replace(found, upper=0.9 * found.upper), loaded, X, y, **extras(method))
+
+
+@pytest.mark.parametrize(
+    "scaler", [StandardScaler(), StandardScaler(with_mean=False), MinMaxScaler(), RobustScaler()]
+)
+@pytest.mark.parametrize("last", [LinearClassifier(C=1), LogisticRegression()])
+def test_a_fitted_scaling_is_folded_into_the_weights(scaler, last):
+    rows, labels = X * [1, 10, 100, 0.1] + 50, y % 2 if isinstance(last, LogisticRegression) else y
+    pipeline = make_pipeline(scaler, last).fit(rows, labels)
+    scores = np.column_stack([rows, np.ones(600)]) @ LinearForm.of(pipeline).folded
+    scores = scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+    np.testing.assert_allclose(scores, pipeline.decision_function(rows), atol=1e-8)
+
+
+def test_the_anchored_bound_does_not_depend_on_the_units():
+    pipeline = make_pipeline(StandardScaler(), LinearClassifier(C=1))
+    bounds = [
+        CertifiedClassifier(pipeline, "pac_bayes", random_state=0).fit(rows, y).certificate_.upper
+        for rows in (X, X * [1, 10, 1000, 0.1] + 500)
+    ]
+    assert bounds[0] == pytest.approx(bounds[1], rel=1e-3)
+    assert bounds[0] < 0.6
+
+
+@pytest.mark.parametrize("method", METHODS[3:])
+@pytest.mark.parametrize(
+    ("estimator", "reason"),
+    [
+        (make_pipeline(PCA(2), LinearClassifier(C=1)), "PCA is fitted on the rows"),
+        (make_pipeline(StandardScaler(), Normalizer(), LogisticRegression()), "Normalizer follows"),
+        (make_pipeline(MinMaxScaler(clip=True), LogisticRegression()), "cannot be folded"),
+        (SVC(kernel="linear"), "one linear score a class"),
+        (KNeighborsClassifier(), "one linear score a class"),
+        (KernelClassifier(kernel="poly", degree=2, C=1), "kernel"),
+    ],
+)
+def test_what_a_method_cannot_cover_is_refused_with_the_reason(method, estimator, reason):
+    with pytest.raises(InputError, match=reason):
+        CertifiedClassifier(estimator, method).fit(X[:99], y[:99] % 3)
+
+
+def test_a_linear_kernel_has_the_linear_models_margin_terms():
+    rows, labels = blobs(1200, 2, 2, separation=4)
+    found = [
+        certify(kind(C=1, tol=1e-9, **options).fit(rows, labels), rows, labels, method="margin")
+        for kind, options in ((LinearClassifier, {}), (KernelClassifier, {"kernel": "linear"}))
+    ]
+    assert found[0].upper == pytest.approx(found[1].upper, rel=1e-3)
+    assert found[0].upper < 1
+
+
+@pytest.mark.parametrize("method", ["pick_to_learn", "transfer", "pac_bayes"])
+def test_a_label_that_the_first_fit_never_sees_is_still_learnt(method):
+    rows, labels = X.copy(), y.copy()
+    lone = split_rows(y, 0, size=0.1).held_out[:2]
+    rows[lone], labels[lone] = 9, -5
+    fitted = CertifiedClassifier(LinearClassifier(C=1), method, random_state=0)
+    fitted.fit(rows, labels, **extras(method))
+    assert fitted.predict(rows[lone]).tolist() == [-5, -5]
+    assert 1 - fitted.score(NEW_X, NEW_Y) < fitted.certificate_.upper < 1
+
+
+@pytest.mark.parametrize("method", METHODS[:3])
+def test_a_text_pipeline_learns_its_vocabulary_inside_the_split(method):
+    texts = [f"topic{label} own{row}" for row, label in enumerate(y)]
+    pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression())
+    more = {"unlabelled": [f"topic{row % 4} new{row}" for row in range(300)]}
+    fitted = CertifiedClassifier(pipeline, method, random_state=0)
+    fitted.fit(
+        texts, y, logisticregression__sample_weight=1 + y, **(more if extras(method) else {})
+    )
+    assert len(fitted.estimator_[0].vocabulary_) == 4 + (600 if method == "transfer" else 480)
+    assert pickle.loads(pickle.dumps(fitted)).certificate_.upper < 0.1
+    assert not hasattr(fitted, "predict_top_k")
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [LinearClassifier(), RandomForestClassifier(5), KNeighborsClassifier(), LogisticRegression()],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_a_model_keeps_its_certificate_in_use_and_loses_it_when_refitted(estimator):
+    fitted = CertifiedClassifier(estimator, holdout=150).fit(X, y)
+    fitted.predict_set(NEW_X, 0.5)
+    assert pickle.loads(pickle.dumps(fitted)).certificate_ == fitted.certificate_
+    assert fitted.certificate_.rows == 150
+    fitted.estimator_.fit(X, y)
+    assert fitted.certificate_ is None
+    with pytest.raises(InputError, match="has changed since"):
+        fitted.predict_set(NEW_X)
+
+
+def test_a_changed_model_is_saved_without_its_certificate(tmp_path):
+    fitted = CertifiedClassifier(LinearClassifier(C=1)).fit(X, y)
+    found = fitted.certificate_
+    fitted.estimator_.coef_[0, 0] += 1e-9
+    manyclass.save(fitted, tmp_path / "model")
+    assert not hasattr(manyclass.load(tmp_path / "model"), "certificate_")
+    with pytest.raises(InputError, match="another model"):
+        verify(found, fitted, X, y)
+
+
+def test_the_record_exports_and_displays_with_its_text_escaped():
+    found = certify(["<b>", "a"] * 20, ["<b>", "<script>"] * 20, per_class=True)
+    assert "<script>" not in found._repr_html_()
+    assert "&lt;script&gt;" in found._repr_html_()
+    record = json.loads(found.to_json())
+    assert record["sentence"] == str(found)
+    assert len(record["model_hash"]) == len(record["data_hash"]) == 64
+    with pytest.raises(InputError, match="does not match"):
+        Certificate.from_json(json.dumps(record | {"upper": 0.01}))
+    assert str(certify([0], [1])).endswith("a vacuous bound")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_is_a_scikit_learn_estimator():
+    results = check_estimator(CertifiedClassifier(LinearClassifier(C=1, tol=1e-2)), on_fail=None)
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
