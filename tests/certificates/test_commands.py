@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from referees import blobs
+from sklearn.datasets import dump_svmlight_file
 
 import manyclass
 from manyclass._store import container
@@ -84,6 +85,21 @@ def test_filled_in_values_are_beyond_a_bound_that_looks_inside(files):
     table = pd.read_csv(files / "train").assign(u=lambda t: t.u.where(t.index != 7))
     with pytest.raises(manyclass.InputError, match="missing values"):
         manyclass.train(table, certificate="margin", C=1)
+
+
+@pytest.mark.parametrize("method", ["pac_bayes", "pac_bayes_data_free"])
+@pytest.mark.parametrize("form", ["npz", "dense libsvm", "sparse libsvm"])
+def test_the_scaling_of_any_numeric_file_is_folded(form, method, tmp_path):
+    X, y = blobs(1500, 12, 3, separation=4, density=0.4 if "sparse" in form else 1)
+    if form == "npz":
+        np.savez(path := tmp_path / "data.npz", X=X, y=y)
+    else:
+        dump_svmlight_file(X, y, str(path := tmp_path / "data"), zero_based=False)
+    model = manyclass.train(path, certificate=method, C=1)
+    error = 1 - manyclass.evaluate(model, path).accuracy
+    assert error < model.certificate_.upper < error + 0.35
+    if method == "pac_bayes_data_free":
+        assert model.certificate_.errors == round(1500 * error)
 
 
 def test_predict_writes_sets_and_abstains(cli, files, tmp_path):

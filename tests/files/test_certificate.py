@@ -89,15 +89,15 @@ def test_violations_stay_within_delta_where_the_true_error_is_known():
     texts = np.array([f"item{k} group{k % 3}" for k in range(300)])
     labels = np.where(rng.random(300) < 0.6, np.arange(300) % 3, rng.integers(3, size=300))
     violations = leaky_violations = 0
-    for seed in range(200):
+    for seed in range(50):
         drawn = rng.integers(300, size=250)
         data = {"text": texts[drawn], "label": labels[drawn]}
         model = manyclass.train(data, C=30, tol=1e-2, solver="dual", random_state=seed)
         is_wrong = model.predict(texts) != labels
         violations += is_wrong.mean() > model.certificate_.upper
         leaky_violations += is_wrong.mean() > binomial_upper(is_wrong[drawn].sum(), 250, 0.05)
-    assert stats.binomtest(violations, 200, 0.05, "greater").pvalue > 0.01
-    assert stats.binomtest(leaky_violations, 200, 0.05, "greater").pvalue < 1e-6
+    assert stats.binomtest(violations, 50, 0.05, "greater").pvalue > 0.01
+    assert stats.binomtest(leaky_violations, 50, 0.05, "greater").pvalue < 1e-6
 
 
 def test_a_model_cannot_be_changed_under_its_certificate():

@@ -4,7 +4,7 @@ Bounds that look inside a model assume that its features were fixed before the r
 A scaling that was fitted on the rows is therefore folded into the weights.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,9 @@ from manyclass._estimators.cases import Case
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.steps import Encoding, steps_of, take, transformed
 from manyclass._features.base import Encoder
+from manyclass._features.numbers import NumberColumn
 from manyclass._features.plain import PlainEncoder
+from manyclass._features.table import TableEncoder
 
 _FIXED = (
     FeatureHasher,
@@ -105,8 +107,8 @@ def linear_rows(case: Case) -> LinearRows:
     form, front = LinearForm.of(case.model), steps_of(case.model)[0]
     fixed = front[: count_fixed(front)]
     if len(fixed) < len(front) and isinstance(front[0], Encoding):
-        if case.X.kind == "table":
-            _require_no_gaps(case, form.names)
+        if isinstance(front[0].encoder_, TableEncoder):
+            _require_no_gaps(case, front[0].encoder_)
         inverse = (1 / form.multipliers, -form.offsets / form.multipliers)
         inputs = LinearForm(form.names, *inverse, form.weights).scaled(case.features)
     else:
@@ -192,14 +194,20 @@ def _require_same_predictions(case: Case, rows: LinearRows) -> None:
         raise _not_linear(case.last)
 
 
-def _require_no_gaps(case: Case, names: list[str]) -> None:
-    try:
-        PlainEncoder(len(names), names).encode(case.X)
-    except InputError as error:
+def _require_no_gaps(case: Case, encoder: TableEncoder) -> None:
+    """A missing value becomes the mean, so its feature alone stays zero when the means move."""
+
+    def moved(column: Any) -> Any:
+        if isinstance(column, NumberColumn):
+            return replace(column, mean=column.mean + column.scale)
+        return replace(column, means=column.means + column.scales)
+
+    others = replace(encoder, columns=list(map(moved, encoder.columns))).encode(case.X)[0]
+    if (has_gap := ((case.features == 0) & (others == 0)).any(axis=1)).any():
         raise InputError(
-            "PAC-Bayes and margin bounds need plain numbers, and cannot cover missing values that "
-            f"are filled in from the rows. {_REMEDY} ({error})"
-        ) from None
+            f"{case.X.where(int(has_gap.argmax()))}: PAC-Bayes and margin bounds cannot cover "
+            f"missing values, which are filled in from the other rows. {_REMEDY}"
+        )
 
 
 def _not_linear(last: Any) -> InputError:

@@ -44,9 +44,7 @@ def pick_to_learn(case: Case, split: Split, delta: float) -> tuple[Any, Certific
             taken = rows.take(trained)
             last.fit(taken.X, taken.labels, **taken.fit_arguments)
     if isinstance(last, Classifier):  # It is right on the unpicked rows by construction.
-        last.__dict__["_training_prints"] = fingerprint_rows(
-            rows.features, rows.classes, rows.codes
-        )
+        last._training_prints = fingerprint_rows(rows.features, rows.classes, rows.codes)
     return model, compression_certificate(picks, len(split.held_out), len(split.kept), delta)
 
 

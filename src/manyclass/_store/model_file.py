@@ -134,7 +134,7 @@ def _classifier_from(record: dict[str, Any]) -> Classifier:
     if (prints := record["training_prints"]) is not None:
         if prints.dtype != np.uint64 or prints.ndim != 1 or not len(prints):
             raise ValueError("the training rows' fingerprints are malformed")
-        classifier.__dict__["_training_prints"] = prints
+        classifier._training_prints = prints
     arrays = (*classifier._factors, classifier.intercept_)
     if not all(array.dtype.kind == "f" and np.isfinite(array).all() for array in arrays):
         raise ValueError("some weights are not finite numbers")

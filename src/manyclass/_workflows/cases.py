@@ -17,8 +17,9 @@ from manyclass._estimators.certifying import Extras
 from manyclass._estimators.model import Model, Parts, parts_for_data, warn_of_dropped
 from manyclass._estimators.steps import Encoding, as_rows, deployed
 from manyclass._features.base import Encoder
+from manyclass._features.plain import PlainEncoder
 from manyclass._readers.batch import Batch, join
-from manyclass._readers.labels import find_column
+from manyclass._readers.labels import column_names, column_of
 from manyclass._readers.sources import as_path, read_batches
 from manyclass._workflows.labelled import labelled_batches
 from manyclass._workflows.loading import Roles, fit_encoder
@@ -68,14 +69,15 @@ def pipeline_of(encoding: Encoding, classifier: Any) -> Any:
 
 
 def read_whole(data: Any) -> Any:
-    return None if data is None else join(list(read_batches(data)))
+    return None if data is None else join(read_batches(data))
 
 
-def without_groups(batch: Batch, column: str) -> tuple[Batch, Array]:
-    """The batch without its group column, and each row's group as text."""
+def read_groups(batch: Batch, column: str) -> tuple[str, Array]:
+    """The column's exact name, and each row's group as text."""
     if (found := _find(batch, column)) is None:
-        others = f"Its other columns are {listed(_names(batch), 20)}."
-        remedy = others if batch.kind == "table" else "Only a table can have one."
+        remedy = "Only a table can have one."
+        if batch.kind == "table":
+            remedy = f"Beside the label it has {listed(column_names(batch), 20)}."
         raise InputError(f"{batch.origin.name} has no group column {quoted(column)}. {remedy}")
     names = ["" if name is None else str(name).strip() for name in batch.cells[found].to_pylist()]
     if "" in names:
@@ -83,7 +85,7 @@ def without_groups(batch: Batch, column: str) -> tuple[Batch, Array]:
             f"{batch.where(names.index(''))}: {quoted(found)} is empty. Give the row a group, or "
             "one of its own."
         )
-    return replace(batch, cells=batch.cells.drop_columns(found)), np.array(names, object)
+    return found, np.array(names, object)
 
 
 def group_prints(groups: Array) -> Array:
@@ -104,8 +106,10 @@ def _groups_of(parts: Parts, batch: Batch, groups: Any) -> tuple[Batch, Any]:
             groups = usual
     if not isinstance(groups, str):
         return batch, groups
-    rest, groups = without_groups(batch, groups)
-    return (batch if usual is None and parts.label_column else rest), groups
+    column, groups = read_groups(batch, groups)
+    if isinstance(parts.encoder, PlainEncoder) and not parts.encoder.names:  # It counts columns.
+        batch = replace(batch, cells=batch.cells.drop_columns(column))
+    return batch, groups
 
 
 def warn_of_known_groups(model: Any, groups: Any) -> None:
@@ -121,8 +125,4 @@ def warn_of_known_groups(model: Any, groups: Any) -> None:
 
 
 def _find(batch: Batch, column: str) -> str | None:
-    return find_column(_names(batch), column)
-
-
-def _names(batch: Batch) -> list[str]:
-    return batch.cells.column_names if batch.kind == "table" else []
+    return column_of(batch, column) if batch.kind == "table" else None

@@ -28,6 +28,7 @@ from manyclass._estimators.linear_form import require_scaling
 from manyclass._estimators.model import Model, Parts
 from manyclass._estimators.shadows import fitted_on
 from manyclass._estimators.steps import steps_of
+from manyclass._readers.labels import column_of
 from manyclass._readers.sources import as_path
 from manyclass._store.atomic import check_output
 from manyclass._store.model_file import save
@@ -99,7 +100,11 @@ def train(
 
     _log.info("reading the data")
     rows = load_labelled(data, label)
-    whole, groups = (rows.batch, None) if group is None else cases.without_groups(rows.batch, group)
+    whole, groups, ignore = rows.batch, None, _names(ignore)
+    if group is not None:
+        group, groups = cases.read_groups(whole, group)
+        named = [*ignore, *_names(identifier)]
+        ignore += [] if any(column_of(whole, name) == group for name in named) else [group]
     extras = Extras(groups, cases.read_whole(unlabelled))
     extras.check(request)
     roles = Roles(*map(_names, (text, category, number, identifier, ignore)))
