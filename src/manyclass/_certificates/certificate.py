@@ -11,6 +11,9 @@ from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, percent_at_most, quoted
 
 INDEPENDENT_ROWS = "The rows are independent draws from the distribution that the model will meet."
+RAW_ROWS = (
+    "No scaling, feature or parameter was fitted to these rows, or chosen by them, in advance."
+)
 NOT_PICKED = "The model was not picked from several runs by their certificates."
 
 

@@ -8,7 +8,7 @@ the final model gets wrong would have been picked later; so the later picks boun
 
 from collections.abc import Sequence
 
-from manyclass._certificates.certificate import INDEPENDENT_ROWS, NOT_PICKED, Certificate
+from manyclass._certificates.certificate import INDEPENDENT_ROWS, NOT_PICKED, RAW_ROWS, Certificate
 from manyclass._certificates.tails import binomial_upper, compression_upper, rounded_up
 
 _FIRST_SHARE = 0.75  # Of delta.
@@ -40,5 +40,5 @@ def compression_certificate(
             "change_upper": change_upper,
         },
         delta_spent={"the first picks": on_first, "the later picks": on_later},
-        assumptions=(INDEPENDENT_ROWS, NOT_PICKED),
+        assumptions=(INDEPENDENT_ROWS, RAW_ROWS, NOT_PICKED),
     )

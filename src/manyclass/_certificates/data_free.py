@@ -12,7 +12,7 @@ from scipy import special
 
 from manyclass._certificates.certificate import INDEPENDENT_ROWS, Certificate
 from manyclass._certificates.linear import (
-    KNOWN_CLASSES,
+    FIXED_SPACE,
     LinearRows,
     own_column,
     rivals,
@@ -77,7 +77,7 @@ def data_free_certificate(model: LinearRows, delta: float) -> Certificate:
         basis=f"from the size of the weights, and the margins of {counted(n_rows, 'row')}",
         terms={"loss": loss, "kl": divergence(scale), "scale": float(scale), "gamma": gamma},
         delta_spent={f"{_GRID_SIZE:,} priors and margins, in equal parts": delta},
-        assumptions=(INDEPENDENT_ROWS, KNOWN_CLASSES),
+        assumptions=(INDEPENDENT_ROWS, *FIXED_SPACE),
     )
 
 

@@ -9,7 +9,10 @@ from scipy import sparse
 from manyclass._core.arrays import Floats, Integers, Matrix
 
 _BLOCK_CELLS = 2**20
-KNOWN_CLASSES = "The model's classes are all the labels that can occur."
+FIXED_SPACE = (
+    "The features were fixed in advance: nothing outside the model was fitted to these rows.",
+    "The model's classes were fixed in advance, or are all the labels that can occur.",
+)
 
 
 @dataclass(frozen=True)

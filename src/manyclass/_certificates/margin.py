@@ -11,7 +11,7 @@ from manyclass._bounds.gaussian import split_gaussian_gap
 from manyclass._bounds.margins import margin_bound, row_margins
 from manyclass._bounds.sample import Sample
 from manyclass._certificates.certificate import INDEPENDENT_ROWS, Certificate
-from manyclass._certificates.linear import KNOWN_CLASSES, LinearRows, squared_lengths
+from manyclass._certificates.linear import FIXED_SPACE, LinearRows, squared_lengths
 from manyclass._certificates.tails import rounded_up
 from manyclass._core.arrays import Floats, Integers
 from manyclass._core.wording import counted
@@ -66,5 +66,5 @@ def margin_certificate(
         basis=basis,
         terms={name: float(value) for name, value in {**best.terms, **best.details}.items()},
         delta_spent={"the ramp loss's uniform bound, shared among all radii": delta},
-        assumptions=(INDEPENDENT_ROWS, KNOWN_CLASSES),
+        assumptions=(INDEPENDENT_ROWS, *FIXED_SPACE),
     )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
-from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.certificate import RAW_ROWS, Certificate
 from manyclass._certificates.data_free import data_free_certificate
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.fingerprints import warn_of_copies
@@ -131,7 +131,7 @@ def recount(case: Case, split: Split, groups: Integers | None, request: Request)
     evidence = replace(
         _held_out(held_out, groups, request, with_chances=True),
         settings={**request.split_settings, "is_split": True},
-        assumptions=frozen,
+        assumptions=(RAW_ROWS, *frozen),
         model_hash=model_digest(case.model),
     )
     certificate = request.least([request.from_evidence(evidence, held_out.classes)])
@@ -170,10 +170,9 @@ def _held_out(
     if groups is not None:
         case = case.take(one_of_each(groups, request.seed))
     evidence = case.evidence(request.top_k, with_chances=with_chances or bool(request.abstain))
-    settings = {"candidates": request.candidates} if request.candidates > 1 else {}
     if groups is not None:
-        evidence, settings = replace(evidence, unit="group"), {"seed": request.seed, **settings}
-    return replace(evidence, data_hash=case.data_hash, settings=settings)
+        evidence = replace(evidence, unit="group", settings={"seed": request.seed})
+    return replace(evidence, data_hash=case.data_hash)
 
 
 def _by_method(method: str, case: Case, request: Request, extras: Extras) -> Certificate:

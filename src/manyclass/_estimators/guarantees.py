@@ -69,10 +69,7 @@ class Guarantees:
         Each has its own ``delta``. For several to hold at once, divide it among them.
         """
         evidence = self._calibration() if abstain or top_k != 1 else self._held_out_rows()
-        candidates = evidence.settings.get("candidates", 1)
-        request = Request.of(
-            delta=delta, top_k=top_k, per_class=per_class, abstain=abstain, candidates=candidates
-        )
+        request = Request.of(delta=delta, top_k=top_k, per_class=per_class, abstain=abstain)
         return request.least([request.from_evidence(evidence, self._classes())])
 
     def predict(self, X: Any, /) -> Array:
@@ -91,7 +88,7 @@ class Guarantees:
         if (evidence := self._evidence()) is None:
             raise InputError(
                 "This needs labelled rows that the model has not seen, and it remembers none: it "
-                "was fitted on all rows, or has changed since. Give it some with "
+                "was fitted or picked on all its rows, or has changed since. Give it some with "
                 "manyclass.calibrate(model, X, y), or: manyclass certify MODEL DATA -o NEW_MODEL"
             )
         return evidence

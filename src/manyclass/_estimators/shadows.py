@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from manyclass._certificates.anchored import Anchor, anchored_certificate
-from manyclass._certificates.certificate import Certificate, widened
+from manyclass._certificates.certificate import RAW_ROWS, Certificate, widened
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.fingerprints import are_reused, row_prints
 from manyclass._certificates.hashes import RowsDigest, digest
@@ -29,7 +29,6 @@ from manyclass._prediction.ranking import UNKNOWN
 
 _log = logging.getLogger("manyclass.certify")
 
-_OWN_PARAMETERS = "The parameters that the estimator was given were not chosen on these rows."
 _SAME_C_SHARE = 0.6
 _TRANSFER_SHARE = 0.1  # Of the rows. A shadow that lacks more differs more often.
 
@@ -114,7 +113,7 @@ def _evidence(case: Case, shadow: Any, split: Split) -> Evidence:
     held_out, frozen = case.take(split.held_out).under(shadow), frozen_assumptions(shadow)
     if frozen and held_out.was_trained_on():
         raise InputError("A frozen step was trained on these rows, so no shadow can forget them.")
-    return replace(held_out.evidence(), assumptions=(_OWN_PARAMETERS, *frozen))
+    return replace(held_out.evidence(), assumptions=(RAW_ROWS, *frozen))
 
 
 def _count_copied(case: Case) -> int:

@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
 
 def case_for(model: Any, X: Any, y: Any, extras: Extras, reading: Reading) -> tuple[Case, Extras]:
-    if not (isinstance(model, Model) or as_path(X)):
+    if not (isinstance(model, Model) or as_path(X) or reading.label):
         if isinstance(extras.groups, str):
             raise InputError("With arrays, groups must hold each row's group, not name a column.")
         extras = extras._replace(unlabelled=as_rows(extras.unlabelled))

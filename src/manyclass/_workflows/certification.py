@@ -187,6 +187,8 @@ def carrying(model: Any, found: Certified) -> Any:
     if evidence is not None and (certificate.classes or certificate.threshold is not None):
         plain = replace(Request.behind(certificate), per_class=False, abstain=None)
         certificate = plain.least([holdout_certificate(evidence, plain.top_k, plain.each_delta)])
+    if "candidates" in certificate.settings:  # Rows that picked the model cannot calibrate it.
+        evidence = None
     if isinstance(model, Model):
         certificates = {certificate.top_k: certificate}
         return Model(replace(parts_of(model), certificates=certificates, evidence=evidence))
