@@ -112,6 +112,12 @@ def test_too_few_rows_are_said_with_how_many_are_needed(delta, needed, model):
     assert enough.predict_set(TEST[0], delta=delta).sizes.mean() < 12
 
 
+def test_a_per_class_promise_that_shrinks_to_a_marginal_one_says_so(model):
+    with pytest.warns(UserWarning, match="No class has the 38 or so held-out rows"):
+        sets = calibrate(model, *(a[:120] for a in HELD_OUT)).predict_set(TEST[0], per_class=True)
+    assert "in 12 rarer classes together" in sets.guarantee
+
+
 def test_unseen_labels_count_against_the_coverage(model):
     labels = np.where(np.arange(900) < 90, -1, HELD_OUT[1])
     calibrated = calibrate(model, HELD_OUT[0], labels)

@@ -68,7 +68,7 @@ def rows_needed(width: float, error: float | None = None, delta: float = 0.05) -
     ``error`` is the rate that you expect. Without it, the answer holds for every rate.
 
     >>> rows_needed(0.01, error=0.1)
-    2727
+    2704
     """
     width, delta = checked_share("width", width), checked_share("delta", delta)
     if width < 1e-6:

@@ -82,10 +82,10 @@ def certification(facts: Facts) -> Lines:
 
 
 def plan(facts: Facts) -> Lines:
-    error = "any error" if facts["error"] is None else f"an error of {100 * facts['error']:g}%"
+    error = "whatever it is" if facts["error"] is None else f"if that is {facts['error']:g}"
     return [
         ("Rows", f"{facts['rows']:,}, labelled, and unseen by the model"),
-        ("Width", f"the bound is then within {100 * facts['width']:g} points of {error} on them"),
+        ("Width", f"the bound is at most {facts['width']:g} above the error on them, {error}"),
         ("Delta", f"{facts['delta']:g}"),
     ]
 

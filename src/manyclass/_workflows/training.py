@@ -141,10 +141,13 @@ def _names(names: str | Sequence[str]) -> list[str]:
 def _provenance(rows: LabelledRows, certified: Certified | None) -> dict[str, Any]:
     libraries = {name: version(name) for name in ("numba", "numpy", "scikit-learn", "scipy")}
     n_held_out = len(certified.split.held_out) if certified and certified.split else 0
+    n_trained = len(rows.labels) - n_held_out
+    if certified and certified.certificate.method == "pick_to_learn":
+        n_trained -= certified.certificate.rows - certified.certificate.errors  # Never picked.
     return {
         **rows.source,
         "rows": len(rows.labels),
-        "training_rows": len(rows.labels) - n_held_out,
+        "training_rows": n_trained,
         "held_out_rows": n_held_out,
         "versions": {"manyclass": __version__, "python": platform.python_version(), **libraries},
     }

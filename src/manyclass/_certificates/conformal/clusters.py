@@ -10,7 +10,9 @@ from scipy import stats
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._prediction.ranking import UNKNOWN
 
-_CLUSTER_ROWS = 10  # Times the fewest rows that a threshold needs, so that it is steady.
+# These two are multiples of the fewest rows that a threshold needs.
+ROWS_TO_STAND_ALONE = 2
+_CLUSTER_ROWS = 10
 _PLANNING_SEED = 271_828
 
 
@@ -22,8 +24,7 @@ def cluster_classes(
     is_planning = np.random.default_rng(_PLANNING_SEED).permutation(len(codes)) % 4 == 0
     planned = codes[is_planning & is_known]
     counts = np.bincount(planned, minlength=n_classes)
-    # A class stands alone if it may expect twice the rows it needs. That depends on labels only.
-    is_alone = 4 * counts >= 2 * needed
+    is_alone = 4 * counts >= ROWS_TO_STAND_ALONE * needed  # This depends on the labels only.
     if (~is_alone).sum() == 1:
         is_alone[:] = True
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from manyclass._certificates.certificate import exact_percent
-from manyclass._certificates.conformal.clusters import cluster_classes
+from manyclass._certificates.conformal.clusters import ROWS_TO_STAND_ALONE, cluster_classes
 from manyclass._certificates.conformal.scores import SCORES, every_score
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.tails import checked_share
@@ -105,8 +105,8 @@ def _class_rule(
     codes, scores = evidence.codes, evidence.nonconformity[score]
     clusters: Integers = np.arange(len(classes))
     is_usable = codes != UNKNOWN
+    needed = least_rows(coverage, delta and delta / len(classes))
     if cluster:
-        needed = least_rows(coverage, delta and delta / len(classes))
         clusters, is_usable = cluster_classes(codes, scores, len(classes), needed)
     sizes = np.bincount(clusters)
     each = delta and delta / len(sizes)
@@ -116,11 +116,20 @@ def _class_rule(
     thresholds = np.array([_threshold(part, coverage, each) for part in parts])[clusters]
 
     n_alone, n_shared = int((sizes == 1).sum()), int((sizes > 1).sum())
-    scopes = [f"each of {counted(n_alone, 'class', 'classes')}"] * bool(n_alone)
+    scopes = [f"each of {n_alone:,} classes" if n_alone > 1 else "1 class"] * bool(n_alone)
     if n_shared:
         rare = f"{len(classes) - n_alone:,} rarer classes"
-        scopes.append(f"each of {counted(n_shared, 'cluster')} of {rare}")
-    guarantee = _guarantee(evidence, coverage, delta, f" in {' and '.join(scopes)}")
+        scopes.append(
+            f"each of {n_shared:,} clusters of {rare}" if n_shared > 1 else f"{rare} together"
+        )
+    guarantee = _guarantee(evidence, coverage, delta, f" in {' and in '.join(scopes)}")
+    if len(sizes) == 1:
+        warnings.warn(
+            f"No class has the {needed * ROWS_TO_STAND_ALONE:,} or so held-out rows for a promise "
+            "of its own, so the coverage holds only over all classes together. Add rows.",
+            TooFewRowsWarning,
+            stacklevel=4,
+        )
     if always := classes[np.isinf(thresholds)].tolist():
         warnings.warn(
             f"{counted(len(always), 'class is', 'classes are')} trivially in every set: "
