@@ -1,0 +1,71 @@
+"""Writing a model in another tool's format, and telling the user how to feed it."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from manyclass._core.errors import InputError
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.model import Parts
+from manyclass._exchange.folding import Inputs, linear_factors, numeric_inputs
+from manyclass._exchange.liblinear_writer import write_liblinear
+from manyclass._exchange.onnx_writer import write_onnx
+from manyclass._store.atomic import check_output, replacing
+
+_HOLDERS = {"liblinear": "A LIBLINEAR file", "onnx": "An ONNX graph on one float32 matrix"}
+_COARSE = 1e-3  # A rounding error worth a warning, as a share of the column's spread.
+
+
+def export(parts: Parts, output: Path, form: str, *, number_labels: bool) -> dict[str, Any]:
+    """Returns the facts that ``export --json`` prints."""
+    if form not in _HOLDERS:
+        raise InputError(f"The format must be 'liblinear' or 'onnx', not {form!r}.")
+    if number_labels and form == "onnx":
+        raise InputError("ONNX keeps the labels as they are. Only LIBLINEAR needs them numbered.")
+    check_output(output)
+    inputs = numeric_inputs(parts, _HOLDERS[form])
+    with replacing(output) as stream:
+        if form == "onnx":
+            write_onnx(parts, inputs, stream)
+        else:
+            write_liblinear(parts, inputs, stream, number_labels=number_labels)
+    for caution in _cautions(parts.classifier, inputs, form):
+        warnings.warn(caution, stacklevel=3)
+    classifier = parts.classifier
+    keeps_probabilities = form == "onnx" or len(classifier.classes_) == 2
+    return {
+        "output": str(output),
+        "format": form,
+        "n_columns": inputs.width,
+        "columns": inputs.names,
+        "first_index": inputs.first_index,
+        "fills_missing_values": inputs.fills is not None,
+        "has_probabilities": bool(classifier.temperature_) and keeps_probabilities,
+        "has_numbered_labels": number_labels,
+        "has_certificate": bool(parts.certificates),
+        "classes": list(map(str, classifier.classes_.tolist())),
+    }
+
+
+def _cautions(classifier: Classifier, inputs: Inputs, form: str) -> list[str]:
+    """Ways in which the export can silently answer otherwise than the model."""
+    found = []
+    if form == "liblinear" and inputs.first_index == 0:
+        found.append(
+            "The training file numbers its features from 0, and LIBLINEAR numbers them from 1. "
+            "Add 1 to every index in the files that you give to LIBLINEAR."
+        )
+    precision, bits = ("float32", 24) if form == "onnx" else ("float64", 53)
+    rounding = np.abs(inputs.means) / 2.0**bits
+    is_coarse = rounding > _COARSE * inputs.scales
+    if is_coarse.any() and (factors := linear_factors(classifier)):
+        is_coarse &= factors[0].any(axis=1)  # A constant column has no spread, and no weight.
+    if is_coarse.any():
+        found.append(
+            f"The values of {inputs.named(is_coarse)} are so large beside their spread that "
+            f"rounding to {precision} blurs them, and the export's labels may differ from the "
+            "model's. Subtract a constant from such a column, and train again."
+        )
+    return found

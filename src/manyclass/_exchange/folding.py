@@ -1,0 +1,102 @@
+"""A model as a function of one matrix of raw numbers, which is all that other tools take."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._core.errors import InputError
+from manyclass._core.memory import fits_in_memory, format_bytes
+from manyclass._core.wording import counted, listed
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.kernel import KernelClassifier
+from manyclass._estimators.model import Parts
+from manyclass._features.indexed import IndexedEncoder
+
+_MOST_PADDING = 2**28  # Weights of zero, for the indices that a LIBSVM file left out.
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The features are ``(X[:, columns] - means) / scales``, for an X of ``width`` columns."""
+
+    width: int
+    columns: Integers
+    means: Floats
+    scales: Floats
+    names: list[str] | None = None
+    first_index: int | None = None  # The LIBSVM index of X's first column.
+    fills: Floats | None = None  # What stands for a missing value; None if none may be missing.
+
+    def named(self, is_chosen: Array) -> str:
+        """Some of the features, for a message."""
+        places = self.columns[is_chosen].tolist()
+        if self.names is not None:
+            return listed([self.names[place] for place in places], 3)
+        return listed([f"feature {place + (self.first_index or 0)}" for place in places], 3)
+
+
+def numeric_inputs(parts: Parts, holder: str) -> Inputs:
+    """``holder`` names the format, as the subject of a refusal."""
+    encoder = parts.encoder
+    if (affine := encoder.affine()) is None:
+        raise InputError(
+            f"{holder} takes only numbers, and this model reads {encoder.describe()}. "
+            "Deploy the model file itself, or train on numeric columns alone."
+        )
+    means, scales = -affine.offsets / affine.multipliers, 1 / affine.multipliers
+    if isinstance(encoder, IndexedEncoder):
+        columns = encoder.indices.astype(np.int64) - encoder.index_base
+        return Inputs(encoder.width, columns, means, scales, first_index=encoder.index_base)
+    names = [name for name in affine.inputs if isinstance(name, str)] or None
+    fills = None if np.isnan(affine.fills).all() else affine.fills
+    return Inputs(len(means), np.arange(len(means)), means, scales, names, fills=fills)
+
+
+def linear_factors(classifier: Classifier) -> tuple[Floats, ...] | None:
+    """Matrices whose product leads from the features to the scores; None if no such exist."""
+    if not isinstance(classifier, KernelClassifier):
+        return classifier._factors
+    first, *others = classifier._factors
+    function, landmarks = classifier._kernel.function, classifier.landmarks_
+    if function == "precomputed":  # Its features are kernel values, of which it picks some.
+        shape = (len(landmarks), classifier.n_features_in_)
+        landmarks = sparse.csr_matrix((np.ones(shape[0]), (np.arange(shape[0]), landmarks)), shape)
+    elif function != "linear":
+        return None
+    return (landmarks.T @ first, *others)
+
+
+def folded_weights(classifier: Classifier, inputs: Inputs, holder: str) -> tuple[Floats, Floats]:
+    """Float64 weights for each raw column and class, and the intercept that goes with them."""
+    if (factors := linear_factors(classifier)) is None:
+        raise InputError(
+            f"{holder} holds one weight a feature and class, and this model has a kernel. "
+            "Export it to ONNX, or train without a kernel."
+        )
+    n_classes, n_unused = len(classifier.classes_), inputs.width - len(inputs.columns)
+    if n_unused * n_classes > _MOST_PADDING:
+        raise InputError(
+            f"{holder} needs weights for every index up to the largest, and the training rows "
+            f"left {counted(n_unused, 'index', 'indices')} unused. Number the features without "
+            "such gaps, and train again."
+        )
+    if not fits_in_memory(n_bytes := 24 * inputs.width * n_classes):
+        raise MemoryError(f"Folding the weights needs {format_bytes(n_bytes)}, which is not free.")
+    product = factors[0].astype(np.float64)
+    for factor in factors[1:]:
+        product = product @ factor
+    with np.errstate(over="ignore", invalid="ignore"):
+        intercept = classifier.intercept_ - (inputs.means / inputs.scales) @ product
+        product /= inputs.scales[:, None]
+    if (is_unfit := np.asarray(~np.isfinite(product).all(axis=1))).any():
+        raise InputError(
+            f"The values of {inputs.named(is_unfit)} are so small that their weights overflow. "
+            "Change the units, and train again."
+        )
+    if not n_unused:
+        return product, intercept
+    weights = np.zeros((inputs.width, n_classes))
+    weights[inputs.columns] = product
+    return weights, intercept

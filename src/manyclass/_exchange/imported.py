@@ -1,0 +1,53 @@
+"""A classifier made from another tool's weights."""
+
+import numpy as np
+
+from manyclass._core.arrays import Array, Floats
+from manyclass._core.errors import InputError
+from manyclass._estimators.inputs import encode_labels
+from manyclass._estimators.linear import LinearClassifier
+
+_UNKNOWN = "unknown"
+
+
+def imported_classifier(
+    weights: Floats,
+    intercept: Floats,
+    labels: Array,
+    *,
+    origin: str,
+    has_probabilities: bool,
+    names: list[str] | None,
+) -> LinearClassifier:
+    """From weights of shape (features, classes), with the classes in the order of ``labels``.
+
+    With two classes, one column may stand for the second's score minus the first's.
+    How the weights were fitted is not known here, so no parameter, objective or gap has a value.
+    """
+    if not (np.isfinite(weights).all() and np.isfinite(intercept).all()):
+        raise InputError(
+            f"The model from {origin} has weights that are NaN or infinite. "
+            "Remove such values from its training data, and fit it again."
+        )
+    if weights.shape[1] == 1:
+        halves = np.array([-0.5, 0.5], weights.dtype)  # Exact, and of the least norm.
+        weights, intercept = weights * halves, intercept * halves
+    classes, codes = encode_labels(labels, len(labels))
+    order = np.argsort(codes)
+
+    classifier = LinearClassifier()
+    classifier.set_params(**dict.fromkeys(classifier.get_params(deep=False)))
+    classifier.set_params(loss=_UNKNOWN, norm=_UNKNOWN)
+    classifier.__dict__.update(
+        _factors=(np.ascontiguousarray(weights[:, order]),),
+        intercept_=intercept[order].astype(weights.dtype),
+        classes_=classes,
+        n_features_in_=len(weights),
+        temperature_=1.0 if has_probabilities else None,
+        solver_=f"imported from {origin}",
+        path_=[],
+        **dict.fromkeys(("C_", "objective_", "gap_", "n_iter_")),
+    )
+    if names is not None:
+        classifier.feature_names_in_ = np.array(names, object)
+    return classifier

@@ -1,0 +1,176 @@
+"""A model as an ONNX graph of standard operators, from one float32 matrix to the labels.
+
+The graph computes in the model's own precision. It subtracts the means before it multiplies: in
+float32, a mean folded into the intercept would cancel the digits that tell the rows apart.
+"""
+
+import json
+from typing import Any, BinaryIO
+
+import numpy as np
+from scipy import sparse
+
+from manyclass._core.arrays import Array, Floats
+from manyclass._core.errors import InputError
+from manyclass._core.extras import require
+from manyclass._core.memory import format_bytes
+from manyclass._core.version import __version__
+from manyclass._core.wording import listed
+from manyclass._estimators.kernel import KernelClassifier
+from manyclass._estimators.model import Parts
+from manyclass._exchange.folding import Inputs, linear_factors
+
+_OPSET, _IR_VERSION = 13, 7  # Of 2020, so that old runtimes load the file too.
+_LARGEST_FILE = 2**31 - 2**20  # Protocol buffers end at 2 GiB.
+_FLOAT32 = np.finfo(np.float32)
+
+
+class _Graph:
+    def __init__(self) -> None:
+        self.onnx = require("onnx", "onnx", "Export to ONNX")
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._n_bytes = 0
+
+    def apply(self, operator: str, *operands: str | Array, name: str = "", **options: Any) -> str:
+        """Add a node, and return the name of its result. An array becomes a constant."""
+        name = name or f"{operator.lower()}_{len(self.nodes)}"
+        inputs = [each if isinstance(each, str) else self._constant(each) for each in operands]
+        self.nodes.append(self.onnx.helper.make_node(operator, inputs, [name], name, **options))
+        return name
+
+    def cast(self, operand: str, dtype: Any, name: str = "") -> str:
+        return self.apply("Cast", operand, name=name, to=self._type(dtype))
+
+    def port(self, name: str, dtype: Any, *shape: int) -> Any:
+        return self.onnx.helper.make_tensor_value_info(name, self._type(dtype), ["rows", *shape])
+
+    def require_room(self, n_bytes: int) -> None:
+        if self._n_bytes + n_bytes > _LARGEST_FILE:
+            raise InputError(
+                f"The model takes at least {format_bytes(self._n_bytes + n_bytes)}, and an ONNX "
+                "file holds 2 GiB. Train with fewer features, or with a smaller n_components."
+            )
+
+    def _constant(self, values: Array) -> str:
+        self.require_room(values.nbytes)
+        self._n_bytes += values.nbytes
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(self.onnx.numpy_helper.from_array(values, name))
+        return name
+
+    def _type(self, dtype: Any) -> int:
+        return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def write_onnx(parts: Parts, inputs: Inputs, stream: BinaryIO) -> None:
+    classifier, graph = parts.classifier, _Graph()
+    _require_float32_range(inputs)
+    factors = linear_factors(classifier)
+    dtype = factors[0].dtype if factors else np.dtype(np.float64)
+    values = _features(graph, inputs, dtype)
+    if factors is None:
+        assert isinstance(classifier, KernelClassifier)
+        values, factors = _kernel_values(graph, values, classifier), classifier._factors
+    for factor in factors:
+        values = graph.apply("MatMul", values, factor.astype(dtype, copy=False))
+    scores = graph.apply("Add", values, classifier.intercept_.astype(dtype))
+
+    labels, n_classes = _labels(classifier.classes_), len(classifier.classes_)
+    graph.apply("Gather", labels, graph.apply("ArgMax", scores, axis=1, keepdims=0), name="label")
+    outputs = [graph.port("label", labels.dtype)]
+    if classifier.temperature_:
+        sharpened = graph.apply("Div", scores, np.array(classifier.temperature_, dtype))
+        graph.cast(graph.apply("Softmax", sharpened, axis=1), np.float32, "probabilities")
+        outputs.append(graph.port("probabilities", np.float32, n_classes))
+    graph.cast(scores, np.float32, "scores")
+    outputs.append(graph.port("scores", np.float32, n_classes))
+
+    helper, ports = graph.onnx.helper, [graph.port("X", np.float32, inputs.width)]
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "manyclass", ports, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="manyclass",
+        producer_version=__version__,
+    )
+    described = {"classes": labels.tolist(), "columns": inputs.names}
+    helper.set_model_props(model, {k: json.dumps(v) for k, v in described.items() if v is not None})
+    stream.write(model.SerializeToString())
+
+
+def _features(graph: _Graph, inputs: Inputs, dtype: Any) -> str:
+    values = "X"
+    if len(inputs.columns) < inputs.width:
+        values = graph.apply("Gather", values, inputs.columns, axis=1)
+    raw = values
+    if dtype != np.float32:
+        values = graph.cast(values, dtype)
+    if inputs.means.any():
+        # In two parts: float32 cannot hold a mean that is large beside the column's spread.
+        means = inputs.means.astype(dtype)
+        values = graph.apply("Sub", values, means)
+        if (rest := (inputs.means - means).astype(dtype)).any():
+            values = graph.apply("Sub", values, rest)
+    if (inputs.scales != 1).any():
+        values = graph.apply("Div", values, inputs.scales.astype(dtype))
+    if inputs.fills is None:
+        return values
+    filled = ((inputs.fills - inputs.means) / inputs.scales).astype(dtype)
+    return graph.apply("Where", graph.apply("IsNaN", raw), filled, values)
+
+
+def _kernel_values(graph: _Graph, features: str, classifier: KernelClassifier) -> str:
+    kernel, landmarks = classifier._kernel, classifier.landmarks_
+    if callable(kernel.function):
+        raise InputError(
+            "The model's kernel is a Python function, which an ONNX graph cannot hold. "
+            "Fit with kernel='rbf' or 'poly', or with 'precomputed' on the function's values."
+        )
+    graph.require_room(8 * landmarks.shape[0] * landmarks.shape[1])
+    points = (landmarks.toarray() if sparse.issparse(landmarks) else landmarks).astype(np.float64)
+    gamma: Floats = np.array(kernel.gamma, np.float64)
+    # Gamma is not multiplied in by a node of its own: runtimes fuse those, in float32.
+    if kernel.function == "poly":
+        products = graph.apply("MatMul", features, gamma * points.T)
+        bases = graph.apply("Add", products, np.array(kernel.coef0, np.float64))
+        return graph.apply("Pow", bases, np.array(kernel.degree, np.float64))
+    squares = graph.apply("Mul", features, features)
+    own = graph.apply("MatMul", squares, np.full((points.shape[1], 1), gamma))
+    products = graph.apply("MatMul", features, 2 * gamma * points.T)
+    others = gamma * np.einsum("ij,ij->i", points, points)
+    return graph.apply("Exp", graph.apply("Sub", graph.apply("Sub", products, own), others))
+
+
+def _labels(classes: Array) -> Array:
+    """Numbers and truth values keep their kind. Anything else becomes its text."""
+    values = classes.tolist()
+    kinds = {type(value.item() if isinstance(value, np.generic) else value) for value in values}
+    if classes.dtype.kind != "M":
+        if kinds == {int} and all(-(2**63) <= value < 2**63 for value in values):
+            return np.array(values, np.int64)
+        if kinds in ({float}, {bool}):
+            return np.array(values, kinds.pop())
+    texts = [
+        value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
+        for value in classes
+    ]
+    if unfit := [text for text in texts if text.encode(errors="replace").decode() != text]:
+        raise InputError(f"ONNX holds labels in UTF-8, which {listed(unfit)} is not. Rename it.")
+    if len(set(texts)) < len(texts):
+        raise InputError(
+            "ONNX holds labels of one type, and as text two of this model's are the same. "
+            "Give all labels one type, and fit again."
+        )
+    return np.array(texts, object)
+
+
+def _require_float32_range(inputs: Inputs) -> None:
+    is_unfit = (np.abs(inputs.means) + inputs.scales > float(_FLOAT32.max)) | (
+        inputs.scales < float(_FLOAT32.tiny)
+    )
+    if is_unfit.any():
+        raise InputError(
+            f"The graph's input is float32, whose range cannot hold {inputs.named(is_unfit)}. "
+            "Change the units and train again, or export to LIBLINEAR, which reads float64."
+        )
