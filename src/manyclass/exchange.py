@@ -8,9 +8,8 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from manyclass._estimators.base import Classifier
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.model import Model, parts_of
+from manyclass._estimators.model import parts_of
 from manyclass._exchange import export as _export
 from manyclass._exchange import liblinear_reader as _liblinear_reader
 from manyclass._exchange import scikit_learn as _scikit_learn
@@ -19,7 +18,7 @@ __all__ = ["export", "from_sklearn", "read_liblinear", "to_sklearn"]
 
 
 def export(
-    model: Model | Classifier,
+    model: Any,
     output: str | os.PathLike[str],
     *,
     format: Literal["liblinear", "onnx"],
@@ -32,6 +31,7 @@ def export(
     Parameters
     ----------
     model : Model or fitted classifier
+        Also the result of a search, or whatever :func:`from_sklearn` takes.
     output : path
     format : {"liblinear", "onnx"}
         The ONNX graph has the float32 input ``X``. Its outputs are ``label``, then
@@ -39,7 +39,9 @@ def export(
     number_labels : bool
         LIBLINEAR's labels are integers. Write each class as its place in ``classes_``, from 0.
     """
-    _export.export(parts_of(model), Path(output), format, number_labels=number_labels)
+    _export.export(
+        parts_of(_scikit_learn.as_ours(model)), Path(output), format, number_labels=number_labels
+    )
 
 
 def read_liblinear(path: str | os.PathLike[str]) -> LinearClassifier:
@@ -61,10 +63,10 @@ def from_sklearn(estimator: Any) -> LinearClassifier:
     return _scikit_learn.from_scikit_learn(estimator)
 
 
-def to_sklearn(model: Model | Classifier) -> Any:
+def to_sklearn(model: Any) -> Any:
     """A scikit-learn model that predicts as ``model`` does, from the raw, unscaled numbers.
 
     It is a ``LogisticRegression`` with the same probabilities or, if the model gives none, a
     ``LinearSVC``. Only its fitted attributes are set: its parameters do not describe the fit.
     """
-    return _scikit_learn.to_scikit_learn(parts_of(model))
+    return _scikit_learn.to_scikit_learn(parts_of(_scikit_learn.as_ours(model)))

@@ -16,8 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.certified import CertifiedClassifier
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.model import Parts
+from manyclass._estimators.model import Model, Parts
 from manyclass._exchange.folding import folded_weights, numeric_inputs
 from manyclass._exchange.imported import imported_classifier
 from manyclass._prediction import ranking
@@ -25,6 +27,13 @@ from manyclass._prediction import ranking
 _CERTIFY_DIRECTLY = "manyclass.certify takes it as it is, with no conversion."
 # The sizes of the probes' scores. Small ones show a wrong weight, and large ones a wrong link.
 _PROBE_SIZES = (0.0, 0.3, 1.0, 1.0, 3.0, 3.0, 10.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
+
+
+def as_ours(model: Any) -> Any:
+    """A model of ours as it is, the best of a search, or else a converted linear model."""
+    model = getattr(model, "best_estimator_", model)
+    is_ours = isinstance(model, Model | Classifier | CertifiedClassifier)
+    return model if is_ours else from_scikit_learn(model)
 
 
 def to_scikit_learn(parts: Parts) -> Any:

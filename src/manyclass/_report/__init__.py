@@ -1,0 +1,1 @@
+"""The HTML report, drawn from finished records. No figure is computed here."""

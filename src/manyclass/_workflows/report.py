@@ -1,0 +1,181 @@
+"""One page on how a model does on labelled rows."""
+
+import hashlib
+import logging
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+from manyclass._bounds.losses import Loss
+from manyclass._bounds.table import BoundTable
+from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.holdout import holdout_certificate
+from manyclass._certificates.request import Request
+from manyclass._certificates.tails import binomial_upper
+from manyclass._core.errors import InputError
+from manyclass._core.wording import counted, listed
+from manyclass._estimators.cases import Case
+from manyclass._estimators.certifying import Extras, certify_fitted
+from manyclass._estimators.model import Model, Parts, parts_for_data
+from manyclass._estimators.steps import model_digest
+from manyclass._exchange.scikit_learn import as_ours
+from manyclass._readers.data_file import as_data_file
+from manyclass._readers.sources import as_path
+from manyclass._report.page import page
+from manyclass._report.records import Check, Guarantee, Report
+from manyclass._store.atomic import check_output, replacing
+from manyclass._store.model_file import load
+from manyclass._workflows import report_measures, report_model
+from manyclass._workflows.bound_table import bound_table
+from manyclass._workflows.cases import Reading, case_for, warn_of_known_groups
+
+_log = logging.getLogger("manyclass.report")
+
+_FALSE_ALARM = 0.005  # The chance of calling a true certificate contradicted.
+
+
+def report(
+    model: Any,
+    data: Any,
+    output: str | os.PathLike[str],
+    *,
+    y: Any = None,
+    label: str | None = None,
+    title: str | None = None,
+    index_base: int | None = None,
+) -> None:
+    """Write one HTML page, which needs no network, on how a model does on labelled rows.
+
+    It leads with the model's certificate, and checks that against these rows. A model without one
+    is certified on them, unless they trained it.
+
+    Parameters
+    ----------
+    model : Model, fitted classifier, or the path of a model file
+        A scikit-learn linear model is converted by :func:`manyclass.exchange.from_sklearn`.
+    data : path, data frame or array
+        Rows that the model has never seen.
+    output : path
+    y : array, optional
+        The labels, if ``data`` does not hold them.
+    label, index_base
+        As in :func:`evaluate`.
+    title : str, optional
+        The page's heading.
+    """
+    if y is not None and label is not None:
+        raise InputError("Give the labels as y, or name their column with label, but not both.")
+    model_path = Path(model) if isinstance(model, str | os.PathLike) else None
+    data = as_data_file(data) or data  # Standard input is read twice, so it is kept.
+    check_output(Path(output), model_path, as_path(data))
+    model = load(model_path) if model_path else as_ours(model)
+    title = title or (f"Report on {model_path.name}" if model_path else "Model report")
+    content = page(findings(model, data, y, Reading(label, index_base), title))
+    with replacing(Path(output)) as stream:
+        stream.write(content.encode())
+
+
+def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Report:
+    parts = parts_for_data(model, data, reading.index_base)
+    classifier, whole = parts.classifier, Model(parts)
+    # What the terminal is warned of, the page's reader must know too.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        _log.info("reading the data")
+        case, extras = case_for(whole, data, y, Extras(), Reading(reading.label))
+        _log.info("scoring %s", counted(len(case), "row"))
+        seen = report_measures.observe(classifier, case)
+        if not seen.is_known.any():
+            raise InputError(
+                f"None of the labels ({listed(list(seen.unseen))}) is among the model's classes "
+                f"({listed(classifier.classes_.tolist())}). Check the label column."
+            )
+        was_trained_on = case.was_trained_on() or _is_training_file(parts, data)
+        guarantee = _guarantee(parts, None if was_trained_on else case, extras)
+        warn_of_known_groups(whole, extras.groups)
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=3)
+
+    _log.info("finding each class's features")
+    features, about_features = report_model.telling_features(parts, case.features)
+    labels, mistakes = list(map(str, classifier.classes_.tolist())), report_measures.mistakes(seen)
+    warned = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
+    source = as_data_file(data)
+    return Report(
+        title=title,
+        data_name=Path(case.X.origin.name).name if source else "the given data",
+        cautions=[*_cautions(seen, was_trained_on), *dict.fromkeys(warned)],
+        guarantee=guarantee,
+        accuracy=report_measures.accuracy(seen),
+        margins=report_measures.margins(seen),
+        calibration=report_measures.calibration(seen),
+        tuning=report_model.tuning(classifier),
+        classes=report_measures.class_results(seen, mistakes, labels, features),
+        worst_first=report_measures.worst_first(seen),
+        confusions=report_measures.confusions(mistakes),
+        about_features=about_features,
+        bounds=_bounds(model if isinstance(model, Model) else classifier, data, y, reading),
+        facts=report_model.facts(parts, model_digest(case.model), case.data_hash),
+    )
+
+
+def _is_training_file(parts: Parts, data: Any) -> bool:
+    if (path := as_path(data)) is None or not parts.provenance.get("sha256"):
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == parts.provenance["sha256"]
+
+
+def _guarantee(parts: Parts, unseen_rows: Case | None, extras: Extras) -> Guarantee:
+    """A stored certificate leads even if these rows give a lower one: to pick would void both."""
+    n_classes = len(parts.classifier.classes_)
+    stored = [parts.certificates[k] for k in sorted(parts.certificates)]
+    stored = [each for each in stored if each.top_k < n_classes] or stored
+    if unseen_rows is None:
+        return Guarantee(stored, is_stored=True, checks=[])
+    request = Request.of()
+    evidence = certify_fitted(unseen_rows, request, extras, for_sets=False).evidence
+    assert evidence is not None
+    if not stored:
+        made = [holdout_certificate(evidence, k, request.delta) for k in (1, 5) if k < n_classes]
+        return Guarantee(made, is_stored=False, checks=[])
+    plain = [each for each in stored if not each.classes and each.threshold is None]
+    checks = [_check(each, holdout_certificate(evidence, each.top_k, each.delta)) for each in plain]
+    return Guarantee(stored, is_stored=True, checks=checks)
+
+
+def _check(stored: Certificate, again: Certificate) -> Check:
+    least = 1 - binomial_upper(again.rows - again.errors, again.rows, _FALSE_ALARM)
+    return Check(again, is_contradicted=least > stored.upper)
+
+
+def _cautions(seen: report_measures.Outcomes, was_trained_on: bool) -> list[str]:
+    found = []
+    if was_trained_on:
+        found.append(
+            "These rows include ones that trained the model, so the figures below flatter it. "
+            "Make the report on rows that it has never seen."
+        )
+    if seen.unseen:
+        labels = listed([name for name, _ in seen.unseen.most_common()])
+        found.append(
+            f"On {counted(seen.unseen.total(), 'row')} the label is one that the model does not "
+            f"know: {labels}. Those count as errors, and are left out of the log loss, the margins "
+            "and the lists of classes."
+        )
+    return found
+
+
+def _bounds(model: Any, data: Any, y: Any, reading: Reading) -> BoundTable | str:
+    _log.info("evaluating the bounds")
+    options: dict[str, Any] = reading._asdict()
+    if not isinstance(model, Model) and report_model.is_imported(model):
+        # Its own are not known, and any weights can be measured in any loss and norm.
+        options |= {"loss": Loss("crammer_singer"), "norm": "block", "p": 2}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # The first reading has given them.
+            return bound_table(model, data, y, **options)
+    except (InputError, MemoryError) as error:
+        return str(error) or "there is not enough memory."

@@ -1,0 +1,187 @@
+"""What a model does on the report's rows. A few numbers a row are kept, never rows x classes."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from manyclass._certificates.tails import binomial_upper
+from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.cases import Case
+from manyclass._prediction import ranking
+from manyclass._prediction.labels import LabelCodes
+from manyclass._report.charts import round_step
+from manyclass._report.records import (
+    Accuracy,
+    Calibration,
+    CalibrationBin,
+    ClassResult,
+    Confusion,
+    Margins,
+    TopK,
+)
+
+_LARGEST_K = 10
+_MOST_MARGIN_BINS = 50
+_TAIL = 0.002  # Of the margins on each side, which would otherwise squeeze the histogram.
+_CALIBRATION_BINS = 10
+_MOST_PAIRS = 10
+_MOST_WRONG_ANSWERS = 5
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """One entry a row. A row with an unseen label has the code ``UNKNOWN``, and no place."""
+
+    n_classes: int
+    codes: Integers
+    predicted: Integers
+    places: Floats  # From 1, under the tie rule of the predictions.
+    margins: Floats
+    confidences: Floats | None
+    log_losses: Floats | None
+    unseen: Counter[str]
+
+    @property
+    def is_known(self) -> Array:
+        return self.codes != ranking.UNKNOWN
+
+    def misses(self, k: int) -> int:
+        return int(np.count_nonzero(self.places > k))
+
+
+def observe(classifier: Classifier, case: Case) -> Outcomes:
+    n_classes, temperature = len(classifier.classes_), classifier.temperature_
+    labels = LabelCodes(classifier.classes_)
+    all_codes, found, done = labels.of(case.labels), [], 0
+    for narrow in classifier._score_blocks(case.features, case.X.where):
+        scores, rows = narrow.astype(np.float64), np.arange(len(narrow))
+        codes = all_codes[done : (done := done + len(scores))]
+        own, predicted = scores[rows, codes][:, None], scores.argmax(axis=1)
+        is_ahead = (scores > own) | ((scores == own) & (np.arange(n_classes) < codes[:, None]))
+        places = np.where(codes == ranking.UNKNOWN, np.inf, 1 + is_ahead.sum(axis=1))
+        logs = ranking.log_probabilities(scores, temperature or 1)
+        scores[rows, codes] = -np.inf
+        margins = own[:, 0] - scores.max(axis=1)
+        found.append((predicted, places, margins, logs[rows, predicted], logs[rows, codes]))
+    predicted, places, margins, best_log, own_log = map(np.concatenate, zip(*found, strict=True))
+    return Outcomes(
+        n_classes=n_classes,
+        codes=all_codes,
+        predicted=predicted,
+        places=places,
+        margins=margins,
+        confidences=np.exp(best_log) if temperature else None,
+        log_losses=0.0 - own_log if temperature else None,
+        unseen=labels.unseen,
+    )
+
+
+def accuracy(seen: Outcomes) -> Accuracy:
+    n_rows, (actual, answered, right) = len(seen.codes), _class_counts(seen)
+    occurs = actual + answered > 0
+    f1 = 2 * right[occurs] / (actual + answered)[occurs]
+    misses = {k: seen.misses(k) for k in range(1, min(_LARGEST_K + 1, seen.n_classes))}
+    losses = None if seen.log_losses is None else seen.log_losses[seen.is_known]
+    return Accuracy(
+        rows=n_rows,
+        top_k=[TopK(k, (n_rows - count) / n_rows, count) for k, count in misses.items()],
+        macro_f1=float(f1.sum()) / (len(f1) + len(seen.unseen)),
+        log_loss=float(losses.mean()) if losses is not None else None,
+        commonest_share=max([int(actual.max()), *seen.unseen.values()]) / n_rows,
+    )
+
+
+def margins(seen: Outcomes) -> Margins:
+    values = seen.margins[seen.is_known]
+    low = min(0.0, float(np.quantile(values, _TAIL, method="lower")))
+    high = max(0.0, float(np.quantile(values, 1 - _TAIL, method="higher")))
+    n_bins = min(_MOST_MARGIN_BINS, max(10, 2 * math.isqrt(len(values))))
+    step = round_step(max((high - low) / n_bins, 1e-100) if high > low else 1.0)
+    # Zero is an edge with a bin on each side, so no bar mixes errors with right answers.
+    edges = step * np.arange(math.ceil(low / step) - 1, max(1, math.ceil(high / step)) + 1)
+    bins = np.searchsorted(edges[1:-1], values)
+    return Margins(
+        edges=edges.tolist(),
+        counts=np.bincount(bins, minlength=len(edges) - 1).tolist(),
+        median=float(np.median(values)),
+        not_positive=float(np.mean(values <= 0)),
+        ties=int(np.count_nonzero(values == 0)),
+        beyond=int(np.count_nonzero((values < edges[0]) | (values > edges[-1]))),
+    )
+
+
+def calibration(seen: Outcomes) -> Calibration | None:
+    if (stated := seen.confidences) is None:
+        return None
+    is_right = seen.places == 1
+    places = np.minimum((stated * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
+    bins = []
+    for place in np.unique(places):
+        is_inside = places == place
+        rows, right = int(is_inside.sum()), int(is_right[is_inside].sum())
+        low, high = (
+            1 - binomial_upper(rows - right, rows, 0.025),
+            binomial_upper(right, rows, 0.025),
+        )
+        bins.append(CalibrationBin(rows, float(stated[is_inside].mean()), right / rows, low, high))
+    error = sum(each.rows * abs(each.confidence - each.accuracy) for each in bins) / len(stated)
+    return Calibration(bins, float(stated.mean()), float(is_right.mean()), error)
+
+
+def mistakes(seen: Outcomes) -> Counter[tuple[int, int]]:
+    """How many rows of each class got each wrong answer."""
+    is_wrong = seen.is_known & (seen.places > 1)
+    pairs = zip(seen.codes[is_wrong].tolist(), seen.predicted[is_wrong].tolist(), strict=True)
+    return Counter(sorted(pairs))
+
+
+def confusions(counts: Counter[tuple[int, int]]) -> list[Confusion]:
+    """Each pair of classes once, in its commoner direction."""
+    found = [
+        Confusion(actual, answer, rows, counts[answer, actual])
+        for (actual, answer), rows in counts.items()
+        if (rows, answer) > (counts[answer, actual], actual)
+    ]
+    return sorted(found, key=lambda pair: (-pair.rows, -pair.reverse_rows))[:_MOST_PAIRS]
+
+
+def class_results(
+    seen: Outcomes,
+    counts: Counter[tuple[int, int]],
+    labels: Sequence[str],
+    features: Sequence[Sequence[tuple[str, float]]],
+) -> list[ClassResult]:
+    taken_for: list[list[tuple[int, int]]] = [[] for _ in labels]
+    for (actual, answer), rows in counts.most_common():
+        taken_for[actual].append((answer, rows))
+    return [
+        ClassResult(
+            label=labels[code],
+            rows=rows,
+            wrong=rows - right,
+            recall=right / rows if rows else None,
+            precision=right / answered if answered else None,
+            taken_for=taken_for[code][:_MOST_WRONG_ANSWERS],
+            features=features[code],
+        )
+        for code, (rows, answered, right) in enumerate(_class_counts(seen).T.tolist())
+    ]
+
+
+def worst_first(seen: Outcomes) -> list[int]:
+    """By a lower confidence limit on the error rate, lest classes of one row fill the list."""
+    actual, _, right = _class_counts(seen)
+    wrong = actual - right
+    lower = np.where(wrong > 0, special.betaincinv(np.maximum(wrong, 1), right + 1, 0.05), 0)
+    return np.lexsort((actual == 0, -lower)).tolist()
+
+
+def _class_counts(seen: Outcomes) -> Integers:
+    """For each class: its rows, the answers that name it, and those of them that are right."""
+    groups = (seen.codes[seen.is_known], seen.predicted, seen.codes[seen.places == 1])
+    return np.array([np.bincount(codes, minlength=seen.n_classes) for codes in groups])
