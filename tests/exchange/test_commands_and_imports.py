@@ -26,10 +26,10 @@ def model_of(tmp_path):
 
 @pytest.mark.parametrize("form", ["liblinear", "onnx"])
 def test_export_says_how_to_feed_the_file(cli, model_of, tmp_path, form):
-    words = ["export", model_of(), "--format", form, "-o", tmp_path / "out"]
+    words = ["export", model_of(id=range(120)), "--format", form, "-o", tmp_path / "out"]
     result = cli(*words)
     assert (result.exit_code, result.stderr) == (0, "")
-    assert "'a', 'b', unscaled" in result.stdout
+    assert "'a', 'b', unscaled, and without 'id'" in result.stdout
     assert "stays with the model file" in result.stdout
     first = (tmp_path / "out").read_bytes()
     facts = json.loads(cli(*words, "--json").stdout)

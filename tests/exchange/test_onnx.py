@@ -11,6 +11,7 @@ from sklearn.datasets import dump_svmlight_file
 import manyclass
 from manyclass import InputError, KernelClassifier, LinearClassifier
 from manyclass._exchange import onnx_writer
+from manyclass._readers.data_file import DataFile
 from manyclass.exchange import export
 
 
@@ -71,7 +72,7 @@ def test_letter_from_its_raw_columns(agree, path):
 def test_large_means_cancel_no_digits(agree):
     X, y = blobs(400, 4, 3)
     X = single(X * [1, 1e-20, 1e20, 2] + [1e4, 0, 0, -2e4])
-    agree(manyclass.train(table_of(X, y), C=10), X)
+    agree(manyclass.train(table_of(X, y), C=10, number=["x1", "x2"]), X)
 
 
 def test_a_column_that_float32_blurs_is_named(path):
@@ -102,6 +103,36 @@ def test_a_libsvm_model_takes_a_column_for_each_index(agree, tmp_path, density, 
     X[:, unused] = 0
     dump_svmlight_file(X, y, str(data := tmp_path / "data"), zero_based=zero_based)
     agree(manyclass.train(data, C=1), X, data)
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "embeddings"])
+def test_arrays_and_embeddings(agree, tmp_path, form):
+    X, y = blobs(density=0.3)
+    X = single(X)
+    if form == "embeddings":
+        data = pd.DataFrame({"id": range(120), "size": X[:, 0], "e": list(X[:, 1:]), "label": y})
+    elif form == "dense":
+        np.savez(data := tmp_path / "data.npz", X=X, y=y)
+    else:
+        sparse.save_npz(tmp_path / "X.npz", sparse.csr_matrix(X))
+        np.save(tmp_path / "y.npy", y)
+        data = DataFile(tmp_path / "X.npz", label_file=tmp_path / "y.npy")
+    agree(manyclass.train(data, C=1), X, data)
+
+
+def test_dates_and_percentages_are_given_as_the_warnings_say(run_onnx, path, write):
+    X, y = blobs(d=2)
+    days, shares = (45_000 + 100 * X[:, 0]).round(), (10 * X[:, 1]).round()
+    dates = (np.datetime64("1899-12-30") + days.astype("m8[D]")).astype(str)
+    table = pd.DataFrame({"due": dates, "rate": [f"{share}%" for share in shares], "label": y})
+    model = manyclass.train(data := write(table.to_csv(index=False)), C=1)
+    with pytest.warns(
+        UserWarning, match="'due' as days since 1899-12-30|'rate' as fractions"
+    ) as said:
+        export(model, path, format="onnx")
+    assert len(said) == 2
+    labels = run_onnx(path, np.column_stack([days, shares / 100]))["label"]
+    assert labels.tolist() == model.predict(data).tolist()
 
 
 def test_a_low_rank_model_stays_small(agree, path):

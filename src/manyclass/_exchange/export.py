@@ -9,7 +9,7 @@ import numpy as np
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.model import Parts
-from manyclass._exchange.folding import Inputs, linear_factors, numeric_inputs
+from manyclass._exchange.folding import Inputs, linear_factors, numeric_inputs, unit_cautions
 from manyclass._exchange.liblinear_writer import write_liblinear
 from manyclass._exchange.onnx_writer import write_onnx
 from manyclass._store.atomic import check_output, replacing
@@ -31,7 +31,7 @@ def export(parts: Parts, output: Path, form: str, *, number_labels: bool) -> dic
             write_onnx(parts, inputs, stream)
         else:
             write_liblinear(parts, inputs, stream, number_labels=number_labels)
-    for caution in _cautions(parts.classifier, inputs, form):
+    for caution in (*unit_cautions(parts), *_cautions(parts.classifier, inputs, form)):
         warnings.warn(caution, stacklevel=3)
     classifier = parts.classifier
     keeps_probabilities = form == "onnx" or len(classifier.classes_) == 2
@@ -40,6 +40,7 @@ def export(parts: Parts, output: Path, form: str, *, number_labels: bool) -> dic
         "format": form,
         "n_columns": inputs.width,
         "columns": inputs.names,
+        "left_out": list(inputs.left_out),
         "first_index": inputs.first_index,
         "fills_missing_values": inputs.fills is not None,
         "has_probabilities": bool(classifier.temperature_) and keeps_probabilities,

@@ -1,5 +1,6 @@
 """A model as a function of one matrix of raw numbers, which is all that other tools take."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,10 @@ from manyclass._estimators.base import Classifier
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.model import Parts
 from manyclass._features.indexed import IndexedEncoder
+from manyclass._features.numbers import NumberColumn
+from manyclass._features.table import TableEncoder
+from manyclass._features.vectors import VectorColumn
+from manyclass._readers.notation import DATE
 
 _MOST_PADDING = 2**28  # Weights of zero, for the indices that a LIBSVM file left out.
 
@@ -26,8 +31,9 @@ class Inputs:
     means: Floats
     scales: Floats
     names: list[str] | None = None
-    first_index: int | None = None  # The LIBSVM index of X's first column.
+    left_out: Sequence[str] = ()  # Columns of the training table that X must not have.
     fills: Floats | None = None  # What stands for a missing value; None if none may be missing.
+    first_index: int | None = None  # The LIBSVM index of X's first column.
 
     def named(self, is_chosen: Array) -> str:
         """Some of the features, for a message."""
@@ -43,15 +49,38 @@ def numeric_inputs(parts: Parts, holder: str) -> Inputs:
     if (affine := encoder.affine()) is None:
         raise InputError(
             f"{holder} takes only numbers, and this model reads {encoder.describe()}. "
-            "Deploy the model file itself, or train on numeric columns alone."
+            "Deploy the model file itself, or train without its text and category columns "
+            "(--ignore, or ignore= in Python)."
         )
     means, scales = -affine.offsets / affine.multipliers, 1 / affine.multipliers
     if isinstance(encoder, IndexedEncoder):
         columns = encoder.indices.astype(np.int64) - encoder.index_base
-        return Inputs(encoder.width, columns, means, scales, first_index=encoder.index_base)
-    names = [name for name in affine.inputs if isinstance(name, str)] or None
+        first_index = None if encoder.is_from_array else encoder.index_base
+        width = max(encoder.width, int(columns[-1]) + 1)
+        return Inputs(width, columns, means, scales, first_index=first_index)
+    names, left_out = [name for name in affine.inputs if isinstance(name, str)], []
+    if isinstance(encoder, TableEncoder):
+        used = {column.name for column in encoder.columns}
+        left_out = [name for name in encoder.layout.names if name not in used]
+        if len(used) == 1 and isinstance(encoder.columns[0], VectorColumn):
+            names = []  # One array, or one column of embeddings.
     fills = None if np.isnan(affine.fills).all() else affine.fills
-    return Inputs(len(means), np.arange(len(means)), means, scales, names, fills=fills)
+    return Inputs(len(means), np.arange(len(means)), means, scales, names or None, left_out, fills)
+
+
+def unit_cautions(parts: Parts) -> list[str]:
+    """How to give the columns whose cells the model does not take at face value."""
+    columns = parts.encoder.columns if isinstance(parts.encoder, TableEncoder) else []
+    units = {column.name: column.unit for column in columns if isinstance(column, NumberColumn)}
+    rules = {
+        DATE: "days since 1899-12-30, as a spreadsheet counts them",
+        "%": "fractions: 5% is 0.05",
+    }
+    return [
+        f"Outside manyclass, give {listed(names)} as {rule}."
+        for kind, rule in rules.items()
+        if (names := [name for name, unit in units.items() if unit.split(",")[0] == kind])
+    ]
 
 
 def linear_factors(classifier: Classifier) -> tuple[Floats, ...] | None:

@@ -20,7 +20,7 @@ from manyclass._estimators.base import Classifier
 from manyclass._estimators.certified import CertifiedClassifier
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.model import Model, Parts
-from manyclass._exchange.folding import folded_weights, numeric_inputs
+from manyclass._exchange.folding import folded_weights, numeric_inputs, unit_cautions
 from manyclass._exchange.imported import imported_classifier
 from manyclass._prediction import ranking
 
@@ -40,6 +40,8 @@ def to_scikit_learn(parts: Parts) -> Any:
     holder = "A scikit-learn linear model"
     classifier, inputs = parts.classifier, numeric_inputs(parts, holder)
     weights, intercept = folded_weights(classifier, inputs, holder)
+    for caution in unit_cautions(parts):
+        warnings.warn(caution, stacklevel=3)
     if len(intercept) == 2:
         weights, intercept = np.diff(weights), np.diff(intercept)
     temperature = classifier.temperature_

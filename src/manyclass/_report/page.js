@@ -32,8 +32,8 @@
     for (const each of classes) each.element.hidden = true;
     for (const each of shown) each.element.hidden = false;
     list.prepend(...shown.map((each) => each.element));
-    if (phrase && found.length && (found.length === 1 || closeness(found[0]))) {
-      found[0].element.open = true;
+    for (const each of phrase ? shown : []) {
+      if (found.length <= 3 || closeness(each)) each.element.open = true;
     }
     const [some, all] = [shown.length, found.length].map((n) => n.toLocaleString("en"));
     const what = `${phrase ? "matching " : ""}${found.length === 1 ? "class" : "classes"}`;

@@ -67,8 +67,10 @@ def report(
     if y is not None and label is not None:
         raise InputError("Give the labels as y, or name their column with label, but not both.")
     model_path = Path(model) if isinstance(model, str | os.PathLike) else None
-    data = as_data_file(data) or data  # Standard input is read twice, so it is kept.
-    check_output(Path(output), model_path, as_path(data))
+    file = as_data_file(data)
+    data = file or data  # One DataFile keeps standard input for a second reading.
+    label_path = Path(file.label_file) if file and file.label_file else None
+    check_output(Path(output), model_path, as_path(data), label_path)
     model = load(model_path) if model_path else as_ours(model)
     title = title or (f"Report on {model_path.name}" if model_path else "Model report")
     content = page(findings(model, data, y, Reading(label, index_base), title))

@@ -46,7 +46,7 @@ def _summary(facts: summaries.Facts) -> summaries.Lines:
 
 
 def _onnx(facts: summaries.Facts) -> summaries.Lines:
-    order = _order(facts, "in the order that the model was fitted on")
+    order = _order(facts, "as the model was given them")
     lines = [("Input", f"X, float32, with {counted(facts['n_columns'], 'column')}: {order}")]
     if facts["fills_missing_values"]:
         lines.append(("", "NaN marks a missing value, which becomes the training mean"))
@@ -54,7 +54,7 @@ def _onnx(facts: summaries.Facts) -> summaries.Lines:
 
 
 def _liblinear(facts: summaries.Facts) -> summaries.Lines:
-    order = _order(facts, "the columns that the model was fitted on")
+    order = _order(facts, "the columns as the model was given them")
     lines = [("Input", f"features 1 to {facts['n_columns']:,}: {order}")]
     if facts["fills_missing_values"]:
         lines.append(("", "a feature that is left out is 0 to LIBLINEAR, and not missing"))
@@ -67,10 +67,11 @@ def _liblinear(facts: summaries.Facts) -> summaries.Lines:
 
 
 def _order(facts: summaries.Facts, otherwise: str) -> str:
+    without = f", and without {listed(facts['left_out'])}" if facts["left_out"] else ""
     if facts["columns"]:
-        return f"{listed(facts['columns'], 4)}, unscaled"
+        return f"{listed(facts['columns'], 4)}, unscaled{without}"
     if (first := facts["first_index"]) is not None:
         return (
             f"the training file's indices {first} to {first + facts['n_columns'] - 1:,}, unscaled"
         )
-    return otherwise
+    return otherwise + without
