@@ -26,7 +26,7 @@ def assert_same_scores(theirs, options, X, y):
         (2, "-s 4 -c 0.2 -B 1", {**HINGE, "C": 0.2}),
         (2, "-s 0 -c 0.2 -B 1", {"C": 0.1}),
         (2, "-s 2 -c 0.2 -B 1", {**SQUARED, "C": 0.1}),
-        (2, "-s 3 -c 0.2 -B 1", {**HINGE, "C": 0.1}),
+        (2, "-s 3 -c 0.02 -B 1", {**HINGE, "C": 0.01}),  # At more, it gives up early.
     ],
     ids=str,
 )

@@ -89,7 +89,8 @@ def test_the_telling_features_of_a_text_are_its_words():
     for result, word in zip(found.classes, words, strict=True):
         name, weight = result.features[0]
         assert weight > 0
-        assert word[1:3] in name
+        assert word in name.split()
+        assert not [name for name, _ in result.features if "…" in name]
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])

@@ -54,10 +54,8 @@ def test_a_model_without_a_certificate_gets_one_from_new_rows_only(page_of, tabl
     assert "flatter it" in page.text["nav"]
 
 
-def test_training_rows_check_nothing(page_of, tables, write):
-    training = write(tables[0].to_csv(index=False))
-    model = manyclass.train(training, C=1)
-    page = page_of(model, training)
+def test_training_rows_check_nothing(page_of, model, tables):
+    page = page_of(model, tables[0][::-2])
     assert str(model.certificate_) in page.text["certificate"]
     assert "contradict" not in page.text["certificate"]
     assert "flatter it" in page.text["nav"]

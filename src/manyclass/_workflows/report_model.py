@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from manyclass._core.arrays import Floats, Matrix
+from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.version import __version__
 from manyclass._core.wording import at_most, counted
 from manyclass._estimators.base import Classifier
@@ -15,6 +15,8 @@ from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.model import Parts
 from manyclass._exchange.folding import linear_factors
 from manyclass._features.plain import PlainEncoder
+from manyclass._features.table import TableEncoder
+from manyclass._features.text import TextColumn
 from manyclass._report.records import Trial, Tuning
 
 _MOST_FEATURES = 8
@@ -74,6 +76,9 @@ def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, f
     if isinstance(parts.encoder, PlainEncoder):  # Any other encoder has scaled its features.
         spreads = _standard_deviations(rows)
         about += " It is given per standard deviation of the feature on these rows."
+    elif isinstance(parts.encoder, TableEncoder) and (is_run := _letter_runs(parts.encoder)).any():
+        spreads[is_run] = 0  # They would fill the list with pieces of one word.
+        about += " Of a text, words and pairs of words are listed, and not character n-grams."
     *front, last = factors
     centre, size = last.mean(axis=1, dtype=np.float64), max(1, _BLOCK_CELLS // len(names))
     found = []
@@ -82,6 +87,18 @@ def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, f
         for weights in (front[0] @ block if front else block).T * spreads:
             found.append([(names[place], float(weights[place])) for place in _largest(weights)])
     return found, about
+
+
+def _letter_runs(encoder: TableEncoder) -> Array:
+    """Which features are character n-grams, in a column that has words too."""
+    return np.concatenate(
+        [
+            np.arange(column.n_features) >= len(column.terms)
+            if isinstance(column, TextColumn) and column.terms
+            else np.zeros(column.n_features, bool)
+            for column in encoder.columns
+        ]
+    )
 
 
 def _short_names(names: list[str]) -> list[str]:
