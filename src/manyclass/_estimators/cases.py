@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from manyclass._certificates.evidence import Evidence, Outcomes
-from manyclass._certificates.fingerprints import are_reused, row_prints, with_labels
+from manyclass._certificates.fingerprints import are_reused, row_prints
 from manyclass._certificates.hashes import RowsDigest
 from manyclass._certificates.predictions import checked_scores, softmax
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
@@ -68,10 +68,6 @@ class Case:
     def inputs(self) -> Any:
         """The rows as they are hashed. A file counts only as far as the model reads it."""
         return self.features if isinstance(self.X, Batch) else self.X
-
-    @property
-    def prints(self) -> Array:
-        return with_labels(row_prints(self.inputs), self.codes)
 
     @property
     def data_hash(self) -> str:

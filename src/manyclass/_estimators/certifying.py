@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 from manyclass._certificates.certificate import RAW_ROWS, Certificate
 from manyclass._certificates.data_free import data_free_certificate
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.fingerprints import warn_of_copies
+from manyclass._certificates.fingerprints import row_prints, warn_of_copies, with_labels
 from manyclass._certificates.margin import linear_margin_certificate
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import Split, one_of_each, split_rows
@@ -24,8 +24,9 @@ from manyclass._estimators.kernel_form import kernel_margin_certificate
 from manyclass._estimators.linear_form import linear_assumptions, linear_rows, require_foldable
 from manyclass._estimators.picking import pick_to_learn
 from manyclass._estimators.shadows import by_anchor, by_transfer, fitted_on
-from manyclass._estimators.steps import count_rows, frozen_assumptions, model_digest
+from manyclass._estimators.steps import count_rows, frozen_assumptions, model_digest, steps_of
 from manyclass._prediction.labels import as_labels
+from manyclass._readers.batch import Batch
 
 _log = logging.getLogger("manyclass.certify")
 
@@ -72,7 +73,7 @@ def certify_fitted(case: Case, request: Request, extras: Extras, *, for_sets: bo
             "rows. Give rows that it has never seen, or use the method 'transfer' or 'pac_bayes'."
         )
     if extras.groups is None:
-        warn_of_copies(case.prints)
+        warn_of_copies(with_labels(row_prints(case.inputs), case.codes))
     model_hash, evidence, found = model_digest(case.model), None, []
     for method in request.methods:
         if method == "holdout":
@@ -108,23 +109,33 @@ def fit_certified(case: Case, codes: Integers, request: Request, extras: Extras)
         )
     if request.methods == ("holdout",):
         _warn_of_lost_labels(case.labels, codes, split)
-        case = case.under(fitted_on(with_groups(case, groups).take(split.kept)))
-        certified = recount(case, split, groups, request)
+        model = fitted_on(with_groups(case, groups).take(split.kept))
+        held_out = case.take(split.held_out).under(model)
+        certified = recount(held_out, split, groups, request)
     else:
         model, certificate = pick_to_learn(case, split, request.each_delta)
-        case = case.under(model)
-        hashes = {"model_hash": model_digest(model), "data_hash": case.data_hash}
-        certificate = replace(certificate, settings=request.split_settings, **hashes)  # type: ignore[arg-type]
+        held_out = case.take(split.held_out).under(model)
+        certificate = replace(
+            certificate,
+            settings=request.split_settings,
+            model_hash=model_digest(model),
+            data_hash=case.under(model).data_hash,
+        )
         certified = Certified(model, request.least([certificate]), None)
     if groups is None:
-        warn_of_copies(case.prints)
+        if isinstance(case.X, Batch):
+            prints = np.concatenate([steps_of(model)[0][0].prints_, row_prints(held_out.features)])
+            codes = codes[np.concatenate(split)]
+        else:
+            prints = row_prints(case.X)
+        warn_of_copies(with_labels(prints, codes))
     return certified
 
 
-def recount(case: Case, split: Split, groups: Integers | None, request: Request) -> Certified:
+def recount(held_out: Case, split: Split, groups: Integers | None, request: Request) -> Certified:
     """The hold-out certificate of a model that was fitted on ``split.kept``."""
-    _log.info("certifying on %s", counted(len(split.held_out), "held-out row"))
-    held_out, frozen = case.take(split.held_out), frozen_assumptions(case.model)
+    _log.info("certifying on %s", counted(len(held_out), "held-out row"))
+    model, frozen = held_out.model, frozen_assumptions(held_out.model)
     if frozen and held_out.was_trained_on():
         raise InputError("A frozen step was trained on these rows. Give rows that it has not seen.")
     groups = None if groups is None else groups[split.held_out]
@@ -132,10 +143,10 @@ def recount(case: Case, split: Split, groups: Integers | None, request: Request)
         _held_out(held_out, groups, request, with_chances=True),
         settings={**request.split_settings, "is_split": True},
         assumptions=(RAW_ROWS, *frozen),
-        model_hash=model_digest(case.model),
+        model_hash=model_digest(model),
     )
     certificate = request.least([request.from_evidence(evidence, held_out.classes)])
-    return Certified(case.model, certificate, evidence, split)
+    return Certified(model, certificate, evidence, split)
 
 
 def with_groups(case: Case, groups: Integers | None) -> Case:

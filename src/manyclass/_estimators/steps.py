@@ -10,6 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
+from manyclass._certificates.fingerprints import row_prints
 from manyclass._certificates.hashes import digest
 from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.errors import InputError
@@ -30,6 +31,11 @@ class Encoding(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Batch, y: Array) -> Self:
         self.encoder_ = self.learn(X, y)
         return self
+
+    def fit_transform(self, X: Batch, y: Array) -> Matrix:
+        features = self.fit(X, y).transform(X)
+        self.prints_ = row_prints(features)  # Encoding the rows again to find copies is slow.
+        return features
 
     def transform(self, X: Batch) -> Matrix:
         return self.encoder_.encode(X)[0]

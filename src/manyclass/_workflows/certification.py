@@ -225,7 +225,7 @@ def _recomputed(case: Case, request: Request, extras: Extras, is_split: bool) ->
     if is_split:
         groups = group_codes(extras.groups, len(case))
         split = split_rows(codes, request.seed, groups, request.holdout)
-        return recount(case, split, groups, request).certificate
+        return recount(case.take(split.held_out), split, groups, request).certificate
     # Another machine may round differently, so the refit need only predict the same.
     again = fit_certified(case, codes, request, extras)
     if np.array_equal(case.under(again.model).predictions(), case.predictions()):
