@@ -10,7 +10,7 @@ from manyclass._core.errors import InputError, ModelFileError
 from manyclass._core.version import __version__
 
 if _TYPE_CHECKING:
-    from manyclass import bounds, complexity
+    from manyclass import bounds, complexity, exchange
     from manyclass._certificates.certificate import Certificate
     from manyclass._certificates.conformal.sets import LabelSets
     from manyclass._certificates.tails import rows_needed
@@ -43,6 +43,7 @@ __all__ = [
     "certify",
     "complexity",
     "evaluate",
+    "exchange",
     "load",
     "rows_needed",
     "save",
@@ -70,7 +71,7 @@ _HOMES = {
     "train": "_workflows.training",
     "verify": "_workflows.certification",
 }
-_SUBMODULES = ("bounds", "complexity")
+_SUBMODULES = ("bounds", "complexity", "exchange")
 
 if not _TYPE_CHECKING:
 

@@ -16,7 +16,7 @@ from manyclass._certificates.certificate import (
     ClassBound,
 )
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.tails import binomial_upper as binomial_upper
+from manyclass._certificates.tails import binomial_upper
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.wording import counted
 from manyclass._prediction.ranking import UNKNOWN
