@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 from referees import blobs
 from scipy import sparse, stats
+from sklearn import config_context
 from sklearn.decomposition import PCA
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -200,6 +202,28 @@ def test_a_shadow_pays_for_the_search_whose_winner_it_copies():
     )
     assert len(whole.delta_spent) == 2
     assert winner.delta_spent["the tuning that it copies"] == pytest.approx(0.05 * 3 / 4)
+
+
+@pytest.mark.parametrize("method", ["transfer", "pac_bayes"])
+def test_an_imported_model_gets_a_shadow_of_ours(method):
+    imported = manyclass.exchange.from_sklearn(LogisticRegression().fit(X, y))
+    found = certify(imported, X, y, method=method, **extras(method))
+    assert 1 - imported.score(NEW_X, NEW_Y) < found.upper < 0.9
+
+
+def test_a_model_that_is_unfitted_or_meets_foreign_labels_says_so(model):
+    with pytest.raises(NotFittedError):
+        certify(LinearClassifier(), NEW_X, NEW_Y)
+    with pytest.warns(UserWarning, match="No label, such as '10', is one of the model's"):
+        assert certify(model, NEW_X, NEW_Y + 10).is_vacuous
+    assert "99.9999999999% confidence" in str(certify(model, NEW_X, NEW_Y, 1e-40))
+
+
+def test_groups_work_under_metadata_routing():
+    pipeline = make_pipeline(StandardScaler(), LinearClassifier(C=1))
+    with config_context(enable_metadata_routing=True):
+        fitted = CertifiedClassifier(pipeline).fit(X, y, groups=np.arange(600) // 3)
+    assert fitted.certificate_.rows == 40
 
 
 def test_per_class_bounds_share_delta_among_the_classes_that_have_rows(model):

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from decimal import Decimal
+from decimal import ROUND_FLOOR, Context, Decimal
 from html import escape
 from typing import Any, Self
 
@@ -171,9 +171,9 @@ def widened(certificate: Certificate, delta: float, use: str) -> Certificate:
 
 
 def exact_percent(share: float, *, of_rest: bool = False) -> str:
-    """A level that the user chose, with all of its digits."""
-    value = Decimal(repr(share))
-    return f"{(100 * (1 - value if of_rest else value)).normalize():f}%"
+    """A level that the user chose. Past twelve digits it is rounded down."""
+    value, down = Decimal(repr(share)), Context(prec=12, rounding=ROUND_FLOOR)
+    return f"{down.multiply(100, down.subtract(1, value) if of_rest else value).normalize():f}%"
 
 
 def percent_at_least(share: float) -> str:

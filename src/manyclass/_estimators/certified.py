@@ -17,6 +17,7 @@ from manyclass._certificates.request import Request
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
 from manyclass._estimators import inputs, parameters
+from manyclass._estimators.base import Classifier
 from manyclass._estimators.cases import Case
 from manyclass._estimators.certifying import Certified, Extras, certify_fitted, fit_certified
 from manyclass._estimators.guarantees import Guarantees
@@ -187,6 +188,8 @@ def labelled_case(model: Any, X: Any, y: Any) -> Case:
     if y is None:
         raise InputError("A certificate needs labels. Give y, with one for each row of X.")
     case = Case(model, as_rows(X), as_labels(y))
+    if isinstance(case.last, Classifier):
+        check_is_fitted(case.last)
     if len(case) != len(case.labels) or not len(case):
         raise InputError(
             f"X has {len(case):,} rows and y {len(case.labels):,}. Give a label a row."

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import get_config
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from manyclass._certificates.certificate import RAW_ROWS, Certificate
@@ -26,6 +28,7 @@ from manyclass._estimators.picking import pick_to_learn
 from manyclass._estimators.shadows import by_anchor, by_transfer, fitted_on
 from manyclass._estimators.steps import count_rows, frozen_assumptions, model_digest, steps_of
 from manyclass._prediction.labels import as_labels
+from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.batch import Batch
 
 _log = logging.getLogger("manyclass.certify")
@@ -71,6 +74,12 @@ def certify_fitted(case: Case, request: Request, extras: Extras, *, for_sets: bo
         raise InputError(
             "These rows include ones that trained the model, so their errors say little about new "
             "rows. Give rows that it has never seen, or use the method 'transfer' or 'pac_bayes'."
+        )
+    if (case.codes == UNKNOWN).all():
+        warnings.warn(
+            f"No label, such as {listed(case.labels[:1].tolist())}, is one of the model's classes "
+            f"({listed(case.classes.tolist(), 3)}), so every row is an error. Check the labels.",
+            stacklevel=4,
         )
     if extras.groups is None:
         warn_of_copies(with_labels(row_prints(case.inputs), case.codes))
@@ -157,6 +166,10 @@ def with_groups(case: Case, groups: Integers | None) -> Case:
     splits_groups = "Group" in type(getattr(model, "cv", None)).__name__
     if groups is None or not (splits_groups or has_fit_parameter(model, "groups")):
         return case
+    if prefix and get_config()["enable_metadata_routing"]:  # Then a step must ask for them.
+        prefix = ""
+        if not get_routing_for_object(case.model).consumes("fit", ["groups"]):
+            return case
     return replace(case, fit_arguments={**case.fit_arguments, f"{prefix}groups": groups})
 
 

@@ -41,8 +41,8 @@ class Guarantees:
         cluster : bool
             Let rare classes share a promise. If False, a class with too few rows is in every set.
         """
-        classes = self._classes()
-        rule = set_rule(self._calibration(), classes, coverage, score, delta, per_class, cluster)
+        evidence, classes = self._calibration(), self._classes()
+        rule = set_rule(evidence, classes, coverage, score, delta, per_class, cluster)
         return LabelSets(rule, classes, self._chances(X))
 
     def predict_or_abstain(self, X: Any, max_error: float = 0.05, *, delta: float = 0.05) -> Array:
@@ -96,8 +96,8 @@ class Guarantees:
     def _calibration(self) -> Evidence:
         if not (evidence := self._held_out_rows()).nonconformity:
             raise InputError(
-                "This needs a score for each class, and the model has neither decision_function "
-                "nor predict_proba."
+                "This needs a score for each class, from decision_function or predict_proba, and "
+                "the model gives none."
             )
         return evidence
 

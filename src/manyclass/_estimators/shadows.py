@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 from manyclass._certificates.anchored import Anchor, anchored_certificate
 from manyclass._certificates.certificate import RAW_ROWS, Certificate, widened
@@ -24,6 +25,7 @@ from manyclass._estimators.base import Classifier
 from manyclass._estimators.cases import Case
 from manyclass._estimators.linear_form import LinearForm, linear_assumptions, linear_rows
 from manyclass._estimators.steps import frozen_assumptions, steps_of
+from manyclass._losses import LOSSES
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 
@@ -41,7 +43,7 @@ def by_transfer(case: Case, unlabelled: Any, request: Request) -> Certificate:
             "its shadow too often. Give inputs that it has never seen."
         )
     split = split_rows(case.codes, request.seed, size=request.holdout or _TRANSFER_SHARE)
-    shadow = fitted_on(case.take(split.kept))
+    shadow = _shadow_of(case.take(split.kept))
     own, shadows = (
         LabelCodes(case.classes).of(fresh.under(m).predictions()) for m in (case.model, shadow)
     )
@@ -57,7 +59,7 @@ def by_anchor(case: Case, request: Request) -> Certificate:
     if (case.codes == UNKNOWN).any():
         raise InputError("These rows have labels that the model lacks. Give the rows that fit it.")
     split = split_rows(case.codes, request.seed, size=request.holdout)
-    shadow = fitted_on(kept := case.take(split.kept))
+    shadow = _shadow_of(kept := case.take(split.kept))
     share = _follow_tuning(case.last, kept.under(shadow)) / _count_copied(case)
     evidence = _evidence(case, shadow, split)
 
@@ -109,6 +111,14 @@ def pinned(last: Any, C: float | None = None) -> Iterator[None]:
     last.temperature_, last.path_ = tuned
 
 
+def _shadow_of(case: Case) -> Any:
+    """Any learner is valid. Ours at its defaults stands in for one that cannot be run again."""
+    front, last = steps_of(case.model, is_fitted=False)
+    if isinstance(last, Classifier) and (last.loss not in LOSSES or last.norm == "custom"):
+        case = case.under(make_pipeline(*front, type(last)()))
+    return fitted_on(case)
+
+
 def _evidence(case: Case, shadow: Any, split: Split) -> Evidence:
     held_out, frozen = case.take(split.held_out).under(shadow), frozen_assumptions(shadow)
     if frozen and held_out.was_trained_on():
@@ -128,7 +138,7 @@ def _follow_tuning(model: Any, shadow: Case) -> float:
 
     Each move gives a model of the shadow's rows alone, and the shares of all moves sum to 1.
     """
-    if not (isinstance(model, Classifier) and model._is_self_tuning and shadow.last.C_):
+    if not (isinstance(model, Classifier) and model._is_self_tuning and model.C_):
         return 1.0
     if not (steps := round(2 * math.log10(model.C_ / shadow.last.C_))) or shadow.fit_arguments:
         return _SAME_C_SHARE
