@@ -3,8 +3,10 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from referees import blobs
+from scipy import stats
 from sklearn.svm import LinearSVC
 
 import manyclass
@@ -34,6 +36,14 @@ def test_rows_that_contradict_the_certificate_give_their_own(page_of, model, tab
     first = page_of(model, shifted).text["certificate"]
     assert "These rows contradict the certificate" in first
     assert f"what they certify:The {manyclass.certify(model, shifted)}" in first
+
+
+@pytest.mark.parametrize(("excess", "words"), [(0, "chance can explain"), (1, "These rows contra")])
+def test_a_contradiction_is_an_exact_binomial_test(page_of, model, tables, excess, words):
+    rows, is_wrong = tables[1], model.predict(tables[1]) != tables[1].label
+    errors = int(stats.binom.isf(0.005, 200, model.certificate_.upper)) + excess
+    chosen = pd.concat([rows[is_wrong][:errors], rows[~is_wrong][: 200 - errors]])
+    assert words in page_of(model, chosen).text["certificate"]
 
 
 def test_a_lower_bound_from_these_rows_never_replaces_the_stored_one(page_of, model, tables):
@@ -85,6 +95,7 @@ def test_unseen_labels_are_named(page_of, model, tables):
         (NormSearch(p=[2], radius=[1], select="validation").fit, "tuning", "validation log loss"),
         (manyclass.CertifiedClassifier(LinearClassifier(C=1)).fit, "certificate", "Stored with"),
         (LinearSVC().fit, "model", "settings are not known"),
+        (LinearSVC().fit, "nav", "cannot tell whether these rows trained it"),
         (lambda X, y: LinearClassifier(C=1).fit(0 * X, y), "margins", "Margin"),
     ],
 )

@@ -12,7 +12,8 @@ class Check(NamedTuple):
     """What the report's rows say of a stored certificate."""
 
     again: Certificate  # The same statement, made from these rows.
-    is_contradicted: bool
+    is_above: bool  # Whether their error is above the stored bound,
+    is_contradicted: bool  # and whether by more than chance can explain.
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ _LONG_SENTENCE = 70
 _LISTED_BOUNDS = 5
 _METHODS = {
     "holdout": "the exact binomial bound",
-    "transfer": "a bound transferred from a shadow model",
+    "transfer": "a transfer bound",
     "pac_bayes": "an anchored PAC-Bayes bound",
     "pac_bayes_data_free": "a data-free PAC-Bayes bound",
     "margin": "a margin bound",
@@ -55,10 +55,10 @@ def guarantee(report: Report) -> Content:
         [tag("p", _sentence(other), class_="further") for other in others],
         _contradiction(failed, report.data_name) if failed else None,
         tag("p", meaning, class_="note"),
-        tag("h3", "This holds if"),
-        tag("ul", [tag("li", text) for text in assumptions]),
         tag("h3", "Where it comes from"),
         tag("p", f"{source}: {method}, {_basis(found.certificates)}."),
+        tag("h3", "It holds if"),
+        tag("ul", [tag("li", text) for text in assumptions]),
         _agreement(found.checks, report.data_name) if found.checks and not failed else None,
     ]
 
@@ -77,8 +77,10 @@ def _basis(certificates: Sequence[Certificate]) -> str:
 
 
 def _agreement(checks: Sequence[Check], data_name: str) -> Content:
-    finding = f" the {_observed(checks)}, which does not contradict the certificate."
-    return [tag("h3", "Checked on these rows"), tag("p", "On ", name(data_name), finding)]
+    finding = f" the {_observed(checks)}, which does not contradict the certificate"
+    if any(check.is_above for check in checks):
+        finding += ": where it is above the bound, chance can explain that"
+    return [tag("h3", "Checked on new rows"), tag("p", "On ", name(data_name), finding, ".")]
 
 
 def _contradiction(failed: Sequence[Check], data_name: str) -> Html:
@@ -100,7 +102,7 @@ def _observed(checks: Sequence[Check]) -> str:
     return " and the ".join(
         f"{error_name(again.top_k)} is {percent(again.errors / again.rows)} "
         f"({again.errors:,} of {counted(again.rows, again.unit)})"
-        for again, _ in checks
+        for again, *_ in checks
     )
 
 

@@ -15,6 +15,7 @@ from manyclass._certificates.request import Request
 from manyclass._certificates.tails import binomial_upper
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
+from manyclass._estimators.base import Classifier
 from manyclass._estimators.cases import Case
 from manyclass._estimators.certifying import Extras, certify_fitted
 from manyclass._estimators.model import Model, Parts, parts_for_data
@@ -107,7 +108,7 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
     return Report(
         title=title,
         data_name=Path(case.X.origin.name).name if source else "the given data",
-        cautions=[*_cautions(seen, was_trained_on), *dict.fromkeys(warned)],
+        cautions=[*_cautions(classifier, seen, was_trained_on), *dict.fromkeys(warned)],
         guarantee=guarantee,
         accuracy=report_measures.accuracy(seen),
         margins=report_measures.margins(seen),
@@ -149,15 +150,22 @@ def _guarantee(parts: Parts, unseen_rows: Case | None, extras: Extras) -> Guaran
 
 def _check(stored: Certificate, again: Certificate) -> Check:
     least = 1 - binomial_upper(again.rows - again.errors, again.rows, _FALSE_ALARM)
-    return Check(again, is_contradicted=least > stored.upper)
+    return Check(again, again.errors > stored.upper * again.rows, least > stored.upper)
 
 
-def _cautions(seen: report_measures.Outcomes, was_trained_on: bool) -> list[str]:
+def _cautions(
+    classifier: Classifier, seen: report_measures.Outcomes, was_trained_on: bool
+) -> list[str]:
     found = []
     if was_trained_on:
         found.append(
             "These rows include ones that trained the model, so the figures below flatter it. "
             "Make the report on rows that it has never seen."
+        )
+    elif report_model.is_imported(classifier):
+        found.append(
+            f"The model was {classifier.solver_}, so manyclass cannot tell whether these rows "
+            "trained it. If they did, nothing on this page says how it will do on new ones."
         )
     if seen.unseen:
         labels = listed([name for name, _ in seen.unseen.most_common()])

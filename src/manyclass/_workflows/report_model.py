@@ -76,6 +76,7 @@ def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, f
     if isinstance(parts.encoder, PlainEncoder):  # Any other encoder has scaled its features.
         spreads = _standard_deviations(rows)
         about += " It is given per standard deviation of the feature on these rows."
+        about += " Features are numbered from 0." * (parts.encoder.names is None)
     elif isinstance(parts.encoder, TableEncoder) and (is_run := _letter_runs(parts.encoder)).any():
         spreads[is_run] = 0  # They would fill the list with pieces of one word.
         about += " Of a text, words and pairs of words are listed, and not character n-grams."
