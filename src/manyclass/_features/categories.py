@@ -69,6 +69,7 @@ def _spellings(cells: Any, batch: Batch) -> tuple[list[str], Integers]:
     spellings = []
     for cell in coded.dictionary.to_pylist():
         text = " ".join(unicodedata.normalize("NFKC", cell).split())
+        text = text.removesuffix(".") if text[-2:-1].isalpha() else text
         whole = _WHOLE_NUMBER.fullmatch(text)
         spellings.append("" if text in batch.origin.missing else whole[1] if whole else text)
     return spellings, coded.indices.to_numpy()

@@ -92,6 +92,10 @@ def _at(cells: Any, places: list[int], is_vector: bool, batch: Batch) -> Any:
     return as_table({"cells": np.ma.masked_invalid(np.column_stack(columns))}).column(0)
 
 
+def _loosely(name: str) -> str:
+    return folded(name).replace(" ", "").replace("_", "")
+
+
 def _by_name(batch: Batch, wanted: Sequence[str]) -> list[Any]:
     """In any order and among others; if the exact name is absent, in any case and spacing."""
     present = batch.cells.column_names
@@ -101,8 +105,8 @@ def _by_name(batch: Batch, wanted: Sequence[str]) -> list[Any]:
         exact = set(wanted)
         for place, name in enumerate(present):
             if name not in exact:
-                loose[folded(name)] = None if folded(name) in loose else place
-        places |= {name: loose.pop(folded(name), None) for name in wanted if name not in places}
+                loose[_loosely(name)] = None if _loosely(name) in loose else place
+        places |= {name: loose.pop(_loosely(name), None) for name in wanted if name not in places}
     if missing := [name for name in wanted if places[name] is None]:
         remedy = ""
         if len(missing) == len(wanted) and batch.origin.file:

@@ -23,9 +23,19 @@ from manyclass._readers.cells import (
     is_numeric,
     parse_numbers,
 )
-from manyclass._readers.notation import CURRENCIES, DATE, MISSING_WORDS, read_cell
+from manyclass._readers.notation import (
+    CURRENCIES,
+    DATE,
+    DAY_FIRST,
+    MISSING_WORDS,
+    MONTH_FIRST,
+    Marks,
+    find_marks,
+    read_cell,
+)
 
 _LARGEST_FEATURE = 1e30
+_SAMPLED_CELLS = 1000
 
 
 @dataclass(frozen=True)
@@ -125,21 +135,25 @@ def _parse(
 ) -> tuple[Floats, Array]:
     """The values, and which are missing. Only cells that Arrow cannot read are read one by one."""
     marks = origin.marks
-    if marks.point and not marks.comma:
-        values, is_number = parse_numbers(cells)
-    else:
-        has_point = pc.match_substring(cells, ".")
-        pointed = pc.replace_substring(cells, ",", ".") if marks.comma else cells
-        values, is_number = parse_numbers(pc.if_else(has_point, None, pointed))
+    values, is_number = _parse_plain(cells, marks)
     is_missing = np.zeros(len(cells), bool)
     if is_number.all():
         return values, is_missing
-    rows = np.flatnonzero(~is_number)
-    others = pc.utf8_trim_whitespace(in_one_piece(cells.take(rows)))
-    is_missing[rows] = is_missing_word(others, origin)
-    coded, rows = others.filter(~is_missing[rows]).dictionary_encode(), rows[~is_missing[rows]]
-    codes, read = coded.indices.to_numpy(), []
-    for code, text in enumerate(coded.dictionary.to_pylist()):
+    cells = pc.utf8_trim_whitespace(in_one_piece(cells))
+    is_missing = is_missing_word(cells, origin)
+    if not marks.comma and not (origin.file and origin.file.decimal):
+        # One column may have been typed in another notation than the rest of the file.
+        unread = cells.filter(~(is_number | is_missing))[:_SAMPLED_CELLS].to_pylist()
+        if (own := find_marks(unread, None)).comma is not None:
+            marks = own
+    values, is_number = _parse_plain(pc.if_else(is_missing, None, cells), marks)
+    rows = np.flatnonzero(~(is_number | is_missing))
+    coded = cells.take(rows).dictionary_encode()
+    codes, texts, read = coded.indices.to_numpy(), coded.dictionary.to_pylist(), []
+    if unit == DATE:  # Then only these cells can show whether days or months come first.
+        orders = (reading.unit for text in texts if (reading := read_cell(text, marks)))
+        unit = next((order for order in orders if order in (DAY_FIRST, MONTH_FIRST)), DATE)
+    for code, text in enumerate(texts):
         reading = read_cell(text, marks, unit)
         if reading is None or reading.value is None or not _suits(reading.unit, unit):
             is_unclear = reading is not None and _suits(reading.unit, unit)
@@ -147,6 +161,13 @@ def _parse(
         read.append(reading.value)
     values[rows] = np.array(read, np.float64)[codes]
     return values, is_missing
+
+
+def _parse_plain(cells: Any, marks: Marks) -> tuple[Floats, Array]:
+    if marks.point and not marks.comma:
+        return parse_numbers(cells)
+    pointed = pc.replace_substring(cells, ",", ".") if marks.comma else cells
+    return parse_numbers(pc.if_else(pc.match_substring(cells, "."), None, pointed))
 
 
 def _suits(worn: str, unit: str) -> bool:

@@ -23,6 +23,7 @@ _MARKS = {
 }
 # Western words have an accent here and there; other scripts' code pages fill whole words.
 _FOREIGN_RUN = re.compile(rb"[\x80-\xff]{4}")
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _NAME_IT = "name its encoding with --encoding (DataFile's encoding= in Python)."
 
 
@@ -37,7 +38,10 @@ class Block(NamedTuple):
 
 def text_blocks(file: DataFile) -> Iterator[Block]:
     """The file after the lines that are to be skipped."""
+    is_fenced = False  # Copied from Markdown, with the lines that open and close the block.
     for line, text in _whole_lines(file):
+        if is_fenced := is_fenced or (line == 1 and text.startswith("```")):
+            text = _FENCE.sub("", text)
         if (to_skip := (file.skip_rows or 0) + 1 - line) > 0:
             line, text = line + to_skip, text.split("\n", to_skip)[-1]
         if text:

@@ -182,9 +182,10 @@ def _mended(cells: list[str], dialect: Dialect, layout: Layout, where: str) -> l
     if width == 1 and (layout.has_header or not cells):
         return [dialect.separator.join(cells)]
     filled = [cell for cell in cells if cell.strip()]
-    is_lined_up = dialect.separator == "\t" and len(filled) == width  # Numbers, by doubled tabs.
+    is_lined_up = dialect.separator == "\t" and len(filled) == sum(map(bool, layout.names))
     if is_lined_up and sum(read_cell(cell, Marks()) is None for cell in filled) <= 1:
-        return filled
+        values = iter(filled)  # Tabs were doubled, to line the numbers up.
+        return [next(values) if name else "" for name in layout.names]
     if not any(layout.names[len(cells) :]) and len(cells) < width:
         return cells + [""] * (width - len(cells))
     first = "the header" if layout.has_header else "the first row"

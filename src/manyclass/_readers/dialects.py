@@ -42,20 +42,20 @@ def find_dialect(lines: Sequence[str], separator: str | None) -> Dialect:
 def _find_separator(lines: Sequence[str]) -> str:
     """The one that splits most rows alike, the first row above all, then into most cells."""
 
-    def merit(separator: str) -> tuple[float, bool, int]:
+    def merit(separator: str) -> tuple[float, int]:
         rows = _split(lines, Dialect(separator, is_padded=separator != "\t"))
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
-            return 0, False, 0
+            return 0, 0
         width, count = widths.most_common(1)[0]
         titles = next(place for place, row in enumerate(rows) if len(row) > 1)
         share = count / (len(rows) - titles)
         # A file of one column has commas in its texts, but none in its header.
         if titles and (share < 0.8 or count < 2 or titles > 3 * count):
-            return 0, False, 0
+            return 0, 0
         # Commas that split "1,5;2,5" leave the true separator in the cells.
         is_clean = separator != "," or not all(re.search("[\t;|]", "".join(row)) for row in rows)
-        return share + (len(rows[0]) == width) / 2, is_clean, width
+        return share + (len(rows[0]) == width) / 2 - (not is_clean) / 4, width
 
     best = max(SEPARATORS, key=merit)
     if merit(best)[0] < 1 and _is_aligned_by_spaces(lines):

@@ -119,7 +119,8 @@ def _find_start(rows: Sequence[Row], file: DataFile) -> int:
                 return place
             # One word straight above is rather the header of a lone column that has commas.
             is_set_off = is_after_gap or len(rows[0].cells) > 1 or " " in rows[0].cells[0]
-            if is_bare and is_set_off and (verdict == "unproven" or width > 2):
+            is_data = width > 2 and (is_set_off or any(map(_is_number, row.cells)))
+            if is_bare and (is_data or (is_set_off and verdict == "unproven")):
                 return place
         is_comment = row.cells[0].startswith("#") and (len(row.cells) != width or not is_full)
         is_bare &= is_comment or (len(filled) == 1 and not _is_number(row.cells[min(filled)]))
@@ -143,6 +144,7 @@ def _judge(rows: Sequence[Row], file: DataFile) -> str:
     body = [r.cells for r in rows[1:] if len(r.cells) == len(first) and r.cells != rows[0].cells]
     missing = {*MISSING_WORDS, *(word.lower() for word in file.missing)}
     numbers: list[str] = []  # Those of its cells that are numbers above numbers.
+    n_names = 0  # How many are words above numbers.
     is_named = is_new = recurs = has_fractions = False
     for place in _some_places(len(first)):
         column = [cell for cells in body if (cell := cells[place].strip()).lower() not in missing]
@@ -155,11 +157,12 @@ def _judge(rows: Sequence[Row], file: DataFile) -> str:
             has_fractions |= any("." in other or "," in other for other in sample)
         elif cell in column:
             recurs = True
-        elif is_numeric:
-            return "header"
         else:
+            n_names += is_numeric
             is_named |= bool(_HEADINGS.fullmatch(cell))
             is_new |= len(column) >= 20 and min(Counter(column).values()) > 1
+    if n_names:  # Beside several numbers, a word may be a slip in a row of data.
+        return "header" if n_names >= len(numbers) or is_named or _counts_up(numbers) else "either"
     if is_named and not recurs and (not numbers or is_new or not _could_be_label(first)):
         return "header"
     if recurs:

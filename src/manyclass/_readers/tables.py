@@ -1,5 +1,6 @@
 """From rows of text, as CSV files and workbooks hold them, to batches."""
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -10,11 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from manyclass._core.arrays import Array, Integers
+from manyclass._core.errors import InputError
 from manyclass._readers.batch import Batch, Origin
 from manyclass._readers.cells import TEXT, as_mask, is_blank
 from manyclass._readers.layout import Layout
+from manyclass._readers.notation import Marks, read_cell
 
 BATCH_CELLS = 2**19
+
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.I)
 
 
 def columns_of(rows: Sequence[Sequence[str | None]], width: int) -> list[Any]:
@@ -41,7 +46,18 @@ def table_batch(columns: Sequence[Any], lines: Integers, layout: Layout, origin:
             message = f"{batch.where(int(is_header.argmax()))}: skipped a repeat of the header."
             warnings.warn(message, stacklevel=1)
         is_dropped |= is_header
-    return batch.take(np.flatnonzero(~is_dropped))
+    batch = batch.take(np.flatnonzero(~is_dropped))
+    if len(batch) > 2 and len(named) > 2 and _ends_with_totals(batch.cells):
+        raise InputError(f"{batch.where(len(batch) - 1)}: this is a row of totals. Remove it.")
+    return batch
+
+
+def _ends_with_totals(table: Any) -> bool:
+    word = table.column(0)[-1].as_py()
+    if not _TOTAL.fullmatch(word) or as_mask(pc.equal(table.column(0), word)).sum() > 1:
+        return False
+    others = [cell for cells in table.columns[1:] if (cell := cells[-1].as_py().strip())]
+    return bool(others) and all(read_cell(cell, Marks()) for cell in others)
 
 
 def _in_every_column(named: dict[str, Any], test: Callable[[str, Any], Array]) -> Array:

@@ -1,6 +1,7 @@
 """Excel workbooks. A sheet is read whole, and then treated as a CSV file is."""
 
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -49,6 +50,7 @@ def read_workbook(file: DataFile) -> Iterator[Batch]:
 
 def _check_extent(archive: zipfile.ZipFile, file: DataFile) -> None:
     """calamine allocates the rectangle round a sheet's cells, and aborts if it cannot."""
+    has_errors = False
     for member in archive.infolist():
         height = width = 1
         with archive.open(member) as stream:
@@ -58,6 +60,7 @@ def _check_extent(archive: zipfile.ZipFile, file: DataFile) -> None:
                     letters, digits = map(set, zip(*places, strict=True))
                     height = max(height, *(int(number[:18]) for number in digits))
                     width = max(width, *map(_column_number, letters))
+                has_errors |= b' t="e"' in part
                 tail = part[-64:]
         n_cells = height * width
         if n_cells > limits.MOST_SHEET_CELLS or not fits_in_memory(_CELL_BYTES * n_cells):
@@ -66,6 +69,10 @@ def _check_extent(archive: zipfile.ZipFile, file: DataFile) -> None:
                 f"which is more than memory holds or the limit of {limits.MOST_SHEET_CELLS:,} "
                 "cells. Delete stray cells far from the table, or save it as CSV."
             )
+    if has_errors:
+        warnings.warn(
+            f"{file}: errors such as #DIV/0! are read as empty.", stacklevel=1
+        )
 
 
 def _column_number(letters: bytes) -> int:

@@ -1,0 +1,208 @@
+"""Damaged data and model files are read or refused, and never crash.
+
+For a longer hunt: MANYCLASS_FUZZ=5000 pytest tests/files/test_fuzzing.py
+"""
+
+import contextlib
+import copy
+import io
+import os
+import warnings
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+import manyclass
+from manyclass import InputError, ModelFileError
+from manyclass._estimators.model import parts_of
+from manyclass._readers import decoding, libsvm
+from manyclass._readers.data_file import DataFile
+from manyclass._readers.sources import read_batches
+from manyclass._store import container
+from manyclass._workflows.description import describe
+from manyclass._workflows.loading import Roles, fit_encoder, load_labelled
+
+fuzzing = settings(
+    max_examples=int(os.environ.get("MANYCLASS_FUZZ", 40)),
+    suppress_health_check=list(HealthCheck),
+)
+FRAME = pd.DataFrame(
+    {
+        "id": [1, 2, 3, 4],
+        "x": [1.5, None, -3, 4e3],
+        "c": ["u", "v", "u", "v"],
+        "t": ['a "b" c', "é, and\nmore", "東京 x y", ""],
+        "v": [[0.5, 1], [2, 3], None, [4, 5]],
+        "label": ["a", "b", "a", "b"],
+    }
+)
+PIECES = [
+    *(bytes([code]) for code in b'\0\t\n\r "#%\',-.:;?[\\]{|}019e\xe9\xff'),
+    *(b"\xef\xbb\xbf", b"qid:", b"__label__", b"@data\n", b"nan", b"1e999", b"9" * 25, b"null"),
+    *(b"1,234", b"1.234,5", b"$", b"1/2/2024", b"0000-00-00", "\u0663\u00b2\u2028".encode()),
+]
+edits = st.lists(
+    st.tuples(st.integers(0, 10**6), st.sampled_from([0, 1, 1, 3, 20]), st.sampled_from([b"", *PIECES])),
+    min_size=1,
+    max_size=4,
+)
+
+
+def saved(save, *arguments, **options):
+    content = io.BytesIO()
+    save(content, *arguments, **options)
+    return content.getvalue()
+
+
+def edited(content, changes, *, keeps_length=False):
+    for at, n_cut, piece in changes:
+        at = at * 7919 % (len(content) + 1)
+        content = content[:at] + piece + content[at + (len(piece) if keeps_length else n_cut) :]
+    return content
+
+
+def edited_inside(content, changes):
+    """A member is damaged under a right checksum, so that the damage reaches its parser."""
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(out, "w") as new:
+        names = [name for name in old.namelist() if "sheet1" in name or name.endswith(".npy")]
+        for name in old.namelist():
+            is_chosen = name == names[changes[0][0] % len(names)]
+            part, is_binary = old.read(name), name.endswith(".npy")
+            new.writestr(name, edited(part, changes, keeps_length=is_binary) if is_chosen else part)
+    return out.getvalue()
+
+
+MATRIX = sparse.csr_matrix(np.eye(4))
+TEXTS = {
+    "csv": FRAME.to_csv(index=False),
+    "semicolons": "Title\n\na;b;c\n1,5;5%;2024-01-02\n2;6%;13/01/2024\n1.234,5;;2024-01-02\n",
+    "tabs": "1\t2.5\t\ta\n3\t4\tb\n5\t6\ta\n",
+    "spaces": "1  2.5 a\n3 4 b\n",
+    "libsvm": "3 4 2\n0,1 qid:1 1:0.5 3:1e2 # c\n1 2:1\n0 3:2 1:1\n",
+    "jsonl": FRAME.to_json(orient="records", lines=True),
+    "arff": "@relation r\n@attribute a real\n@attribute 'b c' {x,'y z'}\n@data\n1,x\n{1 'y z'}\n?,x\n",
+    "fasttext": "__label__a one two\n__label__b __label__c three\n",
+}
+BINARIES = {
+    "parquet": saved(FRAME.to_parquet, compression=None, store_schema=False),
+    "npy": saved(np.save, np.eye(3)),
+    "records": saved(np.save, np.rec.fromarrays([[1.5, 2], ["a", "b"], [b"c", b"d"]])),
+    "npz": saved(np.savez, X=np.eye(4), y=np.array(list("abab"))),
+    "sparse": saved(
+        np.savez,
+        y=np.arange(4),
+        **{f"X_{name}": getattr(MATRIX, name) for name in ("data", "indices", "indptr", "shape")},
+    ),
+    "xlsx": saved(FRAME.to_excel, index=False),
+    "gzip": saved(FRAME.to_csv, compression={"method": "gzip", "mtime": 0}),
+    "xz": saved(FRAME.to_csv, compression="xz"),
+}
+
+
+def assert_read_or_refused(path):
+    file = DataFile(path, keep_label="first")
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        try:
+            rows = load_labelled(file, None)
+            encoder = fit_encoder(rows.batch, rows.batch, Roles(), 2)
+            for batch in (rows.batch, *read_batches(file)):
+                matrix = sparse.csr_matrix(encoder.encode(batch)[0])
+                assert matrix.shape == (len(batch), len(encoder.feature_names()))
+                assert np.isfinite(matrix.data).all()
+        except InputError as error:
+            assert "data.txt" in str(error)  # noqa: PT017
+            assert "\n" not in str(error)  # noqa: PT017
+
+
+@pytest.mark.parametrize("name", TEXTS)
+@fuzzing
+@given(changes=edits, size=st.sampled_from([16, 2**20]))
+def test_damaged_text(name, write, monkeypatch, changes, size):
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", size)
+    monkeypatch.setattr(libsvm, "_UNCOMPILED_BLOCKS", 1)
+    assert_read_or_refused(write(edited(TEXTS[name].encode(), changes)))
+
+
+@pytest.mark.parametrize("name", BINARIES)
+@fuzzing
+@given(changes=edits, is_inside=st.booleans())
+def test_damaged_binary_files(name, write, changes, is_inside):
+    content = BINARIES[name]
+    if is_inside and content.startswith(b"PK"):
+        assert_read_or_refused(write(edited_inside(content, changes)))
+    else:
+        assert_read_or_refused(write(edited(content, changes, keeps_length=True)))
+
+
+@fuzzing
+@given(st.lists(st.sampled_from(PIECES), max_size=30))
+def test_any_text(write, pieces):
+    assert_read_or_refused(write(b"".join(pieces)))
+
+
+FINDS = []
+
+
+@pytest.mark.parametrize("content", FINDS, ids=range(len(FINDS)))
+def test_what_fuzzing_found(content, write):
+    assert_read_or_refused(write(content))
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """The content of each kind of model file, with data that suits it."""
+    folder = tmp_path_factory.mktemp("models")
+    (folder / "libsvm").write_text("a 1:1 4:2\nb 2:1\nc 3:1\n" * 8)
+    found = []
+    for data in (pd.concat([FRAME] * 6), folder / "libsvm"):
+        manyclass.train(data, folder / "model", C=1, identifier=["id"] * (data is not None and not isinstance(data, os.PathLike)))
+        found.append((*container.read_container(folder / "model"), data))
+    return found
+
+
+def slots(node):
+    """Each place in a manifest where a value stands; of a long list, the first few."""
+    keys = node if isinstance(node, dict) else range(min(len(node), 4)) if isinstance(node, list) else ()
+    for key in keys:
+        yield node, key
+        yield from slots(node[key])
+
+
+ODD_VALUES = [None, True, -1, 0, 10**30, 0.5, 1e308, "", "x", [], [[]], ["x"], {}, {"$type": "float", "value": "nan"}]
+ODD_ARRAYS = [
+    lambda array: array[:0],
+    lambda array: array[1:],
+    lambda array: array[None],
+    lambda array: np.zeros_like(array),
+    lambda array: np.full(array.shape, -(2**40)),
+    lambda array: np.full(array.shape, np.nan),
+    lambda array: array != 0,
+]
+
+
+@settings(fuzzing, max_examples=4 * fuzzing.max_examples)
+@given(data=st.data())
+def test_a_tampered_model_is_refused_or_works(models, tmp_path, data):
+    manifest, arrays, rows = data.draw(st.sampled_from(models))
+    manifest, arrays = copy.deepcopy(manifest), dict(arrays)
+    if data.draw(st.integers(0, 3)):
+        places = list(slots(manifest))
+        node, key = places[data.draw(st.integers(0, 10**6)) * 7919 % len(places)]
+        node[key] = data.draw(st.sampled_from(ODD_VALUES))
+    else:
+        name = data.draw(st.sampled_from(sorted(arrays)))
+        arrays[name] = data.draw(st.sampled_from(ODD_ARRAYS))(arrays[name])
+    container.write_container(tmp_path / "model", manifest, arrays)
+    try:
+        model = manyclass.load(tmp_path / "model")
+    except ModelFileError:
+        return
+    with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
+        assert describe(parts_of(model))["features"]
+        assert len(model.predict(rows)) == 24
