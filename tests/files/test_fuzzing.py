@@ -13,12 +13,12 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
 import manyclass
-from manyclass import InputError, ModelFileError
+from manyclass import InputError
 from manyclass._estimators.model import parts_of
 from manyclass._readers import decoding, libsvm
 from manyclass._readers.data_file import DataFile
@@ -29,6 +29,7 @@ from manyclass._workflows.loading import Roles, fit_encoder, load_labelled
 
 fuzzing = settings(
     max_examples=int(os.environ.get("MANYCLASS_FUZZ", 40)),
+    phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
 FRAME = pd.DataFrame(
@@ -199,10 +200,7 @@ def test_a_tampered_model_is_refused_or_works(models, tmp_path, data):
         name = data.draw(st.sampled_from(sorted(arrays)))
         arrays[name] = data.draw(st.sampled_from(ODD_ARRAYS))(arrays[name])
     container.write_container(tmp_path / "model", manifest, arrays)
-    try:
-        model = manyclass.load(tmp_path / "model")
-    except ModelFileError:
-        return
     with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
+        model = manyclass.load(tmp_path / "model")
         assert describe(parts_of(model))["features"]
         assert len(model.predict(rows)) == 24

@@ -28,6 +28,7 @@ _INVISIBLE = r"[\p{Cf}\x{fe00}-\x{fe0f}]"  # Soft hyphens, joiners, direction ma
 # The lengths of the runs, from the most accurate choice to the cheapest.
 _RUN_LENGTHS = ((2, 3, 4, 5), (3, 4), (4,), ())
 _LONGEST_SPLIT_WORD = 40
+_WORD_MERIT = 4  # A pair says little that its words do not, so it must be this much commoner.
 _BLOCK_ROWS = 2**12
 
 
@@ -70,8 +71,8 @@ class TextColumn:
                 for word in block.words
             ]
             run_rows.update(_rows_with(places, block.spelled(spelling, len(places))))
-        terms = _commonest(term_rows, budget.terms, always=words)
-        runs = _commonest(run_rows, budget.terms, always={})
+        terms = _commonest(term_rows, budget.terms, words)
+        runs = _commonest(run_rows, budget.terms, {})
         counts = np.array([*map(term_rows.get, terms), *map(run_rows.get, runs)], np.float64)
         idf = 1 + np.log((1 + len(cells)) / (1 + counts))
         return cls(name, terms, runs, idf.astype(np.float32))
@@ -173,6 +174,7 @@ def _rows_with(texts: Iterable[str], counts: Matrix) -> dict[str, int]:
     return dict(zip(texts, n_rows.tolist(), strict=True))
 
 
-def _commonest(n_rows: Counter[str], most: int, always: dict[str, int]) -> list[str]:
-    useful = [text for text, count in n_rows.items() if count > 1 or text in always]
-    return sorted(useful, key=lambda text: (-n_rows[text], text not in always, text))[:most]
+def _commonest(n_rows: Counter[str], most: int, words: dict[str, int]) -> list[str]:
+    useful = [text for text, count in n_rows.items() if count > 1 or text in words]
+    merits = {text: n_rows[text] * (_WORD_MERIT if text in words else 1) for text in useful}
+    return sorted(merits, key=lambda text: (-merits[text], text))[:most]

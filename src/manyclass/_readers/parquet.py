@@ -14,7 +14,8 @@ from manyclass._readers.layout import check_names
 from manyclass._readers.notation import Marks
 from manyclass._readers.streams import open_bytes, reporting_damage
 
-_BATCH_VALUES = 2**21
+_SAMPLED_ROWS = 16
+_BATCH_BYTES = 2**23
 _BATCH_ROWS = 2**14
 
 
@@ -28,19 +29,18 @@ def read_parquet(file: DataFile) -> Iterator[Batch]:
         names = content.schema_arrow.names
         check_names(names, str(file))
         kept = [name for name in names if not name.startswith("__index_level_")]  # From pandas.
-        for rows in content.iter_batches(_batch_size(content.metadata), use_threads=False):
+        for rows in content.iter_batches(_batch_size(content), use_threads=False):
             rows.validate(full=True)
             table = as_table(pa.Table.from_batches([rows]).select(kept))
             table = pa.table(list(map(_nan_as_null, table.columns)), names=table.column_names)
             yield Batch("table", table, np.arange(done, done := done + len(table)), origin)
 
 
-def _batch_size(metadata: Any) -> int:
-    if not metadata.num_row_groups:
-        return 1
-    group = metadata.row_group(0)
-    n_values = sum(group.column(place).num_values for place in range(group.num_columns))
-    return int(np.clip(_BATCH_VALUES * group.num_rows // max(n_values, 1), 1, _BATCH_ROWS))
+def _batch_size(content: Any) -> int:
+    """From the first rows. Asking for a damaged column's metadata would abort the process."""
+    first = next(content.iter_batches(_SAMPLED_ROWS, use_threads=False), None)
+    row_bytes = first.nbytes // len(first) if first else 0
+    return int(np.clip(_BATCH_BYTES // max(row_bytes, 1), 1, _BATCH_ROWS))
 
 
 def _nan_as_null(cells: Any) -> Any:
