@@ -109,6 +109,7 @@ def test_numbers_are_standardised_and_missing_ones_get_the_mean(write):
         ),
         (["2024-01-02", "2 Jan 2024", "02.01.2024", "2024/1/2", "45293"], {}, [45293] * 5),
         (["2024-01-02T13:00+01:00", "Jan 2, 2024 12:00"], {}, [45293.5] * 2),
+        (["2024-01-02T13:00+01:00", "2024-01-02 12:00:00Z"], {}, [45293.5] * 2),
         (["02/01/2024", "13/01/2024"], {}, [45293, 45304]),
         (["01/02/2024", "01/13/2024"], {}, [45293, 45304]),
     ],
@@ -195,7 +196,7 @@ def test_flags_override_every_choice_and_the_only_feature_is_no_identifier():
 
 def test_categories_match_however_they_are_typed_and_unseen_ones_add_nothing():
     encoder, _ = encoded({"c": ["Café", "7", "a", "A", None]}, category="c")
-    (batch,) = read_batches({"c": [" CAFE\u0301 ", "7.0", "a", "A", "", "new"]})
+    (batch,) = read_batches({"c": [" CAFE\u0301. ", "7.0", "a", "A", "N/A", "new"]})
     names = np.array(encoder.feature_names())
     active = [names[row.indices].tolist() for row in encoder.encode(batch)[0]]
     assert active == [["c = café"], ["c = 7"], ["c = a"], ["c = A"], ["c = (empty)"], []]
@@ -283,6 +284,30 @@ def test_a_model_without_names_finds_its_columns_round_the_label(write):
     assert model.predict(write("7.5,8\n1.5,9\n")).tolist() == ["b", "a"]
     with pytest.warns(UserWarning, match="taken in their order"):
         assert model.predict(write("u,v\n7.5,8\n")).tolist() == ["b"]
+
+
+def test_a_file_without_its_header_is_evaluated_only_if_the_label_is_found(write):
+    last = manyclass.train(write(MIXED), C=10)
+    assert manyclass.evaluate(last, write(MIXED.partition("\n")[2])).accuracy == 1
+    first, bare = (
+        manyclass.train(write("label,x,y\n" + "1,3,1\n2,4,2\n" * 5), C=10),
+        "1,3,1\n2,4,2\n",
+    )
+    with pytest.raises(InputError, match="Give --label 1"):
+        manyclass.evaluate(first, write(bare))
+    assert manyclass.evaluate(first, write(bare), label="1").accuracy == 1
+    with pytest.raises(InputError, match="has no header, and so has no label column 'kind'"):
+        manyclass.train(write(bare), label="kind")
+
+
+def test_a_column_may_have_a_notation_of_its_own(write):
+    def values(cells, unit=""):
+        (batch,) = read_batches(write("".join(f'{{"x": "{cell}"}}\n' for cell in cells)))
+        return read_numbers("x", batch.cells["x"], batch.origin, batch.where, unit).tolist()
+
+    assert values(["2.956", "1.188,6"]) == [2956, 1188.6]
+    assert values(["2,956", "1,188.6"]) == [2956, 1188.6]
+    assert values(["02/01/2024", "13/01/2024"], "date") == [45293, 45304]
 
 
 def test_a_data_frame_trains_like_its_file():

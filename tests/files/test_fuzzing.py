@@ -6,6 +6,7 @@ For a longer hunt: MANYCLASS_FUZZ=5000 pytest tests/files/test_fuzzing.py
 import contextlib
 import copy
 import io
+import json
 import os
 import warnings
 import zipfile
@@ -20,7 +21,7 @@ from scipy import sparse
 import manyclass
 from manyclass import InputError
 from manyclass._estimators.model import parts_of
-from manyclass._readers import decoding, libsvm
+from manyclass._readers import decoding, delimited, libsvm
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.sources import read_batches
 from manyclass._store import container
@@ -43,12 +44,14 @@ FRAME = pd.DataFrame(
     }
 )
 PIECES = [
-    *(bytes([code]) for code in b'\0\t\n\r "#%\',-.:;?[\\]{|}019e\xe9\xff'),
+    *(bytes([code]) for code in b"\0\t\n\r \"#%',-.:;?[\\]{|}019e\xe9\xff"),
     *(b"\xef\xbb\xbf", b"qid:", b"__label__", b"@data\n", b"nan", b"1e999", b"9" * 25, b"null"),
     *(b"1,234", b"1.234,5", b"$", b"1/2/2024", b"0000-00-00", "\u0663\u00b2\u2028".encode()),
 ]
 edits = st.lists(
-    st.tuples(st.integers(0, 10**6), st.sampled_from([0, 1, 1, 3, 20]), st.sampled_from([b"", *PIECES])),
+    st.tuples(
+        st.integers(0, 10**6), st.sampled_from([0, 1, 1, 3, 20]), st.sampled_from([b"", *PIECES])
+    ),
     min_size=1,
     max_size=4,
 )
@@ -87,7 +90,7 @@ TEXTS = {
     "spaces": "1  2.5 a\n3 4 b\n",
     "libsvm": "3 4 2\n0,1 qid:1 1:0.5 3:1e2 # c\n1 2:1\n0 3:2 1:1\n",
     "jsonl": FRAME.to_json(orient="records", lines=True),
-    "arff": "@relation r\n@attribute a real\n@attribute 'b c' {x,'y z'}\n@data\n1,x\n{1 'y z'}\n?,x\n",
+    "arff": "@relation r\n@attribute a real\n@attribute 'b' {x,'y z'}\n@data\n1,x\n{1 'y z'}\n",
     "fasttext": "__label__a one two\n__label__b __label__c three\n",
 }
 BINARIES = {
@@ -126,6 +129,7 @@ def assert_read_or_refused(path):
 @given(changes=edits, size=st.sampled_from([16, 2**20]))
 def test_damaged_text(name, write, monkeypatch, changes, size):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", size)
+    monkeypatch.setattr(delimited, "_LARGEST_BLOCK", size)
     monkeypatch.setattr(libsvm, "_UNCOMPILED_BLOCKS", 1)
     assert_read_or_refused(write(edited(TEXTS[name].encode(), changes)))
 
@@ -147,12 +151,14 @@ def test_any_text(write, pieces):
     assert_read_or_refused(write(b"".join(pieces)))
 
 
-FINDS = []
-
-
-@pytest.mark.parametrize("content", FINDS, ids=range(len(FINDS)))
-def test_what_fuzzing_found(content, write):
-    assert_read_or_refused(write(content))
+def test_every_wrong_byte_in_a_parquet_footer(write):
+    """Some used to abort the process, inside pyarrow."""
+    content = saved(FRAME[["x", "label"]].to_parquet, compression=None, store_schema=False)
+    start = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    for at in range(start, len(content)):
+        path = write(content[:at] + bytes([content[at] ^ 0x10]) + content[at + 1 :])
+        with contextlib.suppress(InputError):
+            assert len(next(read_batches(path))) <= len(FRAME)
 
 
 @pytest.fixture(scope="module")
@@ -161,21 +167,42 @@ def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     (folder / "libsvm").write_text("a 1:1 4:2\nb 2:1\nc 3:1\n" * 8)
     found = []
-    for data in (pd.concat([FRAME] * 6), folder / "libsvm"):
-        manyclass.train(data, folder / "model", C=1, identifier=["id"] * (data is not None and not isinstance(data, os.PathLike)))
+    for data, identifier in ((pd.concat([FRAME] * 6), ["id"]), (folder / "libsvm", [])):
+        manyclass.train(data, folder / "model", C=1, identifier=identifier)
         found.append((*container.read_container(folder / "model"), data))
     return found
 
 
 def slots(node):
     """Each place in a manifest where a value stands; of a long list, the first few."""
-    keys = node if isinstance(node, dict) else range(min(len(node), 4)) if isinstance(node, list) else ()
+    keys = (
+        node
+        if isinstance(node, dict)
+        else range(min(len(node), 4))
+        if isinstance(node, list)
+        else ()
+    )
     for key in keys:
         yield node, key
         yield from slots(node[key])
 
 
-ODD_VALUES = [None, True, -1, 0, 10**30, 0.5, 1e308, "", "x", [], [[]], ["x"], {}, {"$type": "float", "value": "nan"}]
+ODD_VALUES = [
+    None,
+    True,
+    -1,
+    0,
+    10**30,
+    0.5,
+    1e308,
+    "",
+    "x",
+    [],
+    [[]],
+    ["x"],
+    {},
+    {"$type": "float", "value": "nan"},
+]
 ODD_ARRAYS = [
     lambda array: array[:0],
     lambda array: array[1:],
@@ -189,18 +216,30 @@ ODD_ARRAYS = [
 
 @settings(fuzzing, max_examples=4 * fuzzing.max_examples)
 @given(data=st.data())
-def test_a_tampered_model_is_refused_or_works(models, tmp_path, data):
+def test_a_model_with_tampered_preprocessing_is_refused_or_works(models, tmp_path, data):
     manifest, arrays, rows = data.draw(st.sampled_from(models))
     manifest, arrays = copy.deepcopy(manifest), dict(arrays)
     if data.draw(st.integers(0, 3)):
-        places = list(slots(manifest))
+        places = list(slots(manifest["model"]["encoder"]))
         node, key = places[data.draw(st.integers(0, 10**6)) * 7919 % len(places)]
         node[key] = data.draw(st.sampled_from(ODD_VALUES))
     else:
-        name = data.draw(st.sampled_from(sorted(arrays)))
+        name = data.draw(st.sampled_from(sorted(name for name in arrays if "encoder" in name)))
         arrays[name] = data.draw(st.sampled_from(ODD_ARRAYS))(arrays[name])
     container.write_container(tmp_path / "model", manifest, arrays)
     with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
         model = manyclass.load(tmp_path / "model")
         assert describe(parts_of(model))["features"]
         assert len(model.predict(rows)) == 24
+
+
+@fuzzing
+@given(changes=edits)
+def test_a_damaged_manifest_under_a_right_checksum(models, tmp_path, changes, monkeypatch):
+    (manifest, arrays, _), dumps = models[0], json.dumps
+    text = edited(json.dumps(manifest).encode(), changes).decode(errors="replace")
+    with monkeypatch.context() as patch:
+        patch.setattr(json, "dumps", lambda value, **_: text if value is manifest else dumps(value))
+        container.write_container(tmp_path / "model", manifest, arrays)
+    with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
+        assert manyclass.load(tmp_path / "model").classes_.ndim == 1

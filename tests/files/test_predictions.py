@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 import manyclass
 from manyclass._cli.app import app
 from manyclass._prediction import scores
-from manyclass._readers import decoding
+from manyclass._readers import decoding, delimited
 
 LABELS = ["=1+1", "-1", "+1", "@cmd", "-2+3", " =x", "\tx", "a;=b", 'say "hi"\n', "007", "é"]
 SAFE = ["'=1+1", "-1", "+1", "'@cmd", "'-2+3", "' =x", "'\tx", *LABELS[7:]]
@@ -62,6 +62,7 @@ def test_json_lines_and_parquet_are_exact(name, cli, files, tmp_path):
 
 def test_carried_columns_stay_with_their_rows_across_blocks(cli, files, monkeypatch):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 1500)
+    monkeypatch.setattr(delimited, "_LARGEST_BLOCK", 1500)
     monkeypatch.setattr(scores, "_BLOCK_CELLS", 1)
     result = cli("predict", *files, "--carry-ids", "--carry", "label", "--raw")
     assert column(result, "label") == column(result, "prediction") == LABELS * 20
@@ -102,3 +103,10 @@ def test_commands_read_standard_input_with_the_flags(tmp_path):
     assert "1 category column ('column 2') with 2 values; 1 identifier left out" in trained
     assert column(run("predict", tmp_path / "m", "--carry-ids"), "column 3") == ["u", "v"] * 5
     assert json.loads(run("evaluate", tmp_path / "m", "--json").stdout)["accuracy"] == 1
+
+
+def test_a_model_of_fasttext_lines_takes_plain_lines(cli, write, tmp_path):
+    manyclass.train(write("__label__a red fox\n__label__b blue whale\n"), tmp_path / "m", C=10)
+    for content in ("a whale, so blue\nthe fox\n", "id,Text\n1,whale\n2,fox\n"):
+        result = CliRunner().invoke(app, ["predict", str(tmp_path / "m"), "-"], input=content)
+        assert column(result, "prediction") == ["b", "a"]

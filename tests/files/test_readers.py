@@ -16,7 +16,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from manyclass import InputError
-from manyclass._readers import decoding, limits
+from manyclass._readers import decoding, delimited, limits
 from manyclass._readers.batch import join
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.sources import read_batches
@@ -52,6 +52,7 @@ def zipped(members):
     [
         TABLE,
         TABLE.rstrip(),
+        f"```csv\n{TABLE}```\n",
         "\n" + TABLE + "\n\n",
         "  \n" + TABLE + " \t\n",
         TABLE.replace("2,é", ",,\n\n2,é") + ",,\n,,\n",
@@ -71,7 +72,7 @@ def zipped(members):
         zipped({"folder/": "", "folder/a.csv": TABLE, "__MACOSX/folder/._a.csv": "\0"}),
         zipped({"a.csv.gz": gzip.compress(TABLE.encode("utf-16"))}),
     ],
-    ids=range(28),
+    ids=range(29),
 )
 def test_a_table_reads_the_same_however_it_was_saved(content, write):
     assert read(write(content)).cells.to_pylist() == ROWS
@@ -122,6 +123,7 @@ def test_a_header_is_told_from_a_row(content, has_header, write):
     "content",
     [
         "2019,2020,kind\n" + "5,6,a\n7,8,b\n" * 15,
+        "#DIV/0!,3.5,1\n4.9,3.0,2\n4.7,3.1,1\n",
         "where is the card that I ordered,arrival\nhello,greeting\n",
     ],
 )
@@ -186,6 +188,7 @@ def test_a_late_accent_settles_the_encoding(write, monkeypatch):
 )
 def test_cells_and_their_lines_survive_any_cut_into_blocks(write, monkeypatch, rows, size, quoting):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", size)
+    monkeypatch.setattr(delimited, "_LARGEST_BLOCK", size)
     text, rows = io.StringIO(), [["1", "2"], *(row for row in rows if "".join(row).strip())]
     csv.writer(text, lineterminator="\n", quoting=quoting).writerows([["x", "y"], *rows])
     batch = read(write(text.getvalue()), separator=",", skip_rows=0, header=True)
@@ -213,6 +216,7 @@ def test_an_empty_line_is_a_row_when_there_is_one_column(write):
         ("a,b\né,2\n".encode() + b"caf\xe9,3\n", "line 3: this is not UTF-8"),
         ("a,b\nЖилищный,1\n".encode("cp1251"), "line 2: .*--encoding"),
         ("a,b\n1,2\n3\0,4\n", "line 3: there is a NUL"),
+        ("id,x,label\n1,2,3\n2,3,4\nTotal,5,7\n", "line 4: this is a row of totals"),
         (gzip.compress(TABLE.encode())[:-9], "cut short"),
         (zipped({"a": TABLE})[:-9], "cut short"),
         (zipped({}), "empty archive"),
@@ -224,7 +228,7 @@ def test_an_empty_line_is_a_row_when_there_is_one_column(write):
         ("", "no rows"),
         ("a,b\n", "no rows"),
     ],
-    ids=range(22),
+    ids=range(23),
 )
 def test_a_malformed_file_gets_its_name_line_and_reason(content, message, write):
     with pytest.raises(InputError, match=f"data.txt.*{message}"):

@@ -16,12 +16,14 @@ from manyclass._features.base import are_strings, require_sound
 from manyclass._readers.batch import Batch
 from manyclass._readers.cells import as_strings, in_one_piece
 
+# "None" and "-" are often answers of their own, so they are not among these.
+_MISSING_WORDS = ("na", "n/a", "#n/a", "<na>", "null", "?")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
 @dataclass(frozen=True)
 class CategoryColumn:
-    """An empty cell is a category of its own, and one never seen in training adds nothing."""
+    """A missing value is a category of its own, and one never seen in training adds nothing."""
 
     name: str
     categories: list[str]
@@ -71,7 +73,8 @@ def _spellings(cells: Any, batch: Batch) -> tuple[list[str], Integers]:
         text = " ".join(unicodedata.normalize("NFKC", cell).split())
         text = text.removesuffix(".") if text[-2:-1].isalpha() else text
         whole = _WHOLE_NUMBER.fullmatch(text)
-        spellings.append("" if text in batch.origin.missing else whole[1] if whole else text)
+        is_missing = text.lower() in _MISSING_WORDS or text in batch.origin.missing
+        spellings.append("" if is_missing else whole[1] if whole else text)
     return spellings, coded.indices.to_numpy()
 
 

@@ -24,6 +24,7 @@ class Columns:
     names: list[str]  # All but the label's, in their order.
     label_place: int | None  # With each vector spread over columns. None if the labels lay apart.
     has_header: bool
+    is_lines: bool = False  # A text a line, as fastText has it.
 
     def __post_init__(self) -> None:
         is_place = self.label_place is None or (
@@ -64,6 +65,12 @@ class Columns:
         may_have_label = batch.origin.file and batch.label_place is None and batch.labels is None
         if may_have_label and self.label_place is not None and len(places) == n_full + 1:
             del places[min(self.label_place, n_full)]
+        if batch.label_place == n_full == len(places) and self.label_place not in (None, n_full):
+            number = (self.label_place or 0) + 1
+            raise InputError(
+                f"{batch.origin.name}: its last column was taken for the labels, but in training "
+                f"they were column {number}. Give --label {number} (label= in Python)."
+            )
         if len(places) not in (n_full, n_wanted):
             is_text_table = batch.kind == "table" and not batch.origin.has_header
             remedy = " It seems to have no header; if it has, give --header." * is_text_table

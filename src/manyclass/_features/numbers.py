@@ -1,5 +1,6 @@
 """Numeric columns: reading their cells, and standardising them."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from manyclass._readers.notation import (
     CURRENCIES,
     DATE,
     DAY_FIRST,
+    DAYS_TO_1970,
     MISSING_WORDS,
     MONTH_FIRST,
     Marks,
@@ -148,6 +150,9 @@ def _parse(
             marks = own
     values, is_number = _parse_plain(pc.if_else(is_missing, None, cells), marks)
     rows = np.flatnonzero(~(is_number | is_missing))
+    if unit.startswith(DATE) and (days := _iso_days(cells.take(rows))) is not None:
+        values[rows] = days
+        return values, is_missing
     coded = cells.take(rows).dictionary_encode()
     codes, texts, read = coded.indices.to_numpy(), coded.dictionary.to_pylist(), []
     if unit == DATE:  # Then only these cells can show whether days or months come first.
@@ -168,6 +173,14 @@ def _parse_plain(cells: Any, marks: Marks) -> tuple[Floats, Array]:
         return parse_numbers(cells)
     pointed = pc.replace_substring(cells, ",", ".") if marks.comma else cells
     return parse_numbers(pc.if_else(pc.match_substring(cells, "."), None, pointed))
+
+
+def _iso_days(cells: Any) -> Floats | None:
+    for zone in (None, "UTC"):
+        with contextlib.suppress(pa.ArrowInvalid):
+            cells[:1].cast(kind := pa.timestamp("us", zone))  # A failing cast is slow.
+            return cells.cast(kind).cast(pa.int64()).to_numpy() / 86_400e6 + DAYS_TO_1970
+    return None
 
 
 def _suits(worn: str, unit: str) -> bool:

@@ -67,7 +67,9 @@ class TableEncoder:
                 if label_place is not None and place < (batch.label_place or 0):
                     label_place += columns[-1].n_features - 1
         identifiers = [name for name, kind in kinds.items() if kind.role == "identifier"]
-        return cls(columns, Columns(list(kinds), label_place, batch.origin.has_header), identifiers)
+        is_lines = batch.origin.types == {"text": "text"}
+        layout = Columns(list(kinds), label_place, batch.origin.has_header, is_lines)
+        return cls(columns, layout, identifiers)
 
     @property
     def n_features(self) -> int:

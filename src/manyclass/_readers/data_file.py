@@ -8,7 +8,7 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -100,6 +100,12 @@ class DataFile:
 
     def __str__(self) -> str:
         return "standard input" if self._is_standard_input else os.fspath(self.path)
+
+    def _read_as(self, name: str) -> "DataFile":
+        """It shares a pipe's copy, and keeps this object, which owns that, alive."""
+        other = replace(self, format=name)
+        vars(other).update(_local=self._local, _owner=self)
+        return other
 
     @property
     def _is_standard_input(self) -> bool:

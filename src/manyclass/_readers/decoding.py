@@ -49,8 +49,10 @@ def text_blocks(file: DataFile) -> Iterator[Block]:
 
 
 def numbered_lines(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
+    """Whole blocks of blank lines are passed over."""
     for block in blocks:
-        yield from block.lines()
+        if not block.text.isspace():
+            yield from block.lines()
 
 
 def _whole_lines(file: DataFile) -> Iterator[Block]:

@@ -24,6 +24,8 @@ from manyclass._readers.tables import columns_of, table_batch
 
 _EXCEL_HINT = re.compile(r'"?sep=([^"\s]|\t)"?')
 _SAMPLED_CHARACTERS = 2**19
+_CHARACTERS_A_COLUMN = 2**14
+_LARGEST_BLOCK = 2**25
 
 
 def read_delimited(file: DataFile) -> Iterator[Batch]:
@@ -31,8 +33,12 @@ def read_delimited(file: DataFile) -> Iterator[Batch]:
     lines = _first_lines(file)
     hint = _EXCEL_HINT.fullmatch(lines[0][1].rstrip(" ,")) if lines else None
     lines = lines[bool(hint) :]
-    dialect = find_dialect([text + "\n" for _, text in lines], file.separator or (hint and hint[1]))
-    rows, ends = _first_rows(lines, dialect)
+    separator = file.separator or (hint[1] if hint else None)
+    try:
+        dialect = find_dialect([text + "\n" for _, text in lines], separator)
+        rows, ends = _first_rows(lines, dialect)
+    except csv.Error as error:
+        raise InputError(f"{file}: a quoted cell near its start does not end ({error}).") from None
     if not rows:
         return
     layout = find_layout(rows, file, "line {}")
@@ -42,6 +48,7 @@ def read_delimited(file: DataFile) -> Iterator[Batch]:
     blocks = _from_line(start, text_blocks(file))
     if len(layout.names) == 1:
         blocks = _without_blank_end(blocks)
+    blocks = _merged(blocks, min(_CHARACTERS_A_COLUMN * (len(layout.names) - 1), _LARGEST_BLOCK))
     for block in blocks:
         parsed = _parse_quickly(block, dialect, len(layout.names))
         columns, numbers = parsed or _parse_carefully(block, blocks, dialect, layout, origin)
@@ -86,6 +93,16 @@ def _from_line(start: int, blocks: Iterator[Block]) -> Iterator[Block]:
             line, text = start, text.split("\n", start - line)[-1]
         if text:
             yield Block(line, text)
+
+
+def _merged(blocks: Iterator[Block], length: int) -> Iterator[Block]:
+    """Each column of each batch has a fixed cost, so a wide table needs long blocks."""
+    for block in blocks:
+        texts, total = [block.text], len(block.text)
+        while total < length and (later := next(blocks, None)):
+            texts.append(later.text)
+            total += len(later.text)
+        yield Block(block.line, "".join(texts))
 
 
 def _without_blank_end(blocks: Iterator[Block]) -> Iterator[Block]:

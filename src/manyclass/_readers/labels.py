@@ -34,10 +34,17 @@ def choose_label_column(batch: Batch, requested: str | None) -> str | None:
         raise _no_labels(batch)
     if requested is None:
         return _usual_column(batch)
+    if not batch.origin.has_header and not _NUMBERED.fullmatch(str(requested)):
+        # The name is a model's own. Its encoder refuses this if the label stood elsewhere.
+        return column_names(batch)[-1]
+    return required_label_column(batch, requested)
+
+
+def required_label_column(batch: Batch, requested: str) -> str:
     if (found := column_of(batch, str(requested))) is None:
         lack = "" if batch.origin.has_header else " has no header, and so"
         raise InputError(
-            f"{source}{lack} has no label column {quoted(requested)}. Its columns are "
+            f"{batch.origin.name}{lack} has no label column {quoted(requested)}. Its columns are "
             f"{listed(column_names(batch), 20)}. Give the right one's name or number with "
             "--label (label= in Python)."
         )

@@ -33,6 +33,7 @@ _DATES = [
 _UNORDERED_DATE = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d{4})" + _TIME, re.ASCII)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAY_ZERO = datetime(1899, 12, 30)  # As in spreadsheets, so their serial numbers mean the same.
+DAYS_TO_1970 = (datetime(1970, 1, 1) - _DAY_ZERO).days
 _LONGEST_NUMBER = 400
 
 

@@ -102,6 +102,16 @@ def format_of(file: DataFile) -> str:
     return "csv" if file.separator or file.header else _text_format(file)
 
 
+def as_lines_unless_table(file: DataFile) -> DataFile:
+    """For a model of fastText lines, whose new data is plain lines unless a header says "text"."""
+    if file.format or file.separator or file.header is not None or format_of(file) != "csv":
+        return file
+    first = next((text for _, text in numbered_lines(text_blocks(file)) if text.strip()), "")
+    if re.search(r'(?i)(^|[,;|\t])[ "]*text[ "]*($|[,;|\t])', first[:_SNIFFED_WIDTH]):
+        return file
+    return file._read_as("text")
+
+
 def _read_file(file: DataFile) -> Iterator[Batch]:
     refuse_bomb(file)
     name = format_of(file)

@@ -70,9 +70,7 @@ def _check_extent(archive: zipfile.ZipFile, file: DataFile) -> None:
                 "cells. Delete stray cells far from the table, or save it as CSV."
             )
     if has_errors:
-        warnings.warn(
-            f"{file}: errors such as #DIV/0! are read as empty.", stacklevel=1
-        )
+        warnings.warn(f"{file}: errors such as #DIV/0! are read as empty.", stacklevel=1)
 
 
 def _column_number(letters: bytes) -> int:

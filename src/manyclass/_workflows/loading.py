@@ -19,7 +19,12 @@ from manyclass._features.table import TableEncoder
 from manyclass._readers import limits
 from manyclass._readers.batch import Batch, join
 from manyclass._readers.data_file import DataFile, as_data_file
-from manyclass._readers.labels import choose_label_column, folded, split_labels
+from manyclass._readers.labels import (
+    choose_label_column,
+    folded,
+    required_label_column,
+    split_labels,
+)
 from manyclass._readers.sources import read_batches
 
 __all__ = ["LabelledRows", "Roles", "fit_encoder", "load_labelled"]
@@ -40,6 +45,8 @@ def load_labelled(data: Any, label: str | None) -> LabelledRows:
     file = as_data_file(data)
     whole = join(read_batches(file or data))
     column = choose_label_column(whole, label)
+    if column is not None and label is not None:
+        column = required_label_column(whole, label)
     whole, labels = split_labels(whole, column)
     if not len(whole):
         raise InputError(f"{whole.origin.name} has no rows.")

@@ -18,7 +18,7 @@ from manyclass._features.table import TableEncoder
 from manyclass._readers.batch import Batch
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.labels import column_names, column_of
-from manyclass._readers.sources import as_path, read_batches
+from manyclass._readers.sources import as_lines_unless_table, as_path, read_batches
 from manyclass._store.atomic import check_output, replacing
 from manyclass._workflows.answers import Answer, Column, LabelLists, Labels
 from manyclass._workflows.writers import output_format_for, write_tables
@@ -44,6 +44,8 @@ def write_predictions(
         check_output(output, model_path, as_path(file), label_file)
     if carry_ids and not (isinstance(parts.encoder, TableEncoder) and parts.encoder.identifiers):
         raise InputError("This model has no identifier columns. Name a column with --carry.")
+    if file and isinstance(parts.encoder, TableEncoder) and parts.encoder.layout.is_lines:
+        file = as_lines_unless_table(file)
     with ExitStack() as stack:
         stream: Any = stack.enter_context(replacing(output)) if output else sys.stdout.buffer
         if output and output.suffix.lower() == ".gz":

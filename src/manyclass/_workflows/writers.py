@@ -24,7 +24,7 @@ _SUFFIXES = {
 }
 _UNWRITTEN = (".xlsx", ".xls", ".npy", ".npz", ".zip", ".bz2", ".xz")
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
-_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_SIGNED_NUMBER = re.compile(r"[+-](\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 # Spreadsheets split at semicolons or tabs too, and a formula could start after one.
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 _ROW_GROUP = 2**16
