@@ -156,6 +156,24 @@ def test_a_file_whose_weights_were_edited_loses_its_certificate(files, tmp_path)
         assert manyclass.load(tmp_path / "m").certificate_ is None
 
 
+@pytest.mark.parametrize(
+    "tamper",
+    [
+        lambda model, arrays: model["certificates"][0].update(upper=-0.1),
+        lambda model, arrays: model["certificates"][0].update(delta="small"),
+        lambda model, arrays: model["evidence"]["nonconformity"].pop("aps"),
+        lambda model, arrays: arrays.update({"model.evidence.codes": np.full(320, 99)}),
+        lambda model, arrays: arrays.update({"model.evidence.misses": np.zeros(3, bool)}),
+    ],
+)
+def test_a_record_that_makes_no_sense_is_refused(tamper, files, tmp_path):
+    manifest, arrays = container.read_container(files / "model")
+    tamper(manifest["model"], arrays)
+    container.write_container(tmp_path / "m", manifest, arrays)
+    with pytest.raises(manyclass.ModelFileError, match="inconsistent"):
+        manyclass.load(tmp_path / "m")
+
+
 def test_plan(cli):
     assert json.loads(cli("plan", "--width", 0.01, "--json").stdout)[
         "rows"

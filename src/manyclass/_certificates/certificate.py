@@ -87,6 +87,21 @@ class Certificate:
     model_hash: str = ""
     data_hash: str = ""
 
+    def __post_init__(self) -> None:
+        """A record may come from a file, and its sentence must still make sense."""
+        shares = [self.upper, self.delta, self.threshold or 0, self.answered or 0]
+        shares += [*self.delta_spent.values(), *(bound.upper for bound in self.classes)]
+        counts = [self.top_k - 1, self.rows - self.errors, self.errors, self.unseen_rows]
+        counts += [count for bound in self.classes for count in (bound.rows, bound.errors)]
+        texts = [self.method, self.basis, self.model_hash, self.data_hash, *self.assumptions]
+        if not (
+            all(0 <= share <= 1 for share in shares)
+            and all(isinstance(count, int) and count >= 0 for count in counts)
+            and all(isinstance(text, str) for text in [*texts, *self.delta_spent])
+            and isinstance(self.settings, Mapping)
+        ):
+            raise ValueError("a certificate's field is out of range")
+
     @property
     def is_vacuous(self) -> bool:
         """Whether the bound is 100%, which is true of every model."""
@@ -131,7 +146,14 @@ class Certificate:
             certificate = cls(**record)
             if sentence != str(certificate):
                 raise ValueError("its sentence does not match its numbers")
-        except (ArithmeticError, KeyError, RecursionError, TypeError, ValueError) as error:
+        except (
+            ArithmeticError,
+            AttributeError,
+            KeyError,
+            RecursionError,
+            TypeError,
+            ValueError,
+        ) as error:
             raise InputError(f"This is no certificate ({error}). Export it again.") from None
         return certificate
 

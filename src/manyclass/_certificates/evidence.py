@@ -41,9 +41,12 @@ class Evidence:
     data_hash: str = ""
 
     def __post_init__(self) -> None:
-        columns = [self.places, self.misses, *self.nonconformity.values()]
-        if any(column.shape != self.codes.shape for column in columns):
-            raise ValueError("the held-out rows' columns differ in length")
+        kinds = [(self.codes, "i"), (self.misses, "b"), (self.places, "f")]
+        if self.nonconformity or len(self.confidences):
+            kinds += [(self.confidences, "f"), *((self.nonconformity[s], "f") for s in SCORES)]
+        n_rows = len(self.codes)
+        if not all(n_rows and c.shape == (n_rows,) and c.dtype.kind == k for c, k in kinds):
+            raise ValueError("the record of the held-out rows is malformed")
 
     @classmethod
     def gather(cls, blocks: Iterable[Outcomes]) -> "Evidence":

@@ -77,9 +77,12 @@ def load(path: str | os.PathLike[str]) -> Model | Classifier | CertifiedClassifi
         if (record := content.get("model", content.get("certified"))) is None:
             return classifier
         certificates, evidence = record["certificates"], record["evidence"]
+        n_classes = len(classifier.classes_)
         front = [record["encoder"]] if "model" in content else []
         if front and front[0].n_features != classifier.n_features_in_:
             raise ValueError("the preprocessing does not match the weights")
+        if evidence and not -1 <= evidence.codes.min() <= evidence.codes.max() < n_classes:
+            raise ValueError("the held-out rows do not match the classes")
         hashes = {statement.model_hash for statement in [*certificates, evidence] if statement}
         if hashes and hashes != {parts_digest(front, classifier)}:
             message = f"{path}: the model has been changed, so it has lost its certificate."
