@@ -31,8 +31,8 @@ class Guarantees:
         Parameters
         ----------
         score : {"lac", "aps", "raps", "top_k"}
-            "lac" gives the smallest sets, and may give an empty one. "aps" takes labels until they
-            hold enough probability, "raps" also shuns long lists, and "top_k" gives equal lengths.
+            "lac" takes each label that is likely enough, which may be none. "aps" takes labels until
+            they hold enough probability, "raps" also shuns long lists, and "top_k" takes a number.
         delta : float, optional
             Without it, the coverage holds on average over the held-out rows that might have been
             drawn. With it, it holds for this very model, with confidence ``1 - delta``.
