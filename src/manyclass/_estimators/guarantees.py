@@ -31,7 +31,7 @@ class Guarantees:
         Parameters
         ----------
         score : {"lac", "aps", "raps", "top_k"}
-            "lac" takes each label that is likely enough, which may be none. "aps" takes labels until
+            "lac" takes each label that is likely enough, if there is one. "aps" takes labels until
             they hold enough probability, "raps" also shuns long lists, and "top_k" takes a number.
         delta : float, optional
             Without it, the coverage holds on average over the held-out rows that might have been
