@@ -165,6 +165,7 @@ ORDER = np.random.default_rng(0).permutation(N)
         ("store_id", [11, 12, 13] * 20, "category"),
         ("note", ["my card is lost", "where is my card"] * 30, "text"),
         ("note", ["我的卡丢了", "我的卡在哪里"] * 30, "text"),
+        ("Text", ["hello", "thanks", "你好"] * 20, "text"),
         ("surname", [f"{a}{b}son" for a in "abcdef" for b in "ghijklmnop"], "text"),
         ("ticket", [f"PC {k}/A x" if k % 4 == 0 else str(k * 977) for k in range(N)], "text"),
         ("income", (ORDER * 977).tolist(), "numeric"),

@@ -32,6 +32,7 @@ _SAMPLED_CELLS = 2000
 _FEW_VALUES = 12
 _LEAST_ROWS = 20  # With fewer, a column without repeats shows nothing.
 _NAMES_A_THING = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z]I[dD]", re.DOTALL)
+_NAMES_PROSE = re.compile(r"text|sentence|message|utterance|query|description|review", re.I)
 _NAMES_A_ROW = re.compile(r"index|idx|key|(row|record)([\W_]?(number|num|no))?|#|unnamed: 0", re.I)
 
 
@@ -71,7 +72,10 @@ def column_kinds(batch: Batch, roles: Roles) -> dict[str, Kind]:
         name: role
         for name, cells in columns.items()
         if name not in asked and name not in batch.origin.types
-        if (role := _role_as_identifier(name, cells, kinds[name]))
+        if (
+            role := _role_as_prose(name, kinds[name])
+            or _role_as_identifier(name, cells, kinds[name])
+        )
     }
     revised = kinds | {name: Kind(role) for name, role in suspects.items()}
     has_features = any(kind.role not in ("identifier", "ignore") for kind in revised.values())
@@ -153,6 +157,11 @@ def _is_category(filled: Any) -> bool:
         for text in distinct.to_pylist()
     ]
     return bool(np.maximum(words, unspaced / 2).mean() < 2)
+
+
+def _role_as_prose(name: str, kind: Kind) -> str | None:
+    """However short its texts are, and however often they repeat."""
+    return "text" if kind.role in ("category", "text") and _NAMES_PROSE.fullmatch(name) else None
 
 
 def _role_as_identifier(name: str, cells: Any, kind: Kind) -> str | None:

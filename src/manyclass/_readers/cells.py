@@ -120,7 +120,7 @@ def _as_column(cells: Any) -> Any:
 
 def _plain(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
-        column = pa.array(column.to_pylist())
+        column = pa.array(column.to_pylist(), column.type.value_type)
     if column.type == pa.float16():
         return column.cast(pa.float32())
     is_string = column.type in (pa.string(), pa.string_view(), pa.null())

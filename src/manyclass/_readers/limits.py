@@ -8,5 +8,5 @@ MOST_CLASSES = 1_000_000
 MOST_WEIGHTS = 10**10  # Features x classes.
 
 # A compressed file may unpack to this many bytes, or to this many times its size if that is more.
-UNPACKED_BYTES = 10**9
+UNPACKED_BYTES = 500_000_000
 UNPACKED_RATIO = 300

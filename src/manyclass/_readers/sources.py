@@ -46,7 +46,7 @@ _READERS: dict[str, Callable[[DataFile], Iterator[Batch]]] = {
 }
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel file. Save it as xlsx or CSV",
-    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|.{257}ustar[\0 ]": "an archive of a kind that "
+    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|.{257}ustar(  )?\0": "an archive of a kind that "
     "cannot be read. Unpack it first",
     rb"\x80[\x02-\x05]": "a pickle, and reading one could run code. Save the data as Parquet",
     rb"ARROW1\0|\x89HDF|SQLite format|MATLAB 5|%PDF-": "in a format that cannot be read. "
@@ -61,7 +61,7 @@ _SETTINGS = {
     "sheet": ("xlsx",),
     "label_file": ("npy", "npz"),
 }
-_SNIFFED_LINES = 20
+_SNIFFED_LINES = 200
 _SNIFFED_WIDTH = 2**12
 
 
