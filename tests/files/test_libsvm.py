@@ -60,7 +60,7 @@ def test_libsvm_as_people_write_it(write):
         ("1 1:1\n2 18446744073709551617:1", "line 2: the index"),
         ("1 1:nan\n2 1:1\n3 2:1", "line 1: feature 1 is NaN"),
         ("1 1:1\n2 4:1e999", "line 2: feature 4 is NaN or infinite"),
-        ("3 5 2\n0 1:1\n1 2:1\n", "line 1: it announces 3 rows, but 2 follow"),
+        ("# sizes\n3 5 2\n0 1:1\n1 2:1\n", "line 2: it announces 3 rows, but 2 follow"),
     ],
 )
 def test_a_malformed_file_gets_its_name_line_and_reason(content, message, write):

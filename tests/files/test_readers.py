@@ -104,6 +104,8 @@ def test_what_is_guessed_or_left_out_is_told(content, warning, write):
         ("5.1,?,y\n4.9,3,n\n", False),
         ("5.1,3.5,text\n4.9,3.0,image\n4.7,3.1,text\n", False),
         ("ham\tsee you\nspam\twin now\nham\tok\n", False),
+        ("hello,greeting\nbye,parting\n" * 3, False),
+        ("__label__a,see you\n__label__b,win now\n__label__a,ok\n", False),
         ("vhigh,2,small\nlow,3,big\n", False),
         ("5.1  3.5 1\n 4.9 3.0\t2\n", False),
         ("a b c\n5.1  3.5 1\n 4.9 3.0 2\n", True),
@@ -132,6 +134,17 @@ def test_a_doubtful_first_row_needs_the_flag(content, write):
         read(write(content))
     lengths = [len(read(write(content), header=header)) for header in (True, False)]
     assert lengths == [content.count("\n") - 1, content.count("\n")]
+
+
+def test_guesses_about_a_table_of_words_are_told(write):
+    with pytest.warns(UserWarning, match="'room 12', 'kitchen' is taken for the header"):
+        read(write("room 12,kitchen\nroom 13,hall\n"))
+    with pytest.warns(UserWarning, match="1 title row"):
+        assert rows_of(write("Made by,me\ntext,label\nhello,a\n")) == [["hello", "a"]]
+    with pytest.warns(UserWarning, match="line 4: skipped a repeat"):
+        assert len(read(write("text,label\nhello,a\n\ntext,label\nbye,b\n"))) == 2
+    with pytest.warns(UserWarning, match="Windows-1252"):
+        assert rows_of(write("x,label\n1,äöüß\n".encode("cp1252"))) == [["1", "äöüß"]]
 
 
 def test_separators_that_could_be_mistaken(write):

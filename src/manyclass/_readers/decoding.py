@@ -22,7 +22,8 @@ _MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 # Western words have an accent here and there; other scripts' code pages fill whole words.
-_FOREIGN_RUN = re.compile(rb"[\x80-\xff]{4}")
+_RUN_PAST_ASCII = re.compile(rb"[\x80-\xff]{4,}")
+_WESTERN = "äöüÄÖÜßéèÉàç€“”…".encode("cp1252")
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _NAME_IT = "name its encoding with --encoding (DataFile's encoding= in Python)."
 
@@ -124,7 +125,9 @@ def _likely_encoding(data: bytes, file: DataFile) -> str:
     text = codecs.getincrementaldecoder("utf-8")("replace").decode(data)
     n_wrong = text.count("\ufffd") - data.count("\ufffd".encode())
     n_right = len(text) - len(text.encode("ascii", "ignore")) - n_wrong
-    if n_wrong <= 10 * n_right or 100 * len(_FOREIGN_RUN.findall(data)) > n_wrong or 0 in data:
+    runs = _RUN_PAST_ASCII.findall(data)
+    n_foreign = sum(len(run) for run in runs if run.translate(None, _WESTERN))
+    if n_wrong <= 10 * n_right or 4 * n_foreign > n_wrong or 0 in data:
         return "utf-8"
     message = f"{file} is not UTF-8, and is read as Windows-1252. If that is wrong, {_NAME_IT}"
     warnings.warn(message, stacklevel=1)

@@ -19,6 +19,7 @@ _SAMPLED_COLUMNS = 100
 _HEADINGS = re.compile(
     r"(.*[_ ])?(labels?|class|target|category|intent|text|sentence|id|name)|[xy]", re.I
 )
+_UNLIKE_A_NAME = re.compile(r"[\d.,!?]|\S +\S+ +\S")
 _SAY_WHICH = "Say which with --header or --no-header (DataFile's header= in Python)."
 
 
@@ -79,6 +80,9 @@ def find_layout(rows: Sequence[Row], file: DataFile, place: str) -> Layout:
                 + _SAY_WHICH
             )
         has_header = verdict != "data"
+        if verdict == "unproven" and any(_UNLIKE_A_NAME.search(cell) for cell in first):
+            message = f"{where}: {listed(first, 4)} is taken for the header. Is it? {_SAY_WHICH}"
+            warnings.warn(message, stacklevel=1)
     if has_header:
         names = [" ".join(name.split()) for name in first]
         check_names(names, where)
@@ -115,7 +119,10 @@ def _find_start(rows: Sequence[Row], file: DataFile) -> int:
         if place and is_full:
             verdict = _judge(rows[place:], file)
             is_after_gap = row.line > rows[place - 1].line + 1
-            if verdict == "header" and (is_titled or (is_after_gap and _is_heading(row.cells))):
+            is_first_heading = _is_heading(row.cells) and not any(
+                _is_heading(above.cells) or above.cells == row.cells for above in rows[:place]
+            )
+            if verdict == "header" and (is_titled or is_first_heading):
                 return place
             # One word straight above is rather the header of a lone column that has commas.
             is_set_off = is_after_gap or len(rows[0].cells) > 1 or " " in rows[0].cells[0]
@@ -165,7 +172,7 @@ def _judge(rows: Sequence[Row], file: DataFile) -> str:
         return "header" if n_names >= len(numbers) or is_named or _counts_up(numbers) else "either"
     if is_named and not recurs and (not numbers or is_new or not _could_be_label(first)):
         return "header"
-    if recurs:
+    if recurs or sum(row.cells == rows[0].cells for row in rows) > 2:
         return "data"
     if _counts_up(numbers):
         return "header" if has_fractions or len(numbers) >= 5 else "either"

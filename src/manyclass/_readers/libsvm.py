@@ -24,7 +24,7 @@ _STARTS_WITH_PAIR = re.compile(r"\s*+(\S++\s++)?(qid|-?\d+):[^\s,;:]*(\s|$)")
 _ONLY_PAIRS = re.compile(r"\s*+(\S++\s++)?((qid|\d+):[\d.,eE+-]++\s*+)++(#.*)?$")
 _BARE_LABEL = re.compile(r"\s*+([+-]?[\d.]+)?\s*+(#.*)?$")
 # Extreme-classification sets begin with their numbers of rows, features and labels.
-_SIZES = re.compile(r"\s*+(\d{1,18})[ \t]+\d+[ \t]+\d+[ \t]*(?=\n|$)", re.ASCII)
+_SIZES = re.compile(r"\s*+(?:#.*\s*+)*+(\d{1,18})[ \t]+\d+[ \t]+\d+[ \t]*(?=\n|$)", re.ASCII)
 
 
 def looks_like_libsvm(lines: Sequence[str]) -> bool:
@@ -41,19 +41,20 @@ def looks_like_libsvm(lines: Sequence[str]) -> bool:
 
 
 def read_libsvm(file: DataFile) -> Iterator[Batch]:
-    origin, n_promised, n_rows = lines_of(file), None, 0
+    origin, n_promised, sizes_line, n_rows = lines_of(file), None, 0, 0
     for count, block in enumerate(text_blocks(file)):
         if not count and (sizes := _SIZES.match(block.text)):
             origin, n_promised = lines_of(file, is_zero_based=True), int(sizes[1])
-            block = Block(block.line + sizes[0].count("\n"), block.text[sizes.end() :])
+            sizes_line = block.line + sizes[0].count("\n")
+            block = Block(sizes_line, block.text[sizes.end() :])
         batch = _parse_quickly(block, origin) if count >= _UNCOMPILED_BLOCKS else None
         batch = _parse_carefully(block, origin) if batch is None else batch
         n_rows += len(batch)
         yield batch
     if n_promised not in (None, n_rows):
         raise InputError(
-            f"{file}, line 1: it announces {counted(n_promised or 0, 'row')}, but {n_rows:,} "
-            "follow. The file may be cut short; if it is meant so, remove that line."
+            f"{origin.where(sizes_line)}: it announces {counted(n_promised or 0, 'row')}, but "
+            f"{n_rows:,} follow. The file may be cut short; if it is meant so, remove that line."
         )
 
 

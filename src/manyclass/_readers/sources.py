@@ -133,7 +133,8 @@ def _text_format(file: DataFile) -> str:
         return "arff"
     if any(re.match(r'\[?\s*\{\s*("|\}|$)', line) for line in lines[:2]) or _is_json(lines[0]):
         return "jsonl"
-    if LABEL_WORD.search(lines[0]):
+    labels = (label for line in lines for label in LABEL_WORD.findall(line))
+    if LABEL_WORD.search(lines[0]) and any("," not in label for label in labels):  # Else CSV.
         return "fasttext"
     return "libsvm" if looks_like_libsvm(lines) else "csv"
 

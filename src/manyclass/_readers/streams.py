@@ -54,7 +54,7 @@ def refuse_bomb(file: DataFile) -> None:
         raw, n_bytes = _open_raw(file, stack), 0
         stream = _unwrapped(raw, file, stack)
         while raw.tell() <= n_bytes / limits.UNPACKED_RATIO + _READ_AHEAD:
-            if not (part := stream.read(2**20)):
+            if not (part := stream.read(2**16)):
                 break
             n_bytes += len(part)
 
