@@ -151,6 +151,14 @@ def test_any_text(write, pieces):
     assert_read_or_refused(write(b"".join(pieces)))
 
 
+@pytest.mark.parametrize("name", ["id", "text", "x"])
+@pytest.mark.parametrize("gaps", [[None, ""], [None, " "], ["NA", None], [[], None]])
+def test_a_column_of_nothing_but_gaps(name, gaps, write):
+    """A find: one named like an identifier took the mean of no cells."""
+    rows = [{name: gap, "n": k, "label": k} for k, gap in enumerate(gaps)]
+    assert_read_or_refused(write("\n".join(map(json.dumps, rows))))
+
+
 def test_every_wrong_byte_in_a_parquet_footer(write):
     """Some used to abort the process, inside pyarrow."""
     content = saved(FRAME[["x", "label"]].to_parquet, compression=None, store_schema=False)

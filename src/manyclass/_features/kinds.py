@@ -109,7 +109,9 @@ def _kind(cells: Any, asked: str | None, origin: Origin) -> Kind:
     trimmed = pc.utf8_trim_whitespace(as_strings(cells))
     filled = trimmed.filter(~is_missing_word(trimmed, origin))
     if not len(filled):
-        return Kind(asked or ("ignore" if len(pc.unique(trimmed)) == 1 else "category"))
+        return Kind(
+            asked or ("ignore" if len(pc.unique(pc.fill_null(trimmed, ""))) == 1 else "category")
+        )
     unit, is_number = _number_unit(_sample(filled).to_pylist(), origin)
     if asked or is_number:
         return Kind("number", unit)
@@ -176,7 +178,9 @@ def _role_as_identifier(name: str, cells: Any, kind: Kind) -> str | None:
     if kind.role == "number" and matches(first, r"[.,]\d*[1-9]\d*$").any():
         return None
     texts = pc.utf8_trim_whitespace(as_strings(cells.filter(~is_blank(cells))))
-    share = len(pc.unique(texts)) / max(len(texts), 1)
+    if not len(texts):
+        return None
+    share = len(pc.unique(texts)) / len(texts)
     if is_named and matches(texts, r"\s.*\s").mean() < 0.5:
         if share > (0.5 if names_a_thing else 0.9):
             return "identifier"
