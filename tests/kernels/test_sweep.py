@@ -67,7 +67,7 @@ def test_the_proximal_step_matches_a_conic_solver(regulariser, p, is_centred):
     centre, slope, pulls = rng.normal(size=(5, 3)), rng.normal(size=(5, 3)), rng.uniform(1, 2, 5)
     loss = Scatter(BASES["hinge"]) if is_centred else Logistic()
     problem = Problem(data, loss, BlockNorm(p), regulariser)
-    metric = schedule.Metric(pulls, np.zeros(5), np.ones(8), 1.0, 1.0, 1.0, 0.0)
+    metric = schedule.Metric(pulls, np.zeros(5), 1.0, 1.0, 1.0, 1.0, 0.0)
     state = BlockWeights(problem, 5, np.float64)
     for _ in range(40 if is_centred else 1):  # With the constraint, steps refine the ridges.
         state.reset(centre, slope, pulls, state.ridges)

@@ -1,15 +1,17 @@
-"""Labelled, weighted rows, and the one way to pass over them."""
+"""Labelled, weighted rows in memory, and the one way to pass over them."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from manyclass._core.arrays import Floats, Integers
+from manyclass._core.memory import available_bytes
+from manyclass._data.base import Lane, Layout, Shard
 from manyclass._data.rows import Rows
 from manyclass._numerics.simd import padded_copy, padded_zeros
 
@@ -21,7 +23,7 @@ _WORK_PER_THREAD = 2 * 10**7  # Multiply-adds that repay the start of a thread.
 
 @dataclass(frozen=True)
 class Dataset:
-    """A row of weight zero takes no part in a fit; tuning holds rows out that way, uncopied."""
+    """:class:`Data` that is a single shard."""
 
     rows: Rows
     labels: Integers  # int32, from 0 to n_classes - 1.
@@ -29,9 +31,51 @@ class Dataset:
     n_classes: int
     n_threads: int = 1
 
+    n_lanes = 1
+
+    def new_store(self) -> Any:
+        return {}
+
+    def run(self, job: Callable[[Lane], _T], store: Any = None) -> list[_T]:
+        return [job([lambda: Shard(self, 0, {} if store is None else store)])]
+
+    @property
+    def layout(self) -> Layout:
+        rows = self.rows
+        sizes = (rows.n_rows, rows.n_entries, rows.n_features)
+        return Layout(*sizes, rows.is_dense, rows.bias, rows.matrix.dtype)
+
+    @property
+    def weights_shape(self) -> tuple[int, int]:
+        return self.rows.n_features, self.n_classes
+
+    @property
+    def rows_in_memory(self) -> int:
+        return self.rows.n_rows
+
+    @property
+    def room_per_row(self) -> float:
+        return available_bytes() / 2 / self.rows.n_rows
+
+    @property
+    def class_totals(self) -> Floats:
+        return np.bincount(self.labels, self.row_weights, self.n_classes).astype(np.float64)
+
     @cached_property
     def total_weight(self) -> float:
         return float(self.row_weights.sum())
+
+    @cached_property
+    def n_used(self) -> int:
+        return int(np.count_nonzero(self.row_weights))
+
+    @property
+    def top_weight(self) -> float:
+        return float(self.row_weights.max())
+
+    @property
+    def top_squared_norm(self) -> float:
+        return float(self.rows.squared_norms.max(where=self.row_weights > 0, initial=0))
 
     @cached_property
     def mean_squared_norm(self) -> float:
@@ -39,26 +83,17 @@ class Dataset:
 
     @cached_property
     def column_energies(self) -> Floats:
-        """Each feature's weighted sum of squares."""
         return self.rows.column_squares(self.row_weights)
 
     @property
-    def column_variances(self) -> Floats:
-        """Zero for a column that is constant, up to rounding."""
+    def column_sums(self) -> Floats:
         sums = padded_zeros(self.rows.n_features, 1, np.float64)
         ones = padded_copy(np.ones((self.block_rows, 1)), np.float64)
         for span in self.blocks(0, self.rows.n_rows):
             self.rows.add_transpose(
                 span, self.row_weights[span], ones[: span.stop - span.start], sums
             )
-        squares = self.column_energies / self.total_weight
-        variances = squares - (sums[:, 0] / self.total_weight) ** 2
-        return np.where(variances > 1e-10 * squares, variances, 0.0)
-
-    @property
-    def weights_shape(self) -> tuple[int, int]:
-        """Features (the constant one last) by classes."""
-        return self.rows.n_features, self.n_classes
+        return sums[:, 0].copy()
 
     @property
     def block_rows(self) -> int:

@@ -18,6 +18,7 @@ from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.logs import printed_log
 from manyclass._core.wording import at_most, counted
+from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._estimators import inputs, parameters
@@ -186,13 +187,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._factors[0] if len(self._factors) == 1 else np.matmul(*self._factors)
 
     def _solve(
-        self, data: Dataset, selector: Selector | None, brief: Brief, warm: Floats | None
+        self, data: Data, selector: Selector | None, brief: Brief, warm: Floats | None
     ) -> list[str]:
         """Select, solve, and set every fitted attribute but the classes. Returns any warnings."""
         problem = self._pose(data)
         solver = checked_solver(self.solver, problem)
         if warm is not None:
-            warm = np.vstack([warm, self.intercept_ * data.rows.bias])
+            warm = np.vstack([warm, self.intercept_ * data.layout.bias])
         choice = selector(problem, solver, brief) if selector else Choice(problem, Start(warm))
         problem, self.path_, shortfalls = choice.problem, choice.path, _shortfalls(choice, self.tol)
         self.temperature_ = choice.temperature or (1.0 if problem.loss.has_probabilities else None)
@@ -202,7 +203,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         del choice  # It holds the solver's state.
 
         # Only the user's own features are worth keeping in float32.
-        dtype = data.rows.matrix.dtype if brief.has_units else np.float64
+        dtype = data.layout.dtype if brief.has_units else np.float64
         is_low_rank = problem.norm == SchattenNorm(1)  # Rounding would add small singular values.
         if dtype == np.float32 and not is_low_rank:
             solution = narrowed(problem, solution, self.tol)
@@ -217,7 +218,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             [] if solution.status == "converged" else [_shortfall(solution, self.tol)]
         )
 
-    def _pose(self, data: Dataset) -> Problem:
+    def _pose(self, data: Data) -> Problem:
         if self.loss == "top_k" and self.k >= data.n_classes:
             raise InputError(
                 f"k must be below the number of classes, {data.n_classes}, not {self.k}."

@@ -65,6 +65,7 @@ class RowStep(NamedTuple):
 
     kernel: Any
     option: int = 0
+    fewest_rivals: int = 1  # That it needs in a row.
 
 
 class Loss(Protocol):
@@ -119,7 +120,7 @@ class Curved(Protocol):
 
 def row_step_address(loss: Loss, dtype: DTypeLike) -> tuple[int, int]:
     """What a kernel needs for :func:`call_row_step` on arrays of ``dtype``."""
-    kernel, option = loss.row_step
+    kernel, option, _ = loss.row_step
     return address_of(kernel, _row_step_signature(from_dtype(dtype))), option
 
 

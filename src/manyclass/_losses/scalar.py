@@ -31,6 +31,9 @@ class Base:
     offset: Callable[[Floats], Floats]
     curvature: Callable[[Floats], Floats] | None  # From the slope; None if it has a kink.
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _base_with, (self.code,)  # Its functions have no names to be sent by.
+
     def steepest(self, violation: float) -> float:
         """Its Lipschitz constant up to this violation."""
         return self.ceiling if self.ceiling < math.inf else float(self.slope(violation))
@@ -62,6 +65,10 @@ BASES = {
         curvature=lambda a: 2.0 * (a > 0),
     ),
 }
+
+
+def _base_with(code: int) -> Base:
+    return next(base for base in BASES.values() if base.code == code)
 
 
 class MarginLoss:

@@ -68,7 +68,7 @@ class TopK(MarginLoss):
 
     @property
     def row_step(self) -> RowStep:
-        return RowStep(_row_step, self.k)
+        return RowStep(_row_step, self.k, fewest_rivals=self.k)
 
 
 @helper

@@ -1,18 +1,18 @@
 """Summed loss plus regulariser, evaluated in float64 whatever precision a solver works in."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from manyclass._core.arrays import Floats
-from manyclass._data.dataset import Dataset
+from manyclass._data.base import Data
 from manyclass._losses.base import Loss
 from manyclass._norms.base import Norm
 from manyclass._norms.block import BlockNorm
 from manyclass._norms.schatten import SchattenNorm
-from manyclass._numerics.simd import padded_copy, padded_zeros
+from manyclass._numerics.simd import padded_copy
 from manyclass._objective.gap import ROUNDING, Plane, lower_bound, relative_gap
+from manyclass._objective.passes import Stored, Sums, sum_over
 from manyclass._objective.regularisers import Penalty, Regulariser
 
 
@@ -30,19 +30,9 @@ class Point:
         return self.value + self.rounding
 
 
-@dataclass
-class _Sums:
-    """What one thread gathers in a pass."""
-
-    total: float = 0.0
-    shrink_gain: float = 0.0
-    leverage: float = 0.0
-    slope: Floats | None = None
-
-
 @dataclass(frozen=True)
 class Problem:
-    data: Dataset
+    data: Data
     loss: Loss
     norm: Norm
     regulariser: Regulariser
@@ -64,7 +54,9 @@ class Problem:
         """The objective at ``weights``, which are first scaled into the ball if there is one."""
         return self._evaluate(weights, None, with_slope=False)[0]
 
-    def tangent(self, weights: Floats, gradients: Floats | None = None) -> tuple[Point, Plane]:
+    def tangent(
+        self, weights: Floats, gradients: Floats | Stored | None = None
+    ) -> tuple[Point, Plane]:
         """:meth:`point`, and the plane that touches the loss there: its slope is the gradient.
 
         Each row's gradient with respect to its scores goes to ``gradients``, if that is given.
@@ -75,13 +67,13 @@ class Problem:
         offset = point.loss - tilt - point.rounding
         return point, Plane(offset, sums.slope, sums.shrink_gain, sums.leverage)
 
-    def plane(self, duals: Floats, shift: Floats | None = None) -> Plane:
+    def plane(self, duals: Floats | Stored, shift: Floats | None = None) -> Plane:
         """The plane of any rows x classes ``duals``, recomputed from them and the data alone.
 
         If the weights sum to zero, one vector may be added to every class's slope, and the plane
         stays the same. Any ``shift`` is safe; a good one gives a smaller dual norm.
         """
-        sums = self._pass(None, duals, with_slope=True)
+        sums = sum_over(self.data, self.loss, None, duals, with_slope=True)
         assert sums.slope is not None
         if shift is not None and self.loss.sums_to_zero:
             sums.slope += shift[:, None]
@@ -98,57 +90,20 @@ class Problem:
         return self.regulariser.posed(value, self.data.total_weight)
 
     def _evaluate(
-        self, weights: Floats, gradients: Floats | None, *, with_slope: bool
-    ) -> tuple[Point, _Sums]:
+        self, weights: Floats, gradients: Floats | Stored | None, *, with_slope: bool
+    ) -> tuple[Point, Sums]:
         if self.loss.sums_to_zero:
             weights = _centred(weights)
         size = self.norm.value(weights)
         if (inside := self.regulariser.feasible(weights, size)) is not weights:
             weights, size = inside, self.norm.value(inside)
-        sums = self._pass(padded_copy(weights, np.float64), gradients, with_slope=with_slope)
+        sums = sum_over(
+            self.data, self.loss, padded_copy(weights, np.float64), gradients, with_slope
+        )
         value = sums.total + self.regulariser.value(size)
         # No class is longer than the norm, so no score exceeds the row's length times the norm.
         rounding = ROUNDING * (value + sums.leverage * size)
         return Point(weights, sums.total, value, rounding), sums
-
-    def _pass(self, weights: Floats | None, duals: Floats | None, *, with_slope: bool) -> _Sums:
-        """Sum the losses at ``weights`` (filling ``duals``), or else the offsets of ``duals``."""
-        data, loss = self.data, self.loss
-        n_features, n_classes = data.weights_shape
-        lengths = np.sqrt(data.rows.squared_norms)
-
-        def gather(blocks: Sequence[slice]) -> _Sums:
-            sums = _Sums(slope=padded_zeros(n_features, n_classes, float) if with_slope else None)
-            buffer = padded_zeros(data.block_rows, n_classes, np.float64)
-            for span in blocks:
-                block = buffer[: span.stop - span.start]
-                labels, row_weights = data.labels[span], data.row_weights[span]
-                if weights is not None:
-                    data.rows.scores(span, weights, block)
-                    sums.total += float(row_weights @ loss.values(block, labels, n_classes))
-                    if duals is not None:
-                        duals[span, :n_classes] = block[:, :n_classes]
-                elif duals is not None:
-                    block[:, :n_classes] = duals[span, :n_classes]
-                    sums.total += float(row_weights @ loss.offsets(block, labels, n_classes))
-                sums.shrink_gain += float(row_weights @ loss.shrink_gains(block, labels))
-                sums.leverage += float(row_weights * lengths[span] @ loss.masses(block, labels))
-                if sums.slope is not None:
-                    data.rows.add_transpose(span, row_weights, block, sums.slope)
-            return sums
-
-        merged, *others = data.map_parts(gather)
-        for other in others:
-            merged.total += other.total
-            merged.shrink_gain += other.shrink_gain
-            merged.leverage += other.leverage
-            if merged.slope is not None and other.slope is not None:
-                merged.slope += other.slope
-        if merged.slope is not None:
-            merged.slope = merged.slope[:, :n_classes]
-            if loss.sums_to_zero:
-                merged.slope -= merged.slope.mean(axis=1, keepdims=True)
-        return merged
 
 
 def _centred(weights: Floats) -> Floats:

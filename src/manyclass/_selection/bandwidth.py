@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from manyclass._core.arrays import Integers
+from manyclass._data.base import column_variances
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._features.kernels import Kernel, exact_features
@@ -23,7 +24,7 @@ from manyclass._objective.regularisers import Penalty
 from manyclass._selection.aims import Aim
 from manyclass._selection.base import Brief
 from manyclass._selection.path import tune
-from manyclass._selection.splits import Fold, HeldOut, Validation
+from manyclass._selection.splits import HeldOut, Validation
 from manyclass._solvers.auto import Auto
 
 _log = logging.getLogger("manyclass.tuning")
@@ -38,7 +39,7 @@ _MOST_DOUBLINGS = 10
 
 
 def plain_gamma(data: Dataset) -> float:
-    return 1 / (float(data.column_variances.sum()) or 1.0)
+    return 1 / (float(column_variances(data).sum()) or 1.0)
 
 
 def choose_gamma(data: Dataset, kernel: Kernel, n_landmarks: int, brief: Brief) -> float:
@@ -46,7 +47,12 @@ def choose_gamma(data: Dataset, kernel: Kernel, n_landmarks: int, brief: Brief) 
     first = plain_gamma(data)
     folds = brief.validation.folds(data, brief.rng, _FOLDS)
     size = min(_SAMPLE, max(n_landmarks, _LEAST_SAMPLE))
-    if not folds or (split := _split_sample(folds[0], size, brief.rng)) is None:
+    if not folds:
+        return first
+    rest, spared = folds[0]
+    assert isinstance(rest, Dataset)
+    assert isinstance(spared, HeldOut)
+    if (split := _split_sample(rest, spared, size, brief.rng)) is None:
         return first
     training, held_out = split
     classes, labels = np.unique(training.labels, return_inverse=True)
@@ -77,15 +83,14 @@ def choose_gamma(data: Dataset, kernel: Kernel, n_landmarks: int, brief: Brief) 
         best += direction * (gain > 0)
         if not gain >= _LEAST_GAIN:
             break
-    crowding = _crowding(folds[0].data, training, held_out, n_landmarks, brief.rng)
+    crowding = _crowding(rest, training, held_out, n_landmarks, brief.rng)
     return first * 2.0**best * crowding
 
 
 def _split_sample(
-    fold: Fold, size: int, rng: np.random.Generator
+    data: Dataset, held_out: HeldOut, size: int, rng: np.random.Generator
 ) -> tuple[HeldOut, HeldOut] | None:
     """At most ``size`` rows to train on, and rows of their classes to score."""
-    data, held_out = fold
     rows = _sample(data, size, rng)
     scorable = np.flatnonzero(np.isin(held_out.labels, data.labels[rows]))
     if not len(scorable) or len(np.unique(data.labels[rows])) < 2:

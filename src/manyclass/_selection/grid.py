@@ -120,7 +120,7 @@ class Grid:
     def _facts(self, problem: Problem, solution: Solution) -> dict[str, Any]:
         data, weights = problem.data, solution.point.weights
         loss, frobenius = solution.point.loss / data.total_weight, BlockNorm(2).value(weights)
-        longest = math.sqrt(data.rows.squared_norms[data.row_weights > 0].max())
+        longest = math.sqrt(data.top_squared_norm)
         charge = self.weight * frobenius * longest / math.sqrt(data.total_weight)
         return {
             "gap": solution.gap,

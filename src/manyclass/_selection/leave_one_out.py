@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from manyclass._core.arrays import Floats, Matrix
+from manyclass._data.dataset import Dataset
 from manyclass._losses.base import Curved
 from manyclass._norms.block import BlockNorm, class_lengths
 from manyclass._objective.problem import Problem
@@ -26,12 +27,15 @@ _CELLS = 2**24
 def declines_leave_one_out(problem: Problem) -> str | None:
     if not problem.loss.is_smooth or problem.loss.sums_to_zero:
         return "it needs a smooth loss without the sum-to-zero constraint"
+    if not isinstance(problem.data, Dataset):
+        return "it needs all rows in memory"
     return None if isinstance(problem.norm, BlockNorm) else "it needs a block norm"
 
 
 def leave_one_out_scores(problem: Problem, weights: Floats) -> list[Scored]:
     """``weights`` must be near the problem's optimum."""
     data, loss = problem.data, problem.loss
+    assert isinstance(data, Dataset)
     assert isinstance(loss, Curved)
     n_features, n_classes = data.weights_shape
     moves = np.empty((data.rows.n_rows, n_classes), np.float32, order="F")

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from manyclass._core.arrays import Floats
+from manyclass._data.base import column_variances
 from manyclass._norms.block import BlockNorm
 from manyclass._norms.schatten import SchattenNorm
 from manyclass._objective.problem import Problem
@@ -36,7 +37,7 @@ _BLIND_STRENGTH = 600.0  # For when no row can be held out: a good guess if labe
 def tune(problem: Problem, solver: Solver, brief: Brief) -> Choice:
     """A :class:`Selector`."""
     data, aim, brief = problem.data, brief.aim, brief.with_time_share(TUNING_SHARE)
-    variances = data.column_variances
+    variances = column_variances(data)
     if not (folds := brief.validation.folds(data, brief.rng)):
         step = _step_for(problem, _BLIND_STRENGTH, variances.sum() or data.mean_squared_norm)
         return Choice(_at_step(problem, step), Start())
@@ -105,11 +106,11 @@ def _stopping_rule(problem: Problem, variances: Floats) -> Callable[[int, float]
     data = problem.data
     typical = np.median(variances[variances > 0]) * len(variances) if variances.any() else 0.0
     columns_step = _step_for(problem, _FIRST_STRENGTH, float(typical or data.mean_squared_norm))
-    intercept_step = _step_for(problem, 10 * data.n_classes, data.rows.n_rows)
-    shares_loss = special.entr(np.bincount(data.labels, data.row_weights) / data.total_weight).sum()
+    intercept_step = _step_for(problem, 10 * data.n_classes, data.layout.n_rows)
+    shares_loss = special.entr(data.class_totals / data.total_weight).sum()
 
     def may_stop(step: int, log_loss: float) -> bool:
-        awaits_intercept = data.rows.bias and step < intercept_step and log_loss >= shares_loss
+        awaits_intercept = data.layout.bias and step < intercept_step and log_loss >= shares_loss
         return step > columns_step and not awaits_intercept
 
     return may_stop
@@ -118,7 +119,7 @@ def _stopping_rule(problem: Problem, variances: Floats) -> Callable[[int, float]
 def _step_for(problem: Problem, strength: float, squared_norm: float) -> int:
     """The least k for which C = 10^(k/2), on rows of this squared norm, has this strength."""
     data = problem.data
-    mean_weight = data.total_weight / np.count_nonzero(data.row_weights)
+    mean_weight = data.total_weight / data.n_used
     charge = norm_charge(problem)
     exponent = math.log10(strength * charge) - math.log10(mean_weight * squared_norm or 1.0)
     return math.ceil(2 * min(max(exponent, -250), 250) - 1e-6)

@@ -1,17 +1,22 @@
 """Which rows to hold out while tuning."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._core.arrays import Array, Floats, Integers, Matrix
+from manyclass._data.base import Data, Shard, total
 from manyclass._data.dataset import Dataset
+from manyclass._data.sharded import ShardedData
 from manyclass._prediction.scores import score_blocks
 from manyclass._selection.temperature import Scored
 
 _ENOUGH_ROWS = 100
 _ENOUGH_GROUPS = 10
+_MOST_SCORES = 2**25
+_MOST_ROWS = 50_000
 
 
 class HeldOut(NamedTuple):
@@ -32,9 +37,21 @@ class HeldOut(NamedTuple):
         return scored
 
 
+@dataclass(frozen=True)
+class HeldOutInShards:
+    """Rows that stay where they are. Only their scores travel, and those are few."""
+
+    data: ShardedData
+    split: "_ShardSplit"
+    is_trained: Array
+
+    def scored(self, weights: Floats) -> list[Scored]:
+        return total(self.data, partial(self.split.scored, self.is_trained, weights))
+
+
 class Fold(NamedTuple):
-    data: Dataset  # The held-out rows have weight zero here.
-    held_out: HeldOut
+    data: Data  # The held-out rows have weight zero here.
+    held_out: HeldOut | HeldOutInShards
 
 
 @dataclass(frozen=True)
@@ -47,15 +64,19 @@ class Validation:
     def for_rows(self, rows: Integers) -> "Validation":
         return self if self.groups is None else replace(self, groups=self.groups[rows])
 
-    def folds(self, data: Dataset, rng: np.random.Generator, n_folds: int = 10) -> list[Fold]:
+    def folds(self, data: Data, rng: np.random.Generator, n_folds: int = 10) -> list[Fold]:
         """The list is empty if no row can be spared."""
         if self.given is not None:
             return _scorable(data, self.given)
+        # The held-out scores are all kept at once, so with very many of them the share shrinks.
+        most_rows = min(max(_MOST_SCORES // data.n_classes, 1000), _MOST_ROWS)
+        n_folds = max(n_folds, data.n_used // most_rows)
+        if isinstance(data, ShardedData):
+            return _sharded_folds(data, _ShardSplit(int(rng.integers(2**62)), n_folds))
+        assert isinstance(data, Dataset)
         whole, folds = HeldOut(data.rows.matrix, data.labels, data.row_weights), []
         for rows in validation_splits(data.labels, data.row_weights, rng, n_folds, self.groups):
-            row_weights = data.row_weights.copy()
-            row_weights[rows] = 0
-            folds += _scorable(replace(data, row_weights=row_weights), whole.take(rows))
+            folds += _scorable(_without(data, rows), whole.take(rows))
         return folds
 
 
@@ -93,10 +114,46 @@ def validation_splits(
     return splits
 
 
-def _scorable(data: Dataset, held_out: HeldOut) -> list[Fold]:
+def _without(data: Dataset, rows: Integers) -> Dataset:
+    row_weights = data.row_weights.copy()
+    row_weights[rows] = 0
+    return replace(data, row_weights=row_weights)
+
+
+def _scorable(data: Data, held_out: HeldOut) -> list[Fold]:
     """A row whose class is not trained on is wrong for every candidate, and would only blur."""
-    is_trained = np.bincount(data.labels, data.row_weights, data.n_classes) > 0
+    is_trained = data.class_totals > 0
     is_kept = is_trained[held_out.labels] & (held_out.row_weights > 0)
     if not is_kept.any() or np.count_nonzero(is_trained) < 2:
         return []
     return [Fold(data, held_out if is_kept.all() else held_out.take(np.flatnonzero(is_kept)))]
+
+
+@dataclass(frozen=True)
+class _ShardSplit:
+    """Each shard draws its own rows. No shard sees enough of a rare class to stratify."""
+
+    seed: int
+    n_folds: int
+
+    def rows(self, shard: Shard) -> Integers:
+        draws = np.random.default_rng([self.seed, shard.number]).random(len(shard.data.labels))
+        return np.flatnonzero((draws * self.n_folds < 1) & (shard.data.row_weights > 0))
+
+    def rest(self, shard: Shard) -> Dataset:
+        return _without(shard.data, self.rows(shard))
+
+    def scored(self, is_trained: Array, weights: Floats, shard: Shard) -> list[Scored]:
+        data, rows = shard.data, self.rows(shard)
+        rows = rows[is_trained[data.labels[rows]]]
+        held_out = HeldOut(data.rows.matrix, data.labels, data.row_weights).take(rows)
+        return held_out.scored(weights) if len(rows) else []
+
+
+def _sharded_folds(data: ShardedData, split: _ShardSplit) -> list[Fold]:
+    rest = data.viewed(split.rest)
+    is_trained = rest.class_totals > 0
+    spared = (data.class_totals - rest.class_totals)[is_trained]
+    if np.count_nonzero(is_trained) < 2 or not (spared > 1e-9 * data.total_weight).any():
+        return []
+    return [Fold(rest, HeldOutInShards(data, split, is_trained))]

@@ -26,7 +26,7 @@ def checked_solver(name: str, problem: Problem) -> Solver:
     if not fits_in_memory(needed := solver.memory(problem)):
         n_features, n_classes = problem.data.weights_shape
         raise MemoryError(
-            f"Fitting {problem.data.rows.n_rows:,} rows, {n_features - 1:,} features and "
+            f"Fitting {problem.data.layout.n_rows:,} rows, {n_features - 1:,} features and "
             f"{n_classes:,} classes needs about {format_bytes(needed)}, and "
             f"{format_bytes(available_bytes())} is available. Use fewer features or classes"
             + ("." if name == "auto" else ", or solver='auto'.")

@@ -42,7 +42,7 @@ def _able(problem: Problem) -> list[Solver]:
     """The solvers that can do it, the likely faster one first."""
     n_features, n_classes = problem.data.weights_shape
     is_narrow = n_features <= 40 and n_classes <= 100
-    is_tiny = problem.data.rows.n_rows * n_features**2 * n_classes <= 10**7
+    is_tiny = problem.data.layout.n_rows * n_features**2 * n_classes <= 10**7
     order: list[Solver] = [DualAscent(), QuasiNewton()]
     if is_tiny or (is_narrow and problem.loss.has_probabilities):
         order.reverse()
@@ -57,6 +57,6 @@ def _sweeps_before_handover(problem: Problem) -> int | None:
     data = problem.data
     if not has_class_blocks(data):
         return None
-    n_features = data.rows.n_features
-    preconditioning = n_features**2 * (min(data.rows.n_rows, 2000) + n_features)
-    return 100 + math.ceil(preconditioning / data.rows.n_entries)
+    n_features = data.layout.n_features
+    preconditioning = n_features**2 * (min(data.layout.n_rows, 2000) + n_features)
+    return 100 + math.ceil(preconditioning / data.layout.n_entries)

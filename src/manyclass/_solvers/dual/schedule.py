@@ -5,13 +5,13 @@ row's error, so a row gets about as many visits as its load, and the pulls are s
 mean load near one. Weaker pulls would need fewer sweeps, but longer ones.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from manyclass._core.arrays import Array, Floats, Integers
-from manyclass._data.dataset import Dataset
 
 _MOST_BOOST = 2**12
 _MOST_VISITS = 200
@@ -58,7 +58,7 @@ class Pace:
 class Metric:
     pulls: Floats
     convexities: Floats  # The objective's assumed least curvature along each feature.
-    lengths: Floats  # Each row's weight times its squared length, measured by 1 / pulls.
+    scale: float  # The pulls over the shape by which the rows' lengths were measured.
     curvature: float
     ridge: float
     typical_pull: float
@@ -66,23 +66,25 @@ class Metric:
 
 
 def fit_metric(
-    data: Dataset,
-    curvatures: Floats,
+    class_energies: Floats,
+    curvature: float,
     ridge: float,
-    load: float,
     form: Literal["even", "scaled", "rotated"],
+    overload: Callable[[Floats], float],
 ) -> Metric:
-    """Pulls that grow with a feature's curvature, so that large ones do not hold up the rest."""
-    curvature = mean_curvature(data, curvatures)
-    bends = data.column_energies * (curvature / data.n_classes)
+    """Pulls that grow with a feature's curvature, so that large ones do not hold up the rest.
+
+    ``class_energies`` are the features' energies over the number of classes. ``overload`` takes
+    one over some pulls, and says by what factor they make the rows' mean load too high.
+    """
+    bends = class_energies * curvature
     trusted = _TRUSTED_CURVATURE * bends * (form != "even")
     shape = trusted + (np.sqrt(ridge * (ridge + bends)) if form == "rotated" else ridge)
-    lengths = data.row_weights * data.rows.row_squares(1 / shape)
-    scale = max(float(lengths @ curvatures / np.count_nonzero(data.row_weights)) / load, 1e-3)
+    scale = max(overload(1 / shape), 1e-3)
     pulls = shape * scale
     shares = bends / pulls + 1e-300
     pull, bend = (np.exp(np.average(np.log(x + 1e-300), weights=shares)) for x in (pulls, bends))
-    return Metric(pulls, trusted, lengths / scale, curvature, ridge, pull, bend)
+    return Metric(pulls, trusted, scale, curvature, ridge, pull, bend)
 
 
 def brakes(metric: Metric, ridges: Floats, present: Floats, p: float, age: int) -> Floats:
@@ -96,11 +98,6 @@ def brakes(metric: Metric, ridges: Floats, present: Floats, p: float, age: int) 
     wanted = np.maximum(pulls / metric.typical_pull, 1)
     is_far = np.abs(np.log(wanted / present)) > 0.4 + age / 50
     return np.where(is_far, np.sqrt(wanted * present), present)
-
-
-def mean_curvature(data: Dataset, curvatures: Floats) -> float:
-    masses = data.row_weights * data.rows.squared_norms
-    return max(float(masses @ curvatures / max(masses.sum(), 1e-300)), 1e-300)
 
 
 def momenta(metric: Metric, ridge: float, pace: Pace) -> Floats:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyclass._core.arrays import Floats
+from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._norms.block import BlockNorm, class_lengths
 from manyclass._objective.gap import Plane
@@ -37,6 +38,8 @@ class QuasiNewton:
     def declines(self, problem: Problem) -> str | None:
         if not isinstance(problem.norm, BlockNorm):
             return "it needs a block norm"
+        if not isinstance(problem.data, Dataset):
+            return "it needs all rows in memory"
         return declines_gradients(problem)
 
     def memory(self, problem: Problem) -> float:
@@ -85,7 +88,7 @@ class QuasiNewton:
                 return
 
 
-def _n_pairs(data: Dataset) -> int:
+def _n_pairs(data: Data) -> int:
     return 20 if math.prod(data.weights_shape) <= 2**17 else 5
 
 

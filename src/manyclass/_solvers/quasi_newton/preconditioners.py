@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from manyclass._core.arrays import Floats, Integers
+from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._losses.base import Curved
 from manyclass._numerics.simd import padded_copy, padded_zeros
@@ -35,12 +36,12 @@ class Preconditioner(Protocol):
         """Apply the sum of all classes' inverses, weighted by ``shares``, to each vector."""
 
 
-def has_class_blocks(data: Dataset) -> bool:
+def has_class_blocks(data: Data) -> bool:
     n_features, n_classes = data.weights_shape
     return n_classes * n_features**2 <= _BLOCK_CELLS
 
 
-def preconditioner_bytes(data: Dataset) -> int:
+def preconditioner_bytes(data: Data) -> int:
     n_features, n_classes = data.weights_shape
     sample = 24 * n_classes * _sample_size(data)
     return sample + 16 * n_classes * n_features ** (2 if has_class_blocks(data) else 1)
@@ -51,6 +52,7 @@ def build_preconditioner(
 ) -> Preconditioner:
     """From the curvature at ``weights`` (features x classes) on a sample of the rows."""
     data = problem.data
+    assert isinstance(data, Dataset)
     assert isinstance(problem.loss, Curved)
     chosen, row_weights = _sample(data.row_weights, _sample_size(data), rng)
     rows = data.rows if len(chosen) == data.rows.n_rows else data.rows.subset(chosen)
@@ -78,8 +80,8 @@ def build_preconditioner(
     return ClassBlocks(blocks)
 
 
-def _sample_size(data: Dataset) -> int:
-    return min(data.rows.n_rows, 60_000, max(1000, _SAMPLE_CELLS // data.n_classes))
+def _sample_size(data: Data) -> int:
+    return min(data.layout.n_rows, 60_000, max(1000, _SAMPLE_CELLS // data.n_classes))
 
 
 def _sample(importances: Floats, size: int, rng: np.random.Generator) -> tuple[Integers, Floats]:

@@ -1,0 +1,130 @@
+"""Labelled rows as solvers see them: some totals, and a way to run a job on every shard.
+
+A *shard* is as many rows as are in memory at once. A *lane* is the shards that one worker takes in
+turn. Arrays in memory are one lane of one shard, a file is one lane of many, and a cluster has a
+lane for each worker. Jobs can be pickled, and neither they nor their results grow with the rows.
+"""
+
+import operator
+from collections.abc import Callable, MutableMapping, Sequence
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+from manyclass._core.arrays import Array, Floats
+
+if TYPE_CHECKING:
+    from manyclass._data.dataset import Dataset
+
+_T = TypeVar("_T")
+
+
+class Shard(NamedTuple):
+    data: "Dataset"
+    number: int
+    # What earlier jobs on the same store left with these rows. A change made in place is kept.
+    kept: MutableMapping[str, Array]
+
+
+Lane: TypeAlias = Sequence[Callable[[], Shard]]  # Each loads a shard. Hold one at a time.
+
+
+class StateLostError(RuntimeError):
+    """A shard's kept arrays are missing or out of step, as after a worker has died."""
+
+
+class Runner(Protocol):
+    @property
+    def n_lanes(self) -> int: ...
+
+    def new_store(self) -> Any:
+        """A place for arrays that stay with the shards, for as long as this object lives."""
+
+    def run(self, job: Callable[[Lane], _T], store: Any = None) -> list[_T]:
+        """Run ``job`` once on each lane. Without a store, nothing is kept."""
+
+
+class Layout(NamedTuple):
+    n_rows: int
+    n_entries: int  # How many numbers a pass reads, the constant column included.
+    n_features: int  # With the constant column.
+    is_dense: bool
+    bias: float  # The constant column's value: 1 with an intercept, 0 without.
+    dtype: np.dtype[Any]
+
+
+class Data(Runner, Protocol):
+    """A row of weight zero takes no part in a fit; tuning holds rows out that way, uncopied."""
+
+    @property
+    def n_classes(self) -> int: ...
+
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def weights_shape(self) -> tuple[int, int]:
+        """Features (the constant one last) by classes."""
+
+    @property
+    def n_parts(self) -> int:
+        """How many copies of the weights' shape a pass sums into at once."""
+
+    @property
+    def rows_in_memory(self) -> int:
+        """How many rows have their kept arrays in this process's memory at once."""
+
+    @property
+    def room_per_row(self) -> float:
+        """The bytes that a solver may keep for each row."""
+
+    @property
+    def class_totals(self) -> Floats:
+        """Each class's summed weight."""
+
+    @property
+    def total_weight(self) -> float: ...
+
+    @property
+    def n_used(self) -> int:
+        """The rows of positive weight."""
+
+    @property
+    def top_weight(self) -> float: ...
+
+    @property
+    def top_squared_norm(self) -> float:
+        """Of the rows in use."""
+
+    @property
+    def mean_squared_norm(self) -> float: ...
+
+    @property
+    def column_energies(self) -> Floats:
+        """Each feature's weighted sum of squares."""
+
+    @property
+    def column_sums(self) -> Floats:
+        """Each feature's weighted sum."""
+
+
+def column_variances(data: Data) -> Floats:
+    """Zero for a column that is constant, up to rounding."""
+    squares = data.column_energies / data.total_weight
+    variances = squares - (data.column_sums / data.total_weight) ** 2
+    return np.where(variances > 1e-10 * squares, variances, 0.0)
+
+
+def total(
+    runner: Runner,
+    task: Callable[[Shard], _T],
+    store: Any = None,
+    combine: Callable[[_T, _T], _T] = operator.add,
+) -> _T:
+    """Run ``task`` on every shard, and combine the results in a fixed order."""
+    return reduce(combine, runner.run(partial(_along, task, combine), store))
+
+
+def _along(task: Callable[[Shard], _T], combine: Callable[[_T, _T], _T], lane: Lane) -> _T:
+    return reduce(combine, (task(load()) for load in lane))

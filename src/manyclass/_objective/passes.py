@@ -1,0 +1,92 @@
+"""One float64 pass over the rows: the summed loss, or the plane of some duals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyclass._core.arrays import Floats
+from manyclass._data.base import Data, Shard, total
+from manyclass._losses.base import Loss
+from manyclass._numerics.simd import padded_zeros
+
+
+class Stored(NamedTuple):
+    """Duals that stay with their shards. ``open`` gives something to index as rows x classes."""
+
+    store: Any
+    open: Callable[[Shard], Any]
+
+
+@dataclass
+class Sums:
+    total: float = 0.0
+    shrink_gain: float = 0.0
+    leverage: float = 0.0
+    slope: Floats | None = None
+
+    def absorb(self, other: "Sums") -> "Sums":
+        self.total += other.total
+        self.shrink_gain += other.shrink_gain
+        self.leverage += other.leverage
+        if self.slope is not None and other.slope is not None:
+            # What came from another process may be read-only.
+            room = self.slope if self.slope.flags.writeable else None
+            self.slope = np.add(self.slope, other.slope, out=room)
+        return self
+
+
+def sum_over(
+    data: Data, loss: Loss, weights: Floats | None, duals: Floats | Stored | None, with_slope: bool
+) -> Sums:
+    """Sum the losses at padded ``weights`` (filling ``duals``), or else the offsets of ``duals``.
+
+    An array of duals will do only for data that is one shard.
+    """
+    store, opener = duals if isinstance(duals, Stored) else (None, partial(_whole, duals))
+    sums = total(data, partial(_sum_shard, loss, weights, opener, with_slope), store, Sums.absorb)
+    if sums.slope is not None:
+        sums.slope = np.require(sums.slope, requirements="W")[:, : data.n_classes]
+        if loss.sums_to_zero:
+            sums.slope -= sums.slope.mean(axis=1, keepdims=True)
+    return sums
+
+
+def _whole(duals: Any, _shard: Shard) -> Any:
+    return duals
+
+
+def _sum_shard(
+    loss: Loss,
+    weights: Floats | None,
+    opener: Callable[[Shard], Any],
+    with_slope: bool,
+    shard: Shard,
+) -> Sums:
+    data, duals = shard.data, opener(shard)
+    n_features, n_classes = data.weights_shape
+    lengths = np.sqrt(data.rows.squared_norms)
+
+    def gather(blocks: Sequence[slice]) -> Sums:
+        sums = Sums(slope=padded_zeros(n_features, n_classes, float) if with_slope else None)
+        buffer = padded_zeros(data.block_rows, n_classes, np.float64)
+        for span in blocks:
+            block = buffer[: span.stop - span.start]
+            labels, row_weights = data.labels[span], data.row_weights[span]
+            if weights is not None:
+                data.rows.scores(span, weights, block)
+                sums.total += float(row_weights @ loss.values(block, labels, n_classes))
+                if duals is not None:
+                    duals[span, :n_classes] = block[:, :n_classes]
+            else:
+                block[:, :n_classes] = duals[span, :n_classes]
+                sums.total += float(row_weights @ loss.offsets(block, labels, n_classes))
+            sums.shrink_gain += float(row_weights @ loss.shrink_gains(block, labels))
+            sums.leverage += float(row_weights * lengths[span] @ loss.masses(block, labels))
+            if sums.slope is not None:
+                data.rows.add_transpose(span, row_weights, block, sums.slope)
+        return sums
+
+    return reduce(Sums.absorb, data.map_parts(gather))

@@ -1,0 +1,194 @@
+"""What the dual solver keeps on each row, and the jobs that work on it where the rows are.
+
+With several lanes, each sweeps its own rows against its own copy of the weights, as if every lane
+made the same steps, and the copies are then averaged (CoCoA+). That is safe for any partition.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from manyclass._core.arrays import Floats
+from manyclass._data.base import Data, Lane, Shard, StateLostError, total
+from manyclass._data.dataset import Dataset
+from manyclass._losses.base import Loss
+from manyclass._numerics.simd import padded_copy, padded_zeros
+from manyclass._objective.passes import Stored
+from manyclass._solvers.dual import live, schedule
+from manyclass._solvers.dual.frame import Frame
+from manyclass._solvers.dual.sweep import CURVATURE, GAP, LOSS, SLACK, STIFFNESS, new_notes, sweep
+
+_T = TypeVar("_T")
+
+
+class Swept(NamedTuple):
+    """Weighted sums over the rows."""
+
+    loss: float
+    row_gaps: float
+    outside: float  # The part of the loss that comes from classes that are not live.
+    bends: float  # Curvature times squared length.
+    n_live: float  # Unweighted.
+
+
+@dataclass(frozen=True)
+class Orders:
+    """All that a sweep is told, beside the weights."""
+
+    loss: Loss
+    gains: tuple[Floats, Floats]
+    stiffness: float  # Per unit of a row's length.
+    pace: schedule.Pace
+    seed: int
+    demand: live.Demand
+
+
+class RowState:
+    """The handle that the solver holds. Any method may raise :class:`StateLostError`."""
+
+    def __init__(self, data: Data, frame: Frame, dtype: type, *, is_sparse: bool) -> None:
+        self.data, self.frame, self.is_sparse = data, frame, is_sparse
+        self._store, self._stamp = data.new_store(), 0
+        self._change(_allocate, frame, dtype, is_sparse)
+
+    @property
+    def duals(self) -> Stored:
+        return Stored(self._store, _open_duals)
+
+    def adopt(self, data: Data, curvature: float) -> tuple[Floats, float]:
+        """Take the weights of the same rows; those new to the fit get this curvature.
+
+        Returns the working features' energies, and the sum of curvature times squared length.
+        """
+        self.data = data
+        found = self._change(_adopt, curvature)
+        return found[:-1], float(found[-1])
+
+    def shrink(self, factor: float) -> None:
+        self._change(_shrink, factor)
+
+    def measure_lengths(self, inverse_shape: Floats, added: float) -> float:
+        """Keep each row's squared length in this metric. Returns the sum of the rows' loads."""
+        return float(self._change(_measure_lengths, inverse_shape, added))
+
+    def widen(self) -> None:
+        self._change(_widen, self.frame)
+
+    def make_dense(self) -> None:
+        self._change(_make_dense)
+        self.is_sparse = False
+
+    def sweep(self, orders: Orders, working: Floats) -> Swept:
+        """``working`` changes in place."""
+        self._stamp += 1
+        n_lanes = self.data.n_lanes
+        job = partial(_sweep_lane, orders, working, n_lanes, self._stamp, id(working))
+        moved, sums = zip(*self.data.run(job, self._store), strict=True)
+        if len(moved) != n_lanes:
+            raise StateLostError("The number of workers has changed.")
+        if moved[0] is not working:
+            working[:] = sum(moved) / n_lanes
+        return Swept(*np.sum(sums, axis=0).tolist())
+
+    def _change(self, task: Callable[..., _T], *arguments: Any) -> Any:
+        self._stamp += 1
+        return total(self.data, partial(_stamped, self._stamp, task, arguments), self._store)
+
+
+def _stamped(stamp: int, task: Callable[..., _T], arguments: Any, shard: Shard) -> _T | float:
+    """Each change counts, so one that is missed, cut short or made twice is noticed."""
+    if stamp > 1 and int(shard.kept.get("stamp", np.zeros(1))[0]) != stamp - 1:
+        raise StateLostError(f"Shard {shard.number} has lost the solver's state.")
+    shard.kept["stamp"] = np.zeros(1, np.int64)
+    found = task(shard, *arguments)
+    shard.kept["stamp"] = np.array([stamp])
+    return 0.0 if found is None else found
+
+
+def _open_duals(shard: Shard) -> Any:
+    if not shard.kept.get("stamp", np.zeros(1))[0]:
+        raise StateLostError(f"Shard {shard.number} has lost the solver's state.")
+    return shard.kept["duals"] if "duals" in shard.kept else live.AsDense(shard)
+
+
+def _working(shard: Shard) -> Dataset:
+    return Frame.view(shard.data, shard.kept.get("rotated"))
+
+
+def _allocate(shard: Shard, frame: Frame, dtype: type, is_sparse: bool) -> None:
+    data, kept = shard.data, shard.kept
+    if frame.axes is not None:
+        kept["rotated"] = frame.rotated(data.rows, dtype)
+    if is_sparse:
+        live.allocate(shard, dtype)
+    else:
+        kept["duals"] = padded_zeros(data.rows.n_rows, data.n_classes, dtype)
+
+
+def _adopt(shard: Shard, curvature: float) -> Floats:
+    data, kept = shard.data, shard.kept
+    notes = new_notes(data)
+    notes[:, CURVATURE] = curvature
+    if "notes" in kept:
+        was_used = kept["masses"] > 0
+        notes[was_used, CURVATURE] = kept["notes"][was_used, CURVATURE]
+    kept["notes"], kept["masses"] = notes, data.row_weights * data.rows.squared_norms
+    return np.append(_working(shard).column_energies, kept["masses"] @ notes[:, CURVATURE])
+
+
+def _shrink(shard: Shard, factor: float) -> None:
+    duals = shard.kept["duals"]
+    duals[shard.data.row_weights == 0] = 0
+    duals *= factor
+
+
+def _measure_lengths(shard: Shard, inverse_shape: Floats, added: float) -> float:
+    lengths = shard.data.row_weights * _working(shard).rows.row_squares(inverse_shape)
+    shard.kept["lengths"] = lengths
+    return float(lengths @ (shard.kept["notes"][:, CURVATURE] + added))
+
+
+def _widen(shard: Shard, frame: Frame) -> None:
+    kept = shard.kept
+    if frame.axes is not None:
+        kept["rotated"] = frame.rotated(shard.data.rows, np.float64)
+    if "duals" in kept:
+        kept["duals"] = padded_copy(kept["duals"][:, : shard.data.n_classes], np.float64)
+    else:
+        live.widen(shard)
+
+
+def _make_dense(shard: Shard) -> None:
+    shard.kept["duals"] = live.release(shard)
+
+
+def _sweep_lane(
+    orders: Orders, working: Floats, n_lanes: int, stamp: int, home: int, lane: Lane
+) -> tuple[Floats, Floats]:
+    if n_lanes > 1 or id(working) != home:  # A copy that was sent may be shared, or unaligned.
+        working = padded_copy(working, working.dtype)
+    sums = np.zeros(len(Swept._fields))
+    for place in np.random.default_rng(orders.seed).permutation(len(lane)):
+        sums += _stamped(stamp, _sweep_shard, (orders, working, n_lanes), lane[place]())
+    return working, sums
+
+
+def _sweep_shard(shard: Shard, orders: Orders, working: Floats, n_lanes: int) -> Swept:
+    data, notes = _working(shard), shard.kept["notes"]
+    rng = np.random.default_rng([orders.seed, shard.number])
+    # A row of zeros has no stiffness, and a hinge's step divides by it.
+    notes[:, STIFFNESS] = np.maximum(shard.kept["lengths"] * (orders.stiffness * n_lanes), 1e-12)
+    gains = (orders.gains[0] * n_lanes, orders.gains[1].copy())
+    loads = notes[:, STIFFNESS] * notes[:, CURVATURE]
+    order = schedule.visiting_order(loads, notes[:, SLACK], data.row_weights > 0, orders.pace, rng)
+    outside = n_live = 0.0
+    if "duals" in shard.kept:
+        sweep(data, orders.loss, order, notes, gains, shard.kept["duals"], working)
+    elif data.n_used:
+        rows = live.LiveRows(shard._replace(data=data), orders.loss, gains, working)
+        outside, n_live = rows.sweep(order, orders.demand, rng)
+    loss, gaps = (float(data.row_weights @ notes[:, column]) for column in (LOSS, GAP))
+    return Swept(loss, gaps, outside, float(shard.kept["masses"] @ notes[:, CURVATURE]), n_live)

@@ -1,0 +1,122 @@
+"""The solvers on rows in shards, and with sparse duals."""
+
+import itertools
+
+import numpy as np
+import pytest
+from lanes import sharded
+from referees import blobs, name_of, objective
+from scipy import sparse
+
+from manyclass import LinearClassifier
+from manyclass._data.dataset import Dataset
+from manyclass._selection.base import Brief
+from manyclass._selection.path import tune
+from manyclass._solvers.dual import run
+from manyclass._solvers.dual.row_state import RowState
+
+MACHINES = [
+    {"C": 1.0},
+    {"radius": 3.0, "p": 4},
+    {"C": 0.1, "loss": "crammer_singer"},
+    {"C": 0.1, "loss": "top_k", "k": 3, "norm": "schatten", "p": 1},
+    {"C": 0.02, "loss": "weston_watkins", "base": "squared_hinge", "p": 1.5},
+]
+
+
+def fitted_on(data, selector=None, **options):
+    model = LinearClassifier(**options)
+    brief = Brief(np.random.default_rng(0), model.tol, model.max_iter)
+    assert model._solve(data, selector, brief, None) == []
+    model.classes_ = np.arange(data.n_classes)
+    return model
+
+
+def assert_at_the_optimum(model, X, y, optimum):
+    assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
+    assert -1e-5 <= model.objective_ / optimum - 1 <= model.gap_ <= model.tol
+
+
+@pytest.mark.parametrize("options", [*MACHINES, {"C": 0.1, "loss": "scatter"}], ids=name_of)
+@pytest.mark.parametrize(("n_shards", "n_lanes"), [(5, 1), (7, 3)])
+def test_label_sorted_shards_reach_the_optimum(options, n_shards, n_lanes):
+    X, y = blobs(300, 5, 6)
+    X, y = X[np.argsort(y)], np.sort(y)
+    X = sparse.csr_matrix(X) if n_lanes == 1 else X
+    optimum = LinearClassifier(**options, tol=1e-6).fit(X, y).objective_
+    assert_at_the_optimum(fitted_on(sharded(X, y, n_shards, n_lanes), **options), X, y, optimum)
+
+
+@pytest.mark.parametrize("moment", range(2, 40, 3))
+@pytest.mark.parametrize("mishap", ["lost", "repeated"])
+def test_a_shard_whose_state_is_lost_or_out_of_step_is_rebuilt(moment, mishap):
+    X, y = blobs(200, 5, 4)
+    data, jobs = sharded(X, y, 4, 2), itertools.count()
+
+    def disturb(store):
+        if next(jobs) == moment and store[1]:
+            store[1] = {} if mishap == "lost" else store[1] | {"stamp": store[1]["stamp"] + 1}
+
+    data.source.before_job = disturb
+    optimum = LinearClassifier(C=1, tol=1e-7).fit(X, y).objective_
+    assert_at_the_optimum(fitted_on(data, C=1, tol=1e-5), X, y, optimum)
+    assert next(jobs) > moment
+
+
+def test_tuning_works_on_shards():
+    X, y = blobs(3000, 30, 5, separation=0.3)
+    model = fitted_on(sharded(X[:1500], y[:1500], 6, 2), tune)
+    whole = LinearClassifier().fit(X[:1500], y[:1500])
+    model.n_features_in_ = 30
+    assert model.score(X[1500:], y[1500:]) > whole.score(X[1500:], y[1500:]) - 0.01
+
+
+@pytest.fixture
+def live_counts(monkeypatch):
+    """Keeps the duals sparse, and records the live entries after each sweep."""
+    monkeypatch.setattr(run, "SPARSE_FROM", 0)
+    monkeypatch.setattr(run, "_DENSE_SHARE", 1.0)
+    counts, sweep = [], RowState.sweep
+
+    def counting(*arguments):
+        counts.append((swept := sweep(*arguments)).n_live)
+        return swept
+
+    monkeypatch.setattr(RowState, "sweep", counting)
+    return counts
+
+
+@pytest.mark.parametrize("options", MACHINES, ids=name_of)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_sparse_duals_reach_the_dense_optimum(options, form, request):
+    X, y = blobs(700, 8, 70, separation=2, density=0.9)
+    X[0] = 0
+    optimum = LinearClassifier(**options, tol=1e-5, solver="dual").fit(X, y).objective_
+    counts = request.getfixturevalue("live_counts")
+    model = LinearClassifier(**options, tol=1e-3, solver="dual").fit(form(X), y)
+    assert_at_the_optimum(model, X, y, optimum)
+    assert min(counts) > 0
+
+
+def test_sparse_duals_tune_widen_and_work_on_shards(live_counts):
+    X, y = blobs(600, 8, 40, separation=3)
+    model = fitted_on(sharded(X, y, 4, 2), tune, tol=1e-8)
+    assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
+    assert model.gap_ <= 1e-8 < min(live_counts)
+
+
+def test_short_memory_keeps_few_classes_live(live_counts, monkeypatch):
+    monkeypatch.setattr(run, "SPARSE_FROM", 10**6)
+    monkeypatch.setattr(Dataset, "room_per_row", 1100.0)
+    X, y = blobs(2000, 16, 400, separation=2)
+    model = LinearClassifier(C=1, tol=1e-2).fit(X, y)
+    assert model.gap_ <= 1e-2
+    assert 0 < max(live_counts) <= 2000 * 1100 / 16
+
+
+def test_duals_turn_dense_once_many_classes_are_live(live_counts, monkeypatch):
+    monkeypatch.setattr(run, "_DENSE_SHARE", 0.15)
+    X, y = blobs(600, 4, 300, separation=0.3)
+    model = LinearClassifier(C=1, solver="dual").fit(X, y)
+    assert live_counts[0] > live_counts[-1] == 0
+    assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
