@@ -23,6 +23,7 @@ if _TYPE_CHECKING:
     from manyclass._store.model_file import load, save
     from manyclass._workflows.certification import calibrate, certify, verify
     from manyclass._workflows.evaluation import Evaluation, evaluate
+    from manyclass._workflows.report import report
     from manyclass._workflows.training import train
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
     "evaluate",
     "exchange",
     "load",
+    "report",
     "rows_needed",
     "save",
     "train",
@@ -66,6 +68,7 @@ _HOMES = {
     "certify": "_workflows.certification",
     "evaluate": "_workflows.evaluation",
     "load": "_store.model_file",
+    "report": "_workflows.report",
     "rows_needed": "_certificates.tails",
     "save": "_store.model_file",
     "train": "_workflows.training",

@@ -86,6 +86,10 @@ def test_an_import_claims_nothing_about_its_fit(cli, imported):
     assert set(facts["parameters"].values()) == {None, "unknown"}
     assert [facts[name] for name in ("C", "objective", "gap", "n_iter")] == [None] * 4
     assert facts["solver"] == "imported from scikit-learn (LinearSVC)"
+    summary = cli("inspect", model).stdout
+    assert "imported from scikit-learn (LinearSVC)" in summary
+    assert not [word for word in ("gap", "objective", "C =", "loss", "None") if word in summary]
+    assert "Bounds on the error" in cli("bounds", model, imported[1]).stdout
     loaded = manyclass.load(model)
     assert isinstance(loaded, LinearClassifier)
     with pytest.raises(InputError, match="'unknown'"):  # There are no settings to fit again with.

@@ -39,6 +39,8 @@ def training(facts: Facts) -> Lines:
 
 
 def inspection(facts: Facts) -> Lines:
+    if facts["objective"] is None:
+        return _imported(facts)
     lines = [*_data(facts), ("Classes", listed(facts["classes"], 10)), *_fit(facts)]
     settings = facts["parameters"]
     option = {"logistic": "", "top_k": f" (k = {settings['k']})"}.get(
@@ -103,6 +105,18 @@ def evaluation(facts: Facts) -> Lines:
         rows = f"{counted(facts['unseen_rows'], 'row')} ({listed(facts['unseen_labels'])})"
         lines.append(("Unseen labels", f"{rows}: counted as misses, and left out of the log loss"))
     return lines
+
+
+def _imported(facts: Facts) -> Lines:
+    """A model of another tool's, of which only the weights are known."""
+    stated = _stated(facts)
+    return [
+        ("Fit", f"{facts['solver']}; its data and settings are not known"),
+        ("Features", facts["features"]),
+        ("Classes", listed(facts["classes"], 10)),
+        ("", "with probabilities" if facts["temperature"] else "no probabilities"),
+        *([*_certificates(facts), *_details(stated[0])] if stated else [("Certificate", "none")]),
+    ]
 
 
 def _data(facts: Facts) -> Lines:

@@ -118,12 +118,15 @@ def bound_table(
 def _choose_loss(classifier: Classifier, loss: Any) -> AnyLoss:
     if isinstance(loss, Loss | LossConstants):
         return loss
+    if classifier.loss == "unknown":  # Imported. Any weights can be measured in any loss.
+        return Loss("crammer_singer" if loss is None else loss)
     return Loss(classifier.loss if loss is None else loss, classifier.base, classifier.k)
 
 
 def _choose_ball(classifier: Classifier, norm: Any, p: float | None, ratio: float | None) -> Ball:
     own_norm, own_p = classifier.norm, classifier.p
-    if isinstance(own_norm, str) and own_norm == "custom":  # A model file keeps no code.
+    # A model file keeps no code, and an imported model's norm is not known.
+    if isinstance(own_norm, str) and own_norm in ("custom", "unknown"):
         own_norm, own_p = "block", 2
     norm = own_norm if norm is None else norm
     return Ball(0, own_p if p is None else p, norm, ratio, is_fitted=True)

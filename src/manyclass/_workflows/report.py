@@ -7,7 +7,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from manyclass._bounds.losses import Loss
 from manyclass._bounds.table import BoundTable
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.holdout import holdout_certificate
@@ -179,13 +178,9 @@ def _cautions(
 
 def _bounds(model: Any, data: Any, y: Any, reading: Reading) -> BoundTable | str:
     _log.info("evaluating the bounds")
-    options: dict[str, Any] = reading._asdict()
-    if not isinstance(model, Model) and report_model.is_imported(model):
-        # Its own are not known, and any weights can be measured in any loss and norm.
-        options |= {"loss": Loss("crammer_singer"), "norm": "block", "p": 2}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # The first reading has given them.
-            return bound_table(model, data, y, **options)
+            return bound_table(model, data, y, **reading._asdict())
     except (InputError, MemoryError) as error:
         return str(error) or "there is not enough memory."
