@@ -100,7 +100,7 @@ def test_sparse_duals_reach_the_dense_optimum(options, form, request):
 
 def test_sparse_duals_tune_widen_and_work_on_shards(live_counts):
     X, y = blobs(600, 8, 40, separation=3)
-    model = fitted_on(sharded(X, y, 4, 2), tune, tol=1e-8)
+    model = fitted_on(sharded(X, y, 4, 2), tune, tol=1e-8, max_iter=600)
     assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
     assert model.gap_ <= 1e-8 < min(live_counts)
 
@@ -111,7 +111,7 @@ def test_short_memory_keeps_few_classes_live(live_counts, monkeypatch):
     X, y = blobs(2000, 16, 400, separation=2)
     model = LinearClassifier(C=1, tol=1e-2).fit(X, y)
     assert model.gap_ <= 1e-2
-    assert 0 < max(live_counts) <= 2000 * 1100 / 16
+    assert 0 < max(live_counts) <= 2000 * 1100 / 24
 
 
 def test_duals_turn_dense_once_many_classes_are_live(live_counts, monkeypatch):

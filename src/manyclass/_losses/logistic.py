@@ -66,7 +66,7 @@ class Logistic:
 
 
 @helper
-def _exponentiate(scores: Floats, at: int, label: int, n_classes: int) -> tuple[Any, Any, Any]:
+def exponentiate(scores: Floats, at: int, label: int, n_classes: int) -> tuple[Any, Any, Any]:
     """Turn one row into exp(t - max t). Return max t - t_y, the label's term, the others' sum."""
     width, step = scores.shape[1], lanes(scores)
     own_score = item(scores, at + label)
@@ -90,7 +90,7 @@ def _gradients(
     width = scores.shape[1]
     for row in range(len(scores)):
         at, label = row * width, labels[row]
-        lead, own, rivals = _exponentiate(scores, at, label, n_classes)
+        lead, own, rivals = exponentiate(scores, at, label, n_classes)
         leads[row] = lead
         excesses[row] = rivals + (own - 1.0)
         scale = 1.0 / (own + rivals)
@@ -140,7 +140,7 @@ def _row_step(
     """
     width, step = scores.shape[1], lanes(scores)
     at = row * width
-    lead, own, rivals = _exponentiate(scores, 0, label, n_classes)
+    lead, own, rivals = exponentiate(scores, 0, label, n_classes)
     held = 1.0 + item(duals, at + label)
     held = held if held > 0.0 else 0.0
     softmax_scale = 1.0 / (own + rivals)

@@ -31,7 +31,7 @@ class Iterate(Protocol):
 
     @property
     def is_measured(self) -> bool:
-        """Whether :meth:`point` and :meth:`lower_bound` are already paid for."""
+        """Whether :meth:`point` and :meth:`lower_bound` are paid for, or needed in any case."""
 
     def point(self) -> Point: ...
 

@@ -1,9 +1,10 @@
-"""Row steps on the live classes alone, and the choice of those classes.
+"""Row steps on the live classes alone.
 
 A row's live scores and duals are gathered into short arrays, label first, so the loss's own row
 step serves unchanged.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,30 +12,27 @@ import numpy as np
 from manyclass._core.arrays import Floats, Integers
 from manyclass._data.kernels import Packed, score_row
 from manyclass._losses.base import call_row_step
+from manyclass._losses.logistic import exponentiate
 from manyclass._numerics.jit import helper, kernel
 from manyclass._numerics.simd import (
-    any_lane,
-    exceeds,
-    fill_from,
     item,
-    lane_max,
     lane_sum,
     lanes,
     load,
-    maximum,
     prefetch,
     splat,
     store,
 )
-from manyclass._solvers.dual.sweep import CURVATURE, GAP, LABEL, LOSS, SLACK, STIFFNESS, WEIGHT
+from manyclass._solvers.dual.sweep import CURVATURE, GAP, LOSS, SLACK, STIFFNESS, WEIGHT
 
 _AHEAD = 4  # Classes whose weights are asked for before they are needed.
 
 
 class State(NamedTuple):
-    places: Integers  # Each row's start in the other two, and its number of entries.
+    places: Integers  # Each row's start in the others, and its number of entries.
     classes: Integers
     duals: Floats
+    lifts: Floats  # Added to the scores. It is above zero for a class that stands for others.
 
 
 class Context(NamedTuple):
@@ -48,17 +46,8 @@ class Context(NamedTuple):
     scratch: Floats
 
 
-class Rule(NamedTuple):
-    n_classes: int
-    is_from_top: bool
-    depth: float
-    least_kept: float  # A rival with a larger dual stays live.
-    fewest: int  # These two count rivals.
-    limit: int
-
-
 @helper
-def _open_row(context: Context, row: int) -> None:
+def open_row(context: Context, row: int) -> None:
     rows, features = context.rows, context.features
     if rows.is_dense:
         last, start = len(context.feature_gains) - 1, rows.starts[row]
@@ -84,7 +73,7 @@ def _score(context: Context, row: int, j: int) -> Any:
 
 
 @helper
-def _move(context: Context, row: int, j: int, fall: float) -> None:
+def move(context: Context, row: int, j: int, fall: float) -> None:
     """Let class j's weights follow a fall of the row's dual."""
     rows, weights, width = context.rows, context.weights, context.weights.shape[1]
     factor = fall * context.notes[row, WEIGHT] * context.class_gains[j]
@@ -101,7 +90,7 @@ def _move(context: Context, row: int, j: int, fall: float) -> None:
 
 
 @helper
-def _step_row(context: Context, state: State, row: int) -> None:
+def step_row(context: Context, state: State, row: int) -> None:
     start, count = state.places[row, 0], state.places[row, 1]
     notes, weights, per_line = context.notes, context.weights, lanes(context.scratch)
     width = (count + per_line - 1) // per_line * per_line
@@ -113,124 +102,22 @@ def _step_row(context: Context, state: State, row: int) -> None:
         if context.rows.is_dense and t + _AHEAD < count:
             for k in range(0, weights.shape[1], per_line):
                 prefetch(weights, item(state.classes, start + t + _AHEAD) * weights.shape[1] + k)
-        scores[0, t] = _score(context, row, item(state.classes, start + t))
+        score = _score(context, row, item(state.classes, start + t))
+        scores[0, t] = score + item(state.lifts, start + t)
         duals[0, t] = item(state.duals, start + t)
     found = call_row_step(context.step, scores, duals, 0, 0, count, notes[row, STIFFNESS])
     notes[row, LOSS], notes[row, GAP], notes[row, CURVATURE], notes[row, SLACK] = found
     for t in range(count):
         state.duals[start + t] = duals[0, t]
         if scores[0, t] != 0:
-            _move(context, row, item(state.classes, start + t), scores[0, t])
+            move(context, row, item(state.classes, start + t), scores[0, t])
 
 
 @kernel
 def sweep_live(context: Context, state: State, order: Integers) -> None:
     for row in order:
-        _open_row(context, row)
-        _step_row(context, state, row)
-
-
-@helper
-def _count_above(scores: Floats, at: int, level: float) -> float:
-    counts = splat(scores, 0.0)
-    for j in range(0, scores.shape[1], lanes(scores)):
-        counts += exceeds(load(scores, at + j), level)
-    return 1.0 * lane_sum(counts)
-
-
-@helper
-def _levels(scores: Floats, i: int, rule: Rule, own: float, most: int) -> tuple[float, float, int]:
-    """Rivals above the first level are live, and then those above the second, up to a count."""
-    at = i * scores.shape[1]
-    tops = splat(scores, -np.inf)
-    for j in range(0, scores.shape[1], lanes(scores)):
-        store(scores, at + j, fill_from(load(scores, at + j), rule.n_classes - j, -np.inf))
-        tops = maximum(tops, load(scores, at + j))
-    top = 1.0 * lane_max(tops)
-    low = high = (max(top, own) if rule.is_from_top else own) - rule.depth
-    count = _count_above(scores, at, low)
-    if rule.fewest <= count <= most:
-        return high, low, int(count)
-    wanted, reach = most if count > most else rule.fewest, 1.0
-    high = top if count > most else high
-    while _count_above(scores, at, low) < wanted and reach < 1e30:
-        low, reach = min(low, top) - reach, 4 * reach
-    for _ in range(12):
-        middle = 0.5 * (low + high)
-        count = _count_above(scores, at, middle)
-        low, high = (middle, high) if count >= wanted else (low, middle)
-        if 0.8 * wanted <= count < wanted:
-            break
-    return high, low, wanted
-
-
-@helper
-def _collect(
-    scores: Floats, i: int, level: float, first: int, classes: Integers, filled: int, end: int
-) -> int:
-    """Append the classes above ``level``. Starting at ``first`` spreads ties over all classes."""
-    width, per_line = scores.shape[1], lanes(scores)
-    for offset in range(0, width, per_line):
-        j = first + offset - (width if first + offset >= width else 0)
-        if any_lane(exceeds(load(scores, i * width + j), level)):
-            for lane in range(j, j + per_line):
-                if filled < end and scores[i, lane] > level:
-                    classes[filled], scores[i, lane] = lane, -np.inf
-                    filled += 1
-    return filled
-
-
-@kernel
-def choose_and_step(
-    context: Context,
-    rule: Rule,
-    old: State,
-    new: State,
-    batch: Integers,
-    scores: Floats,
-    held: Floats,
-    filled: int,
-    end: int,
-    reserved: int,
-) -> int:
-    """Write the rows' new live classes from ``filled`` on, step them, and return the new end.
-
-    The first row may write up to ``end``, and each later one ``reserved`` further. ``held`` is all
-    zero, before and after.
-    """
-    for i in range(len(batch)):
-        row, start = batch[i], filled
-        label = int(context.notes[row, LABEL])
-        stop = start + 1 + min(rule.limit, end + i * reserved - start - 1)
-        own, scores[i, label] = 1.0 * scores[i, label], -np.inf
-        high, low, wanted = _levels(scores, i, rule, own, stop - start - 1)
-        before = range(old.places[row, 0], old.places[row, 0] + old.places[row, 1])
-        new.classes[start], filled = label, start + 1
-        for t in before:
-            j = old.classes[t]
-            held[j] = old.duals[t]
-            if held[j] > rule.least_kept and filled < stop:
-                new.classes[filled], scores[i, j] = j, -np.inf
-                filled += 1
-        first = row * 7919 % (scores.shape[1] // lanes(scores)) * lanes(scores)
-        filled = _collect(scores, i, high, first, new.classes, filled, stop)
-        if filled <= start + wanted:
-            filled = _collect(scores, i, low, first, new.classes, filled, start + wanted + 1)
-        for t in range(start, filled):
-            new.duals[t], held[new.classes[t]] = held[new.classes[t]], 0
-        new.places[row, 0], new.places[row, 1] = start, filled - start
-
-        _open_row(context, row)
-        returned = 0.0  # A rival that leaves hands its dual back to the label.
-        for t in before:
-            j = old.classes[t]
-            if held[j] != 0:
-                _move(context, row, j, held[j])
-                returned, held[j] = returned + held[j], 0
-        _move(context, row, label, -returned)
-        new.duals[start] += returned
-        _step_row(context, new, row)
-    return filled
+        open_row(context, row)
+        step_row(context, state, row)
 
 
 @kernel
@@ -241,7 +128,7 @@ def score_chosen(rows: Packed, chosen: Integers, weights: Floats, out: Floats) -
 
 @kernel
 def scatter(state: State, chosen: Integers, out: Floats) -> None:
-    """Write the rows' duals into ``out``, which is zero."""
+    """Write the rows' duals into their places in ``out``."""
     for i in range(len(chosen)):
         start = state.places[chosen[i], 0]
         for t in range(start, start + state.places[chosen[i], 1]):
@@ -249,9 +136,24 @@ def scatter(state: State, chosen: Integers, out: Floats) -> None:
 
 
 @kernel
-def mark(state: State, chosen: Integers, out: Floats) -> None:
-    """Write 1 for each live class."""
+def complete(state: State, chosen: Integers, n_classes: int, block: Floats, shifts: Floats) -> None:
+    """Turn scores into the true softmax, plus how far each sure dual is from the live softmax.
+
+    Without that difference, the bound would be poor until the weights were very precise.
+    """
+    width = block.shape[1]
     for i in range(len(chosen)):
-        start = state.places[chosen[i], 0]
-        for t in range(start, start + state.places[chosen[i], 1]):
-            out[i, state.classes[t]] = 1
+        start, count = state.places[chosen[i], 0], state.places[chosen[i], 1]
+        top, total = -np.inf, 0.0
+        for t in range(count):
+            shifts[t] = block[i, state.classes[start + t]] + state.lifts[start + t]
+            top = max(top, shifts[t])
+        for t in range(count):
+            shifts[t] = math.exp(shifts[t] - top)
+            total += shifts[t]
+        _, own, rivals = exponentiate(block, i * width, 0, n_classes)
+        for j in range(i * width, (i + 1) * width, lanes(block)):
+            store(block, j, load(block, j) * (1.0 / (own + rivals)))
+        for t in range(1, count):  # The label's entry follows from the others.
+            if state.lifts[start + t] == 0:
+                block[i, state.classes[start + t]] += state.duals[start + t] - shifts[t] / total

@@ -4,6 +4,7 @@ With several lanes, each sweeps its own rows against its own copy of the weights
 made the same steps, and the copies are then averaged (CoCoA+). That is safe for any partition.
 """
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,7 @@ from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.passes import Stored
 from manyclass._solvers.dual import live, schedule
 from manyclass._solvers.dual.frame import Frame
+from manyclass._solvers.dual.live_sample import Demand
 from manyclass._solvers.dual.sweep import CURVATURE, GAP, LOSS, SLACK, STIFFNESS, new_notes, sweep
 
 _T = TypeVar("_T")
@@ -29,7 +31,7 @@ class Swept(NamedTuple):
 
     loss: float
     row_gaps: float
-    outside: float  # The part of the loss that comes from classes that are not live.
+    outside: float  # The part of the gap that a new choice of live classes would remove.
     bends: float  # Curvature times squared length.
     n_live: float  # Unweighted.
 
@@ -43,7 +45,7 @@ class Orders:
     stiffness: float  # Per unit of a row's length.
     pace: schedule.Pace
     seed: int
-    demand: live.Demand
+    demand: Demand
 
 
 class RowState:
@@ -57,6 +59,10 @@ class RowState:
     @property
     def duals(self) -> Stored:
         return Stored(self._store, _open_duals)
+
+    def completed_duals(self, weights: Floats) -> Stored:
+        """Sampled duals, with every class that they stand for as it is at ``weights``."""
+        return Stored(self._store, partial(_open_duals, weights=padded_copy(weights, np.float64)))
 
     def adopt(self, data: Data, curvature: float) -> tuple[Floats, float]:
         """Take the weights of the same rows; those new to the fit get this curvature.
@@ -85,7 +91,7 @@ class RowState:
         """``working`` changes in place."""
         self._stamp += 1
         n_lanes = self.data.n_lanes
-        job = partial(_sweep_lane, orders, working, n_lanes, self._stamp, id(working))
+        job = partial(_sweep_lane, orders, working, n_lanes, self._stamp, _address(working))
         moved, sums = zip(*self.data.run(job, self._store), strict=True)
         if len(moved) != n_lanes:
             raise StateLostError("The number of workers has changed.")
@@ -108,10 +114,10 @@ def _stamped(stamp: int, task: Callable[..., _T], arguments: Any, shard: Shard) 
     return 0.0 if found is None else found
 
 
-def _open_duals(shard: Shard) -> Any:
+def _open_duals(shard: Shard, weights: Floats | None = None) -> Any:
     if not shard.kept.get("stamp", np.zeros(1))[0]:
         raise StateLostError(f"Shard {shard.number} has lost the solver's state.")
-    return shard.kept["duals"] if "duals" in shard.kept else live.AsDense(shard)
+    return shard.kept["duals"] if "duals" in shard.kept else live.AsDense(shard, weights)
 
 
 def _working(shard: Shard) -> Dataset:
@@ -165,10 +171,14 @@ def _make_dense(shard: Shard) -> None:
     shard.kept["duals"] = live.release(shard)
 
 
+def _address(array: Floats) -> tuple[int, int]:
+    return os.getpid(), id(array)
+
+
 def _sweep_lane(
-    orders: Orders, working: Floats, n_lanes: int, stamp: int, home: int, lane: Lane
+    orders: Orders, working: Floats, n_lanes: int, stamp: int, home: tuple[int, int], lane: Lane
 ) -> tuple[Floats, Floats]:
-    if n_lanes > 1 or id(working) != home:  # A copy that was sent may be shared, or unaligned.
+    if n_lanes > 1 or _address(working) != home:  # What was sent may be shared, or unaligned.
         working = padded_copy(working, working.dtype)
     sums = np.zeros(len(Swept._fields))
     for place in np.random.default_rng(orders.seed).permutation(len(lane)):

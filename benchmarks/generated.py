@@ -1,0 +1,30 @@
+"""Generated data with many classes: noisy copies of class centres, in families, of Zipf sizes."""
+
+import numpy as np
+from problems import Split
+
+_CLASSES_PER_FAMILY = 20
+_SHIFT = 10  # Flattens the head of the Zipf law a little.
+
+
+def long_tailed(n_rows: int, n_classes: int, n_features: int, *, part: int = 0) -> Split:
+    """Rows of unit length, like embeddings. Each ``part`` is a fresh sample of the same classes.
+
+    Part 0 holds every class at least once. Classes of one family overlap, so some error remains.
+    """
+    rng = np.random.default_rng(0)
+    families = rng.standard_normal((n_classes // _CLASSES_PER_FAMILY + 1, n_features), np.float32)
+    centres = families[rng.integers(len(families), size=n_classes)]
+    centres += 0.45 * rng.standard_normal(centres.shape, np.float32)
+
+    rng = np.random.default_rng([1, part])
+    shares = 1 / (np.arange(n_classes) + _SHIFT)
+    y = rng.choice(n_classes, n_rows, p=shares / shares.sum()).astype(np.int32)
+    if not part:
+        y[rng.permutation(n_rows)[:n_classes]] = np.arange(min(n_classes, n_rows))
+    X = rng.standard_normal((n_rows, n_features), np.float32)
+    for start in range(0, n_rows, 10_000):
+        block = X[start : start + 10_000]
+        block += centres[y[start : start + 10_000]]
+        block /= np.linalg.norm(block, axis=1, keepdims=True)
+    return Split(X, y)
