@@ -21,7 +21,8 @@ from manyclass._core.wording import at_most, counted
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
-from manyclass._estimators import inputs, parameters
+from manyclass._estimators import inputs, on_cluster, parameters
+from manyclass._estimators.sharded_rows import ShardedRows
 from manyclass._losses import LOSSES
 from manyclass._losses.scalar import BASES
 from manyclass._norms import NORMS
@@ -106,14 +107,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """The best label of each row. Of equal scores, the earlier class wins."""
-        best = self._reduce(X, lambda scores: scores.argmax(axis=1))
-        return self.classes_[best]
+        return self._reduce(X, lambda scores: self.classes_[scores.argmax(axis=1)])
 
     def predict_top_k(self, X: Any, k: int = 5) -> Array:
         """The best ``k`` labels of each row, best first: shape (n, min(k, n_classes))."""
         k = ranking.checked_k(k)
-        best = self._reduce(X, lambda scores: ranking.top_k(scores, k))
-        return self.classes_[best]
+        return self._reduce(X, lambda scores: self.classes_[ranking.top_k(scores, k)])
 
     @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
@@ -141,28 +140,19 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         before = dict(vars(self))
         try:
             with printed_log(self.verbose):
-                matrix = inputs.checked_features(self, X, reset=True)
-                classes, codes = inputs.encode_labels(y, matrix.shape[0])
-                data = Dataset(
-                    Rows(matrix, intercept=self.fit_intercept),
-                    codes,
-                    inputs.combined_weights(sample_weight, self.class_weight, classes, codes),
-                    len(classes),
-                    parameters.thread_count(self.n_jobs),
-                )
+                data, classes = self._training_data(X, y, sample_weight)
                 brief = Brief(
                     parameters.generator(self.random_state),
                     self.tol,
                     self.max_iter,
                     Aim(self.aim, int(self.k)),
-                    inputs.checked_validation(self, classes, len(codes), *validation),
+                    inputs.checked_validation(self, classes, data.layout.n_rows, *validation),
                     deadline,
                 )
                 is_warm = self.warm_start and selector is None and "classes_" in before
                 is_warm = is_warm and before["n_features_in_"] == self.n_features_in_
                 is_warm = is_warm and before["classes_"].tolist() == classes.tolist()
                 shortfalls = self._fit(data, selector, brief, is_warm)
-                self._training_prints = fingerprint_rows(matrix, classes, codes)
                 self.classes_ = classes
         except BaseException:  # A failed refit leaves the earlier model whole.
             self.__dict__ = before
@@ -170,9 +160,24 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for shortfall in shortfalls:
             warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
 
-    def _fit(
-        self, data: Dataset, selector: Selector | None, brief: Brief, is_warm: bool
-    ) -> list[str]:
+    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Array]:
+        """The rows and the classes. It sets what the estimator remembers of them."""
+        if on_cluster.is_dask(X):
+            X = on_cluster.shards_of(self, X, y, sample_weight)
+        if isinstance(X, ShardedRows):
+            self._training_prints = X.prints
+            return X.prepared_for(self), X.classes
+        matrix = inputs.checked_features(self, X, reset=True)
+        classes, codes = inputs.encode_labels(y, matrix.shape[0])
+        row_weights = inputs.combined_weights(sample_weight, self.class_weight, classes, codes)
+        rows, n_threads = (
+            Rows(matrix, intercept=self.fit_intercept),
+            parameters.thread_count(self.n_jobs),
+        )
+        self._training_prints = fingerprint_rows(matrix, classes, codes)
+        return Dataset(rows, codes, row_weights, len(classes), n_threads), classes
+
+    def _fit(self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool) -> list[str]:
         raise NotImplementedError
 
     def _score_blocks(self, matrix: Matrix, where: Where) -> Iterator[Floats]:
@@ -234,6 +239,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _reduce(self, X: Any, reduce: Callable[[Floats], Array]) -> Array:
         check_is_fitted(self)
+        if on_cluster.is_dask(X):
+            return on_cluster.lazily(self, X, reduce)
         matrix = inputs.checked_features(self, X, reset=False)
         return gather(self._score_blocks(matrix, row_of_X), matrix.shape[0], reduce)
 

@@ -127,20 +127,25 @@ def combined_weights(
     if not (is_valid := np.isfinite(weights) & (weights >= 0)).all():
         row = int(is_valid.argmin())
         raise InputError(f"sample_weight is {weights[row]} in row {row}; it must be 0 or more.")
-    totals = np.bincount(codes, weights, len(classes))
-    if isinstance(class_weight, Mapping):
-        weights *= _class_factors(class_weight, classes)[codes]
-    elif class_weight == "balanced" and totals.any():
-        weights *= (totals[totals > 0].mean() / np.where(totals > 0, totals, 1))[codes]
-    if np.count_nonzero(np.bincount(codes, weights)) < 2:
+    if class_weight is not None:
+        totals = np.bincount(codes, weights, len(classes))
+        weights *= class_factors(class_weight, classes, totals)[codes]
+    require_two_classes(np.bincount(codes, weights))
+    return weights
+
+
+def require_two_classes(class_totals: Array) -> None:
+    if np.count_nonzero(class_totals) < 2:
         raise InputError(
             "The weights are zero for all rows, or for all but one class. "
             "Give two classes or more a positive sample_weight and class_weight."
         )
-    return weights
 
 
-def _class_factors(class_weight: Mapping[Any, float], classes: Array) -> Floats:
+def class_factors(class_weight: Any, classes: Array, totals: Array) -> Floats:
+    """``totals`` are the classes' summed sample weights."""
+    if not isinstance(class_weight, Mapping):
+        return totals.sum() / max(np.count_nonzero(totals), 1) / np.where(totals > 0, totals, 1)
     labels = classes.tolist()
     known = set(labels)
     # A fold may lack a class, so strange keys are a mistake only if some class has no key.
@@ -188,8 +193,7 @@ def _given_rows(estimator: Any, classes: Array, features: Any, labels: Any) -> H
             f"No label of y_val, such as {labels[0]!r}, occurs in y. Check the labels' type."
         )
     weights = np.ones(len(codes))
-    if estimator.class_weight == "balanced":
-        weights[known] /= np.bincount(codes[known])[codes[known]]
-    elif estimator.class_weight is not None:
-        weights *= _class_factors(estimator.class_weight, classes)[codes]
+    if estimator.class_weight is not None:
+        totals = np.bincount(codes[known], minlength=len(classes))
+        weights *= class_factors(estimator.class_weight, classes, totals)[codes]
     return HeldOut(matrix, codes, weights).take(known)

@@ -11,6 +11,7 @@ import numpy as np
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
+from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._estimators.base import Classifier
@@ -127,9 +128,9 @@ class KernelClassifier(Classifier):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def _fit(
-        self, data: Dataset, selector: Selector | None, brief: Brief, is_warm: bool
-    ) -> list[str]:
+    def _fit(self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool) -> list[str]:
+        if not isinstance(data, Dataset):
+            raise InputError("A kernel needs all rows in memory. Fit a sample, or no kernel.")
         matrix = data.rows.matrix
         if self.kernel == "precomputed" and matrix.shape[0] != matrix.shape[1]:
             raise InputError(f"A precomputed kernel must be a square matrix, not {matrix.shape}.")

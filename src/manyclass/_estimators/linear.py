@@ -1,5 +1,6 @@
 """The linear classifier, as a scikit-learn estimator."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from manyclass._core.arrays import Floats, Matrix
+from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows, compact
 from manyclass._estimators.base import Classifier
@@ -43,6 +45,12 @@ class LinearClassifier(Classifier):
     time_budget : float, optional
         Seconds for the whole of ``fit``. It is checked between iterations. A fit that runs out
         gives a warning, and its best model with a true gap.
+    memory : float, optional
+        The bytes that a fit may take. Rows and duals that do not fit are worked on from disk.
+    checkpoint : path, optional
+        A file that a long fit keeps its progress in.
+    resume : bool
+        Go on from ``checkpoint``, if it exists.
     fit_intercept : bool
     tol : float
         The fit stops once ``gap_`` is at most this.
@@ -106,6 +114,9 @@ class LinearClassifier(Classifier):
         radius: float | None = None,
         aim: str = "log_loss",
         time_budget: float | None = None,
+        memory: float | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        resume: bool = False,
         fit_intercept: bool = True,
         tol: float = 1e-4,
         solver: str = "auto",
@@ -125,6 +136,9 @@ class LinearClassifier(Classifier):
         self.radius = radius
         self.aim = aim
         self.time_budget = time_budget
+        self.memory = memory
+        self.checkpoint = checkpoint
+        self.resume = resume
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.solver = solver
@@ -147,10 +161,9 @@ class LinearClassifier(Classifier):
     def factors_(self) -> tuple[Floats, ...] | None:
         return self._factors if len(self._factors) == 2 else None
 
-    def _fit(
-        self, data: Dataset, selector: Selector | None, brief: Brief, is_warm: bool
-    ) -> list[str]:
-        data = replace(data, rows=Rows(compact(data.rows.matrix), intercept=self.fit_intercept))
+    def _fit(self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool) -> list[str]:
+        if isinstance(data, Dataset):
+            data = replace(data, rows=Rows(compact(data.rows.matrix), intercept=self.fit_intercept))
         return self._solve(data, selector, brief, self._weights if is_warm else None)
 
     def _score_blocks(self, matrix: Matrix, where: Where) -> Iterator[Floats]:

@@ -86,7 +86,7 @@ _RULES: dict[str, _Rule] = {
     "gamma": _STRENGTH,
     "degree": _COUNT,
     "coef0": _SIZE,
-    "memory": (lambda v: _is(Real, v) and 0 < v < math.inf, "a positive number of bytes"),
+    "memory": (_STRENGTH[0], "a positive number of bytes"),
     "n_components": (lambda v: v is None or _COUNT[0](v), f"{_COUNT[1]}, or left out"),
 }
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
+from manyclass._core.errors import InputError
 from manyclass._data.base import Data, Shard, total
 from manyclass._data.dataset import Dataset
 from manyclass._data.sharded import ShardedData
@@ -72,6 +73,8 @@ class Validation:
         most_rows = min(max(_MOST_SCORES // data.n_classes, 1000), _MOST_ROWS)
         n_folds = max(n_folds, data.n_used // most_rows)
         if isinstance(data, ShardedData):
+            if self.groups is not None:
+                raise InputError("groups needs all rows in memory. Give X_val and y_val instead.")
             return _sharded_folds(data, _ShardSplit(int(rng.integers(2**62)), n_folds))
         assert isinstance(data, Dataset)
         whole, folds = HeldOut(data.rows.matrix, data.labels, data.row_weights), []

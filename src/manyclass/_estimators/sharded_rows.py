@@ -1,0 +1,47 @@
+"""Rows in shards, as the ``X`` of a fit. They carry their own labels and weights."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from manyclass._core.arrays import Array, Floats
+from manyclass._data.base import Shard
+from manyclass._data.dataset import Dataset
+from manyclass._data.rows import Rows
+from manyclass._data.sharded import ShardedData
+from manyclass._estimators import inputs, parameters
+
+
+@dataclass(frozen=True)
+class ShardedRows:
+    """Whoever makes the shards has checked their values, as ``inputs.checked_features`` does."""
+
+    data: ShardedData
+    classes: Array
+    feature_names: Array | None = None
+    prints: Array | None = None  # Of some of the rows, as ``fingerprint_rows`` gives them.
+
+    def prepared_for(self, estimator: Any) -> ShardedData:
+        """With the estimator's intercept, threads and class weights. It learns the columns."""
+        factors = None
+        if estimator.class_weight is not None:
+            factors = inputs.class_factors(
+                estimator.class_weight, self.classes, self.data.class_totals
+            )
+        view = partial(_prepared, bool(estimator.fit_intercept), estimator.n_jobs, factors)
+        data = self.data.viewed(view)
+        inputs.require_two_classes(data.class_totals)
+        estimator.n_features_in_ = data.layout.n_features - 1
+        vars(estimator).pop("feature_names_in_", None)
+        if self.feature_names is not None:
+            estimator.feature_names_in_ = self.feature_names
+        return data
+
+
+def _prepared(intercept: bool, n_jobs: int | None, factors: Floats | None, shard: Shard) -> Dataset:
+    data = shard.data
+    rows = data.rows if data.rows.bias == intercept else Rows(data.rows.matrix, intercept=intercept)
+    row_weights = data.row_weights if factors is None else data.row_weights * factors[data.labels]
+    return replace(
+        data, rows=rows, row_weights=row_weights, n_threads=parameters.thread_count(n_jobs)
+    )
