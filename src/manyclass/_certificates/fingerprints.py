@@ -94,6 +94,8 @@ def _is_same_sample(known: Array, new: Array) -> bool:
     if not np.array_equal(np.sort(known), np.sort(new)):
         return False
     counts = np.unique(known, return_counts=True)[1]
+    if counts.max() == 1:  # Nothing suggests that these rows could recur.
+        return True
     if np.array_equal(known, new):
         log_chance = len(known) * np.log(np.sum((counts / len(known)) ** 2))
     else:  # Of equal counts in two samples, by the normal approximation.

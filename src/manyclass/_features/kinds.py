@@ -189,6 +189,7 @@ def _role_as_identifier(name: str, cells: Any, kind: Kind) -> str | None:
         return None
     if kind.role == "number":  # A counter, with gaps where rows were held out.
         values = parse_numbers(texts)[0]
-        is_dense = np.isfinite(values).all() and np.ptp(values) < 1.5 * len(values) + 10
+        is_whole = np.isfinite(values).all() and not (values % 1).any()
+        is_dense = is_whole and np.ptp(values) < 1.5 * len(values) + 10
         return "identifier" if share == 1 and is_dense else None
     return "identifier" if matches(texts, r"^[[:graph:]]*\d[[:graph:]]*$").mean() > 0.9 else None
