@@ -18,11 +18,13 @@ from manyclass._solvers.quasi_newton.inverse_hessian import Pairs
 from manyclass._solvers.quasi_newton.preconditioners import (
     Preconditioner,
     build_preconditioner,
+    has_class_blocks,
     preconditioner_bytes,
 )
 from manyclass._solvers.quasi_newton.targets import polar_target, ridge_target
 
 _SUFFICIENT_DECREASE = 1e-4
+_FALLS_LEFT = 5
 _BACKTRACKS = 30
 _PATIENCE = 30  # Iterations in which neither the objective nor the gap improves.
 
@@ -67,8 +69,10 @@ class QuasiNewton:
                 pairs.keep(iteration if point.loss > 0.7 * built_loss else 1)
                 rebuild_at, built_loss = min(3 * iteration + 4, iteration + 60), point.loss
             target, ridges = _aim(problem, point, plane, blocks, pairs, ridges, damping)
+            fall = math.inf
             if found := _search(problem, point, plane, target):
                 step, new_point, new_plane = found
+                fall = (point.value - new_point.value) if step == 1 and iteration else fall
                 pairs.add((new_point.weights - point.weights).T, (new_plane.slope - plane.slope).T)
                 point, plane, failures = new_point, new_plane, 0
                 damping *= 0.2 if step == 1 else 1.0
@@ -79,6 +83,9 @@ class QuasiNewton:
                 ridges, rebuild_at = _first_ridges(problem, point, plane), 0
                 damping = max(10 * damping, float(np.median(ridges)))
             iterate = Tangent("quasi_newton", problem, point, plane, _Curvature(blocks, pairs))
+            if has_class_blocks(problem.data) and point.value > 0:
+                # A gradient's gap is far above the truth, while well-aimed steps fall off fast.
+                iterate.estimate = min(iterate.estimate, _FALLS_LEFT * abs(fall) / point.value)
             yield iterate
             excess = point.value - iterate.lower_bound()
             if point.upper < best_value or excess < 0.9 * best_excess:
