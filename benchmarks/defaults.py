@@ -5,12 +5,11 @@ python benchmarks/defaults.py FOLDER [NAME ...] [--C 100] [--kernel rbf]
 
 import argparse
 import multiprocessing
-import resource
-import sys
 import time
 from pathlib import Path
 
 import problems
+from timing import peak_megabytes
 
 NAMES = ["letter", "mnist", "news20", "banking77", "clinc150", "omniglot", "aloi", "wordnet"]
 
@@ -24,8 +23,7 @@ def measure(folder: Path, name: str, C: float | None, n_jobs: int, kernel: str |
     began = time.perf_counter()
     model.fit(*train)
     seconds = time.perf_counter() - began
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    megabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+    megabytes = peak_megabytes()
     accuracy = model.score(*problems.load(folder, name, "test"))
     return (
         f"{name:10} accuracy {accuracy:.2%}  C {model.C_:<6.3g} gap {model.gap_:.0e} "
@@ -40,7 +38,7 @@ def main() -> None:
     parser.add_argument("--C", type=float, help="by default it is tuned")
     parser.add_argument("--n-jobs", type=int, default=1)
     parser.add_argument("--kernel", help="by default the model is linear")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     for name in arguments.names:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             job = (arguments.folder, name, arguments.C, arguments.n_jobs, arguments.kernel)

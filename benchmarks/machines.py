@@ -53,7 +53,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where the .npz files are")
     parser.add_argument("names", nargs="*", default=list(NORMS))
     parser.add_argument("--bases", action="store_true", help="the smooth bases, not the hinges")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     for name in arguments.names:
         report(arguments.folder, name, LOSSES[:1] + OTHER_BASES if arguments.bases else LOSSES)
 

@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument("--loss", choices=PROBLEMS, default="logistic")
     parser.add_argument("--limit", type=float, default=60, help="give up after a run this long")
     parser.add_argument("--only", nargs="+", metavar="CONTESTANT")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     for name in arguments.problems or PROBLEMS[arguments.loss]:
         data = problems.load(arguments.folder, name)

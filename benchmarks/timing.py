@@ -1,5 +1,7 @@
-"""Timing a fit on one thread."""
+"""The time and the memory of a fit."""
 
+import resource
+import sys
 import time
 import warnings
 
@@ -27,3 +29,9 @@ def warm_up(model, data) -> None:
         warnings.simplefilter("ignore")
         for solver in ("dual", "auto"):
             clone(model).set_params(C=1, radius=None, max_iter=2, solver=solver).fit(*data)
+
+
+def peak_megabytes() -> float:
+    """Of this whole process, so far."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak * (1 if sys.platform == "darwin" else 1024) / 1e6

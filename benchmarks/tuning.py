@@ -123,7 +123,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where the .npz files are")
     parser.add_argument("measure", choices=MEASURES)
     parser.add_argument("problems", nargs="*", help=", ".join([*STANDARD, *HARD]))
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     measure, names = MEASURES[arguments.measure]
     figures = []
     for name in arguments.problems or names:

@@ -39,7 +39,7 @@ def panel(ax, name: str, x: list[float], found: list[list[float]], shape: np.nda
     tau = values @ shape / (shape @ shape)
     ax.errorbar(x, values, errors, fmt="o", markersize=4, label="AERC")
     ax.plot(x, tau * shape, label=f"{tau:.3g} · $c^{{1/2 - 1/\\max(2, p)}}$")
-    ax.set(title=name, ylim=(0, 1.15 * max(values.max(), tau * shape.max())))
+    ax.set(title=name, ylim=(0, 1.25 * max(values.max(), tau * shape.max())))
     ax.legend(frameon=False, loc="lower right")
     misses = tau * shape - values
     explained = 1 - misses @ misses / np.sum((values - values.mean()) ** 2)
@@ -67,6 +67,9 @@ def against_p(results: Results, samples: dict[str, Split], draws: int) -> None:
         c = int(sample.y.max()) + 1
         found = results.step(estimates, [sample], exponents=EXPONENTS, n_classes=c, draws=draws)
         rows.append(panel(ax, f"{name}, {c:,} classes", EXPONENTS, found, growth(c, EXPONENTS)))
+        ax.set(xscale="log", yscale="log", ylim=(0.6 * found[0][0], None))
+        ax.set_xticks([1.33, 2, 4, 10, 50], ["1.33", "2", "4", "10", "50"])
+        ax.set_xticks([], minor=True)
     results.table("figure2", rows)
     results.figure("figure2", figure)
 
@@ -90,7 +93,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("names", nargs="*", default=["aloi", "clinc150"], help="Figure 3's first")
     parser.add_argument("--rows", type=int, default=9000, help="sample this many; 0 takes all")
     parser.add_argument("--draws", type=int, default=5)
-    given = parser.parse_args(argv)
+    given = parser.parse_intermixed_args(argv)
     samples = {}
     for name in given.names:
         X, y = datasets.load(given.folder, name)[0]

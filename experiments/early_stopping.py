@@ -38,7 +38,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = parser_for(__doc__)
     parser.add_argument("name", nargs="?", default="letter")
     parser.add_argument("--caps", type=int, nargs="+", default=[10, 30, 100, 300])
-    given = parser.parse_args(argv)
+    given = parser.parse_intermixed_args(argv)
     results, caps, grid = given.output, sorted(set(given.caps)), NormSearch()
     data = datasets.load(given.folder, given.name)
     cells = [

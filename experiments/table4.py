@@ -45,7 +45,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("names", nargs="*", help="by default, all of the paper's that are there")
     parser.add_argument("--tol", type=float, default=1e-2)
     parser.add_argument("--max-iter", type=int, default=60)
-    given = parser.parse_args(argv)
+    given = parser.parse_intermixed_args(argv)
     results, limits = given.output, {"tol": given.tol, "max_iter": given.max_iter}
     names = given.names or [name for name in PUBLISHED if datasets.is_present(given.folder, name)]
     if not names:
