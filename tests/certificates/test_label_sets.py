@@ -118,14 +118,15 @@ def test_a_per_class_promise_that_shrinks_to_a_marginal_one_says_so(model):
     assert "in 12 rarer classes together" in sets.guarantee
 
 
-def test_unseen_labels_count_against_the_coverage(model):
+def test_unseen_labels_are_left_out_of_a_mean_and_count_against_a_confidence(model):
     labels = np.where(np.arange(900) < 90, -1, HELD_OUT[1])
     calibrated = calibrate(model, HELD_OUT[0], labels)
-    assert calibrated.predict_set(HELD_OUT[0], 0.8).covers(labels).sum() == rank_of(900, 0.8)
-    with pytest.raises(
-        InputError, match="90 of 900 held-out rows have a label that the model never"
-    ):
-        calibrated.predict_set(TEST[0], 0.95)
+    sets = calibrated.predict_set(HELD_OUT[0], 0.8)
+    assert sets.covers(labels).sum() == rank_of(810, 0.8)
+    assert "of rows with a known label" in sets.guarantee
+    assert calibrated.predict_set(HELD_OUT[0], 0.8, delta=0.05).covers(labels).sum() > 720
+    with pytest.raises(InputError, match="90 of 900 held-out rows have a label that the model"):
+        calibrated.predict_set(TEST[0], 0.95, delta=0.05)
 
 
 def test_sets_list_the_likeliest_first_and_survive_saving(tmp_path):

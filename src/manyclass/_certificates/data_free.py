@@ -36,7 +36,8 @@ def data_free_certificate(model: LinearRows, delta: float) -> Certificate:
     if n_rows < 8:
         raise InputError(f"PAC-Bayes needs 8 rows or more, and there are {n_rows}.")
     weights = model.weights - model.weights.mean(axis=1, keepdims=True)
-    squared_norm, dimension = float(np.sum(weights * weights)), (n_classes - 1) * n_features
+    squared_norm = float(np.sum(weights * weights))
+    dimension = (n_classes - 1) * (n_features + model.n_unused)
     price = math.log(2 * math.sqrt(n_rows) * _GRID_SIZE / delta)
 
     def divergence(scale: float) -> float:

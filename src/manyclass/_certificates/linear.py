@@ -22,6 +22,7 @@ class LinearRows:
     matrix: Matrix
     codes: Integers  # UNKNOWN makes a row an error, whatever its scores.
     weights: Floats
+    n_unused: int = 0  # Further features that these rows happen not to have.
 
     def blocks(self) -> Iterator[tuple[Matrix, Integers]]:
         """Rows in float64 with their constant column, and their labels."""

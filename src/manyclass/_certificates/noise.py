@@ -39,11 +39,13 @@ def noisy_margins(
     model: LinearRows, shadow_rows: Matrix, shadow: Floats, temperature: float, ridge: float
 ) -> Margins:
     """A class that the shadow lacks is anchored at the mean of those that it has."""
-    n_features, n_classes = model.weights.shape
+    n_classes = model.weights.shape[1]
     shadow = shadow - shadow.mean(axis=1, keepdims=True)
     anchor = np.pad(shadow, ((0, 0), (0, n_classes - shadow.shape[1])))
     weights = model.weights - model.weights.mean(axis=1, keepdims=True)
     scored, known = with_constant(model.matrix), with_constant(shadow_rows)
+    # The prior may not depend on which further features the scored rows bring.
+    n_features = int(np.count_nonzero(np.asarray(squares(known).sum(axis=0))))
     work = n_classes * n_features**2 * (len(model.codes) + _ROWS_PER_FEATURE * n_features)
     is_full = n_features <= _MOST_FEATURES and work <= _MOST_WORK
     if is_full and sparse.issparse(scored):
@@ -53,7 +55,7 @@ def noisy_margins(
     distance, scored_squares = _Distance(), None if is_full else squares(scored)
     for k, curvatures in enumerate(_curvatures(known, anchor, temperature)):
         if is_full:
-            root = _block_root(known, curvatures, ridge)
+            root = _block_root(known, curvatures, ridge, n_features)
             solved = linalg.solve_triangular(root, scored.T, lower=True, check_finite=False)
             variances[:, k] = np.einsum("ij,ij->j", solved, solved)
             block = root @ root.T
@@ -82,9 +84,8 @@ def _curvatures(rows: Matrix, weights: Floats, temperature: float) -> Iterator[F
         yield from chances * (1 - chances)
 
 
-def _block_root(rows: Matrix, curvatures: Floats, ridge: float) -> Floats:
+def _block_root(rows: Matrix, curvatures: Floats, ridge: float, n_features: int) -> Floats:
     """The Cholesky factor of a block, from a sample of the rows in proportion to curvature."""
-    n_features = rows.shape[1]
     quantum = float(curvatures.sum()) / max(_ROWS_PER_FEATURE * n_features, 4000) or 1.0
     draws = np.diff(np.floor(np.cumsum(curvatures) / quantum + 0.5), prepend=0)
     chosen = rows[np.flatnonzero(draws)]
@@ -92,7 +93,7 @@ def _block_root(rows: Matrix, curvatures: Floats, ridge: float) -> Floats:
     chosen *= np.sqrt(quantum * draws[draws > 0])[:, None]
     block = chosen.T @ chosen
     # The relative part keeps the block well conditioned, so that its rounding stays negligible.
-    block[np.diag_indices(n_features)] += ridge + 1e-7 * block.diagonal()
+    block[np.diag_indices_from(block)] += ridge + 1e-7 * block.diagonal()
     return linalg.cholesky(block, lower=True, check_finite=False)
 
 

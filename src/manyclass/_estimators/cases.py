@@ -30,6 +30,7 @@ class Case:
     X: Any
     labels: Array = field(default_factory=lambda: np.zeros(0))
     fit_arguments: dict[str, Any] = field(default_factory=dict)
+    known_classes: Array | None = None  # For a model that lists none, those of a larger case.
 
     def __len__(self) -> int:
         return count_rows(self.X)
@@ -50,6 +51,8 @@ class Case:
         """A model that does not list its classes is taken to know every label of these rows."""
         if (classes := getattr(self.model, "classes_", None)) is not None:
             return as_labels(classes, "The model's classes_")
+        if self.known_classes is not None:
+            return self.known_classes
         return np.fromiter(dict.fromkeys(self.labels.tolist()), object)
 
     @cached_property

@@ -192,7 +192,7 @@ def _held_out(
     case: Case, groups: Integers | None, request: Request, *, with_chances: bool
 ) -> Evidence:
     if groups is not None:
-        case = case.take(one_of_each(groups, request.seed))
+        case = replace(case.take(one_of_each(groups, request.seed)), known_classes=case.classes)
     evidence = case.evidence(request.top_k, with_chances=with_chances or bool(request.abstain))
     if groups is not None:
         evidence = replace(evidence, unit="group", settings={"seed": request.seed})

@@ -15,14 +15,15 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
-from manyclass._certificates.linear import LinearRows, with_constant
-from manyclass._core.arrays import Floats, Matrix
+from manyclass._certificates.linear import LinearRows
+from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.cases import Case
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.steps import Encoding, steps_of, take, transformed
+from manyclass._estimators.steps import Encoding, deployed, steps_of, take, transformed
 from manyclass._features.base import Encoder
+from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.numbers import NumberColumn
 from manyclass._features.plain import PlainEncoder
 from manyclass._features.table import TableEncoder
@@ -104,6 +105,7 @@ class LinearForm:
 
 def linear_rows(case: Case) -> LinearRows:
     """The model's weights and the rows, both before any fitted scaling."""
+    _require_unsearched_steps(case.model)
     form, front = LinearForm.of(case.model), steps_of(case.model)[0]
     fixed = front[: count_fixed(front)]
     if len(fixed) < len(front) and isinstance(front[0], Encoding):
@@ -114,7 +116,11 @@ def linear_rows(case: Case) -> LinearRows:
     else:
         inputs = transformed(fixed, case.X)
         inputs = check_array(inputs, accept_sparse="csr", dtype=[np.float64, np.float32])
-    rows = LinearRows(inputs, case.codes, form.folded)
+    encoder = getattr(front[0], "encoder_", None) if front else None
+    n_unused = (
+        max(encoder.width - encoder.n_features, 0) if isinstance(encoder, IndexedEncoder) else 0
+    )
+    rows = LinearRows(inputs, case.codes, form.folded, n_unused)
     if not isinstance(case.last, Classifier):
         _require_same_predictions(case, rows)
     return rows
@@ -186,12 +192,35 @@ def _require_same_predictions(case: Case, rows: LinearRows) -> None:
     """Having ``coef_`` does not make a model one: a classifier may let pairs of classes vote."""
     if hasattr(case.last, "support_") and len(case.classes) > 2:
         raise _not_linear(case.last)
-    some = np.arange(0, len(case), -(-len(case) // 1000))
-    scores = with_constant(rows.matrix[some]) @ rows.weights
-    is_chosen = Case(case.model, take(case.X, some)).predictions()[:, None] == case.classes
-    shortfalls = scores.max(axis=1) - np.sum(scores * is_chosen, axis=1)
-    if (shortfalls > 1e-3 * np.abs(scores).max()).any():
-        raise _not_linear(case.last)
+    done = 0
+    for block, _ in rows.blocks():
+        some = np.arange(done, done := done + block.shape[0])
+        is_chosen = Case(case.model, take(case.X, some)).predictions()[:, None] == case.classes
+        if not picks_best(is_chosen, block @ rows.weights, abs(block) @ np.abs(rows.weights)):
+            raise _not_linear(case.last)
+
+
+def picks_best(is_chosen: Array, scores: Floats, sizes: Floats) -> bool:
+    """Up to rounding, which in each row goes by the ``sizes`` of its scores' terms."""
+    chosen = np.where(is_chosen, scores, -np.inf).max(axis=1)
+    return bool((chosen >= scores.max(axis=1) - 1e-5 * sizes.max(axis=1)).all())
+
+
+def _require_unsearched_steps(model: Any) -> None:
+    """A step that learns nothing is not fixed in advance if a search chose its settings."""
+    model = deployed(model)
+    if hasattr(model, "best_estimator_"):
+        final = getattr(model.best_estimator_, "steps", [("", None)])[-1][0]
+        tried = getattr(model, "cv_results_", {}).get("params", ())
+        names = {name for settings in tried for name in settings}
+        if final and (front := sorted(n for n in names if n.partition("__")[0] != final)):
+            raise InputError(
+                f"A search chose {front[0]} on these rows. PAC-Bayes and margin bounds need "
+                f"features that were fixed before the rows were seen. {_REMEDY}"
+            )
+        _require_unsearched_steps(model.best_estimator_)
+    elif hasattr(model, "steps"):
+        _require_unsearched_steps(model.steps[-1][1])
 
 
 def _require_no_gaps(case: Case, encoder: TableEncoder) -> None:

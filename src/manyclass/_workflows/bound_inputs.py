@@ -16,7 +16,7 @@ from manyclass._estimators.base import Classifier
 from manyclass._estimators.inputs import checked_features
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.linear_form import LinearForm, count_fixed
+from manyclass._estimators.linear_form import LinearForm, count_fixed, picks_best
 from manyclass._estimators.model import Model, parts_for_data, parts_of, warn_of_dropped
 from manyclass._estimators.steps import deployed, steps_of, transformed
 from manyclass._features.plain import PlainEncoder
@@ -153,8 +153,8 @@ def _check_agreement(foreign: Any, classifier: Classifier, features: Matrix) -> 
         needs_dense = isinstance(foreign, SVC | NuSVC) and sparse.issparse(probes)
         predicted = np.asarray(foreign.predict(probes.toarray() if needs_dense else probes))
     is_chosen = predicted.reshape(-1, 1) == classifier.classes_
-    theirs = np.where(is_chosen, scores, -np.inf).max(axis=1)
-    if (theirs < scores.max(axis=1) - 1e-3 * np.abs(scores).max()).any():
+    sizes = abs(probes) @ np.abs(classifier._weights) + np.abs(classifier.intercept_)
+    if not picks_best(is_chosen, scores, sizes):
         raise InputError(
             f"This {type(foreign).__name__} does not predict the class with the highest score of "
             "coef_ and intercept_, so the bounds do not apply to it."

@@ -56,8 +56,10 @@ def set_rule(
     scores = evidence.nonconformity[score]
     if per_class:
         return _class_rule(evidence, classes, coverage, score, delta, cluster)
+    if delta is None:  # A mean over draws cannot count on those that would have to be refused.
+        scores = scores[evidence.codes != UNKNOWN]
     threshold = _threshold(scores, coverage, delta)
-    guarantee = _guarantee(evidence, coverage, delta, "")
+    guarantee = _guarantee(evidence, coverage, delta, "" if delta else " with a known label")
     if len(scores) < (needed := least_rows(coverage, delta)):
         guarantee = (
             f"trivial: every set holds all {len(classes):,} classes, since "
