@@ -16,15 +16,19 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+from referees import blobs
 from scipy import sparse
 
 import manyclass
 from manyclass import InputError
+from manyclass._cli import summaries
 from manyclass._estimators.model import parts_of
 from manyclass._readers import decoding, delimited, libsvm
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.sources import read_batches
 from manyclass._store import container
+from manyclass._workflows import report_model
+from manyclass._workflows.compression import compress
 from manyclass._workflows.description import describe
 from manyclass._workflows.loading import Roles, fit_encoder, load_labelled
 
@@ -239,6 +243,66 @@ def test_a_model_with_tampered_preprocessing_is_refused_or_works(models, tmp_pat
         model = manyclass.load(tmp_path / "model")
         assert describe(parts_of(model))["features"]
         assert len(model.predict(rows)) == 24
+
+
+@pytest.fixture(scope="module")
+def every_kind(tmp_path_factory):
+    """The content of files with each kind of classifier and statement, and rows for them all."""
+    folder = tmp_path_factory.mktemp("kinds")
+    X, y = blobs(60, 12, 3, separation=2)
+    frame = pd.DataFrame(X).add_prefix("x").assign(label=np.array(list("abc"))[y])
+    frame[:40].to_csv(folder / "rows.csv", index=False)
+    frame[40:].to_csv(fresh := folder / "fresh.csv", index=False)
+    tuned = manyclass.train(folder / "rows.csv", max_features=6)
+    bare = manyclass.LinearClassifier(C=1).fit(frame.iloc[:40, :-1], frame.label[:40])
+    found = []
+    for model in (
+        tuned,
+        compress(tuned, keep=0.1, bits=8, certify=fresh),
+        compress(bare, keep=0.5, certify=fresh),
+        manyclass.train(folder / "rows.csv", kernel="rbf", C=1),
+        manyclass.train(folder / "rows.csv", select="validation", grid_p=[2], grid_radius=[1, 2]),
+    ):
+        manyclass.save(model, folder / "model")
+        found.append(container.read_container(folder / "model"))
+    return found, fresh
+
+
+def faults(manifest, arrays):
+    """Each field with each odd value, and each array in each odd form; but for the encoder's."""
+    model = manifest.get("model", {})
+    skipped = {id(node) for node, _ in slots(model.get("encoder"))}
+    for node, key in list(slots(manifest)):
+        if id(node) not in skipped:
+            yield from ((node, key, value) for value in (*ODD_VALUES, 10**400))
+    for name in arrays:
+        if "encoder" not in name:
+            yield from ((arrays, name, odd(arrays[name])) for odd in ODD_ARRAYS)
+
+
+@pytest.mark.parametrize("kind", range(5))
+def test_a_model_with_any_tampered_field_is_refused_or_works(kind, every_kind, tmp_path):
+    (manifest, arrays), rows, path = every_kind[0][kind], every_kind[1], tmp_path / "model"
+    found = list(faults(manifest, arrays))
+    for at in np.random.default_rng(0).permutation(len(found))[: 3 * fuzzing.max_examples]:
+        node, key, value = found[at]
+        before, node[key] = node[key], value
+        container.write_container(path, manifest, arrays)
+        node[key] = before
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                model = manyclass.load(path)
+            except manyclass.ModelFileError:
+                continue
+            parts = parts_of(model)
+            facts = describe(parts)
+            assert json.dumps(facts, allow_nan=False)
+            assert summaries.laid_out(summaries.inspection(facts))
+            assert report_model.facts(parts, "", "")
+            assert report_model.tuning(parts.classifier)
+            with contextlib.suppress(InputError):
+                assert manyclass.evaluate(model, rows).rows == 20
+                assert str(model.restate(per_class=True)) if parts.evidence else True
 
 
 @fuzzing

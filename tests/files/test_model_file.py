@@ -1,6 +1,7 @@
 import json
 import os
 import stat
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ from referees import blobs
 
 import manyclass
 from manyclass import InputError, LinearClassifier, ModelFileError
+from manyclass._readers import limits
 from manyclass._store import container
+from manyclass._workflows.compression import compress
 
 TEXTS = ["red fox", "blue whale", "red ant", "green frog"] * 8
 
@@ -101,6 +104,21 @@ def test_a_newer_file_asks_for_an_upgrade(saved, monkeypatch):
         lambda manifest, arrays: manifest.update(model={"$type": "os.system"}),
         lambda manifest, arrays: arrays.update({"classifier.intercept": np.zeros(9)}),
         lambda manifest, arrays: arrays.update({"classifier.factors.0": np.full((2, 3), np.nan)}),
+        lambda manifest, arrays: arrays.update({"classifier.intercept": np.zeros(0)}),
+        lambda manifest, arrays: arrays.update({"classifier.classes": np.zeros(3, int)}),
+        *(
+            lambda manifest, arrays, field=field: manifest["classifier"].update(field)
+            for field in (
+                {"n_features_in": 10**30},
+                {"C": "1"},
+                {"gap": None},
+                {"gap": -1.0},
+                {"objective": []},
+                {"n_iter": 0.5},
+                {"path": [{"C": 0}]},
+                {"classes": {"$type": "array", "dtype": "U500000000", "items": list("abc")}},
+            )
+        ),
     ],
 )
 def test_wrong_content_under_a_right_checksum_is_refused(tamper, saved):
@@ -109,6 +127,54 @@ def test_wrong_content_under_a_right_checksum_is_refused(tamper, saved):
     container.write_container(saved, manifest, arrays)
     with pytest.raises(ModelFileError, match="inconsistent"):
         manyclass.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "words"),
+    [
+        ("MOST_CLASSES", 2, "3 classes"),
+        ("LARGEST_INDEX", 0, "2 features"),
+        ("MOST_WEIGHTS", 5, "(6 weights|numbers)"),
+    ],
+)
+def test_a_model_past_a_limit_is_neither_read_nor_written(limit, value, words, saved, monkeypatch):
+    model = manyclass.load(saved)
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(ModelFileError, match=f"{words}, and the limit is"):
+        manyclass.load(saved)
+    with pytest.raises(InputError, match=f"{words}, and the limit is"):
+        manyclass.save(model, saved)
+
+
+def test_a_small_file_cannot_ask_for_vast_weights(saved):
+    manyclass.save(compress(saved, keep=0.1), saved)
+    manifest, arrays = container.read_container(saved)
+    manifest["classifier"]["factors"]["items"][0]["shape"][0] = 2**31 - 2
+    manifest["classifier"]["n_features_in"] = 2**31 - 2
+    arrays["classifier.classes"], arrays["classifier.intercept"] = np.arange(9), np.zeros(9)
+    manifest["classifier"]["factors"]["items"][0]["shape"][1] = 9
+    container.write_container(saved, manifest, arrays)
+    with pytest.raises(ModelFileError, match="weights, and the limit is"):
+        manyclass.load(saved)
+
+
+def test_a_model_that_memory_cannot_hold_is_refused_unread(saved, monkeypatch):
+    monkeypatch.setattr(container, "fits_in_memory", lambda n_bytes: False)
+    with pytest.raises(MemoryError, match=r"classifier needs .* is available"):
+        manyclass.load(saved)
+
+
+@pytest.mark.parametrize("kind", [str, Path])
+def test_a_checkpoints_path_stays_out_of_the_file(kind, saved):
+    model = manyclass.load(saved).set_params(checkpoint=kind("/home/me/secret"), resume=True)
+    manyclass.save(model, saved)
+    assert b"secret" not in saved.read_bytes()
+    assert (manyclass.load(saved).checkpoint, manyclass.load(saved).resume) == (None, False)
+
+
+def test_parameters_that_could_not_be_loaded_are_not_saved(saved):
+    with pytest.raises(InputError, match="loss must be"):
+        manyclass.save(manyclass.load(saved).set_params(loss="square"), saved)
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(28, "No space left on device")])

@@ -13,6 +13,13 @@ Facts: TypeAlias = dict[str, Any]
 Lines: TypeAlias = list[tuple[str, str]]
 Summariser: TypeAlias = Callable[[Facts], Lines]
 
+_RULES = {
+    "structural_risk": "structural risk",
+    "validation": "validation",
+    "leave_one_out": "approximate leave-one-out",
+    None: "validation or leave-one-out",
+}
+
 
 def show(facts: Facts, summarise: Summariser, as_json: bool) -> None:
     print(json.dumps(facts, allow_nan=False) if as_json else laid_out(summarise(facts)))
@@ -38,35 +45,46 @@ def training(facts: Facts) -> Lines:
     return [*_data(facts), *_fit(facts), *_certificates(facts), saved]
 
 
+def compression(facts: Facts) -> Lines:
+    size, before = facts["bytes"], facts["original_bytes"]
+    change = f"{before / size:.1f} times smaller than" if size < before else "no smaller than"
+    return [
+        *_under("Weights", facts["about_weights"]),
+        *_certificates(facts),
+        ("Saved", f"{facts['model']}: {size:,} bytes, {change} the original's {before:,}"),
+    ]
+
+
 def inspection(facts: Facts) -> Lines:
-    if facts["objective"] is None:
+    if facts["objective"] is None and not facts["provenance"]:
         return _imported(facts)
     lines = [*_data(facts), ("Classes", listed(facts["classes"], 10)), *_fit(facts)]
-    settings = facts["parameters"]
-    option = {"logistic": "", "top_k": f" (k = {settings['k']})"}.get(
-        settings["loss"], f" ({settings['base']})"
-    )
-    exponent = "" if settings["norm"] == "custom" else f" with p = {float(settings['p']):g}"
-    problem = f"{settings['loss']} loss{option}, {settings['norm']} norm{exponent}"
-    lines += [
-        ("", f"{problem}, objective {facts['objective']:.7g}"),
-        ("", f"{facts['solver']} solver, {counted(facts['n_iter'], 'iteration')}"),
-        (
-            "",
-            f"temperature {facts['temperature']:.3g}"
-            if facts["temperature"]
-            else "no probabilities",
-        ),
-        *_certificates(facts),
-    ]
+    settings, temperature = facts["parameters"], facts["temperature"]
+    lines += [] if facts["objective"] is None else _solution(facts)
+    lines += [("", f"temperature {temperature:.3g}" if temperature else "no probabilities")]
+    lines += _certificates(facts)
     if stated := _stated(facts):
         lines += _details(stated[0])
     if provenance := facts["provenance"]:
         if provenance["sha256"]:
             lines.append(("File hash", f"SHA-256 {provenance['sha256']}"))
         versions = ", ".join(f"{name} {number}" for name, number in provenance["versions"].items())
-        lines.append(("Made with", f"{versions}; seed {settings['random_state']}"))
+        seed = "" if facts["objective"] is None else f"; seed {settings['random_state']}"
+        lines.append(("Made with", versions + seed))
     return lines
+
+
+def _solution(facts: Facts) -> Lines:
+    settings = facts["parameters"]
+    option = {"logistic": "", "top_k": f" (k = {settings['k']})"}.get(
+        settings["loss"], f" ({settings['base']})"
+    )
+    exponent = "" if settings["norm"] == "custom" else f" with p = {float(settings['p']):g}"
+    problem = f"{settings['loss']} loss{option}, {settings['norm']} norm{exponent}"
+    return [
+        ("", f"{problem}, objective {facts['objective']:.7g}"),
+        ("", f"{facts['solver']} solver, {counted(facts['n_iter'], 'iteration')}"),
+    ]
 
 
 def certification(facts: Facts) -> Lines:
@@ -108,10 +126,10 @@ def evaluation(facts: Facts) -> Lines:
 
 
 def _imported(facts: Facts) -> Lines:
-    """A model of another tool's, of which only the weights are known."""
+    """A model of another tool's or a compressed classifier, of which only the weights are known."""
     stated = _stated(facts)
     return [
-        ("Fit", f"{facts['solver']}; its data and settings are not known"),
+        *_fit(facts),
         ("Features", facts["features"]),
         ("Classes", listed(facts["classes"], 10)),
         ("", "with probabilities" if facts["temperature"] else "no probabilities"),
@@ -124,9 +142,12 @@ def _data(facts: Facts) -> Lines:
     if not (provenance := facts["provenance"]):
         return [("Data", f"arrays in Python, {classes}"), ("Features", facts["features"])]
     source = quoted(provenance["file"]) if provenance["file"] else "a data frame"
-    label = (
-        "the start of each line" if facts["label"] is None else f"column {quoted(facts['label'])}"
-    )
+    if facts["label"] is not None:
+        label = f"column {quoted(facts['label'])}"
+    elif provenance["format"] == "npy":
+        label = "an array of labels"
+    else:
+        label = "the start of each line"
     return [
         ("Data", f"{counted(provenance['rows'], 'row')} from {source}"),
         ("Label", f"{label}, {classes}"),
@@ -136,8 +157,17 @@ def _data(facts: Facts) -> Lines:
 
 def _fit(facts: Facts) -> Lines:
     settings = facts["parameters"]
-    if facts["C"] is None:
-        strength = f"radius {settings['radius']:g}"
+    weights = _under("Weights", facts["about_weights"])
+    if facts["objective"] is None:
+        lack = "it has no objective or gap" if weights else "its data and settings are not known"
+        return [*weights, ("Fit", f"{facts['solver']}; {lack}")]
+    if chosen := [step for step in facts["path"] if step.get("chosen") and "radius" in step]:
+        strength = (
+            f"p = {float(chosen[0]['p']):g} and radius {chosen[0]['radius']:g} (the best of "
+            f"{len(facts['path']):,} by {_RULES[facts['search_rule']]})"
+        )
+    elif facts["C"] is None:
+        strength = f"radius {settings['radius']:g}" if settings["radius"] else "a given radius"
     elif settings["C"] is not None:
         strength = f"C = {facts['C']:g}"
     else:
@@ -145,9 +175,10 @@ def _fit(facts: Facts) -> Lines:
         strength = f"C = {facts['C']:.3g} ({how})"
     rows = f" on {facts['provenance']['training_rows']:,} rows" if facts["provenance"] else ""
     rank = f", rank {facts['rank']}" if facts["rank"] else ""
-    fit = ("Fit", f"{strength}{rows}{rank}, duality gap {at_most(float(facts['gap']))}")
+    scope = f" {facts['gap_scope']}" if facts["gap_scope"] else ""
+    fit = ("Fit", f"{strength}{rows}{rank}, duality gap {at_most(float(facts['gap']))}{scope}")
     if not (kernel := facts["kernel"]):
-        return [fit]
+        return [*weights, fit]
     gamma = f" with gamma = {kernel['gamma']:.3g}" if kernel["gamma"] else ""
     form = "exact" if kernel["approximation"] == "exact" else "Nystroem approximation"
     return [
@@ -164,7 +195,8 @@ def _stated(facts: Facts) -> list[Facts]:
 
 def _certificates(facts: Facts) -> Lines:
     if not (stated := _stated(facts)):
-        return [("Certificate", "none: no rows were held out")]
+        lost = "none: the original's does not hold for it. Certify it on rows that it has not seen"
+        return [("Certificate", lost if facts["compression"] else "none: no rows were held out")]
     counts = " and ".join(f"{certificate['errors']:,}" for certificate in stated)
     basis = stated[0]["basis"]
     if len(stated) > 1:  # They rest on the same rows.

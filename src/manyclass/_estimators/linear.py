@@ -1,19 +1,32 @@
 """The linear classifier, as a scikit-learn estimator."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from manyclass._core.arrays import Floats, Matrix
+from manyclass._core.errors import InputError
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows, compact
 from manyclass._estimators.base import Classifier
+from manyclass._estimators.column_map import column_map, count_shared, mapped_data, mapped_rows
+from manyclass._prediction.factors import product
 from manyclass._prediction.scores import Where, score_blocks
 from manyclass._selection.base import Brief, Selector
+from manyclass._selection.grid import Grid
+
+_log = logging.getLogger("manyclass.fit")
+
+
+class Compression(NamedTuple):
+    keep: float
+    bits: int | None
 
 
 class LinearClassifier(Classifier):
@@ -51,6 +64,10 @@ class LinearClassifier(Classifier):
         A file that a long fit keeps its progress in.
     resume : bool
         Go on from ``checkpoint``, if it exists.
+    max_features : int, optional
+        The most rows that the weights may have, for wide, sparse data. If there are more columns,
+        the empty ones are dropped, which changes nothing. If there are still more, the most used
+        keep a row of their own and the rest share rows; see ``n_shared_features_``.
     fit_intercept : bool
     tol : float
         The fit stops once ``gap_`` is at most this.
@@ -74,9 +91,12 @@ class LinearClassifier(Classifier):
         The sorted labels. Every output has its columns in this order.
     coef_ : array of shape (n_classes, n_features)
         One row per class, also with two classes.
-    factors_ : pair of arrays, or None
-        Under the trace norm (Schatten, p = 1) the model is held as ``coef_.T = U @ V``, if its
-        rank makes that smaller.
+    factors_ : tuple of matrices, or None
+        Their product is ``coef_.T``, which is then formed only when it is asked for. Under the
+        trace norm (Schatten, p = 1) they are ``U, V``, if the rank makes that smaller. Where
+        ``max_features`` applies, a sparse ``S`` with orthonormal columns comes first.
+    n_shared_features_ : int
+        How many features share their row of weights with another, under ``max_features``.
     intercept_ : array of shape (n_classes,)
     C_ : float or None
         The given or the chosen ``C``; None with ``radius``.
@@ -86,7 +106,8 @@ class LinearClassifier(Classifier):
     objective_ : float
         The posed objective at ``coef_`` and ``intercept_``.
     gap_ : float
-        An upper bound on ``(objective_ - optimum) / optimum``.
+        An upper bound on ``(objective_ - optimum) / optimum``. If ``n_shared_features_`` is not 0,
+        that is the optimum among weights that share rows in this way, and not among all.
     n_iter_ : int
         The iterations of the final fit.
     solver_ : str
@@ -101,6 +122,11 @@ class LinearClassifier(Classifier):
     >>> model.predict_top_k([[1, 3]], 2).tolist()
     [['up', 'right']]
     """
+
+    # What only some models have. A fit drops them.
+    _is_mapped = False  # The first factor is a column map.
+    _compression: Compression | None = None
+    _search_rule: str | None = None
 
     def __init__(
         self,
@@ -117,6 +143,7 @@ class LinearClassifier(Classifier):
         memory: float | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         resume: bool = False,
+        max_features: int | None = None,
         fit_intercept: bool = True,
         tol: float = 1e-4,
         solver: str = "auto",
@@ -139,6 +166,7 @@ class LinearClassifier(Classifier):
         self.memory = memory
         self.checkpoint = checkpoint
         self.resume = resume
+        self.max_features = max_features
         self.fit_intercept = fit_intercept
         self.tol = tol
         self.solver = solver
@@ -156,15 +184,59 @@ class LinearClassifier(Classifier):
     @coef_.setter
     def coef_(self, coef: Floats) -> None:
         self._factors = (np.ascontiguousarray(np.transpose(coef)),)
+        self._forget("_is_mapped")
 
     @property
-    def factors_(self) -> tuple[Floats, ...] | None:
-        return self._factors if len(self._factors) == 2 else None
+    def factors_(self) -> tuple[Matrix, ...] | None:
+        return self._factors if len(self._factors) > 1 else None
+
+    @property
+    def n_shared_features_(self) -> int:
+        check_is_fitted(self)
+        return count_shared(self._factors[0]) if self._is_mapped else 0
+
+    @property
+    def _own_factors(self) -> tuple[Matrix, ...]:
+        """Without a column map, which changes neither class lengths nor singular values."""
+        return self._factors[self._is_mapped :]
+
+    @property
+    def _weights(self) -> Floats:
+        return product(self._factors)
 
     def _fit(self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool) -> list[str]:
         if isinstance(data, Dataset):
             data = replace(data, rows=Rows(compact(data.rows.matrix), intercept=self.fit_intercept))
-        return self._solve(data, selector, brief, self._weights if is_warm else None)
+        warm = self._factors if is_warm else ()
+        if (columns := self._column_map(data)) is not None:
+            data = mapped_data(data, columns)
+            warm = (columns.T @ warm[0], *warm[1:]) if warm else ()
+            if given := brief.validation.given:
+                given = given._replace(matrix=mapped_rows(given.matrix, columns))
+                brief = replace(brief, validation=replace(brief.validation, given=given))
+        shortfalls = self._solve(data, selector, brief, product(warm) if warm else None)
+        self._forget("_is_mapped", "_compression", "_search_rule")
+        if columns is not None:
+            self._factors, self._is_mapped = (columns, *self._factors), True
+        if isinstance(selector, Grid):
+            self._search_rule = selector.rule
+        return shortfalls
+
+    def _column_map(self, data: Data) -> Matrix | None:
+        if self.max_features is None or data.layout.n_features - 1 <= self.max_features:
+            return None
+        if not isinstance(self.norm, str):
+            raise InputError(
+                "A norm of your own acts on a weight for every feature, and max_features leaves "
+                "fewer. Leave out max_features, or use norm='block' or norm='schatten'."
+            )
+        columns = column_map(data, int(self.max_features))
+        _log.info("%d features get %d rows of weights", *columns.shape)
+        return columns
+
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            self.__dict__.pop(name, None)
 
     def _score_blocks(self, matrix: Matrix, where: Where) -> Iterator[Floats]:
         return score_blocks(matrix, self._factors, self.intercept_, where)

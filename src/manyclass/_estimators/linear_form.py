@@ -27,6 +27,7 @@ from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.numbers import NumberColumn
 from manyclass._features.plain import PlainEncoder
 from manyclass._features.table import TableEncoder
+from manyclass._prediction.factors import dense
 
 _FIXED = (
     FeatureHasher,
@@ -134,7 +135,9 @@ def linear_assumptions(model: Any) -> tuple[str, ...]:
 
 def require_foldable(template: Any) -> None:
     """Refuse before a fit what :meth:`LinearForm.of` would refuse after it."""
-    count_fixed(steps_of(template, is_fitted=False)[0])
+    front, last = steps_of(template, is_fitted=False)
+    count_fixed(front)
+    _require_all_weights(last)
 
 
 def require_scaling(encoder: Encoder) -> tuple[list[Any], Floats, Floats]:
@@ -176,16 +179,25 @@ def _scaling(step: Any) -> tuple[Any, Any]:
 def _weights(last: Any) -> Floats:
     if isinstance(last, Classifier) and not isinstance(last, LinearClassifier):
         raise InputError(f"A kernel's landmarks are rows, so its features are not fixed. {_REMEDY}")
-    if not all(hasattr(last, name) for name in ("coef_", "intercept_", "classes_")):
+    _require_all_weights(last)
+    coef = getattr(last, "coef_", None)
+    if coef is None or not all(hasattr(last, name) for name in ("intercept_", "classes_")):
         raise _not_linear(last)
-    coef = last.coef_.toarray() if sparse.issparse(last.coef_) else last.coef_
-    coef = np.atleast_2d(np.asarray(coef, np.float64))
+    coef = np.atleast_2d(np.asarray(dense(coef), np.float64))
     weights = np.vstack([coef.T, np.broadcast_to(last.intercept_, len(coef))])
     if weights.shape[1] == 1:
         weights = np.hstack([-weights / 2, weights / 2])
     if weights.shape[1] != len(last.classes_) or not np.isfinite(weights).all():
         raise _not_linear(last)
     return weights
+
+
+def _require_all_weights(last: Any) -> None:
+    if isinstance(last, LinearClassifier) and (last._is_mapped or last.max_features is not None):
+        raise InputError(
+            "PAC-Bayes and margin bounds work on a weight for every feature and class, which "
+            f"max_features is there to avoid. {_REMEDY}"
+        )
 
 
 def _require_same_predictions(case: Case, rows: LinearRows) -> None:

@@ -21,6 +21,7 @@ from manyclass._estimators.certified import CertifiedClassifier
 from manyclass._estimators.guarantees import Guarantees
 from manyclass._estimators.steps import steps_of
 from manyclass._features.base import Encoder
+from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.plain import PlainEncoder
 from manyclass._prediction import ranking
 from manyclass._readers.batch import Batch
@@ -67,8 +68,9 @@ def warn_of_dropped(batch: Batch, n_dropped: int) -> None:
 class Model(Guarantees):
     """What :func:`manyclass.train` returns: preprocessing, a classifier and its certificates.
 
-    Its methods take the path of a CSV or LIBSVM file, a data frame, a dictionary of columns, an
-    array with the training columns in their order, or, for one text column, a list of texts.
+    Its methods take a data file of any format that ``train`` reads, as a path or a
+    :class:`DataFile`; a data frame; a dictionary of columns; an array with the training columns in
+    their order; or, for one text column, a list of texts.
     A model cannot be changed, so its certificates always speak of it.
     """
 
@@ -158,14 +160,16 @@ def parts_of(model: object, index_base: int = 1) -> Parts:
 
 
 def parts_for_data(model: object, data: Any, index_base: int | None) -> Parts:
-    """:func:`parts_of`, with the index base settled if a bare classifier meets a LIBSVM file."""
+    """:func:`parts_of`, with the index base of a LIBSVM file settled."""
     parts = parts_of(model)
     if index_base not in (None, 0, 1):
         raise InputError(f"index_base must be 0 or 1, not {index_base!r}.")
     if isinstance(model, Model):
-        if index_base is not None:
-            raise InputError("This model knows its own columns. Leave out the index base.")
-        return parts
+        if index_base is None:
+            return parts
+        if not isinstance(parts.encoder, IndexedEncoder):
+            raise InputError("This model reads a table's columns. Leave out the index base.")
+        return replace(parts, encoder=parts.encoder.renumbered(int(index_base)))
     if index_base is None:
         index_base = _evident_base(data, parts.encoder.n_features) if as_path(data) else 1
     return parts_of(model, index_base)

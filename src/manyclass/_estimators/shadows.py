@@ -23,6 +23,7 @@ from manyclass._certificates.transfer import transfer_certificate
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.cases import Case
+from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.linear_form import LinearForm, linear_assumptions, linear_rows
 from manyclass._estimators.steps import frozen_assumptions, steps_of
 from manyclass._losses import LOSSES
@@ -115,7 +116,8 @@ def _shadow_of(case: Case) -> Any:
     """Any learner is valid. Ours at its defaults stands in for one that cannot be run again."""
     front, last = steps_of(case.model, is_fitted=False)
     if isinstance(last, Classifier) and (last.loss not in LOSSES or last.norm == "custom"):
-        case = case.under(make_pipeline(*front, type(last)()))
+        limits = {"max_features": last.max_features} if isinstance(last, LinearClassifier) else {}
+        case = case.under(make_pipeline(*front, type(last)(**limits)))
     return fitted_on(case)
 
 

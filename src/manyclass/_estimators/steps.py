@@ -16,6 +16,7 @@ from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
 from manyclass._features.base import Encoder
+from manyclass._features.indexed import Renumbered
 from manyclass._features.plain import PlainEncoder
 from manyclass._readers.batch import Batch
 
@@ -89,6 +90,7 @@ def model_digest(model: Any) -> str:
 
 def parts_digest(front: list[Any], last: Any) -> str:
     front = [step for step in front if not isinstance(step, PlainEncoder)]
+    front = [step.original if isinstance(step, Renumbered) else step for step in front]
     if isinstance(last, Classifier):
         kernel = getattr(last, "_kernel", None), getattr(last, "landmarks_", None)
         last = [last._factors, last.intercept_, last.classes_.tolist(), last.temperature_, *kernel]

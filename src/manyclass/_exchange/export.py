@@ -12,6 +12,7 @@ from manyclass._estimators.model import Parts
 from manyclass._exchange.folding import Inputs, linear_factors, numeric_inputs, unit_cautions
 from manyclass._exchange.liblinear_writer import write_liblinear
 from manyclass._exchange.onnx_writer import write_onnx
+from manyclass._prediction.factors import used_rows
 from manyclass._store.atomic import check_output, replacing
 
 _HOLDERS = {"liblinear": "A LIBLINEAR file", "onnx": "An ONNX graph on one float32 matrix"}
@@ -62,7 +63,7 @@ def _cautions(classifier: Classifier, inputs: Inputs, form: str) -> list[str]:
     rounding = np.abs(inputs.means) / 2.0**bits
     is_coarse = rounding > _COARSE * inputs.scales
     if is_coarse.any() and (factors := linear_factors(classifier)):
-        is_coarse &= factors[0].any(axis=1)  # A constant column has no spread, and no weight.
+        is_coarse &= used_rows(factors)  # A constant column has no spread, and no weight.
     if is_coarse.any():
         found.append(
             f"The values of {inputs.named(is_coarse)} are so large beside their spread that "

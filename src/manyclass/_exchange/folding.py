@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory, format_bytes
 from manyclass._core.wording import counted, listed
@@ -17,6 +17,7 @@ from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.numbers import NumberColumn
 from manyclass._features.table import TableEncoder
 from manyclass._features.vectors import VectorColumn
+from manyclass._prediction.factors import product as multiplied
 from manyclass._readers.notation import DATE
 
 _MOST_PADDING = 2**28  # Weights of zero, for the indices that a LIBSVM file left out.
@@ -83,7 +84,7 @@ def unit_cautions(parts: Parts) -> list[str]:
     ]
 
 
-def linear_factors(classifier: Classifier) -> tuple[Floats, ...] | None:
+def linear_factors(classifier: Classifier) -> tuple[Matrix, ...] | None:
     """Matrices whose product leads from the features to the scores; None if no such exist."""
     if not isinstance(classifier, KernelClassifier):
         return classifier._factors
@@ -113,9 +114,7 @@ def folded_weights(classifier: Classifier, inputs: Inputs, holder: str) -> tuple
         )
     if not fits_in_memory(n_bytes := 24 * inputs.width * n_classes):
         raise MemoryError(f"Folding the weights needs {format_bytes(n_bytes)}, which is not free.")
-    product = factors[0].astype(np.float64)
-    for factor in factors[1:]:
-        product = product @ factor
+    product = multiplied([factor.astype(np.float64) for factor in factors])
     with np.errstate(over="ignore", invalid="ignore"):
         intercept = classifier.intercept_ - (inputs.means / inputs.scales) @ product
         product /= inputs.scales[:, None]

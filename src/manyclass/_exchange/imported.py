@@ -4,10 +4,9 @@ import numpy as np
 
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
+from manyclass._estimators.compacting import unposed_classifier
 from manyclass._estimators.inputs import encode_labels
 from manyclass._estimators.linear import LinearClassifier
-
-_UNKNOWN = "unknown"
 
 
 def imported_classifier(
@@ -35,9 +34,7 @@ def imported_classifier(
     classes, codes = encode_labels(labels, len(labels))
     order = np.argsort(codes)
 
-    classifier = LinearClassifier()
-    classifier.set_params(**dict.fromkeys(classifier.get_params(deep=False)))
-    classifier.set_params(loss=_UNKNOWN, norm=_UNKNOWN)
+    classifier = unposed_classifier()
     classifier.__dict__.update(
         _factors=(np.ascontiguousarray(weights[:, order]),),
         intercept_=intercept[order].astype(weights.dtype),
@@ -45,8 +42,6 @@ def imported_classifier(
         n_features_in_=len(weights),
         temperature_=1.0 if has_probabilities else None,
         solver_=f"imported from {origin}",
-        path_=[],
-        **dict.fromkeys(("C_", "objective_", "gap_", "n_iter_")),
     )
     if names is not None:
         classifier.feature_names_in_ = np.array(names, object)

@@ -10,15 +10,17 @@ from typing import Any, BinaryIO
 import numpy as np
 from scipy import sparse
 
-from manyclass._core.arrays import Array, Floats
+from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.extras import require
 from manyclass._core.memory import format_bytes
 from manyclass._core.version import __version__
 from manyclass._core.wording import listed
 from manyclass._estimators.kernel import KernelClassifier
+from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.model import Parts
 from manyclass._exchange.folding import Inputs, linear_factors
+from manyclass._prediction.factors import dense
 
 _OPSET, _IR_VERSION = 13, 7  # Of 2020, so that old runtimes load the file too.
 _LARGEST_FILE = 2**31 - 2**20  # Protocol buffers end at 2 GiB.
@@ -67,13 +69,18 @@ def write_onnx(parts: Parts, inputs: Inputs, stream: BinaryIO) -> None:
     classifier, graph = parts.classifier, _Graph()
     _require_float32_range(inputs)
     factors = linear_factors(classifier)
-    dtype = factors[0].dtype if factors else np.dtype(np.float64)
+    dtype = (
+        np.result_type(*(factor.dtype for factor in factors)) if factors else np.dtype(np.float64)
+    )
     values = _features(graph, inputs, dtype)
     if factors is None:
         assert isinstance(classifier, KernelClassifier)
         values, factors = _kernel_values(graph, values, classifier), classifier._factors
+    if isinstance(classifier, LinearClassifier) and classifier._is_mapped:
+        values, factors = _mapped(graph, values, factors[0], dtype), factors[1:]
     for factor in factors:
-        values = graph.apply("MatMul", values, factor.astype(dtype, copy=False))
+        graph.require_room(factor.shape[0] * factor.shape[1] * dtype.itemsize)
+        values = graph.apply("MatMul", values, dense(factor).astype(dtype, copy=False))
     scores = graph.apply("Add", values, classifier.intercept_.astype(dtype))
 
     labels, n_classes = _labels(classifier.classes_), len(classifier.classes_)
@@ -118,6 +125,17 @@ def _features(graph: _Graph, inputs: Inputs, dtype: Any) -> str:
         return values
     filled = ((inputs.fills - inputs.means) / inputs.scales).astype(dtype)
     return graph.apply("Where", graph.apply("IsNaN", raw), filled, values)
+
+
+def _mapped(graph: _Graph, features: str, columns: Matrix, dtype: Any) -> str:
+    """``features @ columns``: each row of weights gathers its few features, and adds them up."""
+    by_row = columns.T.tocsr()
+    sizes = np.diff(by_row.indptr)
+    is_filled = np.arange(sizes.max()) < sizes[:, None]
+    places, signs = np.zeros(is_filled.shape, np.int32), np.zeros(is_filled.shape, dtype)
+    places[is_filled], signs[is_filled] = by_row.indices, by_row.data
+    terms = graph.apply("Mul", graph.apply("Gather", features, places, axis=1), signs)
+    return graph.apply("ReduceSum", terms, np.array([2], np.int64), keepdims=0)
 
 
 def _kernel_values(graph: _Graph, features: str, classifier: KernelClassifier) -> str:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -100,7 +100,10 @@ class IndexedEncoder:
     def renumbered(self, index_base: int) -> "IndexedEncoder":
         """The same encoder, for LIBSVM files whose first feature has that index."""
         indices = self.indices + (index_base - self.index_base)
-        return replace(self, indices=indices, index_base=index_base, is_from_array=False)
+        content = (indices, self.means, self.scales, index_base, self.width)
+        return Renumbered(
+            *content, original=self.original if isinstance(self, Renumbered) else self
+        )
 
     def feature_names(self) -> list[str]:
         return [f"feature {index}" for index in self.indices.tolist()]
@@ -124,7 +127,9 @@ class IndexedEncoder:
         elif self.is_from_array:
             raise InputError(
                 f"{source} is no array, but the model was trained on a sparse one. "
-                f"Give an .npz or .npy file with {counted(self.width, 'column')}."
+                f"Give an .npz or .npy file with {counted(self.width, 'column')}"
+                + ", or this file's first index with --index-base" * (batch.kind == "libsvm")
+                + "."
             )
         elif batch.kind == "table":
             raise InputError(
@@ -133,11 +138,18 @@ class IndexedEncoder:
             )
         elif self.index_base and not batch.cells.indices.all():
             warnings.warn(
-                f"{source} uses the index 0, but the training file counted its features from 1. "
-                "If this one counts from 0, every feature is misread: add 1 to its indices.",
+                f"{source} uses the index 0, but the model counts its features from 1. If this "
+                "file counts from 0, every feature is misread: give --index-base 0 (index_base=0).",
                 stacklevel=1,
             )
         return _checked(batch)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Renumbered(IndexedEncoder):
+    """Another way to read files for one model. Its certificates speak of the ``original``."""
+
+    original: IndexedEncoder
 
 
 def _checked(batch: Batch) -> Matrix:

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.errors import InputError
+from manyclass._prediction.factors import dense
 
 _BLOCK_CELLS = 2**18
 
@@ -20,14 +21,14 @@ def row_of_X(row: int) -> str:
 
 def score_blocks(
     matrix: Matrix,
-    factors: Sequence[Floats],
+    factors: Sequence[Matrix],
     intercept: Floats,
     where: Where = row_of_X,
     expand: Callable[[Matrix], Floats] | None = None,
 ) -> Iterator[Floats]:
     """``expand(matrix) @ factors[0] @ ... + intercept``, in blocks of rows; at least one block."""
     n_rows = matrix.shape[0]
-    n_inputs = 0 if sparse.issparse(matrix) and not expand else len(factors[0])
+    n_inputs = 0 if sparse.issparse(matrix) and not expand else factors[0].shape[0]
     size = max(256 if expand else 64, _BLOCK_CELLS // max(len(intercept), n_inputs))
     for start in range(0, max(n_rows, 1), size):
         scores = matrix if n_rows <= size else matrix[start : start + size]
@@ -36,6 +37,7 @@ def score_blocks(
             scores = expand(scores) if expand else scores.astype(factors[0].dtype, copy=False)
             for factor in factors:
                 scores = scores @ factor
+            scores = np.ascontiguousarray(dense(scores))
             scores += intercept
         if not np.isfinite(scores).all():
             row = start + int(np.isfinite(scores).all(axis=1).argmin())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,15 @@ import safetensors.numpy
 
 from manyclass._core.arrays import Array
 from manyclass._core.errors import ModelFileError
+from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
 from manyclass._core.version import __version__
+from manyclass._readers import limits
 from manyclass._store.atomic import replacing
 
 FORMAT_VERSION = 1
 _KEY = "manyclass"  # One key only: safetensors writes several in a varying order.
 _MANIFEST = "manifest"
+_PARSED_BYTES = 30  # What a byte of JSON can take as Python objects.
 
 
 def write_container(path: Path, manifest: Any, arrays: dict[str, Array]) -> None:
@@ -39,7 +43,10 @@ def read_container(path: Path) -> tuple[Any, dict[str, Array]]:
             stamp = json.loads(file.metadata()[_KEY])
             version, checksum = int(stamp["format_version"]), stamp["sha256"]
             names = file.keys() if version <= FORMAT_VERSION else []
+            _require_room(path, {n: math.prod(file.get_slice(n).get_shape()) for n in names})
             tensors = {name: file.get_tensor(name) for name in names}
+    except ModelFileError:
+        raise
     except OSError as error:
         raise ModelFileError(f"Cannot read the model {path}: {error}") from None
     except (safetensors.SafetensorError, ArithmeticError, LookupError, TypeError, ValueError):
@@ -62,6 +69,22 @@ def damaged(path: Path, reason: str) -> ModelFileError:
         f"{path} is damaged or not a model file: {reason}. "
         "Check the path, restore the file from a copy, or train again."
     )
+
+
+def too_large(path: Path, excess: str) -> ModelFileError:
+    return ModelFileError(f"The model in {path} has {excess}. Train a smaller one.")
+
+
+def _require_room(path: Path, sizes: dict[str, int]) -> None:
+    """From the header alone, before any tensor is read."""
+    if (largest := max(sizes.values(), default=0)) > limits.MOST_WEIGHTS:
+        excess = f"an array of {largest:,} numbers, and the limit is {limits.MOST_WEIGHTS:,}"
+        raise too_large(path, excess)
+    if not fits_in_memory(n_bytes := path.stat().st_size + _PARSED_BYTES * sizes.get(_MANIFEST, 0)):
+        raise MemoryError(
+            f"Loading {path} needs {format_bytes(n_bytes)}, and {format_bytes(available_bytes())} "
+            "is available. Make it smaller with 'manyclass compress', on a machine that holds it."
+        )
 
 
 def _checksum(version: int, tensors: dict[str, Array]) -> str:

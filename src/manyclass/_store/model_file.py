@@ -6,21 +6,24 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
 from manyclass._core.arrays import Array
+from manyclass._core.errors import InputError, ModelFileError
 from manyclass._core.version import __version__
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.certified import CertifiedClassifier
 from manyclass._estimators.certifying import Certified
+from manyclass._estimators.compacting import checked_compression
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.model import Model, Parts, parts_of
 from manyclass._estimators.steps import parts_digest
-from manyclass._store.container import damaged, read_container, write_container
+from manyclass._store import checks
+from manyclass._store.container import damaged, read_container, too_large, write_container
+from manyclass._store.matrices import packed, unpacked
 from manyclass._store.records import pack, unpack
 
 # Fitted attributes. The file names them without their outer underscores.
@@ -42,8 +45,16 @@ _KINDS: dict[str, tuple[type[Classifier], tuple[str, ...]]] = {
     "kernel": (KernelClassifier, (*_SHARED, "_kernel", "gamma_", "landmarks_", "approximation_")),
 }
 _MODEL_PARTS = ("encoder", "label_column", "provenance", "training_groups")
-# A norm of the user's own is code. Predictions do not need it, so only this word is kept.
-_CUSTOM_NORM = "custom"
+# Attributes that only some classifiers have, by their names in the file; and what stands for none.
+_OPTIONAL = {
+    "feature_names": ("feature_names_in_", None),
+    "training_prints": ("_training_prints", None),
+    "is_mapped": ("_is_mapped", False),
+    "compression": ("_compression", None),
+    "search_rule": ("_search_rule", None),
+}
+_OF_ONE_RUN = ("checkpoint", "resume")  # Parameters that speak of the trainer's machine.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 def save(model: Model | Classifier | CertifiedClassifier, path: str | os.PathLike[str]) -> None:
@@ -68,21 +79,19 @@ def save(model: Model | Classifier | CertifiedClassifier, path: str | os.PathLik
 def load(path: str | os.PathLike[str]) -> Model | Classifier | CertifiedClassifier:
     """Read what :func:`save` or ``manyclass train`` wrote, as the same kind of object.
 
-    Raises :class:`ModelFileError` if the file is damaged, or comes from a newer version.
+    Raises :class:`ModelFileError` if the file is damaged, too large, or from a newer version.
     """
     manifest, arrays = read_container(Path(path))
     try:
         content = unpack(manifest, arrays)
-        classifier = _classifier_from(content["classifier"])
+        classifier = _classifier_from(content["classifier"], Path(path))
         if (record := content.get("model", content.get("certified"))) is None:
             return classifier
         certificates, evidence = record["certificates"], record["evidence"]
-        n_classes = len(classifier.classes_)
+        checks.check_statements(certificates, evidence, len(classifier.classes_))
         front = [record["encoder"]] if "model" in content else []
-        if front and front[0].n_features != classifier.n_features_in_:
-            raise ValueError("the preprocessing does not match the weights")
-        if evidence and not -1 <= evidence.codes.min() <= evidence.codes.max() < n_classes:
-            raise ValueError("the held-out rows do not match the classes")
+        if front:
+            checks.check_model(record, classifier.n_features_in_)
         hashes = {statement.model_hash for statement in [*certificates, evidence] if statement}
         if hashes and hashes != {parts_digest(front, classifier)}:
             message = f"{path}: the model has been changed, so it has lost its certificate."
@@ -93,7 +102,9 @@ def load(path: str | os.PathLike[str]) -> Model | Classifier | CertifiedClassifi
         fields = {name: record[name] for name in _MODEL_PARTS}
         by_top_k = {certificate.top_k: certificate for certificate in certificates}
         return Model(Parts(classifier, certificates=by_top_k, evidence=evidence, **fields))
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+    except ModelFileError:
+        raise
+    except _MALFORMED as error:
         raise damaged(Path(path), f"its content is inconsistent ({error})") from None
 
 
@@ -112,39 +123,48 @@ def _wrapped(classifier: Classifier, record: dict[str, Any], evidence: Any) -> C
 
 
 def _classifier_record(classifier: Classifier) -> dict[str, Any]:
-    parameters = classifier.get_params(deep=False)
+    given = classifier.get_params(deep=False)
+    parameters = {name: value for name, value in given.items() if name not in _OF_ONE_RUN}
     if not isinstance(parameters["random_state"], Integral):
         parameters["random_state"] = None  # A generator's state has moved on since the fit.
     if not isinstance(parameters["norm"], str):
-        parameters["norm"] = _CUSTOM_NORM
+        parameters["norm"] = checks.CUSTOM_NORM
     kind = "kernel" if isinstance(classifier, KernelClassifier) else "linear"
-    return {
+    record = {
         "type": kind,
         "parameters": parameters,
-        "feature_names": getattr(classifier, "feature_names_in_", None),
-        "training_prints": getattr(classifier, "_training_prints", None),
+        **{key: getattr(classifier, name, absent) for key, (name, absent) in _OPTIONAL.items()},
         **{name.strip("_"): getattr(classifier, name) for name in _KINDS[kind][1]},
     }
+    # A file that could not be loaded is not written.
+    checks.check_kept_parameters(parameters, is_posed=record["objective"] is not None)
+    if excess := checks.excess(record):
+        raise InputError(f"A model file cannot hold this model: it has {excess}.")
+    if compression := record["compression"]:
+        record["compression"] = compression._asdict()
+    record["factors"] = tuple(
+        packed(factor, compression and compression.bits)
+        if compression or sparse.issparse(factor)
+        else factor
+        for factor in record["factors"]
+    )
+    return record
 
 
-def _classifier_from(record: dict[str, Any]) -> Classifier:
+def _classifier_from(record: dict[str, Any], path: Path) -> Classifier:
     kind, fitted = _KINDS[record["type"]]
-    classifier = kind(**record["parameters"])
+    unset = dict.fromkeys(_OF_ONE_RUN) if record["objective"] is None else {}
+    classifier = kind(**(unset | record["parameters"]))
+    checks.check_record(record)
+    if excess := checks.excess(record):
+        raise too_large(path, excess)
+    record["factors"] = tuple(unpacked(f) if isinstance(f, dict) else f for f in record["factors"])
+    if record["compression"] is not None:
+        record["compression"] = checked_compression(**record["compression"])
     for name in fitted:
         setattr(classifier, name, record[name.strip("_")])
-    if record["feature_names"] is not None:
-        classifier.feature_names_in_ = record["feature_names"]
-    if (prints := record["training_prints"]) is not None:
-        if prints.dtype != np.uint64 or prints.ndim != 1 or not len(prints):
-            raise ValueError("the training rows' fingerprints are malformed")
-        classifier._training_prints = prints
-    arrays = (*classifier._factors, classifier.intercept_)
-    if not all(array.dtype.kind == "f" and np.isfinite(array).all() for array in arrays):
-        raise ValueError("some weights are not finite numbers")
-    if not (classifier.temperature_ is None or classifier.temperature_ > 0):
-        raise ValueError("the temperature is not positive")
-    # Scoring one empty row tries every shape against every other.
-    empty_row = sparse.csr_matrix((1, classifier.n_features_in_))
-    if next(classifier._score_blocks(empty_row, str)).shape[1:] != classifier.classes_.shape:
-        raise ValueError("the weights do not match the classes")
+    for key, (name, absent) in _OPTIONAL.items():
+        if record[key] is not absent:
+            setattr(classifier, name, record[key])
+    checks.check_weights(classifier)
     return classifier

@@ -15,6 +15,7 @@ from scipy import sparse
 from manyclass._certificates.records import CERTIFICATE_RECORDS
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
+from manyclass._core.memory import fits_in_memory, format_bytes
 from manyclass._features.records import FEATURE_RECORDS
 
 _RECORDS: dict[str, Any] = CERTIFICATE_RECORDS | FEATURE_RECORDS
@@ -71,7 +72,7 @@ def unpack(value: Any, arrays: Mapping[str, Array]) -> Any:
         case "tensor":
             return arrays[content["name"]]
         case "array":
-            return np.fromiter(content["items"], object).astype(content["dtype"])
+            return _unpack_array(content["items"], content["dtype"])
         case "csr":
             parts = (content["data"], content["indices"], content["indptr"])
             matrix = sparse.csr_matrix(parts, content["shape"])
@@ -81,6 +82,16 @@ def unpack(value: Any, arrays: Mapping[str, Array]) -> Any:
             return content["value"].encode("latin-1")
         case kind:
             return _RECORDS[kind](**content)
+
+
+def _unpack_array(items: Any, dtype: str) -> Array:
+    """Text is padded to its longest item, so a short manifest can ask for a vast array."""
+    if not (isinstance(items, list) and (dtype in ("U", "S", "O") or np.dtype(dtype).kind == "M")):
+        raise ValueError("an array has the wrong type")
+    width = max(map(len, items), default=0) if dtype in ("U", "S") else 0
+    if not fits_in_memory(n_bytes := 4 * width * len(items)):
+        raise MemoryError(f"The model's labels need {format_bytes(n_bytes)}, which is not free.")
+    return np.fromiter(items, object).astype(dtype)
 
 
 def _pack_array(array: Array, arrays: dict[str, Array], name: str) -> Any:

@@ -11,6 +11,7 @@ from manyclass._estimators.kernel import KernelClassifier
 from manyclass._norms.block import class_lengths
 from manyclass._norms.custom import CustomNorm
 from manyclass._numerics.lp import lp_norm
+from manyclass._prediction.factors import product
 from manyclass._prediction.scores import score_blocks
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -24,7 +25,12 @@ def weights_norm(classifier: Classifier, features: Matrix, ball: Ball) -> float:
     """Measured anew in the ball's norm: a solver's radius holds only up to its tolerance."""
     if isinstance(classifier, KernelClassifier):
         return _kernel_norm(classifier, features, ball)
-    weights, intercept = classifier._weights, classifier.intercept_.astype(np.float64)
+    if classifier._is_mapped and family(ball) == "custom":
+        raise InputError(
+            "A norm of your own acts on a weight for every feature, which max_features is there "
+            "to avoid. Measure this model with norm='block' or norm='schatten'."
+        )
+    weights, intercept = product(classifier._own_factors), classifier.intercept_.astype(np.float64)
     lengths = np.hypot(class_lengths(weights), intercept)
     if ball.norm == "block":
         return lp_norm(lengths, ball.p)

@@ -11,13 +11,16 @@ from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.version import __version__
 from manyclass._core.wording import at_most, counted
 from manyclass._estimators.base import Classifier
+from manyclass._estimators.compacting import COMPRESSED
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.model import Parts
 from manyclass._exchange.folding import linear_factors
 from manyclass._features.plain import PlainEncoder
 from manyclass._features.table import TableEncoder
 from manyclass._features.text import TextColumn
+from manyclass._prediction.factors import dense, product
 from manyclass._report.records import Trial, Tuning
+from manyclass._workflows.description import about_weights, gap_scope
 
 _MOST_FEATURES = 8
 _BLOCK_CELLS = 2**22
@@ -29,7 +32,7 @@ _SCORES = {
 
 
 def is_imported(classifier: Classifier) -> bool:
-    return classifier.objective_ is None
+    return classifier.objective_ is None and classifier.solver_ != COMPRESSED
 
 
 def tuning(classifier: Classifier) -> Tuning | str:
@@ -37,6 +40,8 @@ def tuning(classifier: Classifier) -> Tuning | str:
     path = classifier.path_
     if is_imported(classifier):
         return f"The model was {classifier.solver_}, and how it was tuned is not known."
+    if classifier.objective_ is None:
+        return "The model was compressed after its fit. The tuning's scores are the original's."
     if not path:
         if classifier._is_self_tuning:
             return f"No tuning took place, so {_strength(classifier)} is a guess."
@@ -81,11 +86,12 @@ def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, f
         spreads[is_run] = 0  # They would fill the list with pieces of one word.
         about += " Of a text, words and pairs of words are listed, and not character n-grams."
     *front, last = factors
-    centre, size = last.mean(axis=1, dtype=np.float64), max(1, _BLOCK_CELLS // len(names))
+    centre = np.ravel(last.mean(axis=1, dtype=np.float64))
+    size = max(1, _BLOCK_CELLS // len(names))
     found = []
     for start in range(0, n_classes, size):
-        block = last[:, start : start + size] - centre[:, None]
-        for weights in (front[0] @ block if front else block).T * spreads:
+        block = dense(last[:, start : start + size]) - centre[:, None]
+        for weights in product([*front, block]).T * spreads:
             found.append([(names[place], float(weights[place])) for place in _largest(weights)])
     return found, about
 
@@ -133,6 +139,7 @@ def facts(parts: Parts, model_hash: str, rows_hash: str) -> list[tuple[str, str]
         landmarks = counted(classifier.landmarks_.shape[0], "landmark")
         lines.append(("Kernel", f"{name}{gamma}; {form}, {landmarks}"))
     lines.append(("Fit", _fit(classifier)))
+    lines += [("Weights", text) for text in about_weights(classifier)]
     if origin:
         lines.append(("Trained on", _training(origin)))
         lines += [("Its SHA-256", origin["sha256"])] if origin["sha256"] else []
@@ -152,6 +159,8 @@ def _training(origin: Mapping[str, Any]) -> str:
 def _fit(classifier: Classifier) -> str:
     if is_imported(classifier):
         return f"{classifier.solver_}; its settings are not known"
+    if classifier.objective_ is None:
+        return "compressed after its fit, so it has no objective or duality gap"
     option = {"logistic": "", "top_k": f" (k = {classifier.k})"}.get(
         classifier.loss, f" ({classifier.base})"
     )
@@ -159,9 +168,11 @@ def _fit(classifier: Classifier) -> str:
     norm = f"{classifier.norm} norm with p = {float(classifier.p):g}" if is_named else "custom norm"
     return (
         f"{classifier.loss} loss{option}, {norm}, {_strength(classifier)}; "
-        f"duality gap {at_most(classifier.gap_)}"
+        f"duality gap {at_most(classifier.gap_)}{gap_scope(classifier)}"
     )
 
 
 def _strength(classifier: Classifier) -> str:
-    return f"radius {classifier.radius:g}" if classifier.C_ is None else f"C = {classifier.C_:.3g}"
+    if classifier.C_ is not None:
+        return f"C = {classifier.C_:.3g}"
+    return f"radius {classifier.radius:g}" if classifier.radius else "the radius"

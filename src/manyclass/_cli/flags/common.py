@@ -10,7 +10,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 IndexBase = Annotated[
     int | None,
     typer.Option(
-        metavar="0|1", help="The first index in a LIBSVM file, for a model fitted on arrays."
+        metavar="0|1", help="The first index in a LIBSVM file, if the model cannot know it."
     ),
 ]
 Label = Annotated[

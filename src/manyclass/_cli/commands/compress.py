@@ -1,0 +1,87 @@
+import inspect
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import typer
+
+from manyclass._cli import summaries
+from manyclass._cli.flags.certifying import Delta, GroupColumn
+from manyclass._cli.flags.common import AsJson, IndexBase, Label, ModelPath, Verbose
+from manyclass._cli.flags.groups import Group
+from manyclass._cli.flags.reading import Data
+from manyclass._cli.terminal import progress
+from manyclass._core.errors import InputError
+
+_Certify = Annotated[
+    str | None,
+    typer.Option(
+        "--certify", metavar="DATA", help="Certify the new model on these unseen, labelled rows."
+    ),
+]
+
+
+def _optional_data() -> Group:
+    """The usual flags on how to read DATA, with ``--certify`` in the place of that argument."""
+    read = get_args(Data)[1].combine
+    first, *others = inspect.signature(read).parameters.values()
+
+    def combine(**flags: Any) -> Any:
+        if flags[first.name] is not None:
+            return read(**flags)
+        if any(flags[flag.name] != flag.default for flag in others):
+            raise InputError("The flags on how to read data need some. Give --certify DATA.")
+        return None
+
+    option = first.replace(annotation=_Certify, default=None)
+    combine.__signature__ = inspect.Signature([option, *others])  # type: ignore[attr-defined]
+    return Group(combine)
+
+
+def command(
+    *,
+    model: ModelPath,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the new model.")
+    ],
+    keep: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Keep only this share of the weights, such as 0.1."),
+    ] = None,
+    bits: Annotated[
+        int | None,
+        typer.Option(metavar="8|16", help="Round them to this size. Without --keep, it is 8."),
+    ] = None,
+    rows: Annotated[Any, _optional_data()],
+    delta: Delta = 0.05,
+    candidates: Annotated[
+        int, typer.Option(metavar="N", min=1, help="How many settings are compared on DATA.")
+    ] = 1,
+    group: GroupColumn = None,
+    label: Label = None,
+    index_base: IndexBase = None,
+    as_json: AsJson = False,
+    verbose: Verbose = 0,
+) -> None:
+    """Prune or quantise a model, and certify the smaller one."""
+    is_piped = output.exists() and not output.is_file()
+    with progress(verbose):
+        from manyclass._estimators.model import parts_of
+        from manyclass._workflows.compression import compress
+        from manyclass._workflows.description import describe
+
+        result = compress(
+            model,
+            output,
+            keep=keep,
+            bits=bits,
+            certify=rows,
+            delta=delta,
+            candidates=candidates,
+            groups=group,
+            label=label,
+            index_base=index_base,
+        )
+    if not is_piped:  # A summary must not run into a model on standard output.
+        sizes = {"bytes": output.stat().st_size, "original_bytes": model.stat().st_size}
+        facts = describe(parts_of(result)) | {"model": str(output), **sizes}
+        summaries.show(facts, summaries.compression, as_json)

@@ -1,0 +1,115 @@
+"""A linear classifier with fewer weights, or coarser ones.
+
+Quantised weights are whole numbers times a power of two for each row. Floats hold those exactly, so
+the model computes in floats, and a file can keep the whole numbers without changing any score.
+"""
+
+import copy
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from manyclass._core.arrays import Floats, Integers
+from manyclass._core.errors import InputError
+from manyclass._estimators.linear import Compression, LinearClassifier
+
+UNKNOWN = "unknown"
+COMPRESSED = "compressed"  # In the place of a solver's name.
+BITS = (8, 16)
+_SPARSE_SHARE = 1 / 8  # With more weights than this, dense products are the faster ones.
+
+
+def checked_compression(keep: Any, bits: Any) -> Compression:
+    """With neither, the weights are all kept, in 8 bits."""
+    is_share = isinstance(keep, Real) and not isinstance(keep, bool) and 0 < float(keep) <= 1
+    if not (keep is None or is_share):
+        raise InputError(
+            f"keep is the share of the weights to keep, above 0 and at most 1, not {keep!r}. "
+            "For a tenth, give 0.1."
+        )
+    if not (bits is None or (isinstance(bits, Integral) and int(bits) in BITS)):
+        raise InputError(f"bits must be 8 or 16, or left out, not {bits!r}.")
+    if bits is None and keep == 1:
+        raise InputError("Keeping every weight as it is changes nothing. Lower keep, or give bits.")
+    if keep is None:
+        return Compression(1.0, int(bits or BITS[0]))
+    return Compression(float(keep), None if bits is None else int(bits))
+
+
+def unposed_classifier() -> LinearClassifier:
+    """For weights that solve no known problem: it has no parameter, objective or gap."""
+    classifier = LinearClassifier()
+    classifier.set_params(**dict.fromkeys(classifier.get_params(deep=False)))
+    classifier.set_params(loss=UNKNOWN, norm=UNKNOWN)
+    classifier.__dict__.update(path_=[], **dict.fromkeys(("C_", "objective_", "gap_", "n_iter_")))
+    return classifier
+
+
+def compressed(original: LinearClassifier, compression: Compression) -> LinearClassifier:
+    """A new classifier, which takes from the original only what is listed here."""
+    factors = list(original._own_factors)
+    if compression.keep < 1:
+        factors = _pruned(factors, compression.keep)
+    if compression.bits:
+        factors = [_quantised(factor, compression.bits) for factor in factors]
+    held = [
+        sparse.csr_matrix(each) if np.count_nonzero(each) <= _SPARSE_SHARE * each.size else each
+        for each in factors
+    ]
+    classifier = unposed_classifier()
+    kept = ("intercept_", "classes_", "n_features_in_", "feature_names_in_", "temperature_")
+    for name in (*kept, "_training_prints", "_is_mapped"):
+        if name in vars(original):
+            setattr(classifier, name, copy.copy(getattr(original, name)))
+    if original._is_mapped:  # A shadow model needs the same limit.
+        held.insert(0, original._factors[0].copy())
+        classifier.max_features = original.max_features
+    classifier._factors, classifier._compression = tuple(held), compression
+    is_imported = original.objective_ is None
+    classifier.solver_ = f"{original.solver_}, then compressed" if is_imported else COMPRESSED
+    return classifier
+
+
+def row_exponents(tops: Floats, bits: int) -> Integers:
+    """The powers of two that bring rows with these largest sizes just inside ``bits`` bits."""
+    return np.frexp(tops)[1] - (bits - 1)
+
+
+def _quantised(weights: Floats, bits: int) -> Floats:
+    """Each row has its own scale, so the units of the features do not matter."""
+    exponents = row_exponents(np.abs(weights).max(axis=1), bits)[:, None]
+    codes, largest = np.rint(np.ldexp(weights, -exponents)), 2 ** (bits - 1) - 1
+    codes.clip(-largest, largest, out=codes)
+    codes += 0.0  # Whole numbers have no minus zero.
+    return np.ldexp(codes, exponents, out=codes)
+
+
+def _pruned(factors: list[Floats], keep: float) -> list[Floats]:
+    """Of two factors, the larger is pruned: an entry counts by its effect on their product."""
+    if len(factors) == 1:
+        weights = _centred(factors[0])
+        return [_largest(weights, np.abs(weights), keep)]
+    left, right = factors  # Adding zero copies one, and clears it of minus zeros, as a file would.
+    if left.size >= right.size:
+        return [_largest(left, np.abs(left) * np.linalg.norm(right, axis=1), keep), right + 0.0]
+    sizes = np.abs(right) * np.linalg.norm(left, axis=0)[:, None]
+    return [left + 0.0, _largest(right, sizes, keep)]
+
+
+def _centred(weights: Floats) -> Floats:
+    """Less each row's median. That changes no ranking or probability, and leaves less to cut."""
+    middle = (weights.shape[1] - 1) // 2
+    return weights - np.partition(weights, middle, axis=1)[:, [middle]]
+
+
+def _largest(weights: Floats, sizes: Floats, keep: float) -> Floats:
+    """Zeros but for the share ``keep``, and at least one. Of equal sizes, the earlier stay."""
+    count, flat = max(1, math.floor(keep * sizes.size + 1e-6)), sizes.reshape(-1)
+    least = np.partition(flat, -count)[-count]
+    is_kept = flat > least
+    if least:
+        is_kept[np.flatnonzero(flat == least)[: count - np.count_nonzero(is_kept)]] = True
+    return np.where(is_kept.reshape(weights.shape), weights, 0)

@@ -1,0 +1,123 @@
+"""Making a trained model smaller, and certifying the smaller one."""
+
+import logging
+import os
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from manyclass._certificates.request import Request
+from manyclass._core.errors import InputError
+from manyclass._estimators.certifying import Certified, Extras, certify_fitted
+from manyclass._estimators.compacting import checked_compression, compressed
+from manyclass._estimators.linear import LinearClassifier
+from manyclass._estimators.model import Model, Parts, parts_of
+from manyclass._exchange.scikit_learn import as_ours
+from manyclass._readers.sources import as_path
+from manyclass._store.atomic import check_output
+from manyclass._store.model_file import load, save
+from manyclass._workflows.cases import Reading, case_for, warn_of_known_groups
+from manyclass._workflows.certification import carrying
+
+_log = logging.getLogger("manyclass.compress")
+
+
+def compress(
+    model: Any,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    keep: float | None = None,
+    bits: int | None = None,
+    certify: Any = None,
+    y: Any = None,
+    delta: float = 0.05,
+    candidates: int = 1,
+    groups: Any = None,
+    label: str | None = None,
+    index_base: int | None = None,
+) -> Any:
+    """A new, smaller model, with the weights pruned, quantised or both. The original is unchanged.
+
+    The new model predicts differently, so it has none of the original's certificates, label sets,
+    objective or gap. It remembers the training rows, and refuses to be certified on them.
+
+    Parameters
+    ----------
+    model : Model, fitted linear classifier, or the path of a model file
+        A :class:`Model` gives a :class:`Model`. Any other gives a :class:`LinearClassifier`,
+        inside a :class:`CertifiedClassifier` if ``certify`` is given.
+    output : path, optional
+        Where to save the new model.
+    keep : float, optional
+        The share of the weights to keep: the largest ones.
+    bits : {8, 16}, optional
+        Round the weights to whole numbers of this size, with a scale for each feature. If neither
+        this nor ``keep`` is given, it is 8.
+    certify, y : rows and their labels, optional
+        Rows that the model has never seen. The new model scores them, for its own certificate and
+        label sets. ``y`` is left out if the rows hold their labels.
+    candidates : int
+        How many models or settings, this one included, are compared on those rows.
+    delta, groups, label, index_base
+        As in :func:`manyclass.certify`.
+    """
+    compression = checked_compression(keep, bits)
+    request = Request.of(delta=delta, candidates=candidates)
+    is_asked = request != Request() or any(v is not None for v in (y, groups, label, index_base))
+    if certify is None and is_asked:
+        raise InputError(
+            "Options for a certificate need rows to certify on. Give them with --certify DATA "
+            "(certify= in Python)."
+        )
+    model_path = Path(model) if isinstance(model, str | os.PathLike) else None
+    if output is not None:
+        check_output(Path(output), model_path, as_path(certify))
+    model = load(model_path) if model_path else as_ours(model)
+    original = parts_of(model)
+
+    _log.info("compressing the weights")
+    result: Any = compressed(_compressible(original), compression)
+    if isinstance(model, Model):
+        result = Model(replace(original, classifier=result, certificates={}, evidence=None))
+    if certify is not None:
+        _log.info("certifying the compressed model")
+        rows = (certify, y, Extras(groups), Reading(label, index_base))
+        result = carrying(result, _certified(result, original, request, *rows))
+    if output is not None:
+        save(result, output)
+    return result
+
+
+def _compressible(parts: Parts) -> LinearClassifier:
+    if not isinstance(parts.classifier, LinearClassifier):
+        raise InputError(
+            "A kernel model's coefficients are large and cancel, so none can be cut or rounded. "
+            "For a smaller one, train with fewer landmarks: --n-components (n_components=)."
+        )
+    if parts.classifier._compression:
+        raise InputError(
+            "This model is compressed already, and a second rounding would add to the first. "
+            "Compress the original, with keep and bits together."
+        )
+    return parts.classifier
+
+
+def _certified(
+    model: Any, original: Parts, request: Request, X: Any, y: Any, extras: Extras, reading: Reading
+) -> Certified:
+    """Rows that judged the original can judge this model too, if every choice is paid for."""
+    case, extras = case_for(model, X, y, extras, reading)
+    data_hash = case.data_hash
+    if earlier := [each for each in original.certificates.values() if each.data_hash == data_hash]:
+        n_picked_from = max(each.settings.get("candidates", 1) for each in earlier)
+        if request.candidates == 1:
+            warnings.warn(
+                "These rows also certified the original model. If you choose between the two, or "
+                "among settings, by their bounds, count them with --candidates (candidates=).",
+                stacklevel=3,
+            )
+        request = replace(request, candidates=request.candidates * n_picked_from)
+    found = certify_fitted(case, request, extras, for_sets=True)
+    warn_of_known_groups(model, extras.groups)
+    return found
