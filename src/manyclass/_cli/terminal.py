@@ -14,7 +14,7 @@ from manyclass._core.errors import InputError
 from manyclass._core.extras import MissingExtraError
 from manyclass._core.logs import log_to, printed_log
 
-_INTERRUPTED = 130  # As shells report a process that a signal ended: 128 + its number.
+INTERRUPTED = 130  # As shells report a process that a signal ended: 128 + its number.
 _PIPE_CLOSED = 141
 
 
@@ -35,7 +35,7 @@ def reporting_mistakes() -> Iterator[None]:
         raise typer.Exit(_PIPE_CLOSED) from None
     except KeyboardInterrupt:
         _say("Interrupted.")
-        raise typer.Exit(_INTERRUPTED) from None
+        raise typer.Exit(INTERRUPTED) from None
     except (InputError, MissingExtraError, FloatingPointError, MemoryError, OSError) as error:
         _say(f"Error: {str(error) or 'out of memory.'}")
         raise typer.Exit(1) from None

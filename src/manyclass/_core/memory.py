@@ -1,8 +1,15 @@
 """How much memory this process may still take."""
 
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import psutil
+
+from manyclass._core.errors import InputError
 
 # A container's limit and its statistics, under version 2 and version 1 of Linux control groups.
 _CONTAINER_FILES = (
@@ -10,15 +17,50 @@ _CONTAINER_FILES = (
     ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "rss"),
 )
 _TRIFLE = 2**26
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)(e\+?\d{1,2})?\s*(?:([kmgt])(i?))?b?\s*", re.I | re.A)
+
+_allowance: ContextVar[float] = ContextVar("allowance", default=math.inf)
+
+
+def parse_bytes(size: float | str) -> float:
+    """A number as it is, or text such as "2GB", "512 MiB" or "2e9"."""
+    if not isinstance(size, str):
+        return size
+    if not (found := _SIZE.fullmatch(size)) or not float(found[1]):
+        raise InputError(f"memory must be a size such as 2GB, 512MiB or 2e9, not {size!r}.")
+    power = " kmgt".index((found[3] or " ").lower())
+    return float(found[1] + (found[2] or "")) * (1024 if found[4] else 1000) ** power
+
+
+@contextmanager
+def allowing(memory: float | str | None) -> Iterator[None]:
+    """Inside, no more than this much counts as available."""
+    n_bytes = math.inf if memory is None else parse_bytes(memory)
+    token = _allowance.set(min(n_bytes, _allowance.get()))
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
+
+
+def is_allowed(n_bytes: float) -> bool:
+    return n_bytes <= _allowance.get()
 
 
 def fits_in_memory(n_bytes: float) -> bool:
-    return n_bytes <= _TRIFLE or n_bytes <= available_bytes()
+    return is_allowed(n_bytes) and (n_bytes <= _TRIFLE or n_bytes <= available_bytes())
+
+
+def short_of_memory(need: str, remedy: str) -> MemoryError:
+    if (room := available_bytes()) + 1 > _allowance.get():
+        remedy = f"Raise it, or {remedy[0].lower()}{remedy[1:]}"
+        return MemoryError(f"{need}, and memory is set to {format_bytes(room)}. {remedy}.")
+    return MemoryError(f"{need}, and {format_bytes(room)} is available. {remedy}.")
 
 
 def available_bytes() -> int:
-    """The least of free memory, the container's allowance and the address-space limit."""
-    room = [int(psutil.virtual_memory().available)]
+    """The least of free memory, what the user allows, and the container's and process's limits."""
+    room = [int(min(psutil.virtual_memory().available, _allowance.get()))]
     for limit_file, statistics_file, used in _CONTAINER_FILES:
         try:
             statistics = dict(map(str.split, Path(statistics_file).read_text().splitlines()))
@@ -27,10 +69,13 @@ def available_bytes() -> int:
             continue
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
-        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            room.append(limit - process.memory_info().vms)
+        for kind, used in ((psutil.RLIMIT_AS, "vms"), (psutil.RLIMIT_DATA, "data")):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                room.append(limit - getattr(process.memory_info(), used))
     return max(0, min(room))
 
 
 def format_bytes(n_bytes: float) -> str:
+    if n_bytes < 1e5:
+        return f"{n_bytes:,.0f} bytes"
     return f"{n_bytes / 1e9:,.1f} GB" if n_bytes >= 1e9 else f"{n_bytes / 1e6:,.1f} MB"

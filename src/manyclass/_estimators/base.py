@@ -5,6 +5,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -16,12 +17,15 @@ from sklearn.utils.validation import check_is_fitted
 from manyclass._certificates.fingerprints import fingerprint_rows
 from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.errors import InputError
+from manyclass._core.interrupts import deferring_interrupt
 from manyclass._core.logs import printed_log
-from manyclass._core.wording import at_most, counted
+from manyclass._core.memory import allowing
+from manyclass._core.wording import at_most
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
-from manyclass._estimators import inputs, on_cluster, parameters
+from manyclass._disk.checkpoint import Checkpoint, check_checkpoint
+from manyclass._estimators import inputs, on_cluster, on_disk, parameters, shortfalls
 from manyclass._estimators.sharded_rows import ShardedRows
 from manyclass._losses import LOSSES
 from manyclass._losses.scalar import BASES
@@ -38,9 +42,31 @@ from manyclass._selection.base import Brief, Choice, Selector
 from manyclass._selection.path import tune
 from manyclass._solvers import checked_solver
 from manyclass._solvers.base import Start
-from manyclass._solvers.driver import Solution, narrowed
+from manyclass._solvers.driver import is_late, narrowed
 
 _log = logging.getLogger("manyclass.fit")
+
+# These may change between a checkpoint and its resumption: they leave the problem as it is.
+_OF_THE_RUN = frozenset(
+    (
+        "checkpoint",
+        "resume",
+        "memory",
+        "time_budget",
+        "tol",
+        "max_iter",
+        "solver",
+        "n_jobs",
+        "verbose",
+        "warm_start",
+    )
+)
+
+
+class _Interruptible(Brief):
+    @property
+    def is_late(self) -> bool:
+        return is_late(self.deadline)
 
 
 def _gives_probabilities(classifier: "Classifier") -> bool:
@@ -66,6 +92,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     radius: float | None
     aim: str
     time_budget: float | None
+    memory: float | None
     fit_intercept: bool
     tol: float
     solver: str
@@ -136,13 +163,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, selector: Selector | None, X: Any, y: Any, sample_weight: Any, *validation: Any
     ) -> None:
         parameters.check_parameters(self.get_params(deep=False))
+        if self._checkpoint_path is not None:
+            if selector not in (None, tune):
+                raise InputError("A search of p and the radius keeps no checkpoint. Leave it out.")
+            check_checkpoint(self._checkpoint_path)
         deadline = time.monotonic() + (self.time_budget or math.inf)
         before = dict(vars(self))
         try:
-            with printed_log(self.verbose):
-                data, classes = self._training_data(X, y, sample_weight)
-                brief = Brief(
-                    parameters.generator(self.random_state),
+            with printed_log(self.verbose), allowing(self.memory if self._can_spool else None):
+                rng = parameters.generator(self.random_state)
+                data, classes = self._training_data(X, y, sample_weight, rng)
+                brief = _Interruptible(
+                    rng,
                     self.tol,
                     self.max_iter,
                     Aim(self.aim, int(self.k)),
@@ -152,28 +184,37 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 is_warm = self.warm_start and selector is None and "classes_" in before
                 is_warm = is_warm and before["n_features_in_"] == self.n_features_in_
                 is_warm = is_warm and before["classes_"].tolist() == classes.tolist()
-                shortfalls = self._fit(data, selector, brief, is_warm)
-                self.classes_ = classes
+                with deferring_interrupt() as interrupt:
+                    messages = self._fit(data, selector, brief, is_warm)
+                self.classes_, self._was_interrupted = classes, interrupt.has_come
         except BaseException:  # A failed refit leaves the earlier model whole.
             self.__dict__ = before
             raise
-        for shortfall in shortfalls:
-            warnings.warn(shortfall, ConvergenceWarning, stacklevel=3)
+        for message in messages:
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Data, Array]:
+    def _training_data(
+        self, X: Any, y: Any, sample_weight: Any, rng: np.random.Generator
+    ) -> tuple[Data, Array]:
         """The rows and the classes. It sets what the estimator remembers of them."""
         if on_cluster.is_dask(X):
             X = on_cluster.shards_of(self, X, y, sample_weight)
         if isinstance(X, ShardedRows):
             self._training_prints = X.prints
             return X.prepared_for(self), X.classes
-        matrix = inputs.checked_features(self, X, reset=True)
+        is_mapped = self._can_spool and on_disk.is_mapped(X)  # Then it may be too large to convert.
+        matrix = inputs.checked_features(self, X[:1] if is_mapped else X, reset=True)
+        matrix = X if is_mapped else matrix
         classes, codes = inputs.encode_labels(y, matrix.shape[0])
         row_weights = inputs.combined_weights(sample_weight, self.class_weight, classes, codes)
-        rows, n_threads = (
-            Rows(matrix, intercept=self.fit_intercept),
-            parameters.thread_count(self.n_jobs),
-        )
+        if self._can_spool and on_disk.needs_disk(self, matrix, len(classes)):
+            _log.info("writing the rows to disk")
+            data = on_disk.spooled(self, matrix, codes, row_weights, len(classes), rng)
+            self._training_prints = on_disk.fingerprint(matrix, classes, codes)
+            return data, classes
+        matrix = inputs.checked_features(self, X, reset=True) if is_mapped else matrix
+        rows = Rows(matrix, intercept=self.fit_intercept)
+        n_threads = parameters.thread_count(self.n_jobs)
         self._training_prints = fingerprint_rows(matrix, classes, codes)
         return Dataset(rows, codes, row_weights, len(classes), n_threads), classes
 
@@ -188,6 +229,15 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.C is None and self.radius is None
 
     @property
+    def _can_spool(self) -> bool:
+        """A kernel has a ``memory`` too, but spends it on fewer features."""
+        return hasattr(self, "checkpoint")
+
+    @property
+    def _checkpoint_path(self) -> Path | None:
+        return None if (path := getattr(self, "checkpoint", None)) is None else Path(path)
+
+    @property
     def _weights(self) -> Floats:
         return self._factors[0] if len(self._factors) == 1 else np.matmul(*self._factors)
 
@@ -199,13 +249,21 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         solver = checked_solver(self.solver, problem)
         if warm is not None:
             warm = np.vstack([warm, self.intercept_ * data.layout.bias])
-        choice = selector(problem, solver, brief) if selector else Choice(problem, Start(warm))
-        problem, self.path_, shortfalls = choice.problem, choice.path, _shortfalls(choice, self.tol)
+        choice, checkpoint = Choice(problem, Start(warm)), self._open_checkpoint(problem, brief)
+        if checkpoint:
+            choice = checkpoint.choose(selector, problem, solver, brief) if selector else choice
+            solver = checkpoint.watching(solver)
+        elif selector:
+            choice = selector(problem, solver, brief)
+        problem, self.path_ = choice.problem, choice.path
+        messages = shortfalls.of_tuning(choice, self.tol)
         self.temperature_ = choice.temperature or (1.0 if problem.loss.has_probabilities else None)
         self.C_ = problem.regulariser.C if isinstance(problem.regulariser, Penalty) else None
         _log.info("fitting at %s", problem.regulariser)
         solution = brief.solve(problem, solver, choice.start)
         del choice  # It holds the solver's state.
+        if checkpoint:
+            checkpoint.save(solution.point.weights)
 
         # Only the user's own features are worth keeping in float32.
         dtype = data.layout.dtype if brief.has_units else np.float64
@@ -219,9 +277,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.objective_, self.gap_ = problem.posed(solution.point.value), solution.gap
         self.n_iter_, self.solver_ = solution.n_iter, solution.solver
         _log.info("gap %s after %d iterations", at_most(self.gap_), self.n_iter_)
-        return shortfalls + (
-            [] if solution.status == "converged" else [_shortfall(solution, self.tol)]
-        )
+        return messages + shortfalls.of_fit(solution, self.tol)
+
+    def _open_checkpoint(self, problem: Problem, brief: Brief) -> Checkpoint | None:
+        if (path := self._checkpoint_path) is None:
+            return None
+        settings = self.get_params(deep=False)
+        posing = {name: value for name, value in settings.items() if name not in _OF_THE_RUN}
+        return Checkpoint(path, problem, brief, posing, settings["resume"])
 
     def _pose(self, data: Data) -> Problem:
         if self.loss == "top_k" and self.k >= data.n_classes:
@@ -241,6 +304,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if on_cluster.is_dask(X):
             return on_cluster.lazily(self, X, reduce)
+        if on_disk.is_mapped(X):
+            inputs.checked_features(self, X[:1], reset=False)
+            return gather(on_disk.score_blocks(self, X), len(X), reduce)
         matrix = inputs.checked_features(self, X, reset=False)
         return gather(self._score_blocks(matrix, row_of_X), matrix.shape[0], reduce)
 
@@ -251,31 +317,3 @@ def _factorised(weights: Floats) -> tuple[Floats, ...]:
     if not 0 < left.size + right.size < weights.size:
         return (weights,)
     return np.ascontiguousarray(left * sizes), np.ascontiguousarray(right)
-
-
-def _shortfalls(choice: Choice, tol: float) -> list[str]:
-    found = []
-    if choice.is_cut_short:
-        tried = counted(len(choice.path), "candidate")
-        found.append(f"Tuning ran out of time after {tried}, and took the best. Raise time_budget.")
-    if gaps := [row["gap"] for row in choice.path if row.get("gap", 0) > tol]:
-        found.append(
-            f"{counted(len(gaps), 'candidate')} of the search stopped above tol={tol:g}, with "
-            f"duality gaps up to {at_most(max(gaps))}. Raise max_iter, or search smaller radii."
-        )
-    return found
-
-
-def _shortfall(solution: Solution, tol: float) -> str:
-    cause, remedy = {
-        "max_iter": ("reached max_iter", "Raise max_iter or tol."),
-        "time_budget": ("ran out of time", "Raise time_budget or tol."),
-        "stalled": (
-            "could get no further",
-            "Raise tol, scale the features, or use a smaller C or radius.",
-        ),
-    }[solution.status]
-    return (
-        f"The fit {cause} after {solution.n_iter} iterations: its duality gap is "
-        f"{at_most(solution.gap)}, above tol={tol:g}. The model is usable. {remedy}"
-    )

@@ -25,13 +25,15 @@ def checked_features(estimator: Any, features: Any, *, reset: bool) -> Matrix:
         dtype=[np.float64, np.float32],
         ensure_all_finite=False,
     )
-    values = matrix
-    if sparse.issparse(matrix):
-        matrix = _checked_csr(matrix)
-        values = matrix.data
-    if values.size and not max(float(values.max()), -float(values.min())) <= _LARGEST_VALUE:
-        raise _bad_value_error(matrix, getattr(estimator, "feature_names_in_", None))
+    matrix = _checked_csr(matrix) if sparse.issparse(matrix) else matrix
+    check_values(estimator, matrix)
     return matrix
+
+
+def check_values(estimator: Any, matrix: Matrix, first_row: int = 0) -> None:
+    values = matrix.data if sparse.issparse(matrix) else matrix
+    if values.size and not max(float(values.max()), -float(values.min())) <= _LARGEST_VALUE:
+        raise _bad_value_error(matrix, getattr(estimator, "feature_names_in_", None), first_row)
 
 
 def _checked_csr(matrix: Matrix) -> Matrix:
@@ -48,7 +50,7 @@ def _checked_csr(matrix: Matrix) -> Matrix:
     return matrix
 
 
-def _bad_value_error(matrix: Matrix, names: Array | None) -> InputError:
+def _bad_value_error(matrix: Matrix, names: Array | None, first_row: int) -> InputError:
     values = matrix.data if sparse.issparse(matrix) else matrix
     limit = min(_LARGEST_VALUE, float(np.finfo(values.dtype).max))
     at = int(((values <= limit) & (values >= -limit)).argmin())
@@ -56,7 +58,7 @@ def _bad_value_error(matrix: Matrix, names: Array | None) -> InputError:
         row, column = int(np.searchsorted(matrix.indptr, at, "right")) - 1, int(matrix.indices[at])
     else:
         row, column = divmod(at, matrix.shape[1])
-    value = float(values.flat[at])
+    value, row = float(values.flat[at]), first_row + row
     name = f" ({quoted(names[column])})" if names is not None else ""
     remedy = "Scale the column down." if np.isfinite(value) else "Impute it, or drop the row."
     return InputError(
@@ -74,7 +76,7 @@ def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
     labels = column_or_1d(labels, warn=True)
     if len(labels) != n_rows:
         raise InputError(f"X has {counted(n_rows, 'row')}, but y has {len(labels):,}.")
-    classes, codes = _distinct(labels)
+    classes, codes = distinct_labels(labels)
     for code, label in enumerate(classes):
         if _is_missing(label):
             row = int((codes == code).argmax())
@@ -95,7 +97,7 @@ def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
     return classes, codes.astype(np.int32)
 
 
-def _distinct(labels: Array) -> tuple[Array, Integers]:
+def distinct_labels(labels: Array) -> tuple[Array, Integers]:
     if labels.dtype != object:
         return np.unique(labels, return_inverse=True)
     distinct = list(dict.fromkeys(labels))
@@ -169,7 +171,7 @@ def checked_validation(
     groups = np.asarray(groups)
     if groups.shape != (n_rows,):
         raise InputError(f"groups has shape {groups.shape}; it needs {(n_rows,)}.")
-    distinct, codes = _distinct(groups)
+    distinct, codes = distinct_labels(groups)
     if missing := [code for code, group in enumerate(distinct) if _is_missing(group)]:
         row = int((codes == missing[0]).argmax())
         raise InputError(f"groups is missing in row {row}, counted from 0. Give the row a group.")

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from manyclass._core.errors import InputError
+from manyclass._core.memory import parse_bytes
 from manyclass._features.kernels import KERNELS
 from manyclass._losses import LOSSES
 from manyclass._losses.scalar import BASES
@@ -86,7 +87,16 @@ _RULES: dict[str, _Rule] = {
     "gamma": _STRENGTH,
     "degree": _COUNT,
     "coef0": _SIZE,
-    "memory": (_STRENGTH[0], "a positive number of bytes"),
+    "memory": (
+        lambda v: _STRENGTH[0](parse_bytes(v)),
+        "a positive number of bytes, or a size such as '2GB'",
+    ),
+    "checkpoint": (lambda v: v is None or isinstance(v, str | os.PathLike), "a path, or left out"),
+    "resume": _FLAG,
+    "max_features": (
+        lambda v: v is None or (_is(Integral, v) and v >= 2),
+        "a whole number of 2 or more, or left out",
+    ),
     "n_components": (lambda v: v is None or _COUNT[0](v), f"{_COUNT[1]}, or left out"),
 }
 
@@ -97,6 +107,10 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
             raise InputError(f"{name} must be {expected}, not {parameters[name]!r}.")
     if parameters.get("C") is not None and parameters.get("radius") is not None:
         raise InputError("C and radius pose different problems. Give one, or neither to tune C.")
+    if parameters.get("resume") and parameters.get("checkpoint") is None:
+        raise InputError("resume needs a checkpoint to go on from. Give its path (--checkpoint).")
+    if "kernel" in parameters and not _is(Real, parameters.get("memory", 1)):
+        raise InputError("A kernel's memory must be a positive number of bytes, such as 2e9.")
 
 
 def checked_list(name: str, values: Any) -> list[float]:

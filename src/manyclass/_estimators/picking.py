@@ -10,6 +10,7 @@ from manyclass._certificates.compression import compression_certificate
 from manyclass._certificates.fingerprints import fingerprint_rows
 from manyclass._certificates.splits import Split
 from manyclass._core.errors import InputError
+from manyclass._core.interrupts import never_deferring
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.cases import Case
 from manyclass._estimators.shadows import fitted_on, pinned
@@ -20,6 +21,7 @@ _log = logging.getLogger("manyclass.certify")
 _MOST_REFITS = 30
 
 
+@never_deferring()
 def pick_to_learn(case: Case, split: Split, delta: float) -> tuple[Any, Certificate]:
     """Preprocessing and tuning see the starting rows alone; the last step sees every pick.
 

@@ -67,7 +67,11 @@ class IndexedEncoder:
         tops = np.zeros(len(indices))
         for part, _ in _selected(cells, indices):
             np.maximum.at(tops, part.indices, abs(part.data))
-        return cls(indices, None, np.maximum(tops, min(1.0, tops.max() or 1.0)), *facts)
+        return cls(indices, None, _divisors(tops), *facts)
+
+    def over(self, indices: Integers, tops: Floats) -> "IndexedEncoder":
+        """The sparse encoder of rows that use these indices, with these largest sizes."""
+        return replace(self, indices=indices, means=None, scales=_divisors(tops))
 
     @property
     def n_features(self) -> int:
@@ -150,6 +154,10 @@ class Renumbered(IndexedEncoder):
     """Another way to read files for one model. Its certificates speak of the ``original``."""
 
     original: IndexedEncoder
+
+
+def _divisors(tops: Floats) -> Floats:
+    return np.maximum(tops, min(1.0, tops.max() or 1.0))
 
 
 def _checked(batch: Batch) -> Matrix:

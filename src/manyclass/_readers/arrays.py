@@ -23,6 +23,7 @@ from manyclass._readers.batch import Batch, Origin
 from manyclass._readers.cells import TEXT, as_strings, as_table
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.decoding import numbered_lines, text_blocks
+from manyclass._readers.folders import files_of
 from manyclass._readers.layout import check_width, numbered_name
 from manyclass._readers.streams import open_archive, open_bytes, reporting_damage
 
@@ -42,7 +43,11 @@ class _Header(NamedTuple):
 
 def read_npy(file: DataFile) -> Iterator[Batch]:
     with open_bytes(file) as stream:
-        yield from _labelled(_batches(stream, file), _label_file(file), file)
+        yield from with_label_file(_batches(stream, file), file)
+
+
+def with_label_file(batches: Iterator[Batch], file: DataFile) -> Iterator[Batch]:
+    return _labelled(batches, _label_file(file), file)
 
 
 def read_npz(file: DataFile) -> Iterator[Batch]:
@@ -217,7 +222,11 @@ def _sparse_matrix(archive: zipfile.ZipFile, prefix: str, file: DataFile) -> Mat
 def _label_file(file: DataFile) -> Any:
     if file.label_file is None:
         return None
-    source = DataFile(file.label_file, encoding=file.encoding)
+    sources = files_of(DataFile(file.label_file, encoding=file.encoding))
+    return pa.concat_arrays([_labels_in(source) for source in sources])
+
+
+def _labels_in(source: DataFile) -> Any:
     with open_bytes(source) as stream:
         if stream.peek(6).startswith(NPY_MAGIC):
             return _as_labels(_whole(stream, _header(stream, source), source), source)

@@ -7,13 +7,17 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
-from manyclass._core.memory import fits_in_memory, format_bytes
+from manyclass._core.memory import fits_in_memory, format_bytes, is_allowed
+from manyclass._readers.cells import is_list
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.notation import Marks
+
+ROWS_PER_FILE = 2**40  # Among several files, each one's positions start at a multiple of this.
 
 
 @dataclass(frozen=True)
@@ -27,13 +31,15 @@ class Origin:
     marks: Marks = field(default_factory=Marks)
     types: Mapping[str, str] = field(default_factory=dict)  # Declared: "category" or "text".
     is_zero_based: bool = False  # Declared; a LIBSVM file may be so without saying it.
+    parts: tuple[str, ...] = ()  # The files' names, if there are several.
 
     @property
     def missing(self) -> tuple[str, ...]:
         return tuple(self.file.missing) if self.file else ()
 
     def where(self, position: int) -> str:
-        return f"{self.name}, {self.place.format(position)}"
+        number, position = divmod(position, ROWS_PER_FILE)
+        return f"{self.parts[number] if self.parts else self.name}, {self.place.format(position)}"
 
 
 def lines_of(file: DataFile, **facts: Any) -> Origin:
@@ -72,6 +78,21 @@ class Batch:
         return replace(self, cells=cells, positions=self.positions[rows], labels=labels)
 
 
+def row_sizes(batch: Batch) -> Integers:
+    """About the bytes of each row's cells. No row's size depends on another's."""
+    if sparse.issparse(batch.cells):
+        return 8 + 12 * np.diff(batch.cells.indptr).astype(np.int64)
+    if batch.kind != "table":
+        return np.full(len(batch), batch.cells.shape[1] * batch.cells.dtype.itemsize)
+    sizes = np.full(len(batch), 8 * batch.cells.num_columns)
+    for cells in batch.cells.columns:
+        if pa.types.is_large_string(cells.type) or pa.types.is_string(cells.type):
+            sizes += pc.fill_null(pc.binary_length(cells), 0).to_numpy()
+        elif is_list(cells):
+            sizes += 8 * pc.fill_null(pc.list_value_length(cells), 0).to_numpy()
+    return sizes
+
+
 def join(batches: Iterable[Batch]) -> Batch:
     """The batches of one source, as one. Given an iterator, it never holds the rows twice."""
     batches = iter(batches)
@@ -94,10 +115,10 @@ def join(batches: Iterable[Batch]) -> Batch:
         else:
             n_bytes += values.extend(cells)
         # Features take at least this much again.
-        if not fits_in_memory(n_bytes / 4):
+        if not (fits_in_memory(n_bytes / 4) and is_allowed(n_bytes)):
             raise InputError(
                 f"{batch.where(0)}: the rows up to here take {format_bytes(n_bytes)}, and memory "
-                "is nearly full. Use fewer rows, or a machine with more memory."
+                "is nearly full. This task needs all of them at once: use fewer, or more memory."
             )
     rows = positions.array()
     if tables:

@@ -28,6 +28,7 @@ class DataFile:
     Parameters
     ----------
     path : str or path
+        A folder, or a pattern such as ``"parts/*.csv"``, stands for its files, one after another.
         ``"-"`` is standard input. That and any other pipe is copied to a temporary file on first
         use, so one ``DataFile`` can be read many times.
     format : str, optional

@@ -12,12 +12,13 @@ from scipy import sparse
 
 from manyclass._core.errors import InputError
 from manyclass._readers.arff import read_arff
-from manyclass._readers.arrays import NPY_MAGIC, read_npy, read_npz
+from manyclass._readers.arrays import NPY_MAGIC, read_npy, read_npz, with_label_file
 from manyclass._readers.batch import Batch, Origin
 from manyclass._readers.cells import as_table
 from manyclass._readers.data_file import DataFile, as_data_file
 from manyclass._readers.decoding import numbered_lines, text_blocks
 from manyclass._readers.delimited import read_delimited
+from manyclass._readers.folders import files_of, is_several, read_several
 from manyclass._readers.json_lines import read_json_lines
 from manyclass._readers.layout import check_names
 from manyclass._readers.libsvm import looks_like_libsvm, read_libsvm
@@ -87,6 +88,7 @@ def format_of(file: DataFile) -> str:
     """Told from the content, never from the name."""
     if file.format:
         return file.format
+    file = files_of(file)[0]
     with open_bytes(file) as stream:
         head = stream.peek(512)
         if head.startswith(ZIP_MAGIC):
@@ -106,14 +108,16 @@ def as_lines_unless_table(file: DataFile) -> DataFile:
     """For a model of fastText lines, whose new data is plain lines unless a header says "text"."""
     if file.format or file.separator or file.header is not None or format_of(file) != "csv":
         return file
-    first = next((text for _, text in numbered_lines(text_blocks(file)) if text.strip()), "")
+    lines = numbered_lines(text_blocks(files_of(file)[0]))
+    first = next((text for _, text in lines if text.strip()), "")
     if re.search(r'(?i)(^|[,;|\t])[ "]*text[ "]*($|[,;|\t])', first[:_SNIFFED_WIDTH]):
         return file
     return file._read_as("text")
 
 
 def _read_file(file: DataFile) -> Iterator[Batch]:
-    refuse_bomb(file)
+    if not (is_split := is_several(file)):
+        refuse_bomb(file)
     name = format_of(file)
     for setting, formats in _SETTINGS.items():
         if getattr(file, setting) is not None and name not in formats:
@@ -121,7 +125,9 @@ def _read_file(file: DataFile) -> Iterator[Batch]:
                 f"{file} is read as {name}, and --{setting.replace('_', '-')} is for "
                 f"{' and '.join(formats)} only. Leave it out, or give --input-format."
             )
-    return _READERS[name](file)
+    return (
+        with_label_file(read_several(file, _read_file), file) if is_split else _READERS[name](file)
+    )
 
 
 def _text_format(file: DataFile) -> str:

@@ -1,7 +1,7 @@
 """Solvers, by the name that ``solver=`` takes, and the driver that runs them."""
 
 from manyclass._core.errors import InputError
-from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
+from manyclass._core.memory import fits_in_memory, format_bytes, short_of_memory
 from manyclass._objective.problem import Problem
 from manyclass._solvers.auto import Auto
 from manyclass._solvers.base import Solver
@@ -25,10 +25,10 @@ def checked_solver(name: str, problem: Problem) -> Solver:
         raise InputError(f"solver={name!r} cannot solve this problem: {reason}. Use one of {able}.")
     if not fits_in_memory(needed := solver.memory(problem)):
         n_features, n_classes = problem.data.weights_shape
-        raise MemoryError(
+        raise short_of_memory(
             f"Fitting {problem.data.layout.n_rows:,} rows, {n_features - 1:,} features and "
-            f"{n_classes:,} classes needs about {format_bytes(needed)}, and "
-            f"{format_bytes(available_bytes())} is available. Use fewer features or classes"
-            + ("." if name == "auto" else ", or solver='auto'.")
+            f"{n_classes:,} classes needs about {format_bytes(needed)}",
+            "Use fewer features or classes, or max_features"
+            + ("" if name == "auto" else ", or solver='auto'"),
         )
     return solver

@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 
+from manyclass._core.interrupts import is_interrupted
 from manyclass._numerics.threads import blas_threads
 from manyclass._objective.problem import Point, Problem
 from manyclass._solvers.base import Iterate, Solver, Start, starting_weights
@@ -20,7 +21,7 @@ _log = logging.getLogger("manyclass.solver")
 # A fit that nears its limit evaluates each of its last iterates, so as to return the best.
 _WATCHED_ITERATIONS = 20
 
-Status = Literal["converged", "max_iter", "time_budget", "stalled"]
+Status = Literal["converged", "max_iter", "time_budget", "interrupted", "stalled"]
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def solve(
         for n_iter, iterate in enumerate(solver.steps(problem, start, tol, rng), 1):
             expected = iterate.estimate * true_per_estimate
             # Checks at 64, 128, ... iterations guard against an estimate that is stuck.
-            is_last = n_iter == max_iter or time.monotonic() >= deadline
+            is_last = n_iter == max_iter or is_late(deadline)
             is_due = is_last or (n_iter >= 64 and n_iter.bit_count() == 1)
             if iterate.is_measured or is_due or expected <= tol:
                 expected = record.measure(iterate)
@@ -72,6 +73,7 @@ def solve(
     status: Status = "converged" if record.gap <= tol else "stalled"
     if status == "stalled" and is_last:
         status = "max_iter" if n_iter == max_iter else "time_budget"
+        status = "interrupted" if is_interrupted() else status
     state = iterate.as_start().state if keep_state else None
     return Solution(record.best, record.lower, record.gap, n_iter, iterate.solver, status, state)
 
@@ -89,9 +91,13 @@ def approach(
     """Iterate until the solver's own estimate is at most ``tol``: for fits that report no gap."""
     with _numerical_settings():
         for iterate in islice(solver.steps(problem, start, tol, rng), max_iter):
-            if iterate.estimate <= tol or time.monotonic() >= deadline:
+            if iterate.estimate <= tol or is_late(deadline):
                 break
         return iterate.as_start()
+
+
+def is_late(deadline: float) -> bool:
+    return time.monotonic() >= deadline or is_interrupted()
 
 
 def narrowed(problem: Problem, solution: Solution, tol: float) -> Solution:

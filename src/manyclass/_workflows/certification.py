@@ -26,10 +26,19 @@ from manyclass._estimators.certifying import (
     group_codes,
     recount,
 )
-from manyclass._estimators.model import Model, parts_of
+from manyclass._estimators.model import Model, parts_for_data, parts_of
 from manyclass._estimators.steps import deployed, model_digest
 from manyclass._prediction.labels import as_labels
-from manyclass._workflows.cases import Reading, case_for, warn_of_known_groups
+from manyclass._readers.data_file import as_data_file
+from manyclass._workflows.cases import Reading, case_for, read_whole, warn_of_known_groups
+from manyclass._workflows.labelled import labelled_batches
+from manyclass._workflows.streamed_cases import (
+    DRAWN_BY_ROW,
+    StreamedCase,
+    certified_by_draws,
+    held_out_rows,
+    streamed_case,
+)
 
 
 def certify(
@@ -149,10 +158,24 @@ def verify(
     if not hasattr(model, "predict"):
         again = _certify_predictions(model, X, y, classes, request, extras)
     else:
-        case, extras = case_for(model, X, y, extras, Reading(label, index_base))
+        reading, is_drawn = Reading(label, index_base), certificate.settings.get(DRAWN_BY_ROW)
+        is_split = bool(certificate.settings.get("is_split"))
+        case: Case
+        if is_drawn:
+            if y is not None:
+                raise InputError("This certificate rests on a labelled file. Give that, and no y.")
+            parts = parts_for_data(model, X, index_base)
+            rows = held_out_rows(
+                labelled_batches(parts, X, label), request.seed, request.holdout or 0
+            )
+            case = streamed_case(parts, rows, with_chances=True)
+        elif is_split:
+            case, extras = case_for(model, X, y, extras, reading)
+        else:
+            case, extras = _case(model, X, y, request, extras, reading, for_sets=False)
         if model_digest(case.model) != certificate.model_hash:
             raise InputError("The certificate is of another model: their hashes differ.")
-        again = _recomputed(case, request, extras, bool(certificate.settings.get("is_split")))
+        again = _recomputed(case, request, extras, is_split)
     for what, is_same in {
         "rests on other rows: their hashes differ": again.data_hash == certificate.data_hash,
         "is of another model: their hashes differ": again.model_hash == certificate.model_hash,
@@ -175,7 +198,7 @@ def certified(
     *,
     for_sets: bool = False,
 ) -> Certified:
-    case, extras = case_for(model, X, y, extras, reading)
+    case, extras = _case(model, X, y, request, extras, reading, for_sets=for_sets)
     found = certify_fitted(case, request, extras, for_sets=for_sets)
     warn_of_known_groups(model, extras.groups)
     return found
@@ -195,6 +218,28 @@ def carrying(model: Any, found: Certified) -> Any:
     inner = deployed(model)
     outer = CertifiedClassifier(FrozenEstimator(inner), certificate.method, certificate.delta)
     return outer.set_params(top_k=certificate.top_k)._adopt(Certified(inner, certificate, evidence))
+
+
+def _case(
+    model: Any,
+    X: Any,
+    y: Any,
+    request: Request,
+    extras: Extras,
+    reading: Reading,
+    *,
+    for_sets: bool,
+) -> tuple[Case, Extras]:
+    """The hold-out method takes a labelled file a block at a time, unless its rows have groups."""
+    file = as_data_file(X)
+    has_groups = isinstance(model, Model) and model._parts.provenance.get("group") is not None
+    is_plain = request.methods == ("holdout",) and extras.groups is None and not has_groups
+    if file is None or y is not None or not is_plain:
+        return case_for(model, X, y, extras, reading)
+    parts = parts_for_data(model, file, reading.index_base)
+    rows = labelled_batches(parts, file, reading.label)
+    case = streamed_case(parts, rows, with_chances=for_sets or bool(request.abstain))
+    return case, Extras(None, read_whole(extras.unlabelled))
 
 
 def _certify_predictions(
@@ -221,6 +266,8 @@ def _certify_predictions(
 def _recomputed(case: Case, request: Request, extras: Extras, is_split: bool) -> Certificate:
     if not (is_split or "pick_to_learn" in request.methods):
         return certify_fitted(case, request, extras, for_sets=False).certificate
+    if isinstance(case, StreamedCase):
+        return certified_by_draws(case, request).certificate
     codes = inputs.encode_labels(case.labels, len(case))[1]
     if is_split:
         groups = group_codes(extras.groups, len(case))

@@ -1,8 +1,9 @@
 """Labelled rows for training: read whole, and turned into features."""
 
-import hashlib
+import math
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +18,9 @@ from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.kinds import Roles
 from manyclass._features.table import TableEncoder
 from manyclass._readers import limits
-from manyclass._readers.batch import Batch, join
-from manyclass._readers.data_file import DataFile, as_data_file
+from manyclass._readers.batch import Batch, join, row_sizes
+from manyclass._readers.data_file import as_data_file
+from manyclass._readers.folders import files_of, sha256_of
 from manyclass._readers.labels import (
     choose_label_column,
     folded,
@@ -27,7 +29,16 @@ from manyclass._readers.labels import (
 )
 from manyclass._readers.sources import read_batches
 
-__all__ = ["LabelledRows", "Roles", "fit_encoder", "load_labelled"]
+__all__ = [
+    "LabelledRows",
+    "Roles",
+    "TooLargeError",
+    "checked_classes",
+    "fit_encoder",
+    "label_column_of",
+    "load_labelled",
+    "source_facts",
+]
 
 _MANY_ROWS = 200
 
@@ -41,23 +52,38 @@ class LabelledRows:
     source: dict[str, Any]  # For the provenance.
 
 
-def load_labelled(data: Any, label: str | None) -> LabelledRows:
+class TooLargeError(Exception):
+    """The rows take more bytes than they were allowed."""
+
+
+def load_labelled(data: Any, label: str | None, most_bytes: float = math.inf) -> LabelledRows:
     file = as_data_file(data)
-    whole = join(read_batches(file or data))
-    column = choose_label_column(whole, label)
-    if column is not None and label is not None:
-        column = required_label_column(whole, label)
+    whole = join(_within(most_bytes, file) if file else read_batches(data))
+    column = label_column_of(whole, label)
     whole, labels = split_labels(whole, column)
     if not len(whole):
         raise InputError(f"{whole.origin.name} has no rows.")
-    where = whole.origin.name + ("" if column is None else f", column {quoted(column)}")
+    _, codes = checked_classes(labels, len(labels), whole, column, label)
+    return LabelledRows(whole, labels, codes, column, source_facts(file, whole.kind))
+
+
+def label_column_of(batch: Batch, label: str | None) -> str | None:
+    column = choose_label_column(batch, label)
+    return column if column is None or label is None else required_label_column(batch, label)
+
+
+def checked_classes(
+    labels: Array, n_rows: int, batch: Batch, column: str | None, label: str | None
+) -> tuple[Array, Integers]:
+    """The sorted classes of data with ``n_rows`` rows, and the place of each of ``labels``."""
+    where = batch.origin.name + ("" if column is None else f", column {quoted(column)}")
     try:
         classes, codes = encode_labels(labels, len(labels))
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     is_guessed = label is None and column is not None and folded(column) != "label"
-    _check_classes(classes, len(labels), where, is_guessed)
-    return LabelledRows(whole, labels, codes, column, _source(file, whole))
+    _check_classes(classes, n_rows, where, is_guessed)
+    return classes, codes
 
 
 def fit_encoder(training: Batch, whole: Batch, roles: Roles, n_classes: int) -> Encoder:
@@ -110,13 +136,22 @@ def _check_classes(classes: Array, n_rows: int, where: str, is_guessed: bool) ->
         warnings.warn(
             f"{where}: some labels differ only by case, spaces or how letters are coded ({shown}). "
             "They stay separate classes; spell them alike if they are one.",
-            stacklevel=4,
+            stacklevel=6,
         )
 
 
-def _source(file: DataFile | None, whole: Batch) -> dict[str, Any]:
-    if file is None:
-        return {"file": None, "sha256": None, "format": whole.kind}
-    with file._local.open("rb") as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()
-    return {"file": file._local.name, "sha256": digest, "format": whole.kind}
+def source_facts(data: Any, kind: str) -> dict[str, Any]:
+    if (file := as_data_file(data)) is None:
+        return {"file": None, "sha256": None, "format": kind}
+    return {"file": file._local.name, "sha256": sha256_of(file), "format": kind}
+
+
+def _within(most_bytes: float, file: Any) -> Iterator[Batch]:
+    paths = [each._local for each in files_of(file)]
+    if sum(path.stat().st_size for path in paths if path.is_file()) > most_bytes:
+        raise TooLargeError
+    for batch in read_batches(file):
+        most_bytes -= batch.cells.nbytes if batch.kind == "table" else row_sizes(batch).sum()
+        if most_bytes < 0:
+            raise TooLargeError
+        yield batch

@@ -3,6 +3,7 @@
 from typing import Any
 
 from manyclass._core.errors import InputError
+from manyclass._core.memory import parse_bytes
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
@@ -25,6 +26,8 @@ def classifier_for(options: dict[str, Any]) -> Classifier | NormSearch:
             "A search chooses p and the radius, and has no C. Give the values to try as "
             "grid_p and grid_radius (--grid-p, --grid-radius)."
         )
+    if options.get("checkpoint") is not None:
+        raise InputError("A search of p and the radius keeps no checkpoint. Leave it out.")
     search = NormSearch(classifier, **{_SEARCH[name]: options[name] for name in given})
     search._grid()
     return search
@@ -33,6 +36,8 @@ def classifier_for(options: dict[str, Any]) -> Classifier | NormSearch:
 def _single(options: dict[str, Any]) -> Classifier:
     kind = KernelClassifier if "kernel" in options else LinearClassifier
     if strange := sorted(options.keys() - kind().get_params().keys()):
+        if strange[0] in LinearClassifier().get_params():
+            raise InputError(f"{strange[0]} is for linear models. Leave it out, or the kernel.")
         is_for_kernels = strange[0] in KernelClassifier().get_params()
         raise InputError(
             f"{strange[0]} " + ("needs a kernel." if is_for_kernels else "is no option.")
@@ -42,6 +47,8 @@ def _single(options: dict[str, Any]) -> Classifier:
             "A precomputed kernel cannot be scaled, or have rows held out. "
             "Fit KernelClassifier on it in Python, and save that."
         )
+    if isinstance(options.get("memory"), str):
+        options = options | {"memory": parse_bytes(options["memory"])}
     classifier = kind(**options)
     check_parameters(classifier.get_params(deep=False))
     return classifier

@@ -17,8 +17,9 @@ from manyclass._estimators.model import Parts
 from manyclass._features.table import TableEncoder
 from manyclass._readers.batch import Batch
 from manyclass._readers.data_file import as_data_file
+from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_names, column_of
-from manyclass._readers.sources import as_lines_unless_table, as_path, read_batches
+from manyclass._readers.sources import as_lines_unless_table, read_batches
 from manyclass._store.atomic import check_output, replacing
 from manyclass._workflows.answers import Answer, Column, LabelLists, Labels
 from manyclass._workflows.writers import output_format_for, write_tables
@@ -40,8 +41,7 @@ def write_predictions(
     name = output_format_for(output, output_format)
     file = as_data_file(data)
     if output:
-        label_file = Path(file.label_file) if file and file.label_file else None
-        check_output(output, model_path, as_path(file), label_file)
+        check_output(output, model_path, *paths_of(file))
     if carry_ids and not (isinstance(parts.encoder, TableEncoder) and parts.encoder.identifiers):
         raise InputError("This model has no identifier columns. Name a column with --carry.")
     if file and isinstance(parts.encoder, TableEncoder) and parts.encoder.layout.is_lines:

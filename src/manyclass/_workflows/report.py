@@ -1,6 +1,5 @@
 """One page on how a model does on labelled rows."""
 
-import hashlib
 import logging
 import os
 import warnings
@@ -21,6 +20,7 @@ from manyclass._estimators.model import Model, Parts, parts_for_data
 from manyclass._estimators.steps import model_digest
 from manyclass._exchange.scikit_learn import as_ours
 from manyclass._readers.data_file import as_data_file
+from manyclass._readers.folders import sha256_of
 from manyclass._readers.sources import as_path
 from manyclass._report.page import page
 from manyclass._report.records import Check, Guarantee, Report
@@ -123,10 +123,8 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
 
 
 def _is_training_file(parts: Parts, data: Any) -> bool:
-    if (path := as_path(data)) is None or not parts.provenance.get("sha256"):
-        return False
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == parts.provenance["sha256"]
+    file, known = as_data_file(data), parts.provenance.get("sha256")
+    return bool(file and known and sha256_of(file) == known)
 
 
 def _guarantee(parts: Parts, unseen_rows: Case | None, extras: Extras) -> Guarantee:

@@ -1,9 +1,11 @@
 """The main job: from labelled data to a tuned, certified, saved model."""
 
 import logging
+import math
 import os
 import platform
 from collections.abc import Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +15,17 @@ from manyclass._certificates.holdout import holdout_certificate
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import LEAST_ROWS
 from manyclass._core.errors import InputError
+from manyclass._core.interrupts import never_deferring
+from manyclass._core.memory import (
+    allowing,
+    available_bytes,
+    fits_in_memory,
+    format_bytes,
+    short_of_memory,
+)
 from manyclass._core.version import __version__
+from manyclass._disk.checkpoint import check_checkpoint
+from manyclass._disk.scratch import scratch_in
 from manyclass._estimators.cases import Case
 from manyclass._estimators.certified import seed_from
 from manyclass._estimators.certifying import (
@@ -28,15 +40,22 @@ from manyclass._estimators.linear_form import require_scaling
 from manyclass._estimators.model import Model, Parts
 from manyclass._estimators.shadows import fitted_on
 from manyclass._estimators.steps import steps_of
+from manyclass._readers.data_file import as_data_file
+from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_of
-from manyclass._readers.sources import as_path
 from manyclass._store.atomic import check_output
 from manyclass._store.model_file import save
 from manyclass._workflows import cases
-from manyclass._workflows.loading import LabelledRows, Roles, load_labelled
+from manyclass._workflows.loading import LabelledRows, Roles, TooLargeError, load_labelled
 from manyclass._workflows.options import classifier_for
+from manyclass._workflows.streaming import Trained, train_streaming, why_not_streamed
 
 _log = logging.getLogger("manyclass.train")
+
+_COPIES = 6  # Training in memory holds the rows as read, split, encoded and rotated, and the duals.
+_SMALL_DATA = 2**24
+_LEAST_MEMORY = 10**6
+_SHARDS_FOR_A_CLUSTER = 64  # Of unknown size: a multiple of this many shards suits most.
 
 
 def train(
@@ -55,6 +74,9 @@ def train(
     holdout: float | None = None,
     unlabelled: Any = None,
     all_rows: bool = False,
+    scratch: str | os.PathLike[str] | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
     **options: Any,
 ) -> Model:
     """Preprocess, tune and fit, and certify the error on rows that took no part in any of that.
@@ -62,9 +84,11 @@ def train(
     Parameters
     ----------
     data : path or data frame
-        A CSV or LIBSVM file, a data frame, or a dictionary of columns.
+        A data file, a folder or a pattern of them, a data frame, or a dictionary of columns.
+        Files that are too large for ``memory`` are worked on from disk.
     output : path, optional
-        Where to save the model.
+        Where to save the model. Ctrl-C ends the fit early, and the model is still certified and
+        saved; if there is an older file, then beside it, with ".interrupted" added to its name.
     label : str, optional
         The label column. By default it is the one named "label", or else the last.
     text, category, number : str or list of str
@@ -85,6 +109,13 @@ def train(
         For "transfer": inputs that are not among ``data``.
     all_rows : bool
         Train on every row, and give no certificate. So it goes with fewer than 20 rows, too.
+    scratch : path, optional
+        The folder for the temporary files of a fit from disk. By default it is the system's.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then hold the rows. They must see
+        ``scratch`` under the same path.
+    workers : int, optional
+        Start a Dask cluster of so many processes on this machine, for this call.
     **options
         Parameters of :class:`LinearClassifier` or, with ``kernel``, of :class:`KernelClassifier`.
         ``random_state`` also seeds the hold-out.
@@ -95,43 +126,136 @@ def train(
     is_holdout = request.methods == ("holdout",)
     if all_rows and (holdout or not is_holdout):
         raise InputError("Training on all rows gives no certificate. Ask for one or the other.")
-    if output is not None:
-        check_output(Path(output), as_path(data), as_path(unlabelled))
+    # One DataFile keeps standard input for a second reading.
+    data, unlabelled = as_data_file(data) or data, as_data_file(unlabelled) or unlabelled
+    _check_paths(output, options.get("checkpoint"), request, data, unlabelled)
+    roles = Roles(*map(_names, (text, category, number, identifier, ignore)))
+    memory = None if "kernel" in options else options.get("memory")
+    obstacle = why_not_streamed(classifier, request, group)
 
+    with ExitStack() as stack:
+        stack.enter_context(allowing(memory))
+        stack.enter_context(scratch_in(scratch))
+        rows: LabelledRows | None = None
+        cluster: dict[str, Any] = {}
+        if scheduler is None and workers is None:
+            rows = _rows_if_they_fit(data, label, obstacle, is_limited=memory is not None)
+        elif obstacle:
+            raise InputError(f"{obstacle} needs all rows in one process, and so no cluster.")
+        else:
+            from manyclass._cluster.clients import cluster_sources
+
+            source_for = stack.enter_context(cluster_sources(scheduler, workers))
+            cluster = {"source_for": source_for, "least_shards": workers or _SHARDS_FOR_A_CLUSTER}
+        if rows is not None:
+            trained = _train_in_memory(
+                rows, classifier, request, roles, group, unlabelled, all_rows
+            )
+        else:
+            Extras(None, unlabelled if unlabelled is None else [unlabelled]).check(request)
+            trained = train_streaming(
+                data, classifier, request, label, roles, all_rows=all_rows, **cluster
+            )
+            provenance = {**trained.parts.provenance, "group": None, "roles": asdict(roles)}
+            trained = trained._replace(parts=replace(trained.parts, provenance=provenance))
+    model = _finished(trained, request)
+    if output is not None:
+        save(model, path_if_interrupted(Path(output)) if was_interrupted(model) else output)
+    return model
+
+
+def was_interrupted(model: Model) -> bool:
+    return bool(model._parts.provenance.get("interrupted"))
+
+
+def path_if_interrupted(output: Path) -> Path:
+    """A model whose fit was cut short never takes the place of an older one."""
+    return output.with_name(f"{output.name}.interrupted") if output.is_file() else output
+
+
+def _check_paths(output: Any, checkpoint: Any, request: Request, *inputs: Any) -> None:
+    read = [path for each in inputs for path in paths_of(as_data_file(each))]
+    if output is not None:
+        check_output(Path(output), *read)
+    if checkpoint is not None:
+        request.require_holdout("A checkpoint follows one fit, and needs")
+        if output is not None and Path(output).resolve() == Path(checkpoint).resolve():
+            raise InputError("The checkpoint and the model need a file each. Give two paths.")
+        check_checkpoint(Path(checkpoint))
+
+
+def _rows_if_they_fit(
+    data: Any, label: str | None, obstacle: str | None, *, is_limited: bool
+) -> LabelledRows | None:
+    """None if they are to be streamed. Rows that cannot be are tried unless the user set a limit."""
+    if not fits_in_memory(_LEAST_MEMORY):
+        raise short_of_memory("Training needs a megabyte at the very least", "Leave it out")
+    most_bytes = available_bytes() / (_COPIES / 2 if obstacle else _COPIES)
+    if not is_limited:
+        most_bytes = math.inf if obstacle else max(most_bytes, _SMALL_DATA)
     _log.info("reading the data")
-    rows = load_labelled(data, label)
-    whole, groups, ignore = rows.batch, None, _names(ignore)
+    try:
+        return load_labelled(data, label, most_bytes)
+    except TooLargeError:
+        if obstacle is None:
+            return None
+    raise short_of_memory(
+        f"{obstacle} needs all rows in memory. Those of {data} take more than "
+        f"{format_bytes(most_bytes)} before they are copied and encoded",
+        "Do without that, so that the rows can stay on disk",
+    )
+
+
+def _train_in_memory(
+    rows: LabelledRows,
+    classifier: Any,
+    request: Request,
+    roles: Roles,
+    group: str | None,
+    unlabelled: Any,
+    all_rows: bool,
+) -> Trained:
+    whole, groups = rows.batch, None
     if group is not None:
         group, groups = cases.read_groups(whole, group)
-        named = [*ignore, *_names(identifier)]
-        ignore += [] if any(column_of(whole, name) == group for name in named) else [group]
+        if not any(column_of(whole, name) == group for name in (*roles.ignore, *roles.identifier)):
+            roles = replace(roles, ignore=[*roles.ignore, group])
     extras = Extras(groups, cases.read_whole(unlabelled))
     extras.check(request)
-    roles = Roles(*map(_names, (text, category, number, identifier, ignore)))
     encoding = cases.encoding_for(whole, roles)
     if set(request.methods) & set(INSIDE_METHODS):  # A refusal should not wait for the fit.
         require_scaling(encoding.learn(whole, rows.labels))
 
     case = Case(cases.pipeline_of(encoding, classifier), whole, rows.labels)
-    certified = None
+    certified, is_holdout = None, request.methods == ("holdout",)
     if not all_rows and not (is_holdout and len(whole) < LEAST_ROWS):
-        certified = fit_certified(case, rows.codes, request, extras)
+        with nullcontext() if is_holdout else never_deferring():  # The others fit many times.
+            certified = fit_certified(case, rows.codes, request, extras)
     grouped = with_groups(case, group_codes(groups, len(case)))
     (encoding,), classifier = steps_of(certified.model if certified else fitted_on(grouped))
     provenance = _provenance(rows, certified) | {"group": group, "roles": asdict(roles)}
     parts = Parts(classifier, encoding.encoder_, rows.label_column, provenance=provenance)
+    if groups is not None:
+        trained = groups[certified.split.kept] if certified and certified.split else groups
+        parts = replace(parts, training_groups=cases.group_prints(trained))
+    return Trained(parts, certified)
+
+
+def _finished(trained: Trained, request: Request) -> Model:
+    parts, certified = trained
+    libraries = {name: version(name) for name in ("numba", "numpy", "scikit-learn", "scipy")}
+    versions = {"manyclass": __version__, "python": platform.python_version(), **libraries}
+    provenance = {**parts.provenance, "versions": versions}
+    if getattr(parts.classifier, "_was_interrupted", False):
+        provenance["interrupted"] = True
+    if getattr(parts.classifier, "checkpoint", None):  # A later refit must not touch that file.
+        parts.classifier.set_params(checkpoint=None, resume=False)
     if certified:
         certificates = {1: certified.certificate}
         if certified.evidence:
             certificates[5] = holdout_certificate(certified.evidence, 5, request.delta)
         parts = replace(parts, certificates=certificates, evidence=certified.evidence)
-    if groups is not None:
-        trained = groups[certified.split.kept] if certified and certified.split else groups
-        parts = replace(parts, training_groups=cases.group_prints(trained))
-    model = Model(parts)
-    if output is not None:
-        save(model, output)
-    return model
+    return Model(replace(parts, provenance=provenance))
 
 
 def _names(names: str | Sequence[str]) -> list[str]:
@@ -139,7 +263,6 @@ def _names(names: str | Sequence[str]) -> list[str]:
 
 
 def _provenance(rows: LabelledRows, certified: Certified | None) -> dict[str, Any]:
-    libraries = {name: version(name) for name in ("numba", "numpy", "scikit-learn", "scipy")}
     n_held_out = len(certified.split.held_out) if certified and certified.split else 0
     n_trained = len(rows.labels) - n_held_out
     if certified and certified.certificate.method == "pick_to_learn":
@@ -149,5 +272,4 @@ def _provenance(rows: LabelledRows, certified: Certified | None) -> dict[str, An
         "rows": len(rows.labels),
         "training_rows": n_trained,
         "held_out_rows": n_held_out,
-        "versions": {"manyclass": __version__, "python": platform.python_version(), **libraries},
     }

@@ -6,7 +6,7 @@ import typer
 
 from manyclass._cli import summaries
 from manyclass._cli.flags.certifying import Abstain, Delta, GroupColumn, PerClass, Unlabelled
-from manyclass._cli.flags.common import AsJson, IndexBase, Label, ModelPath, Verbose
+from manyclass._cli.flags.common import AsJson, IndexBase, Label, Memory, ModelPath, Verbose
 from manyclass._cli.flags.reading import Data
 from manyclass._cli.terminal import progress
 from manyclass._core.errors import InputError
@@ -52,15 +52,18 @@ def command(
     ] = False,
     label: Label = None,
     index_base: IndexBase = None,
+    memory: Memory = None,
     as_json: AsJson = False,
     verbose: Verbose = 0,
 ) -> None:
     """Bound a model's error on new rows, from labelled rows."""
-    with progress(verbose):
+    from manyclass._core.memory import allowing
+
+    with progress(verbose), allowing(memory):
         from manyclass._certificates.request import Request
         from manyclass._estimators.certifying import Extras
         from manyclass._estimators.model import parts_of
-        from manyclass._readers.sources import as_path
+        from manyclass._readers.folders import paths_of
         from manyclass._store.atomic import check_output
         from manyclass._store.model_file import load, save
         from manyclass._workflows.cases import Reading
@@ -71,7 +74,7 @@ def command(
         options = {"per_class": per_class, "abstain": abstain, "candidates": candidates}
         request = Request.of(method or "holdout", delta, top_k=top, seed=seed, **options)
         if output:
-            check_output(output, as_path(data), unlabelled)
+            check_output(output, *paths_of(data), unlabelled)
         loaded = load(model)
         if is_check:
             if output or request != Request(top_k=top):

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from manyclass._cli import summaries
-from manyclass._cli.flags.common import AsJson, IndexBase, Label, ModelPath
+from manyclass._cli.flags.common import AsJson, IndexBase, Label, Memory, ModelPath
 from manyclass._cli.flags.reading import Data
 
 
@@ -15,10 +15,13 @@ def command(
     top: Annotated[int, typer.Option(metavar="K", min=1, help="The K of top-K accuracy.")] = 5,
     as_json: AsJson = False,
     index_base: IndexBase = None,
+    memory: Memory = None,
 ) -> None:
     """Measure accuracy, top-K accuracy, macro-F1 and log loss on labelled rows."""
+    from manyclass._core.memory import allowing
     from manyclass._store.model_file import load
     from manyclass._workflows.evaluation import evaluate
 
-    result = evaluate(load(model), data, label=label, top_k=top, index_base=index_base)
+    with allowing(memory):
+        result = evaluate(load(model), data, label=label, top_k=top, index_base=index_base)
     summaries.show(asdict(result), summaries.evaluation, as_json)

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from manyclass._cli.flags.certifying import Abstain
-from manyclass._cli.flags.common import IndexBase, ModelPath
+from manyclass._cli.flags.common import IndexBase, Memory, ModelPath
 from manyclass._cli.flags.reading import Data
 from manyclass._cli.flags.writing import Output
 from manyclass._core.errors import InputError
@@ -39,8 +39,10 @@ def command(
     ] = None,
     output: Output,
     index_base: IndexBase = None,
+    memory: Memory = None,
 ) -> None:
     """Write a prediction for each row. DATA need not have labels."""
+    from manyclass._core.memory import allowing
     from manyclass._estimators.model import parts_for_data
     from manyclass._store.model_file import load
     from manyclass._workflows import answers
@@ -60,6 +62,7 @@ def command(
             answer, parts, coverage, score or "lac", delta, per_class
         )
         promises.append(f"Label sets: {promise}")
-    write_predictions(parts, data, answer, model_path=model, **output)
+    with allowing(memory):
+        write_predictions(parts, data, answer, model_path=model, **output)
     for promise in promises:
         print(promise, file=sys.stderr)

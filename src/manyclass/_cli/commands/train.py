@@ -9,7 +9,7 @@ from manyclass._cli.flags.certifying import Delta, GroupColumn, Unlabelled
 from manyclass._cli.flags.common import AsJson, Verbose
 from manyclass._cli.flags.estimator import EstimatorOptions
 from manyclass._cli.flags.reading import Columns, Data
-from manyclass._cli.terminal import progress
+from manyclass._cli.terminal import INTERRUPTED, progress
 
 
 def command(
@@ -37,6 +37,16 @@ def command(
     all_rows: Annotated[
         bool, typer.Option("--all-rows", help="Train on every row, and give no certificate.")
     ] = False,
+    scratch: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="For the temporary files of a fit from disk."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask cluster.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Train on N Dask workers on this machine.")
+    ] = None,
     as_json: AsJson = False,
     options: EstimatorOptions,
     verbose: Verbose = 0,
@@ -46,8 +56,9 @@ def command(
     with progress(verbose):
         from manyclass._estimators.model import parts_of
         from manyclass._workflows.description import describe
-        from manyclass._workflows.training import train
+        from manyclass._workflows.training import path_if_interrupted, train, was_interrupted
 
+        spare = path_if_interrupted(output)
         model = train(
             data,
             output,
@@ -57,9 +68,14 @@ def command(
             holdout=int(holdout) if holdout and holdout.is_integer() else holdout,
             unlabelled=unlabelled,
             all_rows=all_rows,
+            scratch=scratch,
+            scheduler=scheduler,
+            workers=workers,
             **columns,
             **options,
         )
-    facts = describe(parts_of(model))
+    facts, output = describe(parts_of(model)), spare if was_interrupted(model) else output
     facts |= {"model": str(output), "seconds": round(time.perf_counter() - began, 3)}
     summaries.show(facts, summaries.training, as_json)
+    if was_interrupted(model):
+        raise typer.Exit(INTERRUPTED)

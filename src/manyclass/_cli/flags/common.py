@@ -16,6 +16,10 @@ IndexBase = Annotated[
 Label = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The label column. Default: as trained.")
 ]
+Memory = Annotated[
+    str | None,
+    typer.Option(metavar="SIZE", help="Such as 2GB. Work that needs more is refused."),
+]
 Verbose = Annotated[
     int, typer.Option("--verbose", "-v", count=True, help="Log stages; twice, iterations.")
 ]

@@ -61,7 +61,18 @@ def _options(
     degree: Annotated[int | None, typer.Option(help="Of the poly kernel. Default: 3.")] = None,
     coef0: Annotated[float | None, typer.Option(help="Of the poly kernel. Default: 1.")] = None,
     memory: Annotated[
-        float | None, typer.Option(metavar="BYTES", help="For the kernel's features. Default: 2e9.")
+        str | None,
+        typer.Option(
+            metavar="SIZE",
+            help="Such as 2GB. Rows that do not fit stay on disk. Default: what is free; for a "
+            "kernel's features, 2GB.",
+        ),
+    ] = None,
+    checkpoint: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Keep the fit's progress in this file.")
+    ] = None,
+    resume: Annotated[
+        bool | None, typer.Option("--resume", help="Go on from the checkpoint, if it exists.")
     ] = None,
     n_components: Annotated[
         int | None, typer.Option(help="Use this many Nystroem features.")

@@ -18,7 +18,8 @@ def _data(
         str,
         typer.Argument(
             metavar="DATA",
-            help="A table, or a LIBSVM, fastText or NumPy file; - is standard input.",
+            help="A table, or a LIBSVM, fastText or NumPy file; a folder or a quoted pattern of "
+            "them; or - for standard input.",
         ),
     ],
     input_format: Annotated[

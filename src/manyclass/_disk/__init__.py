@@ -1,0 +1,1 @@
+"""Fits whose rows do not fit in memory, and fits that outlast their process."""

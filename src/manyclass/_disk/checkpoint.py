@@ -1,0 +1,178 @@
+"""A fit's progress in a file: the scores of the tuning steps so far, and the latest weights.
+
+Tuning is a function of those scores, so a resumed fit walks the same path without solving its
+steps again. The weights are only ever a start: the gap is always measured afresh.
+"""
+
+import json
+import logging
+import math
+import time
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from manyclass._certificates.fingerprints import row_prints
+from manyclass._certificates.hashes import digest
+from manyclass._core.arrays import Floats
+from manyclass._core.atomic import check_output, replacing
+from manyclass._core.errors import InputError
+from manyclass._core.wording import counted, listed
+from manyclass._data.base import Shard, total
+from manyclass._objective.problem import Point, Problem
+from manyclass._selection.aims import Aim, Assessment
+from manyclass._selection.base import Brief, Choice, Selector
+from manyclass._selection.path import TUNING_SHARE
+from manyclass._selection.temperature import Scored
+from manyclass._solvers.base import Iterate, Solver, Start
+
+_log = logging.getLogger("manyclass.fit")
+
+_RECORD = "manyclass_checkpoint"
+_LEAST_INTERVAL = 5.0  # Seconds.
+_WORK_PER_SAVE = 50  # So saving takes a fiftieth of the time at most.
+
+
+def check_checkpoint(path: Path) -> None:
+    """Before any work. A file that is no checkpoint is never overwritten."""
+    check_output(path)
+    if path.exists():
+        _read(path)
+
+
+class Checkpoint:
+    def __init__(
+        self, path: Path, problem: Problem, brief: Brief, settings: dict[str, Any], resume: bool
+    ) -> None:
+        self._path, self._due = path, 0.0
+        rows = total(problem.data, _summed_prints) % 2**64
+        self._identity = {
+            "the data": digest([rows, problem.data.weights_shape, brief.validation]),
+            **{name: digest(value) for name, value in settings.items()},
+        }
+        self.trials: list[Assessment] = []
+        self.weights: Floats | None = None  # The saved ones, until a solver has started from them.
+        self.n_assessed, self.tuning = 0, brief.with_time_share(TUNING_SHARE)
+        if resume and path.exists():
+            self._resume()
+
+    def choose(self, selector: Selector, problem: Problem, solver: Solver, brief: Brief) -> Choice:
+        aim = _RecordedAim(brief.aim.name, brief.aim.k, checkpoint=self)
+        return selector(problem, _Watched(solver, self, is_tuning=True), replace(brief, aim=aim))
+
+    def watching(self, solver: Solver) -> Solver:
+        return _Watched(solver, self, is_tuning=False)
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def save(self, weights: Floats | None) -> None:
+        if weights is None or not np.isfinite(weights).all():
+            return
+        began = time.monotonic()
+        trials = [list(map(float, astuple(trial))) for trial in self.trials]
+        record = json.dumps({"identity": self._identity, "trials": trials}).encode()
+        arrays: dict[str, Any] = {"weights": weights, _RECORD: np.frombuffer(record, np.uint8)}
+        with replacing(self._path) as stream:
+            np.savez(stream, **arrays)
+        now = time.monotonic()
+        self._due = now + max(_LEAST_INTERVAL, _WORK_PER_SAVE * (now - began))
+
+    def _resume(self) -> None:
+        identity, self.trials, self.weights = _read(self._path)
+        if changed := [name for name, mark in self._identity.items() if identity.get(name) != mark]:
+            raise InputError(
+                f"{self._path} is the checkpoint of another fit, which differs in "
+                f"{listed(changed)}. Give the same data, settings and seed, or leave out resume "
+                "to start again."
+            )
+        _log.info(
+            "resuming after %s", counted(len(self.trials), "step of tuning", "steps of tuning")
+        )
+
+
+def _read(path: Path) -> tuple[dict[str, str], list[Assessment], Floats]:
+    try:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
+            record, weights = json.loads(arrays[_RECORD].tobytes()), arrays["weights"]
+        return dict(record["identity"]), [Assessment(*row) for row in record["trials"]], weights
+    except (EOFError, LookupError, RuntimeError, TypeError, ValueError, zipfile.BadZipFile):
+        raise InputError(
+            f"{path} is no checkpoint, or a damaged one. Remove it, or give another path."
+        ) from None
+
+
+def _summed_prints(shard: Shard) -> int:
+    """The same however the rows are ordered, stored or cut into shards."""
+    data, found = shard.data, 0
+    for span in data.blocks(0, data.rows.n_rows):
+        tags = row_prints(np.column_stack([data.labels[span] + 1, data.row_weights[span]]))
+        found += int((row_prints(data.rows.matrix[span]) + np.uint64(1)) @ (tags | np.uint64(1)))
+    return found
+
+
+@dataclass(frozen=True)
+class _RecordedAim(Aim):
+    checkpoint: Checkpoint = field(kw_only=True)
+
+    def assess(self, blocks: Sequence[Scored]) -> Assessment:
+        checkpoint = self.checkpoint
+        if checkpoint.n_assessed == len(checkpoint.trials):
+            if checkpoint.tuning.is_late:  # The step may be cut short, so it is not kept.
+                return super().assess(blocks)
+            checkpoint.trials.append(super().assess(blocks))
+        checkpoint.n_assessed += 1
+        return checkpoint.trials[checkpoint.n_assessed - 1]
+
+
+@dataclass(frozen=True)
+class _Watched:
+    """A :class:`Solver` that saves its progress, and passes over tuning steps that are done."""
+
+    solver: Solver
+    checkpoint: Checkpoint
+    is_tuning: bool
+
+    def declines(self, problem: Problem) -> str | None:
+        return self.solver.declines(problem)
+
+    def memory(self, problem: Problem) -> float:
+        return self.solver.memory(problem)
+
+    def steps(
+        self, problem: Problem, start: Start, tol: float, rng: np.random.Generator
+    ) -> Iterator[Iterate]:
+        checkpoint = self.checkpoint
+        if checkpoint.weights is not None:
+            if self.is_tuning and checkpoint.n_assessed < len(checkpoint.trials):
+                yield _Done(problem, checkpoint.weights)
+                return
+            start, checkpoint.weights = Start(checkpoint.weights), None
+        for iterate in self.solver.steps(problem, start, tol, rng):
+            if checkpoint.is_due:
+                checkpoint.save(iterate.as_start().weights)
+            yield iterate
+
+
+@dataclass(frozen=True)
+class _Done:
+    """An :class:`Iterate` at which a step of tuning ends at once."""
+
+    problem: Problem
+    weights: Floats
+
+    solver, estimate, is_measured = "checkpoint", -math.inf, False
+
+    def point(self) -> Point:
+        return self.problem.point(self.weights)
+
+    def lower_bound(self) -> float:
+        return 0.0
+
+    def as_start(self) -> Start:
+        return Start(self.weights)

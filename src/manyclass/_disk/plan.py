@@ -1,0 +1,73 @@
+"""What a fit will take, from its shape alone, and how many shards keep that within memory."""
+
+import math
+from dataclasses import dataclass
+
+from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes, short_of_memory
+from manyclass._disk.scratch import Scratch
+from manyclass._disk.source import DiskSource
+from manyclass._disk.spool import Loader
+from manyclass._solvers.dual.run import LEAST_LIVE_BYTES, SPARSE_FROM
+
+_NOTES = 160  # Bytes that the dual solver keeps for a row, beside its duals.
+_USUAL_SHARD = 2**26  # Larger ones are no faster, unless the weights are larger still.
+_LEAST_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Plan:
+    n_rows: int
+    n_features: int
+    n_classes: int
+    row_bytes: float
+    is_dense: bool
+    needs_all_duals: bool  # As under a sum-to-zero constraint.
+
+    @property
+    def weights_bytes(self) -> float:
+        """The dual solver's copies of the weights, which no shard can spare."""
+        return (self.n_features + 1) * (self.n_classes + 16) * 32.0
+
+    @property
+    def least_state_bytes(self) -> float:
+        """What the dual solver keeps on all rows, with as few live classes as it can."""
+        duals = self._duals if self.needs_all_duals else min(self._duals, LEAST_LIVE_BYTES)
+        return self.n_rows * (duals + self._rotated + _NOTES)
+
+    def shard_count(self) -> int:
+        """It raises :class:`MemoryError` if not even a small shard fits."""
+        row_bytes = self.row_bytes + self._rotated + 2 * self._duals + _NOTES
+        least = self.weights_bytes + min(_LEAST_ROWS, self.n_rows) * row_bytes
+        if not fits_in_memory(least):
+            raise short_of_memory(
+                f"Even from disk, fitting {self.n_features:,} features and {self.n_classes:,} "
+                f"classes needs about {format_bytes(least)}",
+                "Use fewer features or classes, or max_features",
+            )
+        # A visit holds the shard, what it maps of the last one, and copies that are being made.
+        room = (available_bytes() - self.weights_bytes) / 3
+        n_bytes = min(room, max(_USUAL_SHARD, 4 * self.weights_bytes))
+        # A power of two, so that the shards seldom change with what else is running.
+        n_bytes = 2 ** math.floor(math.log2(max(n_bytes, 1)))
+        return math.ceil(self.n_rows / max(n_bytes / row_bytes, _LEAST_ROWS))
+
+    def new_scratch(self, n_other_rows: int = 0) -> Scratch:
+        scratch = Scratch()
+        rows = (self.n_rows + n_other_rows) * self.row_bytes
+        scratch.require_room(rows + self.least_state_bytes)
+        return scratch
+
+    def source(self, loaders: list[Loader], scratch: Scratch) -> DiskSource:
+        rows_in_memory = math.ceil(self.n_rows / len(loaders))
+        return DiskSource(loaders, scratch, rows_in_memory, 2 * self._duals)
+
+    @property
+    def _duals(self) -> float:
+        n_kept = self.n_classes if self.needs_all_duals else min(self.n_classes, SPARSE_FROM)
+        return 4.0 * (n_kept + 16)
+
+    @property
+    def _rotated(self) -> float:
+        """The copy of a row on its principal axes, where the solver may make one."""
+        may_rotate = self.is_dense and self.n_features < 8 * self.n_classes
+        return 4.0 * self.n_features * may_rotate

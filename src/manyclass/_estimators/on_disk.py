@@ -1,0 +1,125 @@
+"""Arrays as the ``X`` of a fit from disk: mapped ones, and those whose duals memory cannot hold."""
+
+import mmap
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from manyclass._certificates.fingerprints import fingerprint_rows
+from manyclass._core.arrays import Array, Floats, Integers, Matrix
+from manyclass._core.memory import available_bytes, fits_in_memory
+from manyclass._data.sharded import ShardedData
+from manyclass._disk.plan import Plan
+from manyclass._disk.spool import Spool, bytes_per_row
+from manyclass._estimators import inputs
+from manyclass._estimators.sharded_rows import _prepared as prepared
+from manyclass._losses import LOSSES
+from manyclass._losses.scalar import BASES
+from manyclass._prediction.scores import row_of_X
+
+_BLOCK_BYTES = 2**24
+
+
+def plan_for(estimator: Any, n_rows: int, n_classes: int, example: Matrix) -> Plan:
+    """``example`` is some of the rows, as they will be stored."""
+    n_features = min(example.shape[1], getattr(estimator, "max_features", None) or np.inf)
+    loss = LOSSES[estimator.loss](BASES[estimator.base], int(estimator.k))
+    is_dense = not sparse.issparse(example)
+    row_bytes = bytes_per_row(example)
+    return Plan(n_rows, int(n_features), n_classes, row_bytes, is_dense, loss.sums_to_zero)
+
+
+def is_mapped(X: Any) -> bool:
+    return isinstance(X, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf" and X.size > 0
+
+
+def needs_disk(estimator: Any, matrix: Matrix, n_classes: int) -> bool:
+    """Rows in memory are there already, but mapped ones count."""
+    plan = _plan(estimator, matrix, n_classes)
+    needed = plan.n_rows * plan.row_bytes if is_mapped(matrix) else 0.0
+    if estimator.solver in ("auto", "dual"):
+        needed += plan.least_state_bytes
+    elif estimator.solver == "quasi_newton":
+        return False
+    # Where the weights are what does not fit, shards are no help.
+    is_worth_it = needed > plan.weights_bytes or fits_in_memory(1.2 * plan.weights_bytes)
+    return is_worth_it and not fits_in_memory(1.2 * (needed + plan.weights_bytes))
+
+
+def spooled(
+    estimator: Any,
+    matrix: Matrix,
+    codes: Integers,
+    row_weights: Floats,
+    n_classes: int,
+    rng: np.random.Generator,
+) -> ShardedData:
+    plan = _plan(estimator, matrix, n_classes)
+    n_shards, scratch = plan.shard_count(), plan.new_scratch()
+    spool = Spool(scratch.path / "rows", plan.n_rows, n_shards, n_classes, rng)
+    for span, block in blocks_of(estimator, matrix):
+        spool.add(block, codes[span], row_weights[span])
+    view = partial(prepared, bool(estimator.fit_intercept), estimator.n_jobs, None)
+    return ShardedData(plan.source(spool.loaders(), scratch)).viewed(view)
+
+
+def fingerprint(matrix: Matrix, classes: Array, codes: Integers) -> Array:
+    return fingerprint_rows(_Releasing(matrix) if is_mapped(matrix) else matrix, classes, codes)
+
+
+def score_blocks(estimator: Any, matrix: Matrix) -> Iterator[Floats]:
+    for span, block in blocks_of(estimator, matrix):
+        yield from estimator._score_blocks(block, partial(_row_after, span.start))
+
+
+def blocks_of(estimator: Any, matrix: Matrix) -> Iterator[tuple[slice, Matrix]]:
+    """The rows of a mapped array are checked and converted here, a block at a time."""
+    n_bytes = min(_BLOCK_BYTES, available_bytes() / 8)
+    size = max(64, int(n_bytes / bytes_per_row(_example(matrix))))
+    for start in range(0, matrix.shape[0], size):
+        block = matrix[(span := slice(start, start + size))]
+        if is_mapped(matrix):
+            block = _as_floats(block)
+            inputs.check_values(estimator, block, start)
+        yield span, block
+        release_pages(matrix)
+
+
+def release_pages(matrix: Any) -> None:
+    """Pages that were read count as this process's memory until it lets go of them."""
+    pages = getattr(matrix, "_mmap", None)
+    if pages is not None and matrix.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
+        pages.madvise(mmap.MADV_DONTNEED)
+
+
+class _Releasing:
+    """A mapped array for reading scattered rows, each of which brings its neighbours' pages in."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix, self.shape = matrix, matrix.shape
+
+    def __getitem__(self, rows: Integers) -> Array:
+        parts = []
+        for some in np.array_split(rows, len(rows) // 8 + 1):
+            parts.append(np.asarray(self._matrix[some]))
+            release_pages(self._matrix)
+        return np.concatenate(parts)
+
+
+def _row_after(start: int, row: int) -> str:
+    return row_of_X(start + row)
+
+
+def _plan(estimator: Any, matrix: Matrix, n_classes: int) -> Plan:
+    return plan_for(estimator, matrix.shape[0], n_classes, _example(matrix))
+
+
+def _example(matrix: Matrix) -> Matrix:
+    return _as_floats(matrix[:1]) if is_mapped(matrix) else matrix
+
+
+def _as_floats(block: Matrix) -> Floats:
+    return np.asarray(block, np.float32 if block.dtype == np.float32 else np.float64)

@@ -1,0 +1,40 @@
+"""The warnings of a fit that stops early."""
+
+from manyclass._core.interrupts import is_interrupted
+from manyclass._core.wording import at_most, counted
+from manyclass._selection.base import Choice
+from manyclass._solvers.driver import Solution
+
+
+def of_tuning(choice: Choice, tol: float) -> list[str]:
+    found = []
+    if choice.is_cut_short:
+        tried = counted(len(choice.path), "candidate")
+        cause, remedy = "ran out of time", " Raise time_budget."
+        if is_interrupted():
+            cause, remedy = "was interrupted", ""
+        found.append(f"Tuning {cause} after {tried}, and took the best.{remedy}")
+    if gaps := [row["gap"] for row in choice.path if row.get("gap", 0) > tol]:
+        found.append(
+            f"{counted(len(gaps), 'candidate')} of the search stopped above tol={tol:g}, with "
+            f"duality gaps up to {at_most(max(gaps))}. Raise max_iter, or search smaller radii."
+        )
+    return found
+
+
+def of_fit(solution: Solution, tol: float) -> list[str]:
+    if solution.status == "converged":
+        return []
+    cause, remedy = {
+        "max_iter": ("reached max_iter", "Raise max_iter or tol."),
+        "time_budget": ("ran out of time", "Raise time_budget or tol."),
+        "interrupted": ("was interrupted", "With a checkpoint, resume goes on from here."),
+        "stalled": (
+            "could get no further",
+            "Raise tol, scale the features, or use a smaller C or radius.",
+        ),
+    }[solution.status]
+    return [
+        f"The fit {cause} after {solution.n_iter} iterations: its duality gap is "
+        f"{at_most(solution.gap)}, above tol={tol:g}. The model is usable. {remedy}"
+    ]

@@ -1,0 +1,185 @@
+"""Training on data that is never all in memory: survey it, spool it, fit, and score the rest."""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from manyclass._certificates.draws import RowDraws
+from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.fingerprints import (
+    fingerprint_rows,
+    row_prints,
+    warn_of_copies,
+    with_labels,
+)
+from manyclass._certificates.hashes import RowsDigest
+from manyclass._certificates.request import Request
+from manyclass._core.arrays import Array
+from manyclass._core.errors import InputError
+from manyclass._core.wording import counted, listed
+from manyclass._data.base import Shard, total
+from manyclass._data.rows import compact
+from manyclass._data.sharded import ShardedData, Source
+from manyclass._disk.spool import Loader, Spool
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.certifying import Certified
+from manyclass._estimators.model import Parts
+from manyclass._estimators.on_disk import plan_for
+from manyclass._estimators.search import NormSearch
+from manyclass._estimators.sharded_rows import ShardedRows
+from manyclass._estimators.steps import steps_of
+from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.ranking import UNKNOWN
+from manyclass._workflows.loading import Roles, source_facts
+from manyclass._workflows.streamed_cases import (
+    StreamedCase,
+    certified_by_draws,
+    evidence_of,
+    joined,
+)
+from manyclass._workflows.survey import Survey, labelled_stream, survey
+
+_log = logging.getLogger("manyclass.train")
+
+SourceFor: TypeAlias = Callable[[list[Loader]], Source]
+
+_EXAMPLE_ROWS, _EXAMPLE_CELLS = 8192, 2**21
+_MOST_PRINTS = 2**18  # For finding copies.
+
+
+class Trained(NamedTuple):
+    parts: Parts  # Its provenance has the source and the counts of rows.
+    certified: Certified | None
+
+
+def why_not_streamed(classifier: Any, request: Request, group: str | None) -> str | None:
+    """What needs all rows in memory, if anything does."""
+    is_search = isinstance(classifier, NormSearch)
+    single = classifier.estimator if is_search else classifier
+    reasons = {
+        "A kernel": hasattr(single, "kernel"),
+        f"The method {listed(request.methods)}": request.methods != ("holdout",),
+        "A group column": group is not None,
+        "The quasi-Newton solver": single.solver == "quasi_newton",
+        "Leave-one-out": is_search and classifier.select == "leave_one_out",
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def train_streaming(
+    data: Any,
+    classifier: Classifier | NormSearch,
+    request: Request,
+    label: str | None,
+    roles: Roles,
+    *,
+    all_rows: bool,
+    source_for: SourceFor | None = None,
+    least_shards: int = 1,
+) -> Trained:
+    """``source_for`` puts the shards somewhere other than on this machine's disk."""
+    _log.info("surveying the data")
+    found = survey(data, label, roles, request.seed, 0.0 if all_rows else request.holdout)
+    _warn_of_lost_labels(found.lost_labels)
+    n_trained, n_classes = found.n_rows - found.n_held_out, len(found.classes)
+    count = min(len(found.sample), _EXAMPLE_ROWS)
+    if not sparse.issparse(found.encoder.encode(found.sample.take(np.arange(1)))[0]):
+        count = min(count, max(256, _EXAMPLE_CELLS // found.encoder.n_features))
+    rows = np.arange(count) * len(found.sample) // count
+    example = compact(found.encoder.encode(found.sample.take(rows))[0])
+    codes = LabelCodes(found.classes).of(found.sample_labels[rows])
+    prints = fingerprint_rows(example, found.classes, codes)
+    plan = plan_for(getattr(classifier, "estimator", classifier), n_trained, n_classes, example)
+    n_shards = math.ceil(plan.shard_count() / least_shards) * least_shards
+    source, is_sparse = source_facts(data, found.sample.kind), sparse.issparse(example)
+    found = replace(found, sample=found.sample.take(rows[:0]))
+    del example
+
+    scratch = plan.new_scratch(found.n_held_out)
+    try:
+        _log.info("writing %s to disk", counted(n_shards, "shard"))
+        dealer = np.random.default_rng(np.random.SeedSequence(request.seed, spawn_key=(2,)))
+        n_other_shards = max(math.ceil(n_shards * found.n_held_out / n_trained), least_shards)
+        spools = _Spools(
+            Spool(scratch.path / "train", n_trained, n_shards, n_classes, dealer),
+            Spool(scratch.path / "held", found.n_held_out, n_other_shards, n_classes, None),
+            RowsDigest(),
+        )
+        held_prints = spools.fill(data, label, found, request.seed, is_sparse)
+        source_for = source_for or partial(plan.source, scratch=scratch)
+        shards = ShardedData(source_for(spools.training.loaders()))
+        fitted = steps_of(classifier.fit(ShardedRows(shards, found.classes, None, prints), None))[1]
+        del shards
+
+        counts = {"training_rows": n_trained, "held_out_rows": found.n_held_out}
+        provenance = {**source, "rows": found.n_rows, **counts}
+        parts = Parts(fitted, found.encoder, found.label_column, provenance=provenance)
+        if not found.n_held_out:
+            return Trained(parts, None)
+        scored = total(source_for(spools.held_out.loaders()), partial(_scored, fitted))
+    finally:
+        scratch.close()
+    evidence = joined([evidence for _, evidence in sorted(scored, key=lambda pair: pair[0])])
+    case = StreamedCase.of(parts, evidence, spools.digest, held_prints, found.classes[:1])
+    return Trained(parts, certified_by_draws(case, replace(request, holdout=found.share)))
+
+
+@dataclass(frozen=True)
+class _Spools:
+    training: Spool
+    held_out: Spool
+    digest: RowsDigest  # Of the held-out rows.
+
+    def fill(
+        self, data: Any, label: str | None, found: Survey, seed: int, is_sparse: bool
+    ) -> Array:
+        """Returns the prints of the held-out rows."""
+        draws, coder = RowDraws(seed), LabelCodes(found.classes)
+        # Copies have equal prints, so they are kept or passed over together.
+        stride, n_rows = np.uint64(math.ceil(found.n_rows / _MOST_PRINTS)), 0
+        watched, held_prints = [], []
+        for batch, labels, _ in labelled_stream(data, label):
+            features, codes = found.encoder.encode(batch)[0], coder.of(labels)
+            is_held, prints = draws.take(len(batch)) < found.share, row_prints(features)
+            if (n_rows := n_rows + len(batch)) > found.n_rows or UNKNOWN in codes[~is_held]:
+                raise _changed(data)
+            watched.append(with_labels(prints, codes)[prints % stride == 0])
+            held_prints.append(prints[is_held])
+            kept, held = features[~is_held], features[is_held]
+            self.training.add(sparse.csr_matrix(kept) if is_sparse else kept, codes[~is_held])
+            if is_held.any():
+                self.held_out.add(held, codes[is_held])
+                self.digest.add(held, labels[is_held])
+        if n_rows != found.n_rows:
+            raise _changed(data)
+        if found.n_held_out:
+            warn_of_copies(np.concatenate(watched))
+        return np.concatenate(held_prints)
+
+
+def _scored(classifier: Classifier, shard: Shard) -> list[tuple[int, Evidence]]:
+    matrix, codes = shard.data.rows.matrix, shard.data.labels
+    return [
+        (shard.number, evidence_of(classifier, matrix, codes, lambda _: "A held-out row", True))
+    ]
+
+
+def _changed(data: Any) -> InputError:
+    return InputError(f"{data} changed while it was being read. Train once it is complete.")
+
+
+def _warn_of_lost_labels(lost: list[Any]) -> None:
+    if lost:
+        warnings.warn(
+            f"{counted(len(lost), 'label')} fell among the held-out rows only: {listed(lost)}. "
+            "The model cannot predict them, and they count as errors. Add rows of the rare labels, "
+            "or train with --all-rows (all_rows=True in Python).",
+            stacklevel=4,
+        )
