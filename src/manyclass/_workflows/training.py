@@ -152,7 +152,7 @@ def train(
                 rows, classifier, request, roles, group, unlabelled, all_rows
             )
         else:
-            Extras(None, unlabelled if unlabelled is None else [unlabelled]).check(request)
+            Extras(None, unlabelled).check(request)
             trained = train_streaming(
                 data, classifier, request, label, roles, all_rows=all_rows, **cluster
             )
@@ -187,7 +187,7 @@ def _check_paths(output: Any, checkpoint: Any, request: Request, *inputs: Any) -
 def _rows_if_they_fit(
     data: Any, label: str | None, obstacle: str | None, *, is_limited: bool
 ) -> LabelledRows | None:
-    """None if they are to be streamed. Rows that cannot be are tried unless the user set a limit."""
+    """None if they are to be streamed. If they cannot be, only the user's limit refuses them."""
     if not fits_in_memory(_LEAST_MEMORY):
         raise short_of_memory("Training needs a megabyte at the very least", "Leave it out")
     most_bytes = available_bytes() / (_COPIES / 2 if obstacle else _COPIES)

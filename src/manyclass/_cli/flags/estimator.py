@@ -77,6 +77,10 @@ def _options(
     n_components: Annotated[
         int | None, typer.Option(help="Use this many Nystroem features.")
     ] = None,
+    max_features: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="For wide, sparse data: keep at most N rows of weights."),
+    ] = None,
     fit_intercept: Annotated[bool, typer.Option(help="Add a constant feature.")] = True,
     tol: Annotated[float, typer.Option(help="Stop at this relative duality gap.")] = 1e-4,
     solver: Annotated[
