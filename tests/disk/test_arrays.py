@@ -172,10 +172,11 @@ def test_kept_arrays_keep_changes_made_in_place(shape):
     store.kept(3)["state"][...] *= 5
     kept = store.kept(3)
     kept["state"] = kept["state"].astype(np.float64)
-    assert type(found := store.kept(3)["state"]) is np.ndarray
+    found = store.kept(3)["state"]
+    assert type(found) is np.ndarray
     np.testing.assert_array_equal(found, np.full(shape, 5.0), strict=True)
     del kept["state"]
-    assert not (store.kept(3) or store.kept(0) or list(store.folder.iterdir()))
+    assert [*store.kept(3), *store.kept(0), *store.folder.iterdir()] == []
 
 
 def test_sizes():

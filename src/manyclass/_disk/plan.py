@@ -22,11 +22,12 @@ class Plan:
     row_bytes: float
     is_dense: bool
     needs_all_duals: bool  # As under a sum-to-zero constraint.
+    is_block_norm: bool
 
     @property
     def weights_bytes(self) -> float:
         """The dual solver's copies of the weights, which no shard can spare."""
-        return (self.n_features + 1) * (self.n_classes + 16) * 32.0
+        return (self.n_features + 1) * (self.n_classes + 16) * (32 if self.is_block_norm else 160)
 
     @property
     def least_state_bytes(self) -> float:
@@ -69,5 +70,5 @@ class Plan:
     @property
     def _rotated(self) -> float:
         """The copy of a row on its principal axes, where the solver may make one."""
-        may_rotate = self.is_dense and self.n_features < 8 * self.n_classes
+        may_rotate = self.is_dense and self.is_block_norm and self.n_features < 8 * self.n_classes
         return 4.0 * self.n_features * may_rotate

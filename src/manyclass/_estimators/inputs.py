@@ -9,10 +9,14 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
+from manyclass._core.memory import available_bytes, fits_in_memory
 from manyclass._core.wording import counted, listed, quoted
-from manyclass._selection.splits import HeldOut, Validation
+from manyclass._data.base import Data
+from manyclass._selection.splits import Fold, HeldOut, Validation
 
 _LARGEST_VALUE = 1e100  # Sums of squares must stay well inside float64.
+_MEMORY_PER_SCORE = 32  # So that scores of eight bytes take a quarter of it.
+_LEAST_VALIDATION_ROWS = 200
 
 
 def checked_features(estimator: Any, features: Any, *, reset: bool) -> Matrix:
@@ -159,6 +163,17 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Floats:
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
 
 
+class _WithinMemory(Validation):
+    """Tuning keeps all of its held-out scores at once, so where memory is short it takes fewer."""
+
+    def folds(self, data: Data, rng: np.random.Generator, n_folds: int = 10) -> list[Fold]:
+        row_bytes = _MEMORY_PER_SCORE * data.n_classes
+        if not fits_in_memory(row_bytes * data.n_used / n_folds):
+            most_rows = max(available_bytes() // row_bytes, _LEAST_VALIDATION_ROWS)
+            n_folds = max(n_folds, data.n_used // most_rows)
+        return super().folds(data, rng, n_folds)
+
+
 def checked_validation(
     estimator: Any, classes: Array, n_rows: int, groups: Any, features: Any, labels: Any
 ) -> Validation:
@@ -167,7 +182,7 @@ def checked_validation(
     if features is not None:
         return Validation(given=_given_rows(estimator, classes, features, labels))
     if groups is None:
-        return Validation()
+        return _WithinMemory()
     groups = np.asarray(groups)
     if groups.shape != (n_rows,):
         raise InputError(f"groups has shape {groups.shape}; it needs {(n_rows,)}.")
@@ -175,7 +190,7 @@ def checked_validation(
     if missing := [code for code, group in enumerate(distinct) if _is_missing(group)]:
         row = int((codes == missing[0]).argmax())
         raise InputError(f"groups is missing in row {row}, counted from 0. Give the row a group.")
-    return Validation(groups=codes)
+    return _WithinMemory(groups=codes)
 
 
 def _given_rows(estimator: Any, classes: Array, features: Any, labels: Any) -> HeldOut:

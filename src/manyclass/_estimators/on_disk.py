@@ -29,7 +29,8 @@ def plan_for(estimator: Any, n_rows: int, n_classes: int, example: Matrix) -> Pl
     loss = LOSSES[estimator.loss](BASES[estimator.base], int(estimator.k))
     is_dense = not sparse.issparse(example)
     row_bytes = bytes_per_row(example)
-    return Plan(n_rows, int(n_features), n_classes, row_bytes, is_dense, loss.sums_to_zero)
+    kinds = is_dense, loss.sums_to_zero, estimator.norm == "block"
+    return Plan(n_rows, int(n_features), n_classes, row_bytes, *kinds)
 
 
 def is_mapped(X: Any) -> bool:
@@ -46,7 +47,7 @@ def needs_disk(estimator: Any, matrix: Matrix, n_classes: int) -> bool:
         return False
     # Where the weights are what does not fit, shards are no help.
     is_worth_it = needed > plan.weights_bytes or fits_in_memory(1.2 * plan.weights_bytes)
-    return is_worth_it and not fits_in_memory(1.2 * (needed + plan.weights_bytes))
+    return (is_worth_it or is_mapped(matrix)) and not fits_in_memory(1.2 * (needed + plan.weights_bytes))
 
 
 def spooled(
