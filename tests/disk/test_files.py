@@ -17,7 +17,6 @@ import manyclass
 from manyclass import DataFile, InputError, LinearClassifier
 from manyclass._certificates.draws import RowDraws, share_for_count
 from manyclass._certificates.request import Request
-from manyclass._readers import arrays
 from manyclass._workflows.loading import Roles
 from manyclass._workflows.streaming import train_streaming
 
@@ -115,8 +114,7 @@ def test_text_and_categories_stream(tmp_path):
     assert model.certificate_.errors == 0
 
 
-def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(arrays, "_BATCH_BYTES", 2**17)
+def test_memory_does_not_grow_with_the_file(tmp_path):
     rows, labels = blobs(40_000, 100, 8, separation=0.3)
     path = written("npy", rows, labels, tmp_path / "a")
     manyclass.train(written("npy", X, Y, tmp_path / "warm"), C=1, **SMALL)

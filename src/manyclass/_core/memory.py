@@ -51,6 +51,11 @@ def fits_in_memory(n_bytes: float) -> bool:
     return is_allowed(n_bytes) and (n_bytes <= _TRIFLE or n_bytes <= available_bytes())
 
 
+def block_bytes(usual: int) -> int:
+    """The size of a block that is copied several times on its way: less, if memory is short."""
+    return usual if fits_in_memory(16 * usual) else available_bytes() // 16
+
+
 def short_of_memory(need: str, remedy: str) -> MemoryError:
     if (room := available_bytes()) + 1 > _allowance.get():
         remedy = f"Raise it, or {remedy[0].lower()}{remedy[1:]}"

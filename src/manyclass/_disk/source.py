@@ -53,6 +53,7 @@ class _Saved(NamedTuple):
 
 class _Store:
     def __init__(self, scratch: Scratch) -> None:
+        self._scratch = scratch  # It goes with its last user.
         self.folder = Path(tempfile.mkdtemp(dir=scratch.path))
         self.entries: dict[int, dict[str, _Saved | Array]] = defaultdict(dict)
         self.n_written = 0

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
-from manyclass._core.memory import available_bytes
+from manyclass._core.memory import block_bytes
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._disk.scratch import append, mapped
@@ -64,7 +64,7 @@ class Spool:
         self._n_classes, self._rng, self._n_added = n_classes, rng, 0
         self._shards: dict[int, ShardFiles] = {}
         self._waiting: list[tuple[Matrix, Integers, Floats]] = []
-        self._n_bytes, self._room = 0.0, min(_BUFFER_BYTES, available_bytes() / 16)
+        self._n_bytes, self._room = 0.0, block_bytes(_BUFFER_BYTES)
 
     def add(self, matrix: Matrix, labels: Integers, row_weights: Floats | None = None) -> None:
         """Every block has the same width, storage and precision."""

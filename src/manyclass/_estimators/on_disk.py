@@ -10,7 +10,7 @@ from scipy import sparse
 
 from manyclass._certificates.fingerprints import fingerprint_rows
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
-from manyclass._core.memory import available_bytes, fits_in_memory
+from manyclass._core.memory import block_bytes, fits_in_memory
 from manyclass._data.sharded import ShardedData
 from manyclass._disk.plan import Plan
 from manyclass._disk.spool import Spool, bytes_per_row
@@ -47,7 +47,9 @@ def needs_disk(estimator: Any, matrix: Matrix, n_classes: int) -> bool:
         return False
     # Where the weights are what does not fit, shards are no help.
     is_worth_it = needed > plan.weights_bytes or fits_in_memory(1.2 * plan.weights_bytes)
-    return (is_worth_it or is_mapped(matrix)) and not fits_in_memory(1.2 * (needed + plan.weights_bytes))
+    return (is_worth_it or is_mapped(matrix)) and not fits_in_memory(
+        1.2 * (needed + plan.weights_bytes)
+    )
 
 
 def spooled(
@@ -78,8 +80,7 @@ def score_blocks(estimator: Any, matrix: Matrix) -> Iterator[Floats]:
 
 def blocks_of(estimator: Any, matrix: Matrix) -> Iterator[tuple[slice, Matrix]]:
     """The rows of a mapped array are checked and converted here, a block at a time."""
-    n_bytes = min(_BLOCK_BYTES, available_bytes() / 8)
-    size = max(64, int(n_bytes / bytes_per_row(_example(matrix))))
+    size = max(64, int(block_bytes(_BLOCK_BYTES) / bytes_per_row(_example(matrix))))
     for start in range(0, matrix.shape[0], size):
         block = matrix[(span := slice(start, start + size))]
         if is_mapped(matrix):

@@ -69,8 +69,10 @@ class IndexedEncoder:
             np.maximum.at(tops, part.indices, abs(part.data))
         return cls(indices, None, _divisors(tops), *facts)
 
-    def over(self, indices: Integers, tops: Floats) -> "IndexedEncoder":
-        """The sparse encoder of rows that use these indices, with these largest sizes."""
+    def over(self, indices: Integers, tops: Floats, row_entries: float) -> "IndexedEncoder":
+        """From a sample's encoder to that of rows which use these indices, up to these sizes."""
+        if self.means is not None and row_entries >= _DENSE_SHARE * len(indices):
+            return self
         return replace(self, indices=indices, means=None, scales=_divisors(tops))
 
     @property

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from manyclass._core.arrays import Array, Matrix
 from manyclass._core.errors import InputError
-from manyclass._core.memory import fits_in_memory, format_bytes
+from manyclass._core.memory import block_bytes, fits_in_memory, format_bytes
 from manyclass._core.wording import counted, listed
 from manyclass._readers import limits
 from manyclass._readers.batch import Batch, Origin
@@ -129,7 +129,7 @@ def _batches(stream: Any, file: DataFile) -> Iterator[Batch]:
             "Give one with a row of numbers, or a text, for each example."
         )
     whole = _whole(stream, header, file).reshape(shape[0], width) if is_fortran else None
-    size = max(1, _BATCH_BYTES // max(width * dtype.itemsize, 1))
+    size = max(1, block_bytes(_BATCH_BYTES) // max(width * dtype.itemsize, 1))
     for start in range(0, shape[0], size):
         count = min(size, shape[0] - start)
         if whole is None:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from manyclass._core.memory import block_bytes
 from manyclass._readers.batch import Batch, Origin
 from manyclass._readers.cells import as_table
 from manyclass._readers.data_file import DataFile
@@ -40,7 +41,7 @@ def _batch_size(content: Any) -> int:
     """From the first rows. Asking for a damaged column's metadata would abort the process."""
     first = next(content.iter_batches(_SAMPLED_ROWS, use_threads=False), None)
     row_bytes = first.nbytes // len(first) if first else 0
-    return int(np.clip(_BATCH_BYTES // max(row_bytes, 1), 1, _BATCH_ROWS))
+    return int(np.clip(block_bytes(_BATCH_BYTES) // max(row_bytes, 1), 1, _BATCH_ROWS))
 
 
 def _nan_as_null(cells: Any) -> Any:

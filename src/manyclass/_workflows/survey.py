@@ -92,8 +92,8 @@ def survey(data: Any, label: str | None, roles: Roles, seed: int, size: float | 
         )
     rows, sample_labels = sample.joined()
     encoder = fit_encoder(rows, indices.outline(rows), roles, len(classes))
-    if isinstance(encoder, IndexedEncoder) and encoder.means is None:
-        encoder = encoder.over(indices.used, indices.tops)
+    if isinstance(encoder, IndexedEncoder):
+        encoder = encoder.over(indices.used, indices.tops, indices.n_entries / indices.n_rows)
     lost = every[tops < share].tolist()
     return Survey(n_rows, n_held_out, share, classes, lost, column, encoder, rows, sample_labels)
 
@@ -154,6 +154,7 @@ class _Indices:
     def __init__(self) -> None:
         self.used: Integers = np.zeros(0, np.int32)
         self.tops: Floats = np.zeros(0)
+        self.n_rows = self.n_entries = 0
         self._least, self._width = 1, 0
 
     def note(self, cells: Matrix, is_training: Array) -> None:
@@ -163,6 +164,8 @@ class _Indices:
         self._width = max(self._width, cells.shape[1])
         is_kept = np.repeat(is_training, np.diff(cells.indptr))
         indices, sizes = cells.indices[is_kept], abs(cells.data[is_kept])
+        self.n_rows += int(is_training.sum())
+        self.n_entries += len(indices)
         places = places_among(self.used, indices) if len(self.used) else np.full(len(indices), -1)
         if (is_new := places < 0).any():
             new = np.unique(indices[is_new])
