@@ -92,7 +92,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     radius: float | None
     aim: str
     time_budget: float | None
-    memory: float | None
+    memory: Any
     fit_intercept: bool
     tol: float
     solver: str
