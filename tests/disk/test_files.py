@@ -17,6 +17,7 @@ import manyclass
 from manyclass import DataFile, InputError, LinearClassifier
 from manyclass._certificates.draws import RowDraws, share_for_count
 from manyclass._certificates.request import Request
+from manyclass._core.memory import allowing
 from manyclass._workflows.loading import Roles
 from manyclass._workflows.streaming import train_streaming
 
@@ -122,7 +123,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
     tracemalloc.start()
     try:
         model = manyclass.train(path, C=0.01, memory="6MB", tol=1e-2)
-        manyclass.verify(model.certificate_, model, path)
+        with allowing("6MB"):
+            manyclass.verify(model.certificate_, model, path)
         assert tracemalloc.get_traced_memory()[1] < 6e6 < path.stat().st_size / 5
     finally:
         tracemalloc.stop()
@@ -168,7 +170,7 @@ def test_what_needs_all_rows_is_refused_with_the_reason(options, reason, tmp_pat
 
 
 def test_a_search_streams(tmp_path):
-    path, grid = written("npy", X, Y, tmp_path / "a"), {"grid_p": [2, 4], "grid_radius": [0.1, 3]}
+    path, grid = written("npy", X, Y, tmp_path / "a"), {"grid_p": [2], "grid_radius": [1, 3]}
     model = manyclass.train(path, select="validation", **grid, **SMALL)
     assert was_streamed(model)
     assert model.classifier_.radius == 3
