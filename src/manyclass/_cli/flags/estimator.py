@@ -72,8 +72,8 @@ def _options(
         str | None, typer.Option(metavar="FILE", help="Keep the fit's progress in this file.")
     ] = None,
     resume: Annotated[
-        bool | None, typer.Option("--resume", help="Go on from the checkpoint, if it exists.")
-    ] = None,
+        bool, typer.Option("--resume", help="Go on from the checkpoint, if it exists.")
+    ] = False,
     n_components: Annotated[
         int | None, typer.Option(help="Use this many Nystroem features.")
     ] = None,
@@ -102,6 +102,8 @@ def _options(
         given[name] = given[name].replace("-", "_")
     for name in given.keys() & ("grid_p", "grid_radius"):
         given[name] = _numbers(name, given[name])
+    if not resume:  # A kernel has no such parameter.
+        del given["resume"]
     if class_weight:
         given["class_weight"] = _parsed(class_weight)
     return given
