@@ -199,7 +199,7 @@ def test_what_cannot_be_compressed(classifier):
 def test_the_command(files, tmp_path, cli):
     (model, _, fresh), small = files, tmp_path / "small"
     said = cli("compress", model, "-o", small, "--keep", 0.1, "--bits", 8).stdout
-    assert "48 of 480 kept, as 8-bit" in said
+    assert "48 of 480 not zero, as 8-bit" in said
     assert "the original's does not hold" in said
     assert f"{small.stat().st_size:,} bytes" in said
     shown = cli("inspect", small).stdout

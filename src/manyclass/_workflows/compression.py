@@ -14,6 +14,7 @@ from manyclass._estimators.compacting import checked_compression, compressed
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.model import Model, Parts, parts_of
 from manyclass._exchange.scikit_learn import as_ours
+from manyclass._readers.data_file import as_data_file
 from manyclass._readers.sources import as_path
 from manyclass._store.atomic import check_output
 from manyclass._store.model_file import load, save
@@ -72,7 +73,8 @@ def compress(
         )
     model_path = Path(model) if isinstance(model, str | os.PathLike) else None
     if output is not None:
-        check_output(Path(output), model_path, as_path(certify))
+        labels = getattr(as_data_file(certify), "label_file", None)
+        check_output(Path(output), model_path, as_path(certify), Path(labels) if labels else None)
     model = load(model_path) if model_path else as_ours(model)
     original = parts_of(model)
 

@@ -60,7 +60,9 @@ def about_weights(classifier: Classifier) -> list[str]:
         )
     if compression := _compression(classifier):
         form = f"{compression['bits']}-bit whole numbers" if compression["bits"] else "floats"
-        found.append(f"{compression['nonzero']:,} of {compression['weights']:,} kept, as {form}")
+        found.append(
+            f"{compression['nonzero']:,} of {compression['weights']:,} not zero, as {form}"
+        )
     return found
 
 
