@@ -152,6 +152,13 @@ def test_rows_that_picked_the_original_are_paid_for_again(files, tmp_path, cli):
         small.predict_set(fresh)
 
 
+def test_reused_rows_are_noticed_in_groups_too(classifier):
+    rows = {"y": Y[300:], "groups": np.arange(300) // 3}
+    original = manyclass.calibrate(classifier, X[300:], **rows)
+    with pytest.warns(UserWarning, match="also certified the original"):
+        assert compress(original, certify=X[300:], **rows).certificate_.rows == 100
+
+
 def test_classifiers_of_any_origin(classifier):
     certified = compress(classifier, certify=X[300:], y=Y[300:])
     assert certified.certificate_.rows == 300

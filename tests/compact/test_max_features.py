@@ -1,14 +1,17 @@
 import tracemalloc
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from lanes import sharded
 from referees import blobs, name_of, objective
 from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
 
 import manyclass
 from manyclass import CertifiedClassifier, InputError, LinearClassifier, NormSearch
 from manyclass._estimators.sharded_rows import ShardedRows
+from manyclass._workflows import training
 from manyclass._workflows.compression import compress
 
 MACHINES = [
@@ -169,3 +172,18 @@ def test_the_summary_and_the_report_say_what_the_gap_is_of(most, is_restricted, 
         assert ("among weights that share rows" in text) == is_restricted
         assert "60 empty and dropped" in text
         assert "rank 1" not in text
+
+
+def test_a_file_is_trained_from_disk_and_certified(tmp_path, cli, monkeypatch):
+    rows, labels = wide(600)
+    dump_svmlight_file(rows, labels, str(data := tmp_path / "rows"))
+    monkeypatch.setattr(training, "load_labelled", Mock(side_effect=training.TooLargeError))
+    flags = ("--max-features", 16, "--memory", "4GB", "-C", 1)
+    said = cli("train", data, "-o", tmp_path / "model", *flags).stdout
+    assert "among weights that share rows" in said
+    assert manyclass.load(tmp_path / "model").certificate_.settings["is_drawn_by_row"]
+    assert cli("certify", tmp_path / "model", data, "--verify").exit_code == 0
+    assert (
+        "trained the model"
+        in cli("compress", tmp_path / "model", "-o", tmp_path / "small", "--certify", data).stderr
+    )

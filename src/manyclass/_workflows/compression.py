@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from manyclass._certificates.request import Request
+from manyclass._core.atomic import check_output
 from manyclass._core.errors import InputError
-from manyclass._estimators.certifying import Certified, Extras, certify_fitted
+from manyclass._estimators.certifying import Certified, Extras
 from manyclass._estimators.compacting import checked_compression, compressed
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.model import Model, Parts, parts_of
 from manyclass._exchange.scikit_learn import as_ours
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.sources import as_path
-from manyclass._store.atomic import check_output
 from manyclass._store.model_file import load, save
-from manyclass._workflows.cases import Reading, case_for, warn_of_known_groups
-from manyclass._workflows.certification import carrying
+from manyclass._workflows.cases import Reading
+from manyclass._workflows.certification import carrying, certified
 
 _log = logging.getLogger("manyclass.compress")
 
@@ -84,8 +84,9 @@ def compress(
         result = Model(replace(original, classifier=result, certificates={}, evidence=None))
     if certify is not None:
         _log.info("certifying the compressed model")
-        rows = (certify, y, Extras(groups), Reading(label, index_base))
-        result = carrying(result, _certified(result, original, request, *rows))
+        reading = Reading(label, index_base)
+        found = certified(result, certify, y, request, Extras(groups), reading, for_sets=True)
+        result = carrying(result, _paying_for_reuse(found, original, request))
     if output is not None:
         save(result, output)
     return result
@@ -105,21 +106,20 @@ def _compressible(parts: Parts) -> LinearClassifier:
     return parts.classifier
 
 
-def _certified(
-    model: Any, original: Parts, request: Request, X: Any, y: Any, extras: Extras, reading: Reading
-) -> Certified:
+def _paying_for_reuse(found: Certified, original: Parts, request: Request) -> Certified:
     """Rows that judged the original can judge this model too, if every choice is paid for."""
-    case, extras = case_for(model, X, y, extras, reading)
-    data_hash = case.data_hash
-    if earlier := [each for each in original.certificates.values() if each.data_hash == data_hash]:
-        n_picked_from = max(each.settings.get("candidates", 1) for each in earlier)
-        if request.candidates == 1:
-            warnings.warn(
-                "These rows also certified the original model. If you choose between the two, or "
-                "among settings, by their bounds, count them with --candidates (candidates=).",
-                stacklevel=3,
-            )
-        request = replace(request, candidates=request.candidates * n_picked_from)
-    found = certify_fitted(case, request, extras, for_sets=True)
-    warn_of_known_groups(model, extras.groups)
-    return found
+    data_hash, evidence = found.certificate.data_hash, found.evidence
+    earlier = [each for each in original.certificates.values() if each.data_hash == data_hash]
+    if not earlier:
+        return found
+    if request.candidates == 1:
+        warnings.warn(
+            "These rows also certified the original model. If you choose between the two, or "
+            "among settings, by their bounds, count them with --candidates (candidates=).",
+            stacklevel=3,
+        )
+    n_picked_from = max(each.settings.get("candidates", 1) for each in earlier)
+    request = replace(request, candidates=request.candidates * n_picked_from)
+    assert evidence is not None
+    certificate = request.from_evidence(evidence, original.classifier.classes_)
+    return found._replace(certificate=request.least([certificate]))
