@@ -107,6 +107,7 @@ _CLASSIFIER: dict[str, _Test] = {
     "path": _is_path,
     "solver": _is_text,
     "is_mapped": lambda value: type(value) is bool,
+    "was_interrupted": _or_none(lambda value: type(value) is bool),
     "search_rule": _or_none(lambda rule: rule in RULES),
 }
 _SOLVED: dict[str, _Test] = {
