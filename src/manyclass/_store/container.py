@@ -20,7 +20,7 @@ from manyclass._store.atomic import replacing
 FORMAT_VERSION = 1
 _KEY = "manyclass"  # One key only: safetensors writes several in a varying order.
 _MANIFEST = "manifest"
-_PARSED_BYTES = 30  # What a byte of JSON can take as Python objects.
+_PARSED_BYTES = 10  # What a byte of a vocabulary in JSON takes as Python objects.
 
 
 def write_container(path: Path, manifest: Any, arrays: dict[str, Array]) -> None:

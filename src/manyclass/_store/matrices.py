@@ -31,7 +31,9 @@ def unpacked(record: dict[str, Any]) -> Matrix:
     """The shape must have been checked against the limits."""
     (n_rows, n_columns), values = record["shape"], record["values"]
     dtype = {"float32": np.float32, "float64": np.float64}[record["dtype"]]
-    n_bytes = 16 * (len(values) + n_rows) + 9 * n_rows * n_columns * ("mask" in record)
+    size = np.dtype(dtype).itemsize
+    n_bytes = 2 * (size + 1) * len(values) + 16 * n_rows
+    n_bytes += (size + 1) * n_rows * n_columns if "mask" in record else 0
     is_kept: Array | None = None
     if "mask" in record and len(record["mask"]) != -(-n_rows * n_columns // 8):
         raise ValueError("the mask of the weights has the wrong length")
