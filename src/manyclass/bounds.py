@@ -41,11 +41,11 @@ from manyclass._bounds.rates import Rate, machine_rates, margin_rates
 from manyclass._bounds.result import Bound
 from manyclass._bounds.risk import error_bound, risk_bound, structural_risk
 from manyclass._bounds.sample import Sample
-from manyclass._bounds.summary import summarise
 from manyclass._bounds.table import BoundTable
 from manyclass._bounds.union import radius_grid
 from manyclass._complexity.intervals import IntervalConstruction
 from manyclass._plots.bounds import plot_gaps, plot_margins
+from manyclass._workflows.bound_summary import summarise
 from manyclass._workflows.bound_table import bound_table
 
 __all__ = [

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from manyclass._bounds import checks
 from manyclass._bounds.sample import Sample
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
+from manyclass._data.base import Data, Shard, total
 
 EXACT_ORDER = 2048  # The largest matrix whose eigenvalues are computed.
 _GRAM_BLOCK = 256
@@ -22,9 +24,19 @@ Kernel = str | Callable[[Any, Any], Any] | None
 
 
 class _Sizes(NamedTuple):
-    squares: Floats  # Each row's squared length.
+    sum_of_squares: float  # This and the next are of the rows' lengths.
+    top_square: float
     top: float
     spectrum: Floats | None = None
+
+    @classmethod
+    def of(cls, squares: Floats, top: float, spectrum: Floats | None = None) -> "_Sizes":
+        return cls(float(squares.sum()), float(squares.max()), top, spectrum)
+
+    def plus(self, other: "_Sizes") -> "_Sizes":
+        """Of the rows of both. Its top eigenvalue is an upper estimate."""
+        top_square = max(self.top_square, other.top_square)
+        return _Sizes(self.sum_of_squares + other.sum_of_squares, top_square, self.top + other.top)
 
 
 def summarise(
@@ -35,20 +47,7 @@ def summarise(
     kernel: Kernel = None,
     row_limit: float | None = None,
 ) -> Sample:
-    """Measure dense or sparse rows.
-
-    The spectrum is exact for dense rows with at most 2,048 features or rows. Otherwise an upper
-    estimate of the top eigenvalue stands in for it, and the result says so.
-
-    Parameters
-    ----------
-    intercept : bool
-        Count a constant feature 1.
-    kernel : callable or "precomputed", optional
-        From two matrices of rows to their Gram matrix; or ``X`` is the Gram matrix itself.
-    row_limit : float, optional
-        A length that no row can ever exceed, without the constant feature.
-    """
+    """Measure dense or sparse rows in memory. The public function documents the parameters."""
     matrix, bias = checks.rows(X), float(bool(intercept))
     n_rows, n_features = matrix.shape[0], matrix.shape[1] + int(bias)
     if kernel is None and sparse.issparse(matrix):
@@ -57,19 +56,52 @@ def summarise(
         sizes = _dense_sizes(matrix, intercept)
     else:
         sizes = _gram_sizes(gram_blocks(matrix, kernel, bias), n_rows)
-    total, longest, limit = float(sizes.squares.sum()), math.sqrt(sizes.squares.max()), math.inf
+    return _sample(
+        sizes, n_rows, n_classes, n_features if kernel is None else None, bias, row_limit
+    )
+
+
+def summarise_shards(data: Data, n_classes: int, kernel: Kernel, row_limit: float | None) -> Sample:
+    """As :func:`summarise`. Sums over the features travel, and the rows stay where they are."""
+    n_rows, _, n_columns, is_dense, bias, _ = data.layout
+    n_features = n_columns - 1 + int(bias)
+    if kernel == "precomputed":
+        raise InputError("A precomputed Gram matrix must be in memory. Call its compute() first.")
+    if kernel is None and not is_dense:
+        top = _top_of_absolutes(lambda v: total(data, partial(_shard_image, v)), n_features)
+        sizes = total(data, _shard_lengths, combine=_Sizes.plus)._replace(top=top)
+    elif kernel is None and n_features <= EXACT_ORDER:
+        spectrum = _spectrum(total(data, _shard_moments))
+        sizes = total(data, _shard_lengths, combine=_Sizes.plus)
+        sizes = sizes._replace(top=spectrum.max(), spectrum=spectrum)
+    else:
+        sizes = total(data, partial(_shard_gram_sizes, kernel), combine=_Sizes.plus)
+    return _sample(
+        sizes, n_rows, n_classes, n_features if kernel is None else None, bias, row_limit
+    )
+
+
+def _sample(
+    sizes: _Sizes,
+    n_rows: int,
+    n_classes: int,
+    n_features: int | None,
+    bias: float,
+    row_limit: float | None,
+) -> Sample:
+    limit = math.inf
     if row_limit is not None:
         limit = math.hypot(checks.number("row_limit", row_limit), bias) * (1 + _ROUNDING)
     return Sample(
         n_rows,
         n_classes,
-        n_features if kernel is None else None,
-        sum_of_squares=total,
-        longest_row=longest,
-        top_eigenvalue=min(sizes.top, total),
+        n_features,
+        sum_of_squares=sizes.sum_of_squares,
+        longest_row=math.sqrt(sizes.top_square),
+        top_eigenvalue=min(sizes.top, sizes.sum_of_squares),
         eigenvalues=sizes.spectrum,
         row_limit=limit,
-        is_kernel=kernel is not None,
+        is_kernel=n_features is None,
         is_spectrum_exact=sizes.spectrum is not None,
     )
 
@@ -119,7 +151,7 @@ def _dense_sizes(matrix: Floats, intercept: bool) -> _Sizes:
         squares.append(np.einsum("ik,ik->i", block, block))
         moments += block.T @ block
     spectrum = _spectrum(moments)
-    return _Sizes(np.concatenate(squares), spectrum.max(), spectrum)
+    return _Sizes.of(np.concatenate(squares), spectrum.max(), spectrum)
 
 
 def _gram_sizes(gram: Callable[[slice], Floats], n_rows: int) -> _Sizes:
@@ -131,25 +163,50 @@ def _gram_sizes(gram: Callable[[slice], Floats], n_rows: int) -> _Sizes:
         squares.append(block.diagonal().clip(min=0))
         spectrum = _spectrum(block)
         top += spectrum.max()
-    return _Sizes(np.concatenate(squares), top, spectrum if size == n_rows else None)
+    return _Sizes.of(np.concatenate(squares), top, spectrum if size == n_rows else None)
 
 
 def _sparse_sizes(matrix: Matrix) -> _Sizes:
+    used, columns = np.unique(matrix.indices, return_inverse=True)
+    shape = matrix.shape[0], max(len(used), 1)
+    sizes = sparse.csr_matrix((np.abs(matrix.data), columns, matrix.indptr), shape)
+    top = _top_of_absolutes(lambda vector: sizes.T @ (sizes @ vector), shape[1])
+    return _Sizes.of(sizes.power(2) @ np.ones(shape[1]), top)
+
+
+def _top_of_absolutes(times_a: Callable[[Floats], Floats], n_features: int) -> float:
     """For A = |X|'|X| and any positive v, no eigenvalue of X'X exceeds the largest (A v)_k / v_k.
 
     Power steps bring that down to the top eigenvalue of A, which is exact if X is not negative.
     """
-    used, columns = np.unique(matrix.indices, return_inverse=True)
-    shape = matrix.shape[0], max(len(used), 1)
-    sizes = sparse.csr_matrix((np.abs(matrix.data), columns, matrix.indptr), shape)
-    vector, top = np.ones(shape[1]), math.inf
+    vector, top = np.ones(n_features), math.inf
     for _ in range(_POWER_STEPS):
-        image = sizes.T @ (sizes @ vector)
+        image = times_a(vector)
         top = min(top, float((image / vector).max()))
         if top <= (1 + 1e-4) * (vector @ image) / (vector @ vector):
             break
         vector = np.maximum(image / image.max(), 1e-50)
-    return _Sizes(sizes.power(2) @ np.ones(shape[1]), top * (1 + 1e-9))
+    return top * (1 + 1e-9)
+
+
+def _shard_lengths(shard: Shard) -> _Sizes:
+    return _Sizes.of(shard.data.rows.squared_norms, math.inf)
+
+
+def _shard_moments(shard: Shard) -> Floats:
+    rows = shard.data.rows
+    return reduce(np.add, (block.T @ block for block in wide_blocks(rows.matrix, bool(rows.bias))))
+
+
+def _shard_image(vector: Floats, shard: Shard) -> Floats:
+    rows = shard.data.rows
+    sizes = abs(with_constant(rows.matrix, bool(rows.bias))).astype(np.float64, copy=False)
+    return sizes.T @ (sizes @ vector)
+
+
+def _shard_gram_sizes(kernel: Kernel, shard: Shard) -> _Sizes:
+    rows = shard.data.rows
+    return _gram_sizes(gram_blocks(rows.matrix, kernel, rows.bias), rows.n_rows)
 
 
 def _spectrum(symmetric: Floats) -> Floats:

@@ -151,6 +151,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Their logarithms, which stay finite where a probability underflows."""
         return self._reduce(X, lambda s: ranking.log_probabilities(s, self.temperature_ or 1))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose label is predicted."""
+        if on_cluster.is_dask(X):
+            check_is_fitted(self)
+            return on_cluster.accuracy(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True

@@ -16,7 +16,7 @@ from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.request import Request
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
-from manyclass._estimators import inputs, parameters
+from manyclass._estimators import cluster_cases, inputs, on_cluster, parameters
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.cases import Case
 from manyclass._estimators.certifying import Certified, Extras, certify_fitted, fit_certified
@@ -95,6 +95,9 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
         request = Request.of(
             self.method, self.delta, top_k=self.top_k, seed=seed, holdout=self.holdout
         )
+        if on_cluster.is_dask(X):
+            extras = Extras(groups, unlabelled)
+            return self._adopt(self._fit_on_cluster(X, y, request, extras, fit_params))
         template, X, extras = self._template, as_rows(X), Extras(groups, as_rows(unlabelled))
         if isinstance(template, FrozenEstimator):
             case = labelled_case(deployed(template), X, y)
@@ -146,6 +149,12 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
     def predict_log_proba(self, X: Any) -> Floats:
         return self._deployed.predict_log_proba(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose label is predicted."""
+        if on_cluster.is_dask(X):
+            return on_cluster.accuracy(self._deployed, X, y, sample_weight)
+        return super().score(X, y, sample_weight)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         with suppress(AttributeError):  # Any object with predict will do, tags or none.
@@ -169,6 +178,15 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
     def _is_unchanged(self) -> bool:
         return model_digest(self._deployed) == self._certificate.model_hash
 
+    def _fit_on_cluster(
+        self, X: Any, y: Any, request: Request, extras: Extras, fit_params: dict[str, Any]
+    ) -> Certified:
+        if not isinstance(self._template, FrozenEstimator):
+            return cluster_cases.fit_certified(self._template, X, y, request, extras, fit_params)
+        cluster_cases.require_classes(model := deployed(self._template))
+        case, extras = cluster_cases.cluster_case(model, X, y, extras, request)
+        return certify_fitted(case, request, extras, for_sets=True)
+
     def _adopt(self, certified: Certified) -> Self:
         self.estimator_, self._certificate = certified.model, certified.certificate
         self._held_out = certified.evidence
@@ -178,6 +196,11 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
         return self._deployed.classes_
 
     def _chances(self, X: Any) -> Iterator[Floats]:
+        if on_cluster.is_dask(X):
+            raise InputError(
+                "Label sets and abstention take rows in memory. Call this on each block, with "
+                "X.map_blocks or X.map_partitions, or on X.compute()."
+            )
         return Case(self._deployed, as_rows(X)).chances()
 
     def _evidence(self) -> Evidence | None:

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,18 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC, NuSVC
 
+from manyclass._cluster.blocks import Part
 from manyclass._core.arrays import Array, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._estimators.base import Classifier
+from manyclass._estimators.cluster_shards import numbering
 from manyclass._estimators.inputs import checked_features
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.linear_form import LinearForm, count_fixed, picks_best
 from manyclass._estimators.model import Model, parts_for_data, parts_of, warn_of_dropped
+from manyclass._estimators.on_cluster import is_dask, labelled_blocks
 from manyclass._estimators.steps import deployed, steps_of, transformed
 from manyclass._features.plain import PlainEncoder
 from manyclass._prediction.labels import as_labels
@@ -35,7 +39,7 @@ _STRENGTHS = ("C", "alpha", "radius")  # These move only the radius, which is pa
 @dataclass(frozen=True)
 class Inputs:
     classifier: Classifier
-    features: Matrix
+    features: Matrix  # Or, on a cluster, Blocks.
     labels: Array
     caveats: tuple[str, ...]
     choices: int  # How many families of models a search chose among.
@@ -52,7 +56,19 @@ def gather_inputs(
     if front and (y is None or as_path(data)):
         raise InputError("A pipeline takes its rows from memory. Give X and y.")
     ours = last if isinstance(last, Model | Classifier) else _from_linear_model(last)
-    classifier, data = parts_of(ours).classifier, transformed(front, data)
+    classifier = parts_of(ours).classifier
+    exponents = {trial.get("p") for trial in getattr(classifier, "path_", ())}
+    choices = _count_searched(model) * max(len(exponents), 1)
+    if is_dask(data):
+        if front or isinstance(ours, Model) or y is None:
+            raise InputError(
+                "On Dask input, the bounds take a classifier without preprocessing, its features "
+                "and y. Transform the blocks first, or use a sample in memory."
+            )
+        blocks = labelled_blocks(data, y)
+        blocks.map(partial(_check_block, classifier, None if ours is last else last))
+        return Inputs(classifier, blocks, blocks.fetch("y"), _caveats(front, ours), choices)
+    data = transformed(front, data)
     if isinstance(ours, Model) or y is None or as_path(data):
         features, y = _read(ours, data, y, label, index_base)
     else:
@@ -62,10 +78,14 @@ def gather_inputs(
         raise InputError(f"X has {rows}, but y has {len(labels):,}. Give one label a row.")
     if ours is not last:
         _check_agreement(last, classifier, features)
-
-    exponents = {trial.get("p") for trial in getattr(classifier, "path_", ())}
-    choices = _count_searched(model) * max(len(exponents), 1)
     return Inputs(classifier, features, labels, _caveats(front, ours), choices)
+
+
+def _check_block(classifier: Classifier, foreign: Any, part: Part) -> None:
+    with numbering(part):
+        features = checked_features(classifier, part.X, reset=False)
+    if foreign is not None:
+        _check_agreement(foreign, classifier, features)
 
 
 def _count_searched(model: Any) -> int:

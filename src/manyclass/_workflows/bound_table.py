@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,23 @@ from manyclass._bounds.losses import AnyLoss, Loss, LossConstants, sums_to_zero
 from manyclass._bounds.margins import row_margins
 from manyclass._bounds.risk import checked_top_k
 from manyclass._bounds.sample import Sample
-from manyclass._bounds.summary import EXACT_ORDER, Kernel, summarise
+from manyclass._bounds.summary import EXACT_ORDER, Kernel
 from manyclass._bounds.table import BoundTable
 from manyclass._bounds.tabulate import Measured, tabulate
+from manyclass._cluster.blocks import Blocks, Part
 from manyclass._complexity.estimate import Seed
 from manyclass._complexity.linear import Design, draw_averages, features_of
-from manyclass._core.arrays import Floats, Integers
+from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._estimators.base import Classifier
+from manyclass._estimators.inputs import checked_features
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._prediction.scores import row_of_X
 from manyclass._workflows.bound_inputs import Inputs, gather_inputs
+from manyclass._workflows.bound_summary import summarise
 from manyclass._workflows.bound_weights import has_intercept, weights_norm
 
 _log = logging.getLogger("manyclass.bounds")
@@ -66,7 +70,8 @@ def bound_table(
     model : Model, LinearClassifier, KernelClassifier, or a fitted scikit-learn linear classifier
         It may be inside a pipeline, a search or a :class:`manyclass.CertifiedClassifier`.
     data, y
-        Rows and their labels; or, without ``y``, a labelled file or data frame.
+        Rows and their labels; or, without ``y``, a labelled file or data frame. A Dask array or
+        data frame stays on its cluster.
     label : str, optional
         The label column, if it is not the one that the model was trained on.
     delta : float
@@ -162,15 +167,14 @@ def _score(inputs: Inputs, loss: AnyLoss, top_k: int) -> tuple[Floats, Integers,
             f"None of the labels ({listed(unseen)}) is among the model's classes "
             f"({listed(inputs.classifier.classes_.tolist())}). Check the label column."
         )
-    is_measurable = isinstance(loss, Loss) or loss.function is not None
-    margins, span, total, drift, top = np.empty(n_rows), slice(0, 0), 0.0, 0.0, 0.0
-    for narrow in inputs.classifier._score_blocks(inputs.features, row_of_X):
-        span = slice(span.stop, span.stop + len(narrow))
-        scores, known = narrow.astype(np.float64, copy=False), codes[span].clip(min=0)
-        margins[span] = row_margins(scores, known, top_k)
-        if sums_to_zero(loss):
-            drift, top = max(drift, abs(scores.mean(axis=1)).max()), max(top, abs(scores).max())
-        total += float(loss.values(scores, known).sum()) if is_measurable else 0.0
+    measure = partial(_measure, inputs.classifier, loss, top_k)
+    if isinstance(inputs.features, Blocks):
+        blocks = inputs.features.with_column("codes", codes)
+        found = blocks.map(partial(_measure_block, inputs.classifier, measure))
+    else:
+        found = [measure(inputs.features, codes)]
+    by_block, totals, drifts, tops = zip(*found, strict=True)
+    margins, total, drift, top = np.concatenate(by_block), sum(totals), max(drifts), max(tops)
     margins[codes == UNKNOWN] = -np.inf
 
     mean_loss: float | str = total / n_rows
@@ -179,16 +183,41 @@ def _score(inputs: Inputs, loss: AnyLoss, top_k: int) -> tuple[Floats, Integers,
             f"it has no value on {counted(coder.unseen.total(), 'row')} with a label that the "
             f"model lacks ({listed(unseen)}). The other bounds count those as errors."
         )
-    elif not is_measurable:
+    elif not _is_measurable(loss):
         mean_loss = "it needs the loss itself. Give LossConstants a function."
     elif drift > 1e-5 * top:
         mean_loss = "it needs weights that sum to zero over the classes, and these do not."
     return margins, codes, mean_loss
 
 
+def _is_measurable(loss: AnyLoss) -> bool:
+    return isinstance(loss, Loss) or loss.function is not None
+
+
+def _measure(
+    classifier: Classifier, loss: AnyLoss, top_k: int, features: Matrix, codes: Integers
+) -> tuple[Floats, float, float, float]:
+    """The margins, the summed loss, and the largest sizes of a row's mean score and of a score."""
+    margins, span, total, drift, top = np.empty(len(codes)), slice(0, 0), 0.0, 0.0, 0.0
+    for narrow in classifier._score_blocks(features, row_of_X):
+        span = slice(span.stop, span.stop + len(narrow))
+        scores, known = narrow.astype(np.float64, copy=False), codes[span].clip(min=0)
+        margins[span] = row_margins(scores, known, top_k)
+        if sums_to_zero(loss):
+            drift, top = max(drift, abs(scores.mean(axis=1)).max()), max(top, abs(scores).max())
+        total += float(loss.values(scores, known).sum()) if _is_measurable(loss) else 0.0
+    return margins, total, drift, top
+
+
+def _measure_block(classifier: Classifier, measure: Any, part: Part) -> Any:
+    return measure(checked_features(classifier, part.X, reset=False), part.columns["codes"])
+
+
 def _averages(
     inputs: Inputs, codes: Integers, sample: Sample, ball: Ball, draws: int | None, seed: Seed
 ) -> GaussianAverages | str:
+    if isinstance(inputs.features, Blocks):
+        return "its draws need the rows in memory."
     if draws is None:
         if lacks_ratio(ball):
             draws = _DRAWS_WITHOUT_RATIO  # Nothing else applies, and few draws cost it dearly.

@@ -1,0 +1,133 @@
+"""Fits on a cluster: two workers against one, and what more shards cost in rounds and bytes.
+
+    python benchmarks/cluster.py speed FOLDER     # Needs a quiet machine with two cores.
+    python benchmarks/cluster.py rounds FOLDER    # Counts only, in this process.
+
+FOLDER holds mnist.npz and aloi.npz.
+"""
+
+import argparse
+import os
+import pickle
+import time
+import warnings
+from collections import defaultdict
+from pathlib import Path
+
+for _pool in ("OMP", "OPENBLAS", "MKL"):  # Before any of them loads.
+    os.environ[f"{_pool}_NUM_THREADS"] = "1"
+
+import dask  # noqa: E402
+import dask.array as da  # noqa: E402
+import numpy as np  # noqa: E402
+import problems  # noqa: E402
+from distributed import wait  # noqa: E402
+
+from manyclass import LinearClassifier  # noqa: E402
+from manyclass._cluster.local import local_client  # noqa: E402
+from manyclass._data.base import Shard  # noqa: E402
+from manyclass._data.dataset import Dataset  # noqa: E402
+from manyclass._data.rows import Rows, compact  # noqa: E402
+from manyclass._data.sharded import ShardedData  # noqa: E402
+from manyclass._estimators.sharded_rows import ShardedRows  # noqa: E402
+
+PROBLEMS = {"mnist": {"C": 0.1, "tol": 1e-4}, "aloi": {"C": 100, "tol": 1e-3}}
+REPEATS = {"mnist": 3, "aloi": 1}
+
+
+class CountingLanes:
+    """A lane for each shard, run in turn. It counts what a cluster would send to and from one."""
+
+    rows_in_memory, room_per_row = 0, 1e9
+
+    def __init__(self, shards: list[Dataset]) -> None:
+        self.shards, self.n_lanes = shards, len(shards)
+        self.traffic: list[float] = []
+
+    def new_store(self):
+        return defaultdict(dict)
+
+    def run(self, job, store=None):
+        store, sent = self.new_store() if store is None else store, pickle.dumps(job)
+        answers = [
+            pickle.dumps(pickle.loads(sent)([lambda k=k, data=data: Shard(data, k, store[k])]))
+            for k, data in enumerate(self.shards)
+        ]
+        self.traffic.append(len(sent) + np.mean([len(answer) for answer in answers]))
+        return [pickle.loads(answer) for answer in answers]
+
+
+def counted_fit(data: problems.Split, order: np.ndarray, n_shards: int, options: dict):
+    matrix, n_classes = compact(data.X), int(data.y.max()) + 1
+    lanes = CountingLanes(
+        [
+            Dataset(Rows(matrix[rows], intercept=True), data.y[rows], np.ones(len(rows)), n_classes)
+            for rows in np.array_split(order, n_shards)
+        ]
+    )
+    rows = ShardedRows(ShardedData(lanes), np.arange(n_classes))
+    return LinearClassifier(**options).fit(rows, None), lanes.traffic
+
+
+def rounds(folder: Path, names: list[str], counts: list[int]) -> None:
+    print("data   order     shards  sweeps  rounds  kB a round and lane  MB in all  CPU s  gap")
+    for name in names:
+        data = problems.load(folder, name)
+        shuffled = np.random.default_rng(0).permutation(len(data.y))
+        by_label = np.argsort(data.y, kind="stable")
+        runs = [("shuffled", shuffled, count) for count in counts]
+        for kind, order, n_shards in [*runs, ("by label", by_label, 2)]:
+            began = time.process_time()
+            model, traffic = counted_fit(data, order, n_shards, PROBLEMS[name])
+            print(
+                f"{name:6} {kind:9} {n_shards:6} {model.n_iter_:7} {len(traffic):7} "
+                f"{np.mean(traffic) / 1e3:20,.0f} {sum(traffic) * n_shards / 1e6:10,.0f} "
+                f"{time.process_time() - began:6.1f}  {model.gap_:.1e}",
+                flush=True,
+            )
+
+
+def best_time(X, y, name: str) -> tuple[float, int]:
+    """The whole of ``fit``, after a short one that loads the compiled code."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        LinearClassifier(**PROBLEMS[name], max_iter=1).fit(X, y)
+    times = []
+    for _ in range(REPEATS[name]):
+        began = time.perf_counter()
+        model = LinearClassifier(**PROBLEMS[name]).fit(X, y)
+        times.append(time.perf_counter() - began)
+    assert model.gap_ <= model.tol
+    return min(times), model.n_iter_
+
+
+def speed(folder: Path, names: list[str]) -> None:
+    """The rows are shuffled, and on the workers before the clock starts, a block for each."""
+    dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
+    for name in names:
+        X, y = problems.load(folder, name)
+        order = np.random.default_rng(0).permutation(len(y))
+        X, y = X[order], y[order]
+        found = {"in memory": best_time(X, y, name)}
+        for n_workers in (1, 2):
+            with local_client(n_workers) as client, client.as_current():
+                rows = client.persist(da.from_array(X, (-(-len(y) // n_workers), -1)))
+                wait(rows)
+                found[f"{n_workers} worker(s)"] = best_time(rows, y, name)
+        for where, (seconds, sweeps) in found.items():
+            print(f"{name:6} {where:12} {seconds:6.2f} s {sweeps:4} sweeps")
+        ratio = found["1 worker(s)"][0] / found["2 worker(s)"][0]
+        print(f"{name:6} two workers are {ratio:.2f} times as fast as one", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("mode", choices=["speed", "rounds"])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--data", nargs="+", choices=list(PROBLEMS), default=list(PROBLEMS))
+    parser.add_argument("--shards", nargs="+", type=int, default=[1, 2, 4, 8, 16, 32])
+    given = parser.parse_args()
+    if given.mode == "speed":
+        speed(given.folder, given.data)
+    else:
+        rounds(given.folder, given.data, given.shards)

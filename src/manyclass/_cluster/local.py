@@ -1,0 +1,77 @@
+"""A cluster on this machine, which listens on loopback only and serves no HTTP.
+
+Importing this needs Dask.
+"""
+
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import dask
+from distributed import Client, Nanny, Scheduler, SpecCluster, Worker
+from distributed.system import MEMORY_LIMIT
+
+_LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard": False}
+_SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.contact-address": None,
+    # Dask's own threshold makes every temporary array a fresh mapping of pages.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+}
+
+
+class _Scheduler(Scheduler):  # type: ignore[misc]
+    def start_http_server(self, *_arguments: Any, **_options: Any) -> None:
+        """Dask would open a port for its status pages, with or without a dashboard."""
+
+
+class _Worker(Worker):  # type: ignore[misc]
+    def start_http_server(self, *_arguments: Any, **_options: Any) -> None:
+        """As for the scheduler."""
+
+    async def start_unsafe(self) -> Any:
+        # Ctrl-C reaches every process of a terminal, and the fit needs its workers to wind up.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        return await super().start_unsafe()
+
+
+@contextmanager
+def local_client(n_workers: int) -> Iterator[Any]:
+    """Each worker is a process with one thread, and is started again if it dies."""
+    with (
+        _environment_restored(),
+        dask.config.set(_SETTINGS),
+        TemporaryDirectory(prefix="manyclass-workers-", ignore_cleanup_errors=True) as folder,
+    ):
+        options = _LOOPBACK | {
+            "worker_class": _Worker,
+            "nthreads": 1,
+            "memory_limit": MEMORY_LIMIT // n_workers,
+            "local_directory": folder,
+            "silence_logs": logging.CRITICAL,
+        }
+        scheduler = {"cls": _Scheduler, "options": _LOOPBACK | {"port": 0}}
+        workers = {number: {"cls": Nanny, "options": options} for number in range(n_workers)}
+        with (
+            SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL) as cluster,
+            Client(cluster, set_as_default=False) as client,
+        ):
+            client.wait_for_workers(n_workers)
+            yield client
+
+
+@contextmanager
+def _environment_restored() -> Iterator[None]:
+    """Dask sets its workers' thread counts in this process's environment."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
