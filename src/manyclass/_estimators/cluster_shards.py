@@ -80,8 +80,8 @@ def numbering(part: Part) -> Iterator[None]:
         raise InputError(f"In the block of X from row {part.numbers[0]}: {error}") from None
 
 
-def distinct_labels(part: Part) -> tuple[Array, Integers]:
-    labels, codes = inputs._distinct(part.columns["y"])
+def checked_labels(part: Part) -> tuple[Array, Integers]:
+    labels, codes = inputs.distinct_labels(part.columns["y"])
     if missing := [code for code, label in enumerate(labels) if inputs._is_missing(label)]:
         raise InputError(
             f"y has {str(labels[missing[0]]).replace('nan', 'NaN')} in row "
@@ -109,7 +109,7 @@ def _survey(part: Part) -> _Survey:
     reader = BaseEstimator()
     with numbering(part):
         matrix = inputs.checked_features(reader, part.X, reset=True)
-        labels = distinct_labels(part)[0] if "y" in part.columns else np.zeros(0)
+        labels = checked_labels(part)[0] if "y" in part.columns else np.zeros(0)
         checked_weights(part)
     is_sparse, names = sparse.issparse(matrix), getattr(reader, "feature_names_in_", None)
     n_nonzero = matrix.nnz if is_sparse else int(np.count_nonzero(matrix))
@@ -143,7 +143,7 @@ def _shard(form: _Form, part: Part) -> Resident:
     rows = Rows(matrix.astype(form.dtype, copy=False), intercept=form.intercept)
     if form.classes is None:
         return Resident(Dataset(rows, np.zeros(rows.n_rows, np.int32), checked_weights(part), 1))
-    labels, codes = distinct_labels(part)
+    labels, codes = checked_labels(part)
     places = {label: place for place, label in enumerate(form.classes.tolist())}
     own = np.array([places[label] for label in labels.astype(form.classes.dtype).tolist()])
     codes = own.astype(np.int32)[codes]

@@ -68,7 +68,7 @@ def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 def _hits(model: Any, part: Part) -> tuple[float, float]:
     with cluster_shards.numbering(part):
         predicted, weights = model.predict(part.X), cluster_shards.checked_weights(part)
-        cluster_shards.distinct_labels(part)
+        cluster_shards.checked_labels(part)
     is_right = predicted.astype(object) == part.columns["y"].astype(object)
     return float(weights @ is_right), float(weights.sum())
 
