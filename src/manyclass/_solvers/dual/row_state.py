@@ -18,7 +18,7 @@ from manyclass._data.dataset import Dataset
 from manyclass._losses.base import Loss
 from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.passes import Stored
-from manyclass._solvers.dual import live, schedule
+from manyclass._solvers.dual import live, realignment, schedule
 from manyclass._solvers.dual.frame import Frame
 from manyclass._solvers.dual.live_sample import Demand
 from manyclass._solvers.dual.sweep import CURVATURE, GAP, LOSS, SLACK, STIFFNESS, new_notes, sweep
@@ -54,6 +54,7 @@ class RowState:
     def __init__(self, data: Data, frame: Frame, dtype: type, *, is_sparse: bool) -> None:
         self.data, self.frame, self.is_sparse = data, frame, is_sparse
         self._store, self._stamp = data.new_store(), 0
+        self._timing, self._averaged = realignment.Timing(), np.zeros(0)
         self._change(_allocate, frame, dtype, is_sparse)
 
     @property
@@ -69,7 +70,7 @@ class RowState:
 
         Returns the working features' energies, and the sum of curvature times squared length.
         """
-        self.data = data
+        self.data, self._timing = data, realignment.Timing()
         found = self._change(_adopt, curvature)
         return found[:-1], float(found[-1])
 
@@ -89,6 +90,8 @@ class RowState:
 
     def sweep(self, orders: Orders, working: Floats) -> Swept:
         """``working`` changes in place."""
+        if self._timing.is_due:
+            self._realign(orders, working)
         self._stamp += 1
         n_lanes = self.data.n_lanes
         job = partial(_sweep_lane, orders, working, n_lanes, self._stamp, _address(working))
@@ -97,7 +100,23 @@ class RowState:
             raise StateLostError("The number of workers has changed.")
         if moved[0] is not working:
             working[:] = sum(moved) / n_lanes
-        return Swept(*np.sum(sums, axis=0).tolist())
+        swept = Swept(*np.sum(sums, axis=0).tolist())
+        if n_lanes > 1 and orders.loss.is_smooth and not self.is_sparse:
+            self._timing.observe(swept.row_gaps)
+            self._averaged = working[:, : self.data.n_classes].copy()
+        return swept
+
+    def _realign(self, orders: Orders, working: Floats) -> None:
+        n_classes, (by_feature, by_class) = self.data.n_classes, orders.gains
+        if 2 * working[0].nbytes > self.data.room_per_row:  # The moves are as large as the duals.
+            return
+        offer = self._change(_offer, orders.loss, self._averaged)
+        push = offer.push[:, :n_classes]
+        response = by_feature[:, None] * push * by_class[:n_classes]
+        share = self._timing.share(offer.gap, float(np.vdot(push, response)) / 2)
+        self._change(_move, share)
+        if share:
+            working[:, :n_classes] += share * response
 
     def _change(self, task: Callable[..., _T], *arguments: Any) -> Any:
         self._stamp += 1
@@ -149,6 +168,19 @@ def _shrink(shard: Shard, factor: float) -> None:
     duals = shard.kept["duals"]
     duals[shard.data.row_weights == 0] = 0
     duals *= factor
+
+
+def _offer(shard: Shard, loss: Loss, weights: Floats) -> realignment.Offer:
+    duals = shard.kept["duals"]
+    shard.kept["moves"] = moves = np.zeros_like(duals)
+    return realignment.offer(_working(shard), loss, padded_copy(weights, np.float64), duals, moves)
+
+
+def _move(shard: Shard, share: float) -> None:
+    moves = shard.kept.pop("moves")
+    if share:
+        moves *= share
+        shard.kept["duals"] += moves
 
 
 def _measure_lengths(shard: Shard, inverse_shape: Floats, added: float) -> float:

@@ -1,0 +1,83 @@
+"""Bringing the duals of several lanes into line.
+
+Each lane's duals fit the weights that its own sweep ended at, and those overfit its rows. Averaging
+cancels that in the weights, but in the duals it fades very slowly along directions of high
+curvature, and holds the gap open. So now and then all duals move to the loss's gradients at the
+averaged weights, as in DANE. That trades the stubborn error for one of like size that sweeps remove.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from manyclass._core.arrays import Floats
+from manyclass._data.dataset import Dataset
+from manyclass._losses.base import Loss
+from manyclass._numerics.simd import padded_zeros
+
+_FALL = 300.0  # Of the rows' gaps, after which the lanes' disagreement is worth a look.
+_STALLED = 0.7  # The share of those gaps that is left after a sweep.
+_LEAST_WAIT = 4  # Sweeps.
+_FIRST_JOLT = 100.0  # The most that a move may upset, in units of the gap that it closes.
+
+
+@dataclass
+class Offer:
+    """What a full move would do."""
+
+    gap: float  # The rows' gaps at the averaged weights, which it closes.
+    push: Floats  # Its change to minus the duals' slope.
+
+    def __add__(self, other: "Offer") -> "Offer":
+        return Offer(self.gap + other.gap, self.push + other.push)
+
+
+class Timing:
+    """When to look, and how far to move. A look costs a pass."""
+
+    def __init__(self) -> None:
+        self._top, self._before, self._gaps = 0.0, math.inf, math.inf
+        self._waited, self._wait = 0, _LEAST_WAIT
+        self._bearable, self._least_gap = _FIRST_JOLT, math.inf
+
+    def observe(self, row_gaps: float) -> None:
+        self._before, self._gaps = self._gaps, row_gaps
+        self._top, self._waited = max(self._top, row_gaps), self._waited + 1
+
+    @property
+    def is_due(self) -> bool:
+        is_stalled = self._waited >= self._wait and self._gaps > _STALLED * self._before
+        return is_stalled or _FALL * self._gaps < self._top
+
+    def share(self, gap: float, jolt: float) -> float:
+        """Moves need not converge if lanes are unlike, so each that fails shortens the next."""
+        share = 0.0
+        if gap > self._gaps and 0 < jolt < math.inf:
+            self._bearable /= 1 if gap < self._least_gap else 4
+            self._least_gap = min(self._least_gap, gap)
+            share = min(1.0, self._bearable * gap / jolt)
+        is_worthwhile = share * gap > self._gaps
+        self._wait = _LEAST_WAIT if is_worthwhile else 2 * self._wait
+        self._top, self._waited = 0.0, 0
+        return share
+
+
+def offer(data: Dataset, loss: Loss, weights: Floats, duals: Floats, moves: Floats) -> Offer:
+    """Fill ``moves`` with what takes ``duals`` to the gradients at the padded ``weights``."""
+    n_classes = data.n_classes
+    found = Offer(0.0, padded_zeros(len(weights), n_classes, np.float64))
+    buffers = [padded_zeros(data.block_rows, n_classes, np.float64) for _ in range(2)]
+    for span in data.blocks(0, data.rows.n_rows):
+        block, own = (buffer[: span.stop - span.start] for buffer in buffers)
+        labels, row_weights = data.labels[span], data.row_weights[span]
+        data.rows.scores(span, weights, block)
+        own[:, :n_classes] = duals[span, :n_classes]
+        tilts = np.einsum("ij,ij->i", own[:, :n_classes], block[:, :n_classes])
+        planes = loss.offsets(own, labels, n_classes) + tilts
+        found.gap += float(row_weights @ (loss.values(block, labels, n_classes) - planes))
+        block[:, :n_classes] -= duals[span, :n_classes]
+        block[:, n_classes:] = block[row_weights == 0] = 0
+        moves[span, :n_classes] = block[:, :n_classes]
+        data.rows.add_transpose(span, -row_weights, block, found.push)
+    return found
