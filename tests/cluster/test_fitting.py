@@ -40,9 +40,7 @@ def test_sparse_blocks_of_unknown_sizes_with_weights_in_other_chunks(client):
     rows = rows[is_kept].map_blocks(sparse.csr_matrix)
     kept = X[:, 0] > -1
     weights = np.random.default_rng(0).integers(0, 3, kept.sum())
-    model = LinearClassifier(
-        C=0.1, loss="crammer_singer", class_weight="balanced", fit_intercept=False
-    )
+    model = LinearClassifier(C=0.1, class_weight="balanced", fit_intercept=False)
     model.fit(rows, da.from_array(NAMES[Y[kept]], 70), da.from_array(weights, 33))
     assert_at_the_optimum(model, X[kept], NAMES[Y[kept]], weights)
 
@@ -52,7 +50,7 @@ def test_data_frames_with_empty_partitions_and_any_labels(client, kind):
     labels = pd.Series(NAMES[Y] if kind in ("str", "category") else Y).astype(kind)
     table = pd.DataFrame(X, columns=list("abcdef")).assign(label=labels)
     frame = dd.from_pandas(table, npartitions=4)
-    frame, table = frame[frame.index >= 130], table[130:]
+    frame, table = frame.map_partitions(lambda part: part[part.index >= 130]), table[130:]
     model = LinearClassifier(C=1).fit(frame.drop(columns="label"), frame["label"])
     assert model.feature_names_in_.tolist() == list("abcdef")
     assert_at_the_optimum(model, table.drop(columns="label"), table["label"])

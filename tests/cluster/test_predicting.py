@@ -32,7 +32,7 @@ def test_lazy_answers_are_the_eager_ones(method, form, labels):
         rows = rows.rechunk({1: -1}).map_blocks(sparse.csr_matrix)
     elif form == "frame":
         whole, rows = TABLE[100:], dd.from_pandas(TABLE, npartitions=4)
-        rows = rows[rows.index >= 100]
+        rows = rows.map_partitions(lambda part: part[part.index >= 100])
     answer = getattr(LinearClassifier(C=1).fit(TABLE if form == "frame" else X, labels), method)
     lazy, eager = answer(rows), answer(whole)
     assert isinstance(lazy, da.Array)

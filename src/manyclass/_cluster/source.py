@@ -122,7 +122,7 @@ class ClusterSource:
         for worker, shards in self._lanes:
             lanes.setdefault(worker, []).append([(k, self._futures[k].key) for k in shards])
         dead_stores = frozenset(self._dead_stores[-8:])
-        orders = resident.Round(job, lanes, store and store.name, dead_stores, np.geterr())
+        orders = resident.Round(job, lanes, store.name if store else None, dead_stores, np.geterr())
         answers = self._ask(list(lanes), resident.manyclass_round, orders)
         outcomes = [outcome for answer in answers for outcome in answer.outcomes]
         errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]

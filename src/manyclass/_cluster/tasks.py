@@ -3,7 +3,6 @@
 import time
 import zlib
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ def submit(client: Any, task: Callable[..., Any], *arguments: Any, at: str | Non
 
     place = {} if at is None else {"workers": [at], "allow_other_workers": True}
     # Its advice is to scatter a large model, but what is scattered dies with its worker.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1EB"}):
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
         return client.submit(task, *arguments, pure=False, **place)
 
 
@@ -43,12 +42,13 @@ def live_workers(client: Any) -> dict[str, int]:
 
 def finish(client: Any, futures: Sequence[Any]) -> None:
     """Wait for all of them, and raise the error of the first that has failed."""
-    from distributed import wait
-
+    began = looked = time.monotonic()
+    # Dask's own wait, once it has timed out, holds the futures until the next garbage collection.
     while not all(future.done() for future in futures):
-        live_workers(client)
-        with suppress(TimeoutError):
-            wait(futures, timeout=4 * GLANCE)
+        time.sleep(min(0.002 + (time.monotonic() - began) / 50, GLANCE))
+        if time.monotonic() > looked + 4 * GLANCE:
+            live_workers(client)
+            looked = time.monotonic()
     for future in futures:
         if future.status == "error":
             future.result()
@@ -76,7 +76,7 @@ def checksum(*blocks: Any) -> int:
             block = block.tocsr()
             block = np.array([checksum(block.data, block.indices, block.indptr)])
         block = np.ascontiguousarray(block)
-        cells = ascii(block.tolist()).encode() if block.dtype.hasobject else block.view(np.uint8)
+        cells = ascii(block.tolist()).encode() if block.dtype.hasobject else block.view("u1").data
         found = zlib.crc32(cells, found)
     return found
 
