@@ -27,10 +27,12 @@ from manyclass._estimators.certifying import (
     recount,
 )
 from manyclass._estimators.model import Model, parts_for_data, parts_of
+from manyclass._estimators.on_cluster import is_dask
 from manyclass._estimators.steps import deployed, model_digest
 from manyclass._prediction.labels import as_labels
 from manyclass._readers.data_file import as_data_file
 from manyclass._workflows.cases import Reading, case_for, read_whole, warn_of_known_groups
+from manyclass._workflows.cluster_cases import case_on_cluster
 from manyclass._workflows.labelled import labelled_batches
 from manyclass._workflows.streamed_cases import (
     DRAWN_BY_ROW,
@@ -169,7 +171,7 @@ def verify(
                 labelled_batches(parts, X, label), request.seed, request.holdout or 0
             )
             case = streamed_case(parts, rows, with_chances=True)
-        elif is_split:
+        elif is_split and not is_dask(X):
             case, extras = case_for(model, X, y, extras, reading)
         else:
             case, extras = _case(model, X, y, request, extras, reading, for_sets=False)
@@ -231,6 +233,8 @@ def _case(
     for_sets: bool,
 ) -> tuple[Case, Extras]:
     """The hold-out method takes a labelled file a block at a time, unless its rows have groups."""
+    if is_dask(X):
+        return case_on_cluster(model, X, y, extras, reading.label, request)
     file = as_data_file(X)
     has_groups = isinstance(model, Model) and model._parts.provenance.get("group") is not None
     is_plain = request.methods == ("holdout",) and extras.groups is None and not has_groups
