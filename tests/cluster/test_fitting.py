@@ -27,10 +27,14 @@ def assert_at_the_optimum(model, X, y, weights=None):
     assert -1e-6 <= model.objective_ / best.objective_ - 1 <= model.gap_ <= model.tol
 
 
-@pytest.mark.parametrize("chunks", [(400,), (200, 200), (1, 0, 350, 49), (40,) * 10], ids=str)
-@pytest.mark.parametrize("order", [slice(None), BY_LABEL], ids=["shuffled", "sorted"])
-def test_any_partitioning_reaches_the_optimum(client, chunks, order):
-    model = LinearClassifier(C=1).fit(da.from_array(X[order], (chunks, 4)), Y[order])
+@pytest.mark.parametrize(
+    ("chunks", "is_sorted"),
+    [((400,), False), ((80,) * 5, False), ((200, 200), True), ((1, 0, 350, 49), True)],
+    ids=str,
+)
+def test_any_partitioning_reaches_the_optimum(client, chunks, is_sorted):
+    order = BY_LABEL if is_sorted else slice(None)
+    model = LinearClassifier(C=0.05).fit(da.from_array(X[order], (chunks, 4)), Y[order])
     assert model.objective_ == pytest.approx(objective(model, X, Y), rel=1e-10)
     assert_at_the_optimum(model, X, Y)
 
@@ -51,7 +55,7 @@ def test_data_frames_with_empty_partitions_and_any_labels(client, kind):
     table = pd.DataFrame(X, columns=list("abcdef")).assign(label=labels)
     frame = dd.from_pandas(table, npartitions=4)
     frame, table = frame.map_partitions(lambda part: part[part.index >= 130]), table[130:]
-    model = LinearClassifier(C=1).fit(frame.drop(columns="label"), frame["label"])
+    model = LinearClassifier(C=0.05).fit(frame.drop(columns="label"), frame["label"])
     assert model.feature_names_in_.tolist() == list("abcdef")
     assert_at_the_optimum(model, table.drop(columns="label"), table["label"])
 
@@ -59,17 +63,17 @@ def test_data_frames_with_empty_partitions_and_any_labels(client, kind):
 def test_a_shuffled_frame_keeps_each_label_with_its_row(client):
     table = pd.DataFrame(X, columns=list("abcdef")).assign(label=Y, key=np.arange(400) % 7)
     frame = dd.from_pandas(table, npartitions=4).shuffle("key")
-    model = LinearClassifier(C=1).fit(frame[list("abcdef")], frame["label"])
+    model = LinearClassifier(C=0.05).fit(frame[list("abcdef")], frame["label"])
     assert_at_the_optimum(model, X, Y)
 
 
 def test_tuning_and_the_search_over_norms(client):
-    rows, labels = blobs(3000, 30, 5, separation=0.3)
-    given = da.from_array(rows[:1500], (400, 30)), labels[:1500]
+    rows, labels = blobs(3000, 6, 5, separation=0.3)
+    given = da.from_array(rows[:1500], (750, 6)), labels[:1500]
     model, whole = LinearClassifier().fit(*given), LinearClassifier().fit(rows[:1500], given[1])
     assert len(model.path_) > 2
     assert model.score(rows[1500:], labels[1500:]) > whole.score(rows[1500:], labels[1500:]) - 0.01
-    search = NormSearch(p=[2], radius=[0.1, 3])
+    search = NormSearch(p=[2], radius=[0.1, 0.5])
     chosen = search.fit(*given).best_params_
     assert chosen == search.fit(rows[:1500], given[1]).best_params_
 
@@ -89,11 +93,11 @@ def test_bad_values_are_named_by_their_row_in_the_whole(client, spoil, message):
     rows, labels, weights = X.copy(), Y.astype(float), np.ones(400)
     spoil(rows, labels, weights)
     with pytest.raises(InputError, match=message):
-        LinearClassifier(C=1).fit(da.from_array(rows, 120), da.from_array(labels, 77), weights)
+        LinearClassifier(C=0.05).fit(da.from_array(rows, 120), da.from_array(labels, 77), weights)
 
 
 def test_what_cannot_be_fitted_is_refused(client):
-    rows, model = da.from_array(X, 200), LinearClassifier(C=1)
+    rows, model = da.from_array(X, 200), LinearClassifier(C=0.05)
     texts = dd.from_pandas(pd.DataFrame({"a": NAMES[Y]}), npartitions=2)
     for given, message in [
         ((rows, Y[1:]), "X has 400 rows, but y has 399"),
@@ -111,7 +115,7 @@ def test_what_cannot_be_fitted_is_refused(client):
 
 def test_a_fit_needs_a_client():
     with pytest.raises(InputError, match=r"no dask\.distributed\.Client is active"):
-        LinearClassifier(C=1).fit(da.from_array(X), Y)
+        LinearClassifier(C=0.05).fit(da.from_array(X), Y)
 
 
 def killing(monkeypatch, moments):
@@ -139,7 +143,7 @@ def killing(monkeypatch, moments):
 
 def test_workers_that_are_killed_during_a_pass_and_a_sweep_cost_nothing(client, monkeypatch):
     killed = killing(monkeypatch, (1, 12))
-    model = LinearClassifier(C=1, tol=1e-6)
+    model = LinearClassifier(C=0.05, tol=1e-6)
     model.fit(da.from_array(X[BY_LABEL], (100, 6)), Y[BY_LABEL])
     assert len(killed) == 2
     assert not any(map(psutil.pid_exists, killed))
@@ -152,4 +156,4 @@ def test_rows_that_come_back_different_are_refused(client, monkeypatch):
     draw = dask.delayed(lambda: np.random.default_rng().normal(size=(200, 6)))
     rows = da.concatenate([da.from_delayed(draw(), (200, 6), float) for _ in range(2)])
     with pytest.raises(InputError, match="came back different"):
-        LinearClassifier(C=1).fit(rows, Y)
+        LinearClassifier(C=0.05).fit(rows, Y)

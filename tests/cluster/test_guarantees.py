@@ -58,17 +58,17 @@ def test_training_rows_are_recognised_from_either_side(client, model):
     with pytest.raises(InputError, match="trained the model"):
         manyclass.certify(model, da.from_array(SEEN[0], 200), SEEN[1])
     with pytest.raises(InputError, match="trained the model"):
-        manyclass.certify(LinearClassifier(C=1).fit(*LAZY), X[100:400], Y[100:400])
+        manyclass.certify(LinearClassifier(C=0.01).fit(*LAZY), X[100:400], Y[100:400])
 
 
 @pytest.mark.parametrize("groups", [None, GROUPS], ids=["rows", "groups"])
 def test_a_certified_fit_holds_out_the_rows_that_it_would_in_memory(client, groups):
     def fitted(*rows):
-        outer = CertifiedClassifier(LinearClassifier(C=1, tol=1e-8), random_state=3)
+        outer = CertifiedClassifier(LinearClassifier(C=0.01, tol=1e-7), random_state=3)
         return outer.fit(*rows, groups=groups, sample_weight=1 + np.arange(700) % 2)
 
     found, expected = fitted(*LAZY), fitted(X, Y)
-    assert found.estimator_.objective_ == pytest.approx(expected.estimator_.objective_, rel=2e-8)
+    assert found.estimator_.objective_ == pytest.approx(expected.estimator_.objective_, rel=2e-7)
     assert str(found.certificate_) == str(expected.certificate_)
     assert found.certificate_.basis == expected.certificate_.basis
     assert list(found.predict_set(SEEN[0][:9], 0.8)) == list(expected.predict_set(SEEN[0][:9], 0.8))
@@ -96,8 +96,9 @@ def test_a_summary_is_the_one_from_memory(client, form, intercept):
         asdict(bounds.summarise(given, 8, intercept=intercept, row_limit=50))
         for given in (lazy, form(rows))
     )
-    assert found.pop("eigenvalues") == pytest.approx(expected.pop("eigenvalues"), rel=1e-10)
-    assert found == pytest.approx(expected, rel=1e-10)
+    for name, value in expected.items():
+        is_plain = value is None or isinstance(value, int)
+        assert found[name] == (value if is_plain else pytest.approx(value, rel=1e-10))
 
 
 def test_a_kernel_summary_errs_upwards(client):

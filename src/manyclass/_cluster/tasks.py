@@ -1,5 +1,6 @@
 """Dask's tasks, with waits that end when the cluster has no workers left."""
 
+import copy
 import time
 import zlib
 from collections.abc import Callable, Sequence
@@ -51,7 +52,8 @@ def finish(client: Any, futures: Sequence[Any]) -> None:
             looked = time.monotonic()
     for future in futures:
         if future.status == "error":
-            future.result()
+            # The client keeps the original, whose traceback would hold on to all the futures.
+            raise copy.copy(future.exception()).with_traceback(future.traceback())
         if future.status == "cancelled":
             raise ClusterError(
                 "Some rows are lost, and Dask cannot make them again: they were scattered or "

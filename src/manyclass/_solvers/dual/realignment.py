@@ -2,8 +2,8 @@
 
 Each lane's duals fit the weights that its own sweep ended at, and those overfit its rows. Averaging
 cancels that in the weights, but in the duals it fades very slowly along directions of high
-curvature, and holds the gap open. So now and then all duals move to the loss's gradients at the
-averaged weights, as in DANE. That trades the stubborn error for one of like size that sweeps remove.
+curvature, and holds the gap open. So now and then all duals move towards the loss's gradients at the
+averaged weights, as in DANE. That trades the stubborn error for one that sweeps remove.
 """
 
 import math
@@ -19,6 +19,7 @@ from manyclass._numerics.simd import padded_zeros
 _FALL = 300.0  # Of the rows' gaps, after which the lanes' disagreement is worth a look.
 _STALLED = 0.7  # The share of those gaps that is left after a sweep.
 _LEAST_WAIT = 4  # Sweeps.
+_TOP_SHARE = 0.7  # A full move overshoots where a lane has few rows for each weight.
 _FIRST_JOLT = 100.0  # The most that a move may upset, in units of the gap that it closes.
 
 
@@ -56,7 +57,7 @@ class Timing:
         if gap > self._gaps and 0 < jolt < math.inf:
             self._bearable /= 1 if gap < self._least_gap else 4
             self._least_gap = min(self._least_gap, gap)
-            share = min(1.0, self._bearable * gap / jolt)
+            share = min(_TOP_SHARE, self._bearable * gap / jolt)
         is_worthwhile = share * gap > self._gaps
         self._wait = _LEAST_WAIT if is_worthwhile else 2 * self._wait
         self._top, self._waited = 0.0, 0

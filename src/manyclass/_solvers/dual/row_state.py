@@ -54,7 +54,8 @@ class RowState:
     def __init__(self, data: Data, frame: Frame, dtype: type, *, is_sparse: bool) -> None:
         self.data, self.frame, self.is_sparse = data, frame, is_sparse
         self._store, self._stamp = data.new_store(), 0
-        self._timing, self._averaged = realignment.Timing(), np.zeros(0)
+        self._timing = realignment.Timing()
+        self._averaged: Floats = np.zeros(0)  # The working weights after the last sweep.
         self._change(_allocate, frame, dtype, is_sparse)
 
     @property
