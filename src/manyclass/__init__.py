@@ -22,6 +22,7 @@ if _TYPE_CHECKING:
     from manyclass._readers.data_file import DataFile
     from manyclass._store.model_file import load, save
     from manyclass._workflows.certification import calibrate, certify, verify
+    from manyclass._workflows.compression import compress
     from manyclass._workflows.evaluation import Evaluation, evaluate
     from manyclass._workflows.report import report
     from manyclass._workflows.training import train
@@ -43,6 +44,7 @@ __all__ = [
     "calibrate",
     "certify",
     "complexity",
+    "compress",
     "evaluate",
     "exchange",
     "load",
@@ -66,6 +68,7 @@ _HOMES = {
     "NormSearch": "_estimators.search",
     "calibrate": "_workflows.certification",
     "certify": "_workflows.certification",
+    "compress": "_workflows.compression",
     "evaluate": "_workflows.evaluation",
     "load": "_store.model_file",
     "report": "_workflows.report",

@@ -156,6 +156,7 @@ class KernelClassifier(Classifier):
         first = np.ascontiguousarray(mapped.coefficients(self._factors[0]))
         self._factors = (first, *self._factors[1:])
         self._kernel: Kernel = kernel
+        self._search_rule = getattr(selector, "rule", None)
         self.gamma_, self.landmarks_ = kernel.gamma, kernel.landmarks(matrix, mapped.landmark_rows)
         return shortfalls
 

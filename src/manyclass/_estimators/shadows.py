@@ -154,4 +154,6 @@ def _ridge(last: Any, form: LinearForm) -> float:
     C = getattr(last, "C_", None) if hasattr(last, "C_") else getattr(last, "C", None)
     if isinstance(C, int | float) and 0 < C < math.inf:
         return 1 / C
-    return 0.1 / (float(np.sum(form.weights**2)) / max(np.count_nonzero(form.weights), 1) or 1.0)
+    return 0.1 / (
+        float(np.sum(form.weights**2)) / max(int(np.count_nonzero(form.weights)), 1) or 1.0
+    )
