@@ -2,8 +2,8 @@
 
 Each lane's duals fit the weights that its own sweep ended at, and those overfit its rows. Averaging
 cancels that in the weights, but in the duals it fades very slowly along directions of high
-curvature, and holds the gap open. So now and then all duals move towards the loss's gradients at the
-averaged weights, as in DANE. That trades the stubborn error for one that sweeps remove.
+curvature, and holds the gap open. So now and then all duals move towards the loss's gradients at
+the averaged weights, as in DANE. That trades the stubborn error for one that sweeps remove.
 """
 
 import math
