@@ -77,8 +77,9 @@ def test_an_interrupt_leaves_the_older_model(write):
     ) as job:
         next(line for line in job.stderr if line.startswith("fitting"))
         job.send_signal(signal.SIGINT)
-        assert job.stderr.read() == "Interrupted.\n"
+        assert "The fit was interrupted" in job.stderr.read()
     assert (job.returncode, older.read_text()) == (130, "the older model")
+    assert manyclass.load(f"{older}.interrupted").certificate_
 
 
 @posix_only
