@@ -45,9 +45,9 @@ class Plan:
                 f"classes needs about {format_bytes(least)}",
                 "Use fewer features or classes, or max_features",
             )
-        # A visit holds the shard, what it maps of the last one, and copies that are being made.
-        room = (available_bytes() - self.weights_bytes) / 3
-        n_bytes = min(room, max(_USUAL_SHARD, 4 * self.weights_bytes))
+        # Each visit copies the weights, so a shard should outweigh them. It needs room for copies.
+        room = available_bytes() - self.weights_bytes
+        n_bytes = min(room / 3, max(min(_USUAL_SHARD, room / 16), 4 * self.weights_bytes))
         # A power of two, so that the shards seldom change with what else is running.
         n_bytes = 2 ** math.floor(math.log2(max(n_bytes, 1)))
         return math.ceil(self.n_rows / max(n_bytes / row_bytes, _LEAST_ROWS))

@@ -17,7 +17,8 @@ from manyclass._disk.scratch import append, mapped
 
 Loader: TypeAlias = Callable[[], Dataset]  # Picklable.
 
-_BUFFER_BYTES = 2**23
+_BUFFER_BYTES = 2**22
+_WRITE_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Spool:
         self._n_classes, self._rng, self._n_added = n_classes, rng, 0
         self._shards: dict[int, ShardFiles] = {}
         self._waiting: list[tuple[Matrix, Integers, Floats]] = []
-        self._n_bytes, self._room = 0.0, block_bytes(_BUFFER_BYTES)
+        self._n_bytes, self._room = 0.0, block_bytes(max(_BUFFER_BYTES, n_shards * _WRITE_BYTES))
 
     def add(self, matrix: Matrix, labels: Integers, row_weights: Floats | None = None) -> None:
         """Every block has the same width, storage and precision."""

@@ -29,7 +29,7 @@ from manyclass._readers.sources import read_batches
 from manyclass._workflows.loading import Roles, checked_classes, fit_encoder, label_column_of
 
 _SAMPLE_SHARE = 1 / 32  # Of memory: learning a vocabulary takes many times its texts' size.
-_LARGEST_SAMPLE = {"table": 2**27, "other": 2**24}  # Numbers need few rows, and words many.
+_LARGEST_SAMPLE = {"table": 2**27, "other": 2**23}  # Numbers need few rows, and words many.
 _LEAST_SAMPLED_ROWS = 64
 
 
