@@ -17,7 +17,7 @@ _CONTAINER_FILES = (
     ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "rss"),
 )
 _TRIFLE = 2**26
-_LEAST_BLOCK = 2**15
+_EFFICIENT_BLOCK = 2**21
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)(e\+?\d{1,2})?\s*(?:([kmgt])(i?))?b?\s*", re.I | re.A)
 
 _allowance: ContextVar[float] = ContextVar("allowance", default=math.inf)
@@ -54,7 +54,8 @@ def fits_in_memory(n_bytes: float) -> bool:
 
 def block_bytes(usual: int) -> int:
     """The size of a block that is copied several times on its way: less, if memory is short."""
-    return min(usual, max(available_bytes() // 128, _LEAST_BLOCK))
+    room = available_bytes()
+    return min(usual, room // 16, max(room // 128, _EFFICIENT_BLOCK))
 
 
 def short_of_memory(need: str, remedy: str) -> MemoryError:

@@ -55,6 +55,7 @@ _log = logging.getLogger("manyclass.train")
 _COPIES = 6  # Training in memory holds the rows as read, split, encoded and rotated, and the duals.
 _SMALL_DATA = 2**24
 _LEAST_MEMORY = 10**6
+_SHARDS_FOR_A_CLUSTER = 64  # Of unknown size: a multiple of this many shards suits most.
 
 
 def train(
@@ -74,6 +75,8 @@ def train(
     unlabelled: Any = None,
     all_rows: bool = False,
     scratch: str | os.PathLike[str] | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
     **options: Any,
 ) -> Model:
     """Preprocess, tune and fit, and certify the error on rows that took no part in any of that.
@@ -108,6 +111,11 @@ def train(
         Train on every row, and give no certificate. So it goes with fewer than 20 rows, too.
     scratch : path, optional
         The folder for the temporary files of a fit from disk. By default it is the system's.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then hold the rows. They must see
+        ``scratch`` under the same path.
+    workers : int, optional
+        Start a Dask cluster of so many processes on this machine, for this call.
     **options
         Parameters of :class:`LinearClassifier` or, with ``kernel``, of :class:`KernelClassifier`.
         ``random_state`` also seeds the hold-out.
@@ -128,14 +136,26 @@ def train(
     with ExitStack() as stack:
         stack.enter_context(allowing(memory))
         stack.enter_context(scratch_in(scratch))
-        rows = _rows_if_they_fit(data, label, obstacle, is_limited=memory is not None)
+        rows: LabelledRows | None = None
+        cluster: dict[str, Any] = {}
+        if scheduler is None and workers is None:
+            rows = _rows_if_they_fit(data, label, obstacle, is_limited=memory is not None)
+        elif obstacle:
+            raise InputError(f"{obstacle} needs all rows in one process, and so no cluster.")
+        else:
+            from manyclass._cluster.clients import cluster_sources
+
+            source_for = stack.enter_context(cluster_sources(scheduler, workers))
+            cluster = {"source_for": source_for, "least_shards": workers or _SHARDS_FOR_A_CLUSTER}
         if rows is not None:
             trained = _train_in_memory(
                 rows, classifier, request, roles, group, unlabelled, all_rows
             )
         else:
             Extras(None, unlabelled).check(request)
-            trained = train_streaming(data, classifier, request, label, roles, all_rows=all_rows)
+            trained = train_streaming(
+                data, classifier, request, label, roles, all_rows=all_rows, **cluster
+            )
             provenance = {**trained.parts.provenance, "group": None, "roles": asdict(roles)}
             trained = trained._replace(parts=replace(trained.parts, provenance=provenance))
     model = _finished(trained, request)

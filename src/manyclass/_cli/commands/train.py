@@ -41,6 +41,12 @@ def command(
         Path | None,
         typer.Option(metavar="FOLDER", help="For the temporary files of a fit from disk."),
     ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask cluster.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Train on N Dask workers on this machine.")
+    ] = None,
     as_json: AsJson = False,
     options: EstimatorOptions,
     verbose: Verbose = 0,
@@ -63,6 +69,8 @@ def command(
             unlabelled=unlabelled,
             all_rows=all_rows,
             scratch=scratch,
+            scheduler=scheduler,
+            workers=workers,
             **columns,
             **options,
         )
