@@ -75,7 +75,7 @@ def test_an_interrupt_leaves_the_older_model(write):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as job:
-        next(line for line in job.stderr if line.startswith("fitting"))
+        next(line for line in job.stderr if line.startswith("fitting at"))
         job.send_signal(signal.SIGINT)
         assert "The fit was interrupted" in job.stderr.read()
     assert (job.returncode, older.read_text()) == (130, "the older model")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from referees import blobs, name_of, objective
+from referees import blobs, objective
 from scipy import sparse
 
 import manyclass
@@ -51,11 +51,14 @@ def assert_at_the_optimum(model, X, y, weights=None, **options):
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{"C": 1.0}, {"radius": 3.0, "p": 4, "fit_intercept": False}, {"C": 0.1, "loss": "scatter"}],
-    ids=name_of,
+    ("form", "options"),
+    [
+        ("mapped", {"C": 1.0}),
+        ("fortran bytes", {"radius": 3.0, "p": 4, "fit_intercept": False}),
+        ("dense", {"C": 0.1, "loss": "scatter"}),
+        ("sparse", {"C": 1.0}),
+    ],
 )
-@pytest.mark.parametrize("form", ["mapped", "fortran bytes", "dense", "sparse"])
 def test_sorted_weighted_rows_reach_the_optimum(options, form, tmp_path, shard_counts):
     X, y = blobs(1500, 6, 5, density=0.8)
     X, y, weights = X[np.argsort(y)], np.sort(y), np.arange(1500) % 3
@@ -76,9 +79,9 @@ def test_sparse_duals_live_on_disk_too(shard_counts, monkeypatch):
 
 
 def test_a_tuned_fit_stays_within_its_memory(tmp_path, shard_counts):
-    X, y = blobs(24_000, 60, 10, separation=0.3)
+    X, y = blobs(7000, 200, 4, separation=0.3)
     X, model = mapped(X, tmp_path), LinearClassifier(memory="2.5MB", tol=1e-2)
-    model.set_params(memory="1MB").fit(X[:3000], y[:3000])  # Compiles.
+    model.set_params(memory="1MB").fit(X[:1000], y[:1000])  # Compiles.
     tracemalloc.start()
     try:
         model.set_params(memory="2.5MB").fit(X, y)

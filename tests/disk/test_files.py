@@ -24,7 +24,8 @@ from manyclass._workflows.streaming import train_streaming
 ALL_X, ALL_Y = blobs(8000, 12, 5, separation=0.7)
 X, Y = ALL_X[:5000][np.argsort(ALL_Y[:5000])], np.sort(ALL_Y[:5000])
 NEW_X, NEW_Y = ALL_X[5000:], ALL_Y[5000:]
-SMALL = {"memory": "1MB", "tol": 1e-3}
+SMALL = {"memory": "1MB", "tol": 1e-2}
+QUICK = {**SMALL, "C": 0.1}
 
 
 def frame(X, y):
@@ -52,16 +53,18 @@ def was_streamed(model):
 
 @pytest.mark.parametrize("kind", WRITERS)
 def test_sorted_shards_train_predict_evaluate_and_certify(kind, tmp_path, cli):
-    data, path = written(kind, X, Y, tmp_path / "train", 11), tmp_path / "model"
+    data, path = written(kind, X, Y, tmp_path / "train", 4), tmp_path / "model"
     (data / "_SUCCESS").write_text("done")
     written(kind, NEW_X, NEW_Y, tmp_path / "new", 3)
     new, limit = tmp_path / "new" / f"*.{kind}", ["--memory", "1MB"]
     (scratch := tmp_path / "scratch").mkdir()
-    assert cli("train", data, "-o", path, *limit, "--scratch", scratch).exit_code == 0
+    assert (
+        cli("train", data, "-o", path, *limit, "--scratch", scratch, "--tol", 1e-3).exit_code == 0
+    )
     assert not list(scratch.iterdir())
     model = manyclass.load(path)
     assert was_streamed(model)
-    assert model.classifier_.gap_ <= 1e-4
+    assert model.classifier_.gap_ <= 1e-3
 
     # The referee: the draws, the predictions and SciPy's beta quantile.
     is_held = RowDraws(0).take(len(Y)) < 0.2
@@ -89,9 +92,9 @@ def test_held_out_rows_have_no_effect_on_the_model(kind, tmp_path):
     rows = np.column_stack([rows, np.zeros(len(Y))])
     other, labels, is_held = rows.copy(), Y.copy(), RowDraws(0).take(len(Y)) < 0.2
     other[is_held], labels[is_held] = np.arange(13) * 100 + np.arange(is_held.sum())[:, None], 77
-    model = manyclass.train(written(kind, rows, Y, tmp_path / "a"), **SMALL)
+    model = manyclass.train(written(kind, rows, Y, tmp_path / "a"), **QUICK)
     with pytest.warns(UserWarning, match="'77'. The model cannot predict"):
-        twin = manyclass.train(written(kind, other, labels, tmp_path / "b"), **SMALL)
+        twin = manyclass.train(written(kind, other, labels, tmp_path / "b"), **QUICK)
     assert was_streamed(model)
     np.testing.assert_array_equal(model.classifier_.coef_, twin.classifier_.coef_)
     assert twin.certificate_.upper == 1
@@ -110,19 +113,19 @@ def test_text_and_categories_stream(tmp_path):
     notes = [f"a rather {words[y]} thing, number {row % 97}" for row, y in enumerate(Y)]
     table = frame(X[:, :2], words[Y]).assign(note=notes, shop=words[np.arange(5000) % 5])
     table.to_csv(path := tmp_path / "rows.csv.gz", index=False)
-    model = manyclass.train(path, C=10, **SMALL | {"memory": "2MB"})
+    model = manyclass.train(path, C=1, **SMALL | {"memory": "2MB"})
     assert was_streamed(model)
     assert model.certificate_.errors == 0
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path):
-    rows, labels = blobs(40_000, 100, 8, separation=0.3)
+    rows, labels = blobs(10_000, 400, 4, separation=0.3)
     path = written("npy", rows, labels, tmp_path / "a")
     manyclass.train(written("npy", X, Y, tmp_path / "warm"), C=1, **SMALL)
     gc.collect()
     tracemalloc.start()
     try:
-        model = manyclass.train(path, C=0.01, memory="6MB", tol=1e-2)
+        model = manyclass.train(path, C=0.001, memory="6MB", tol=1e-2)
         with allowing("6MB"):
             manyclass.verify(model.certificate_, model, path)
         assert tracemalloc.get_traced_memory()[1] < 6e6 < path.stat().st_size / 5

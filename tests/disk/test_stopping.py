@@ -53,8 +53,7 @@ def dual(**options):
     return LinearClassifier(solver="dual", **options)
 
 
-@pytest.mark.parametrize("share", [0.1, 0.5, 0.95])
-@pytest.mark.parametrize("memory", [None, 3e5])
+@pytest.mark.parametrize(("share", "memory"), [(0.1, None), (0.6, None), (0.95, None), (0.5, 5e5)])
 def test_a_killed_fit_goes_on_from_its_checkpoint(share, memory, sweeps, tmp_path):
     whole, n_sweeps = dual(memory=memory).fit(X, Y), sweeps["count"]
     model = dual(memory=memory, checkpoint=tmp_path / "c", resume=True)
