@@ -31,8 +31,18 @@ from manyclass._data.rows import Rows, compact  # noqa: E402
 from manyclass._data.sharded import ShardedData  # noqa: E402
 from manyclass._estimators.sharded_rows import ShardedRows  # noqa: E402
 
-PROBLEMS = {"mnist": {"C": 0.1, "tol": 1e-4}, "aloi": {"C": 100, "tol": 1e-3}}
-REPEATS = {"mnist": 3, "aloi": 1}
+ALOI = {"C": 100, "tol": 1e-3}
+PROBLEMS = {"mnist": {"C": 0.1, "tol": 1e-4}, "aloi": ALOI, "aloi100": ALOI}
+USUAL = {"speed": ["mnist", "aloi"], "rounds": ["mnist", "aloi100"]}
+MOST_SWEEPS = 400
+
+
+def load(folder: Path, name: str) -> problems.Split:
+    """Shuffled. ``aloi100`` is the first hundred classes of ``aloi``."""
+    X, y = problems.load(folder, name.removesuffix("100"))
+    rows = np.flatnonzero(y < 100) if name == "aloi100" else np.arange(len(y))
+    rows = np.random.default_rng(0).permutation(rows)
+    return problems.Split(X[rows], y[rows])
 
 
 class CountingLanes:
@@ -58,7 +68,7 @@ class CountingLanes:
 
 
 def counted_fit(data: problems.Split, order: np.ndarray, n_shards: int, options: dict):
-    matrix, n_classes = compact(data.X), int(data.y.max()) + 1
+    matrix, n_classes = data.X, int(data.y.max()) + 1
     lanes = CountingLanes(
         [
             Dataset(Rows(matrix[rows], intercept=True), data.y[rows], np.ones(len(rows)), n_classes)
@@ -66,21 +76,21 @@ def counted_fit(data: problems.Split, order: np.ndarray, n_shards: int, options:
         ]
     )
     rows = ShardedRows(ShardedData(lanes), np.arange(n_classes))
-    return LinearClassifier(**options).fit(rows, None), lanes.traffic
+    return LinearClassifier(**options, max_iter=MOST_SWEEPS).fit(rows, None), lanes.traffic
 
 
 def rounds(folder: Path, names: list[str], counts: list[int]) -> None:
-    print("data   order     shards  sweeps  rounds  kB a round and lane  MB in all  CPU s  gap")
+    print("data    order     shards  sweeps  rounds  kB a round and lane  MB in all  CPU s  gap")
     for name in names:
-        data = problems.load(folder, name)
-        shuffled = np.random.default_rng(0).permutation(len(data.y))
+        data = load(folder, name)
+        data, shuffled = data._replace(X=compact(data.X)), np.arange(len(data.y))
         by_label = np.argsort(data.y, kind="stable")
         runs = [("shuffled", shuffled, count) for count in counts]
         for kind, order, n_shards in [*runs, ("by label", by_label, 2)]:
             began = time.process_time()
             model, traffic = counted_fit(data, order, n_shards, PROBLEMS[name])
             print(
-                f"{name:6} {kind:9} {n_shards:6} {model.n_iter_:7} {len(traffic):7} "
+                f"{name:7} {kind:9} {n_shards:6} {model.n_iter_:7} {len(traffic):7} "
                 f"{np.mean(traffic) / 1e3:20,.0f} {sum(traffic) * n_shards / 1e6:10,.0f} "
                 f"{time.process_time() - began:6.1f}  {model.gap_:.1e}",
                 flush=True,
@@ -93,7 +103,7 @@ def best_time(X, y, name: str) -> tuple[float, int]:
         warnings.simplefilter("ignore")
         LinearClassifier(**PROBLEMS[name], max_iter=1).fit(X, y)
     times = []
-    for _ in range(REPEATS[name]):
+    while len(times) < 3 and sum(times) < 5:
         began = time.perf_counter()
         model = LinearClassifier(**PROBLEMS[name]).fit(X, y)
         times.append(time.perf_counter() - began)
@@ -105,9 +115,7 @@ def speed(folder: Path, names: list[str]) -> None:
     """The rows are shuffled, and on the workers before the clock starts, a block for each."""
     dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
     for name in names:
-        X, y = problems.load(folder, name)
-        order = np.random.default_rng(0).permutation(len(y))
-        X, y = X[order], y[order]
+        X, y = load(folder, name)
         found = {"in memory": best_time(X, y, name)}
         for n_workers in (1, 2):
             with local_client(n_workers) as client, client.as_current():
@@ -115,19 +123,19 @@ def speed(folder: Path, names: list[str]) -> None:
                 wait(rows)
                 found[f"{n_workers} worker(s)"] = best_time(rows, y, name)
         for where, (seconds, sweeps) in found.items():
-            print(f"{name:6} {where:12} {seconds:6.2f} s {sweeps:4} sweeps")
+            print(f"{name:7} {where:12} {seconds:6.2f} s {sweeps:4} sweeps")
         ratio = found["1 worker(s)"][0] / found["2 worker(s)"][0]
-        print(f"{name:6} two workers are {ratio:.2f} times as fast as one", flush=True)
+        print(f"{name:7} two workers are {ratio:.2f} times as fast as one", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("mode", choices=["speed", "rounds"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--data", nargs="+", choices=list(PROBLEMS), default=list(PROBLEMS))
+    parser.add_argument("--data", nargs="+", choices=list(PROBLEMS))
     parser.add_argument("--shards", nargs="+", type=int, default=[1, 2, 4, 8, 16, 32])
     given = parser.parse_args()
     if given.mode == "speed":
-        speed(given.folder, given.data)
+        speed(given.folder, given.data or USUAL[given.mode])
     else:
-        rounds(given.folder, given.data, given.shards)
+        rounds(given.folder, given.data or USUAL[given.mode], given.shards)

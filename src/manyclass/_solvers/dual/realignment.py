@@ -18,7 +18,7 @@ from manyclass._numerics.simd import padded_zeros
 
 _FALL = 300.0  # Of the rows' gaps, after which the lanes' disagreement is worth a look.
 _STALLED = 0.7  # The share of those gaps that is left after a sweep.
-_LEAST_WAIT = 4  # Sweeps.
+_LEAST_WAIT, _RECOVERY = 4, 3  # Sweeps.
 _TOP_SHARE = 0.7  # A full move overshoots where a lane has few rows for each weight.
 _FIRST_JOLT = 100.0  # The most that a move may upset, in units of the gap that it closes.
 
@@ -41,6 +41,7 @@ class Timing:
         self._top, self._before, self._gaps = 0.0, math.inf, math.inf
         self._waited, self._wait = 0, _LEAST_WAIT
         self._bearable, self._least_gap = _FIRST_JOLT, math.inf
+        self._left = 0.0  # What the last move should have left of the disagreement.
 
     def observe(self, row_gaps: float) -> None:
         self._before, self._gaps = self._gaps, row_gaps
@@ -49,7 +50,8 @@ class Timing:
     @property
     def is_due(self) -> bool:
         is_stalled = self._waited >= self._wait and self._gaps > _STALLED * self._before
-        return is_stalled or _FALL * self._gaps < self._top
+        is_left_over = self._waited >= _RECOVERY and self._gaps < self._left
+        return is_stalled or is_left_over or _FALL * self._gaps < self._top
 
     def share(self, gap: float, jolt: float) -> float:
         """Moves need not converge if lanes are unlike, so each that fails shortens the next."""
@@ -60,6 +62,7 @@ class Timing:
             share = min(_TOP_SHARE, self._bearable * gap / jolt)
         is_worthwhile = share * gap > self._gaps
         self._wait = _LEAST_WAIT if is_worthwhile else 2 * self._wait
+        self._left = (1 - share) ** 2 * (gap - self._gaps) if 2 * share * gap > self._gaps else 0.0
         self._top, self._waited = 0.0, 0
         return share
 
