@@ -1,0 +1,22 @@
+"""Several lanes need few more sweeps than one, where plain averaging would need very many."""
+
+import numpy as np
+import pytest
+from lanes import sharded
+from referees import blobs, objective
+from scipy import sparse
+
+from manyclass import LinearClassifier
+from manyclass._estimators.sharded_rows import ShardedRows
+
+
+@pytest.mark.parametrize("n_lanes", [2, 8])
+def test_lanes_agree_soon(n_lanes):
+    X, y = blobs(8000, 20, 5, separation=0.3)
+    X = sparse.csr_matrix(X + 1)
+    one, many = (
+        LinearClassifier(C=0.1, max_iter=300).fit(ShardedRows(data, np.arange(5)), None)
+        for data in (sharded(X, y, 1, 1), sharded(X, y, n_lanes, n_lanes))
+    )
+    assert many.n_iter_ <= 3 * one.n_iter_
+    assert objective(many, X, y) == pytest.approx(one.objective_, rel=1e-4)
