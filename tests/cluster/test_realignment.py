@@ -20,3 +20,9 @@ def test_lanes_agree_soon(n_lanes):
     )
     assert many.n_iter_ <= 3 * one.n_iter_
     assert objective(many, X, y) == pytest.approx(one.objective_, rel=1e-4)
+
+
+def test_lanes_with_few_rows_for_each_class_do_not_run_away():
+    X, y = blobs(640, 30, 10)
+    rows = ShardedRows(sharded(X, y, 16, 16), np.arange(10))
+    assert LinearClassifier(C=3, tol=1e-2, max_iter=400).fit(rows, None).gap_ <= 1e-2

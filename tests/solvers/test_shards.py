@@ -47,7 +47,7 @@ def test_label_sorted_shards_reach_the_optimum(options, n_shards, n_lanes):
     assert_at_the_optimum(fitted_on(sharded(X, y, n_shards, n_lanes), **options), X, y, optimum)
 
 
-@pytest.mark.parametrize("moment", range(2, 40, 3))
+@pytest.mark.parametrize("moment", range(2, 28, 2))
 @pytest.mark.parametrize("mishap", ["lost", "repeated"])
 def test_a_shard_whose_state_is_lost_or_out_of_step_is_rebuilt(moment, mishap):
     X, y = blobs(200, 5, 4)

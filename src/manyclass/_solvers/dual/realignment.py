@@ -20,6 +20,8 @@ _FALL = 300.0  # Of the rows' gaps, after which the lanes' disagreement is worth
 _STALLED = 0.7  # The share of those gaps that is left after a sweep.
 _LEAST_WAIT, _RECOVERY = 4, 3  # Sweeps.
 _TOP_SHARE = 0.7  # A full move overshoots where a lane has few rows for each weight.
+_DIVERGED = 4.0  # A gap that has grown so much ends the moves.
+_ROWS_TO_ABSORB = 100  # For each class and lane.
 _FIRST_JOLT = 100.0  # The most that a move may upset, in units of the gap that it closes.
 
 
@@ -53,18 +55,24 @@ class Timing:
         is_left_over = self._waited >= _RECOVERY and self._gaps < self._left
         return is_stalled or is_left_over or _FALL * self._gaps < self._top
 
-    def share(self, gap: float, jolt: float) -> float:
+    def share(self, gap: float, jolt: float, top_jolt: float) -> float:
         """Moves need not converge if lanes are unlike, so each that fails shortens the next."""
         share = 0.0
         if gap > self._gaps and 0 < jolt < math.inf:
             self._bearable /= 1 if gap < self._least_gap else 4
+            self._bearable *= gap < _DIVERGED * self._least_gap
             self._least_gap = min(self._least_gap, gap)
-            share = min(_TOP_SHARE, self._bearable * gap / jolt)
+            share = min(_TOP_SHARE, self._bearable * gap / jolt, math.sqrt(top_jolt / jolt))
         is_worthwhile = share * gap > self._gaps
         self._wait = _LEAST_WAIT if is_worthwhile else 2 * self._wait
         self._left = (1 - share) ** 2 * (gap - self._gaps) if 2 * share * gap > self._gaps else 0.0
         self._top, self._waited = 0.0, 0
         return share
+
+
+def top_jolt(loss: float, rows_per_class_and_lane: float) -> float:
+    """Lanes with few rows cannot absorb a jolt that is large beside the loss, and run away."""
+    return math.inf if rows_per_class_and_lane >= _ROWS_TO_ABSORB else max(loss, 0.0)
 
 
 def offer(data: Dataset, loss: Loss, weights: Floats, duals: Floats, moves: Floats) -> Offer:

@@ -54,7 +54,7 @@ class RowState:
     def __init__(self, data: Data, frame: Frame, dtype: type, *, is_sparse: bool) -> None:
         self.data, self.frame, self.is_sparse = data, frame, is_sparse
         self._store, self._stamp = data.new_store(), 0
-        self._timing = realignment.Timing()
+        self._timing, self._loss = realignment.Timing(), 0.0
         self._averaged: Floats = np.zeros(0)  # The working weights after the last sweep.
         self._change(_allocate, frame, dtype, is_sparse)
 
@@ -104,7 +104,7 @@ class RowState:
         swept = Swept(*np.sum(sums, axis=0).tolist())
         if n_lanes > 1 and orders.loss.is_smooth and not self.is_sparse:
             self._timing.observe(swept.row_gaps)
-            self._averaged = working[:, : self.data.n_classes].copy()
+            self._averaged, self._loss = working[:, : self.data.n_classes].copy(), swept.loss
         return swept
 
     def _realign(self, orders: Orders, working: Floats) -> None:
@@ -114,7 +114,8 @@ class RowState:
         offer = self._change(_offer, orders.loss, self._averaged)
         push = offer.push[:, :n_classes]
         response = by_feature[:, None] * push * by_class[:n_classes]
-        share = self._timing.share(offer.gap, float(np.vdot(push, response)) / 2)
+        top = realignment.top_jolt(self._loss, self.data.n_used / n_classes / self.data.n_lanes)
+        share = self._timing.share(offer.gap, float(np.vdot(push, response)) / 2, top)
         self._change(_move, share)
         if share:
             working[:, :n_classes] += share * response
