@@ -94,9 +94,10 @@ def test_cross_validation_cuts_a_precomputed_kernel_both_ways():
 
 @pytest.mark.parametrize("scale", [1, 1000])
 def test_defaults_find_a_bandwidth_far_from_the_usual_guess(scale):
-    (X, y), (new, truth) = rings(700), rings(1000, 1)
+    X, new = np.split(np.random.default_rng(0).random((1700, 1)), [700])
+    y, truth = ((12 * rows[:, 0]).astype(int) % 2 for rows in (X, new))  # Twelve stripes.
     model = KernelClassifier().fit(X * scale, y)
-    assert model.gamma_ > 3 / (X * scale).var(axis=0).sum()
+    assert model.gamma_ >= 4 / (X * scale).var(axis=0).sum() * (1 - 1e-9)
     assert model.score(new * scale, truth) > 0.94
 
 

@@ -131,3 +131,17 @@ def test_from_the_command_line(cli, tmp_path, rule):
     assert facts["certificate"]["upper"] < 0.4
     assert "has no C" in cli(*words, "-C", 1).stderr
     assert "--grid-p takes numbers" in cli(*words, "--grid-p", "two").stderr
+
+
+@pytest.mark.parametrize("exponents", [[2, 4], [1.5, 2], [1, 2, np.inf]], ids=str)
+def test_the_dual_solver_resumes_across_exponents(exponents):
+    base = LinearClassifier(solver="dual", max_iter=100)
+    search = NormSearch(base, p=exponents, radius=[0.1, 3]).fit(*blobs(5000, 12, 5, separation=0.7))
+    assert max(search.results_["gap"]) <= base.tol
+
+
+def test_given_rows_count_as_seen():
+    X, y = blobs(400)
+    model = LinearClassifier().fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
+    with pytest.raises(InputError, match="trained the model"):
+        manyclass.certify(model, X[200:], y[200:])

@@ -164,7 +164,7 @@ ORDER = np.random.default_rng(0).permutation(N)
         ("index", (ORDER / 7).tolist(), "numeric"),
         ("Id", (ORDER * 977).tolist(), "identifier"),
         ("customerID", [f"c{k}" for k in ORDER], "identifier"),
-        ("tiny", (ORDER * 1.1e-9 + 1e-9).tolist(), "number"),
+        ("tiny", (ORDER * 1.1e-9 + 1e-9).tolist(), "numeric"),
         ("serial", (ORDER + 1000).tolist(), "identifier"),
         ("reference", [f"TCK-{k:05}" for k in ORDER], "identifier"),
         ("empty", [None] * N, "column ignored"),

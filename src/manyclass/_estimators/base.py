@@ -188,6 +188,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     inputs.checked_validation(self, classes, data.layout.n_rows, *validation),
                     deadline,
                 )
+                if (given := brief.validation.given) and selector:
+                    self._remember(fingerprint_rows(given.matrix, classes, given.labels))
                 is_warm = self.warm_start and selector is None and "classes_" in before
                 is_warm = is_warm and before["n_features_in_"] == self.n_features_in_
                 is_warm = is_warm and before["classes_"].tolist() == classes.tolist()
@@ -224,6 +226,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         n_threads = parameters.thread_count(self.n_jobs)
         self._training_prints = fingerprint_rows(matrix, classes, codes)
         return Dataset(rows, codes, row_weights, len(classes), n_threads), classes
+
+    def _remember(self, prints: Array) -> None:
+        """Rows that tuned the model cannot certify it either."""
+        known = getattr(self, "_training_prints", None)
+        self._training_prints = prints if known is None else np.concatenate([known, prints])
 
     def _fit(self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool) -> list[str]:
         raise NotImplementedError

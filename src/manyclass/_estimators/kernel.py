@@ -20,6 +20,7 @@ from manyclass._numerics.threads import blas_threads
 from manyclass._prediction.scores import Where, row_of_X, score_blocks
 from manyclass._selection.bandwidth import choose_gamma, plain_gamma
 from manyclass._selection.base import Brief, Selector
+from manyclass._selection.grid import Grid
 
 _log = logging.getLogger("manyclass.fit")
 
@@ -156,7 +157,9 @@ class KernelClassifier(Classifier):
         first = np.ascontiguousarray(mapped.coefficients(self._factors[0]))
         self._factors = (first, *self._factors[1:])
         self._kernel: Kernel = kernel
-        self._search_rule = getattr(selector, "rule", None)
+        self.__dict__.pop("_search_rule", None)
+        if isinstance(selector, Grid):
+            self._search_rule = selector.rule
         self.gamma_, self.landmarks_ = kernel.gamma, kernel.landmarks(matrix, mapped.landmark_rows)
         return shortfalls
 

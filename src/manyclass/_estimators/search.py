@@ -133,6 +133,9 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
     def predict_log_proba(self, X: Any) -> Floats:
         return self._best.predict_log_proba(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return self._best.score(X, y, sample_weight)
+
     def plot(self, column: str = "score", ax: Any = None) -> Any:
         """Draw a column of ``results_`` against the radius, a line for each p. Returns the axes.
 

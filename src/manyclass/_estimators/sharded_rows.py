@@ -28,7 +28,7 @@ class ShardedRows:
             factors = inputs.class_factors(
                 estimator.class_weight, self.classes, self.data.class_totals
             )
-        view = partial(_prepared, bool(estimator.fit_intercept), estimator.n_jobs, factors)
+        view = partial(prepared, bool(estimator.fit_intercept), estimator.n_jobs, factors)
         data = self.data.viewed(view)
         inputs.require_two_classes(data.class_totals)
         estimator.n_features_in_ = data.layout.n_features - 1
@@ -38,7 +38,7 @@ class ShardedRows:
         return data
 
 
-def _prepared(intercept: bool, n_jobs: int | None, factors: Floats | None, shard: Shard) -> Dataset:
+def prepared(intercept: bool, n_jobs: int | None, factors: Floats | None, shard: Shard) -> Dataset:
     data = shard.data
     rows = data.rows if data.rows.bias == intercept else Rows(data.rows.matrix, intercept=intercept)
     row_weights = data.row_weights if factors is None else data.row_weights * factors[data.labels]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.model import Parts
@@ -13,7 +14,6 @@ from manyclass._exchange.folding import Inputs, linear_factors, numeric_inputs, 
 from manyclass._exchange.liblinear_writer import write_liblinear
 from manyclass._exchange.onnx_writer import write_onnx
 from manyclass._prediction.factors import used_rows
-from manyclass._store.atomic import check_output, replacing
 
 _HOLDERS = {"liblinear": "A LIBLINEAR file", "onnx": "An ONNX graph on one float32 matrix"}
 _COARSE = 1e-3  # A rounding error worth a warning, as a share of the column's spread.

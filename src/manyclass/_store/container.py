@@ -11,11 +11,11 @@ import safetensors
 import safetensors.numpy
 
 from manyclass._core.arrays import Array
+from manyclass._core.atomic import replacing
 from manyclass._core.errors import ModelFileError
 from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
 from manyclass._core.version import __version__
 from manyclass._readers import limits
-from manyclass._store.atomic import replacing
 
 FORMAT_VERSION = 1
 _KEY = "manyclass"  # One key only: safetensors writes several in a varying order.

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from manyclass._bounds.table import BoundTable
+from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
 from manyclass._core.extras import require
 from manyclass._plots.bounds import overview_figure
-from manyclass._store.atomic import check_output, replacing
 
 _FORMATS = (".png", ".svg", ".pdf")
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
 from manyclass._estimators.model import Parts
@@ -20,7 +21,6 @@ from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_names, column_of
 from manyclass._readers.sources import as_lines_unless_table, read_batches
-from manyclass._store.atomic import check_output, replacing
 from manyclass._workflows.answers import Answer, Column, LabelLists, Labels
 from manyclass._workflows.writers import output_format_for, write_tables
 

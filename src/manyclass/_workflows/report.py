@@ -11,6 +11,7 @@ from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.holdout import holdout_certificate
 from manyclass._certificates.request import Request
 from manyclass._certificates.tails import binomial_upper
+from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._estimators.base import Classifier
@@ -24,7 +25,6 @@ from manyclass._readers.folders import sha256_of
 from manyclass._readers.sources import as_path
 from manyclass._report.page import page
 from manyclass._report.records import Check, Guarantee, Report
-from manyclass._store.atomic import check_output, replacing
 from manyclass._store.model_file import load
 from manyclass._workflows import report_measures, report_model
 from manyclass._workflows.bound_table import bound_table

@@ -14,6 +14,7 @@ from typing import Any
 from manyclass._certificates.holdout import holdout_certificate
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import LEAST_ROWS
+from manyclass._core.atomic import check_output
 from manyclass._core.errors import InputError
 from manyclass._core.interrupts import never_deferring
 from manyclass._core.memory import (
@@ -43,7 +44,6 @@ from manyclass._estimators.steps import steps_of
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_of
-from manyclass._store.atomic import check_output
 from manyclass._store.model_file import save
 from manyclass._workflows import cases
 from manyclass._workflows.loading import LabelledRows, Roles, TooLargeError, load_labelled

@@ -61,10 +61,10 @@ def command(
 
     with progress(verbose), allowing(memory):
         from manyclass._certificates.request import Request
+        from manyclass._core.atomic import check_output
         from manyclass._estimators.certifying import Extras
         from manyclass._estimators.model import parts_of
         from manyclass._readers.folders import paths_of
-        from manyclass._store.atomic import check_output
         from manyclass._store.model_file import load, save
         from manyclass._workflows.cases import Reading
         from manyclass._workflows.certification import carrying, certified, verify

@@ -24,9 +24,9 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Write a model for LIBLINEAR or ONNX, with its scaling folded in."""
+    from manyclass._core.atomic import check_output
     from manyclass._estimators.model import parts_of
     from manyclass._exchange.export import export
-    from manyclass._store.atomic import check_output
     from manyclass._store.model_file import load
 
     check_output(output, model)

@@ -97,9 +97,9 @@ class BlockWeights:
         assert isinstance(problem.norm, BlockNorm)
         p, regulariser = problem.norm.p, problem.regulariser
         momenta = schedule.momenta(metric, problem.ridge or self.low_ridge, pace)
-        brakes = self.brakes
+        brakes: Floats = np.ones(self.n_classes)  # Also when the run comes from another p.
         if p != 2:
-            brakes = schedule.brakes(metric, self.ridges, brakes, p, pace.age)
+            brakes = schedule.brakes(metric, self.ridges, self.brakes, p, pace.age)
         if (ridge := problem.ridge) is not None:
             ridges = np.full(self.n_classes, ridge)
         else:
