@@ -89,7 +89,7 @@ def _figure(tables: dict[str, dict[str, list]]):
         chosen = table["chosen"].index(True)
         ax.plot(table["frobenius_norm"][chosen], accuracies[chosen], "ro", ms=10, mfc="none")
         ax.set(xscale="log", title=name, xlabel="Euclidean norm of the weights")
-        ax.set_ylim(max(min(accuracies), max(accuracies) - 15) - 0.5, max(accuracies) + 0.7)
+        ax.set_ylim(min(accuracies[chosen] - 2, max(accuracies) - 12), max(accuracies) + 0.7)
     axes[0, 0].set_ylabel("test accuracy, %")
     figure.colorbar(dots, label="1 / p")
     return figure
