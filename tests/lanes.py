@@ -39,7 +39,10 @@ def sent(value):
 def sharded(X, y, n_shards, n_lanes):
     shards = [
         Dataset(
-            Rows(X[rows], intercept=True), y[rows].astype("i4"), np.ones(len(rows)), y.max() + 1
+            Rows(X[rows], intercept=True),
+            y[rows].astype("i4"),
+            np.ones(len(rows)),
+            int(y.max()) + 1,
         )
         for rows in np.array_split(np.arange(len(y)), n_shards)
     ]

@@ -20,7 +20,7 @@ from manyclass._core.errors import InputError
 from manyclass._core.interrupts import deferring_interrupt
 from manyclass._core.logs import printed_log
 from manyclass._core.memory import allowing
-from manyclass._core.wording import at_most
+from manyclass._core.wording import at_most, counted
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
@@ -37,6 +37,7 @@ from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Ball, Penalty
 from manyclass._prediction import ranking
 from manyclass._prediction.scores import Where, gather, row_of_X
+from manyclass._readers import limits
 from manyclass._selection.aims import Aim
 from manyclass._selection.base import Brief, Choice, Selector
 from manyclass._selection.path import tune
@@ -301,6 +302,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Checkpoint(path, problem, brief, posing, settings["resume"])
 
     def _pose(self, data: Data) -> Problem:
+        if (n_features := data.layout.n_features - 1) * data.n_classes > limits.MOST_WEIGHTS:
+            raise InputError(
+                f"{counted(n_features, 'feature')} and {data.n_classes:,} classes make more "
+                f"weights than the limit of {limits.MOST_WEIGHTS:,}. Use fewer of either, or "
+                "max_features (--max-features)."
+            )
         if self.loss == "top_k" and self.k >= data.n_classes:
             raise InputError(
                 f"k must be below the number of classes, {data.n_classes}, not {self.k}."

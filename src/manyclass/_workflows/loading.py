@@ -11,7 +11,7 @@ from scipy import sparse
 
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
-from manyclass._core.wording import counted, listed, quoted
+from manyclass._core.wording import listed, quoted
 from manyclass._estimators.inputs import encode_labels
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
@@ -104,11 +104,6 @@ def fit_encoder(training: Batch, whole: Batch, roles: Roles, n_classes: int) -> 
         raise InputError(
             f"{source} has no features beside the label. If it has more columns, give their "
             "separator with --separator, or the file's format with --input-format."
-        )
-    if encoder.n_features * n_classes > limits.MOST_WEIGHTS:
-        raise InputError(
-            f"{source}: {counted(encoder.n_features, 'feature')} and {n_classes:,} classes make "
-            f"more weights than the limit of {limits.MOST_WEIGHTS:,}. Use fewer of either."
         )
     return encoder
 
