@@ -262,6 +262,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Select, solve, and set every fitted attribute but the classes. Returns any warnings."""
         problem = self._pose(data)
         solver = checked_solver(self.solver, problem)
+        if (n_features := data.layout.n_features - 1) * data.n_classes > limits.MOST_WEIGHTS:
+            raise InputError(
+                f"{counted(n_features, 'feature')} and {data.n_classes:,} classes make more "
+                f"weights than the limit of {limits.MOST_WEIGHTS:,}. Use fewer of either, or "
+                "max_features (--max-features)."
+            )
         if warm is not None:
             warm = np.vstack([warm, self.intercept_ * data.layout.bias])
         choice, checkpoint = Choice(problem, Start(warm)), self._open_checkpoint(problem, brief)
@@ -302,12 +308,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Checkpoint(path, problem, brief, posing, settings["resume"])
 
     def _pose(self, data: Data) -> Problem:
-        if (n_features := data.layout.n_features - 1) * data.n_classes > limits.MOST_WEIGHTS:
-            raise InputError(
-                f"{counted(n_features, 'feature')} and {data.n_classes:,} classes make more "
-                f"weights than the limit of {limits.MOST_WEIGHTS:,}. Use fewer of either, or "
-                "max_features (--max-features)."
-            )
         if self.loss == "top_k" and self.k >= data.n_classes:
             raise InputError(
                 f"k must be below the number of classes, {data.n_classes}, not {self.k}."
