@@ -35,7 +35,7 @@ def measure(reader: str, path: Path, warm_up: Path) -> tuple[float, float, float
     """Seconds, CPU seconds, and the peak memory added, as a multiple of the matrix."""
     from sklearn.datasets import load_svmlight_file
 
-    from manyclass._workflows.loading import load_labelled
+    from manyclass._workflows.train.loading import load_labelled
 
     def read(path: Path):
         if reader == "manyclass":  # With the labels coded and the file hashed, as train does it.

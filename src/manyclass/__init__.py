@@ -21,11 +21,11 @@ if _TYPE_CHECKING:
     from manyclass._estimators.search import NormSearch
     from manyclass._readers.data_file import DataFile
     from manyclass._store.model_file import load, save
-    from manyclass._workflows.certification import calibrate, certify, verify
+    from manyclass._workflows.certify.certification import calibrate, certify, verify
     from manyclass._workflows.compression import compress
     from manyclass._workflows.evaluation import Evaluation, evaluate
-    from manyclass._workflows.report import report
-    from manyclass._workflows.training import train
+    from manyclass._workflows.reporting.report import report
+    from manyclass._workflows.train.training import train
 
 __all__ = [
     "Certificate",
@@ -66,16 +66,16 @@ _HOMES = {
     "LinearClassifier": "_estimators.linear",
     "Model": "_estimators.model",
     "NormSearch": "_estimators.search",
-    "calibrate": "_workflows.certification",
-    "certify": "_workflows.certification",
+    "calibrate": "_workflows.certify.certification",
+    "certify": "_workflows.certify.certification",
     "compress": "_workflows.compression",
     "evaluate": "_workflows.evaluation",
     "load": "_store.model_file",
-    "report": "_workflows.report",
+    "report": "_workflows.reporting.report",
     "rows_needed": "_certificates.tails",
     "save": "_store.model_file",
-    "train": "_workflows.training",
-    "verify": "_workflows.certification",
+    "train": "_workflows.train.training",
+    "verify": "_workflows.certify.certification",
 }
 _SUBMODULES = ("bounds", "complexity", "exchange")
 

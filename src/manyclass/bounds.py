@@ -45,8 +45,8 @@ from manyclass._bounds.table import BoundTable
 from manyclass._bounds.union import radius_grid
 from manyclass._complexity.intervals import IntervalConstruction
 from manyclass._plots.bounds import plot_gaps, plot_margins
-from manyclass._workflows.bound_summary import summarise
-from manyclass._workflows.bound_table import bound_table
+from manyclass._workflows.bounds.summary import summarise
+from manyclass._workflows.bounds.table import bound_table
 
 __all__ = [
     "Ball",

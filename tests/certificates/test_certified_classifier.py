@@ -25,7 +25,7 @@ from manyclass import (
     verify,
 )
 from manyclass._certificates.splits import split_rows
-from manyclass._estimators.linear_form import LinearForm
+from manyclass._estimators.certification.linear_form import LinearForm
 
 ALL_X, ALL_Y = blobs(900, 4, 4, separation=1.5)
 X, y, NEW_X, NEW_Y = ALL_X[:600], ALL_Y[:600], ALL_X[600:], ALL_Y[600:]

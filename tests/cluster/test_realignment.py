@@ -7,7 +7,7 @@ from referees import blobs, objective
 from scipy import sparse
 
 from manyclass import LinearClassifier
-from manyclass._estimators.sharded_rows import ShardedRows
+from manyclass._estimators.shards.sharded_rows import ShardedRows
 
 
 @pytest.mark.parametrize("n_lanes", [2, 8])

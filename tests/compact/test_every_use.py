@@ -12,7 +12,7 @@ import manyclass
 from manyclass import CertifiedClassifier, LinearClassifier, exchange
 from manyclass._estimators.model import parts_of
 from manyclass._workflows.compression import compress
-from manyclass._workflows.report_model import telling_features
+from manyclass._workflows.reporting.report_model import telling_features
 
 X, Y = blobs(450, 30, 8, density=0.5)
 X = sparse.csr_matrix(X * (np.arange(30) != 7))

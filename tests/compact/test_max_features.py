@@ -10,9 +10,9 @@ from sklearn.datasets import dump_svmlight_file
 
 import manyclass
 from manyclass import CertifiedClassifier, InputError, LinearClassifier, NormSearch
-from manyclass._estimators.sharded_rows import ShardedRows
-from manyclass._workflows import training
+from manyclass._estimators.shards.sharded_rows import ShardedRows
 from manyclass._workflows.compression import compress
+from manyclass._workflows.train import training
 
 MACHINES = [
     {"C": 1.0},

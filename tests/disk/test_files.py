@@ -18,8 +18,8 @@ from manyclass import DataFile, InputError, LinearClassifier
 from manyclass._certificates.draws import RowDraws, share_for_count
 from manyclass._certificates.request import Request
 from manyclass._core.memory import allowing
-from manyclass._workflows.loading import Roles
-from manyclass._workflows.streaming import train_streaming
+from manyclass._workflows.train.loading import Roles
+from manyclass._workflows.train.streaming import train_streaming
 
 ALL_X, ALL_Y = blobs(8000, 12, 5, separation=0.7)
 X, Y = ALL_X[:5000][np.argsort(ALL_Y[:5000])], np.sort(ALL_Y[:5000])

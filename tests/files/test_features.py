@@ -12,7 +12,7 @@ from manyclass._features.table import TableEncoder
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.notation import Marks, read_cell
 from manyclass._readers.sources import read_batches
-from manyclass._workflows.loading import Roles, fit_encoder, load_labelled
+from manyclass._workflows.train.loading import Roles, fit_encoder, load_labelled
 
 
 def encoded(data, **roles):

@@ -17,7 +17,7 @@ from manyclass._readers import arrays, decoding
 from manyclass._readers.batch import join
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.sources import read_batches
-from manyclass._workflows.loading import Roles, fit_encoder, load_labelled
+from manyclass._workflows.train.loading import Roles, fit_encoder, load_labelled
 
 FRAME = pd.DataFrame(
     {

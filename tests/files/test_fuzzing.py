@@ -27,10 +27,10 @@ from manyclass._readers import decoding, delimited, libsvm
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.sources import read_batches
 from manyclass._store import container
-from manyclass._workflows import report_model
 from manyclass._workflows.compression import compress
 from manyclass._workflows.description import describe
-from manyclass._workflows.loading import Roles, fit_encoder, load_labelled
+from manyclass._workflows.reporting import report_model
+from manyclass._workflows.train.loading import Roles, fit_encoder, load_labelled
 
 fuzzing = settings(
     max_examples=int(os.environ.get("MANYCLASS_FUZZ", 40)),

@@ -13,7 +13,7 @@ from manyclass._readers.batch import Origin, join
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.labels import split_labels
 from manyclass._readers.sources import read_batches
-from manyclass._workflows.loading import Roles, fit_encoder
+from manyclass._workflows.train.loading import Roles, fit_encoder
 
 
 def read(path):

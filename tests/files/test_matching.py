@@ -11,7 +11,7 @@ from manyclass import InputError
 from manyclass._features.numbers import read_numbers
 from manyclass._readers import limits
 from manyclass._readers.sources import read_batches
-from manyclass._workflows.loading import load_labelled
+from manyclass._workflows.train.loading import load_labelled
 
 MIXED = "price,note,label\n" + "".join(
     f"{k % 5}.5,{word} thing,{word.upper()}\n" for k in range(15) for word in ("red", "blue")

@@ -8,7 +8,7 @@ from programs import find_program, skip_for_lack_of
 from referees import blobs
 
 import manyclass
-from manyclass._workflows.report import report
+from manyclass._workflows.reporting.report import report
 
 _FLAGS = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking "

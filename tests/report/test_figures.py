@@ -13,8 +13,8 @@ import manyclass
 from manyclass import LinearClassifier
 from manyclass._report.charts import linear_axis
 from manyclass._report.markup import percent
-from manyclass._workflows.cases import Reading
-from manyclass._workflows.report import findings
+from manyclass._workflows.certify.cases import Reading
+from manyclass._workflows.reporting.report import findings
 
 
 def findings_of(model, data, y=None):

@@ -25,8 +25,9 @@ from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._disk.checkpoint import Checkpoint, check_checkpoint
-from manyclass._estimators import inputs, on_cluster, on_disk, parameters, shortfalls
-from manyclass._estimators.sharded_rows import ShardedRows
+from manyclass._estimators import inputs, parameters, shortfalls
+from manyclass._estimators.shards import on_cluster, on_disk
+from manyclass._estimators.shards.sharded_rows import ShardedRows
 from manyclass._losses import LOSSES
 from manyclass._losses.scalar import BASES
 from manyclass._norms import NORMS

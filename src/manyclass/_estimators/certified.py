@@ -16,12 +16,19 @@ from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.request import Request
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
-from manyclass._estimators import cluster_cases, inputs, on_cluster, parameters
+from manyclass._estimators import inputs, parameters
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.cases import Case
-from manyclass._estimators.certifying import Certified, Extras, certify_fitted, fit_certified
-from manyclass._estimators.guarantees import Guarantees
+from manyclass._estimators.certification import cluster_cases
+from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.certifying import (
+    Certified,
+    Extras,
+    certify_fitted,
+    fit_certified,
+)
+from manyclass._estimators.certification.guarantees import Guarantees
 from manyclass._estimators.linear import LinearClassifier
+from manyclass._estimators.shards import on_cluster
 from manyclass._estimators.steps import as_rows, count_rows, deployed, model_digest
 from manyclass._prediction.labels import as_labels
 

@@ -16,9 +16,9 @@ from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.cases import chances_of
+from manyclass._estimators.certification.cases import chances_of
+from manyclass._estimators.certification.guarantees import Guarantees
 from manyclass._estimators.certified import CertifiedClassifier
-from manyclass._estimators.guarantees import Guarantees
 from manyclass._estimators.steps import steps_of
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder

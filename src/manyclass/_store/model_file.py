@@ -14,8 +14,8 @@ from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError, ModelFileError
 from manyclass._core.version import __version__
 from manyclass._estimators.base import Classifier
+from manyclass._estimators.certification.certifying import Certified
 from manyclass._estimators.certified import CertifiedClassifier
-from manyclass._estimators.certifying import Certified
 from manyclass._estimators.compacting import checked_compression
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier

@@ -10,7 +10,7 @@ from typing import Any
 from manyclass._certificates.request import Request
 from manyclass._core.atomic import check_output
 from manyclass._core.errors import InputError
-from manyclass._estimators.certifying import Certified, Extras
+from manyclass._estimators.certification.certifying import Certified, Extras
 from manyclass._estimators.compacting import checked_compression, compressed
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.model import Model, Parts, parts_of
@@ -18,8 +18,8 @@ from manyclass._exchange.scikit_learn import as_ours
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.sources import as_path
 from manyclass._store.model_file import load, save
-from manyclass._workflows.cases import Reading
-from manyclass._workflows.certification import carrying, certified
+from manyclass._workflows.certify.cases import Reading
+from manyclass._workflows.certify.certification import carrying, certified
 
 _log = logging.getLogger("manyclass.compress")
 

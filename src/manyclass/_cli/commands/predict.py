@@ -45,8 +45,8 @@ def command(
     from manyclass._core.memory import allowing
     from manyclass._estimators.model import parts_for_data
     from manyclass._store.model_file import load
-    from manyclass._workflows import answers
-    from manyclass._workflows.predictions import write_predictions
+    from manyclass._workflows.predict import answers
+    from manyclass._workflows.predict.predictions import write_predictions
 
     if coverage is None and (score or per_class or (delta is not None and abstain is None)):
         raise InputError("--score, --per-class and --delta shape label sets. Add --coverage 0.95.")

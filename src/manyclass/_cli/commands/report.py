@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Write one offline HTML page on how a model does on labelled rows."""
     with progress(verbose):
-        from manyclass._workflows.report import report
+        from manyclass._workflows.reporting.report import report
 
         report(model, data, output, label=label, title=title, index_base=index_base)
     if output.is_file():  # A message must not run into a page on standard output.

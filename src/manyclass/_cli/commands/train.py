@@ -56,7 +56,7 @@ def command(
     with progress(verbose):
         from manyclass._estimators.model import parts_of
         from manyclass._workflows.description import describe
-        from manyclass._workflows.training import path_if_interrupted, train, was_interrupted
+        from manyclass._workflows.train.training import path_if_interrupted, train, was_interrupted
 
         spare = path_if_interrupted(output)
         model = train(

@@ -30,9 +30,9 @@ from manyclass._estimators.kernel import KernelClassifier
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._prediction.scores import row_of_X
-from manyclass._workflows.bound_inputs import Inputs, gather_inputs
-from manyclass._workflows.bound_summary import summarise
-from manyclass._workflows.bound_weights import has_intercept, weights_norm
+from manyclass._workflows.bounds.inputs import Inputs, gather_inputs
+from manyclass._workflows.bounds.summary import summarise
+from manyclass._workflows.bounds.weights import has_intercept, weights_norm
 
 _log = logging.getLogger("manyclass.bounds")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from manyclass._certificates.conformal.thresholds import set_rule
 from manyclass._core.arrays import Floats, Integers
-from manyclass._estimators.cases import chances_of
-from manyclass._estimators.guarantees import answering_threshold
+from manyclass._estimators.certification.cases import chances_of
+from manyclass._estimators.certification.guarantees import answering_threshold
 from manyclass._estimators.model import Model, Parts
 from manyclass._prediction import ranking
 

@@ -6,11 +6,15 @@ from typing import Any
 from manyclass._certificates.request import Request
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
-from manyclass._estimators.certifying import Extras
-from manyclass._estimators.cluster_cases import ClusterCase, cluster_case, require_classes
+from manyclass._estimators.certification.certifying import Extras
+from manyclass._estimators.certification.cluster_cases import (
+    ClusterCase,
+    cluster_case,
+    require_classes,
+)
 from manyclass._estimators.model import Model, parts_of
 from manyclass._estimators.steps import Encoding, deployed
-from manyclass._workflows.cases import pipeline_of, read_whole
+from manyclass._workflows.certify.cases import pipeline_of, read_whole
 
 
 def case_on_cluster(

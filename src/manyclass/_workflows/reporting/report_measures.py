@@ -11,7 +11,7 @@ from scipy import special
 from manyclass._certificates.tails import binomial_upper
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.cases import Case
+from manyclass._estimators.certification.cases import Case
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes
 from manyclass._report.charts import round_step

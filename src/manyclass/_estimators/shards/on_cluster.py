@@ -13,8 +13,9 @@ from manyclass._cluster import blocks
 from manyclass._cluster.blocks import Blocks, Part
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
-from manyclass._estimators import cluster_shards, inputs
-from manyclass._estimators.sharded_rows import ShardedRows
+from manyclass._estimators import inputs
+from manyclass._estimators.shards import cluster_shards
+from manyclass._estimators.shards.sharded_rows import ShardedRows
 
 
 def is_dask(X: Any) -> bool:

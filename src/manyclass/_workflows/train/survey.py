@@ -26,7 +26,7 @@ from manyclass._readers import limits
 from manyclass._readers.batch import Batch, join, row_sizes
 from manyclass._readers.labels import split_labels
 from manyclass._readers.sources import read_batches
-from manyclass._workflows.loading import Roles, checked_classes, fit_encoder, label_column_of
+from manyclass._workflows.train.loading import Roles, checked_classes, fit_encoder, label_column_of
 
 _SAMPLE_SHARE = 1 / 32  # Of memory: learning a vocabulary takes many times its texts' size.
 _LARGEST_SAMPLE = {"table": 2**27, "other": 2**23}  # Numbers need few rows, and words many.

@@ -23,7 +23,7 @@ from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows, compact
 from manyclass._data.sharded import ShardedData
 from manyclass._estimators import inputs
-from manyclass._estimators.sharded_rows import ShardedRows
+from manyclass._estimators.shards.sharded_rows import ShardedRows
 
 _PRINTED_ROWS = 8192
 _SPARSE_SHARE = 0.35  # As for rows in memory.

@@ -23,15 +23,16 @@ from manyclass._certificates.splits import split_rows
 from manyclass._cluster.blocks import Part
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
-from manyclass._estimators import certifying, inputs
+from manyclass._estimators import inputs
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.cases import Case
-from manyclass._estimators.certifying import Certified, Extras
-from manyclass._estimators.cluster_shards import numbering
+from manyclass._estimators.certification import certifying
+from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.certifying import Certified, Extras
+from manyclass._estimators.certification.shadows import fitted_on
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.on_cluster import labelled_blocks
 from manyclass._estimators.search import NormSearch
-from manyclass._estimators.shadows import fitted_on
+from manyclass._estimators.shards.cluster_shards import numbering
+from manyclass._estimators.shards.on_cluster import labelled_blocks
 from manyclass._estimators.steps import steps_of
 
 _DIGEST_BYTES = 16

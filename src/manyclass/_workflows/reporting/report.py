@@ -15,8 +15,8 @@ from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.cases import Case
-from manyclass._estimators.certifying import Extras, certify_fitted
+from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.certifying import Extras, certify_fitted
 from manyclass._estimators.model import Model, Parts, parts_for_data
 from manyclass._estimators.steps import model_digest
 from manyclass._exchange.scikit_learn import as_ours
@@ -26,9 +26,9 @@ from manyclass._readers.sources import as_path
 from manyclass._report.page import page
 from manyclass._report.records import Check, Guarantee, Report
 from manyclass._store.model_file import load
-from manyclass._workflows import report_measures, report_model
-from manyclass._workflows.bound_table import bound_table
-from manyclass._workflows.cases import Reading, case_for, warn_of_known_groups
+from manyclass._workflows.bounds.table import bound_table
+from manyclass._workflows.certify.cases import Reading, case_for, warn_of_known_groups
+from manyclass._workflows.reporting import report_measures, report_model
 
 _log = logging.getLogger("manyclass.report")
 

@@ -15,9 +15,8 @@ from manyclass._certificates.request import Request
 from manyclass._certificates.splits import one_of_each, split_rows
 from manyclass._core.errors import InputError
 from manyclass._estimators import inputs
-from manyclass._estimators.cases import Case
-from manyclass._estimators.certified import CertifiedClassifier, seed_from
-from manyclass._estimators.certifying import (
+from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.certifying import (
     UNSEEN_ROWS,
     Certified,
     Extras,
@@ -26,21 +25,22 @@ from manyclass._estimators.certifying import (
     group_codes,
     recount,
 )
+from manyclass._estimators.certified import CertifiedClassifier, seed_from
 from manyclass._estimators.model import Model, parts_for_data, parts_of
-from manyclass._estimators.on_cluster import is_dask
+from manyclass._estimators.shards.on_cluster import is_dask
 from manyclass._estimators.steps import deployed, model_digest
 from manyclass._prediction.labels import as_labels
 from manyclass._readers.data_file import as_data_file
-from manyclass._workflows.cases import Reading, case_for, read_whole, warn_of_known_groups
-from manyclass._workflows.cluster_cases import case_on_cluster
-from manyclass._workflows.labelled import labelled_batches
-from manyclass._workflows.streamed_cases import (
+from manyclass._workflows.certify.cases import Reading, case_for, read_whole, warn_of_known_groups
+from manyclass._workflows.certify.cluster_cases import case_on_cluster
+from manyclass._workflows.certify.streamed_cases import (
     DRAWN_BY_ROW,
     StreamedCase,
     certified_by_draws,
     held_out_rows,
     streamed_case,
 )
+from manyclass._workflows.labelled import labelled_batches
 
 
 def certify(

@@ -29,22 +29,22 @@ from manyclass._data.rows import compact
 from manyclass._data.sharded import ShardedData, Source
 from manyclass._disk.spool import Loader, Spool
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.certifying import Certified
+from manyclass._estimators.certification.certifying import Certified
 from manyclass._estimators.model import Parts
-from manyclass._estimators.on_disk import plan_for
 from manyclass._estimators.search import NormSearch
-from manyclass._estimators.sharded_rows import ShardedRows
+from manyclass._estimators.shards.on_disk import plan_for
+from manyclass._estimators.shards.sharded_rows import ShardedRows
 from manyclass._estimators.steps import steps_of
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
-from manyclass._workflows.loading import Roles, source_facts
-from manyclass._workflows.streamed_cases import (
+from manyclass._workflows.certify.streamed_cases import (
     StreamedCase,
     certified_by_draws,
     evidence_of,
     joined,
 )
-from manyclass._workflows.survey import Survey, labelled_stream, survey
+from manyclass._workflows.train.loading import Roles, source_facts
+from manyclass._workflows.train.survey import Survey, labelled_stream, survey
 
 _log = logging.getLogger("manyclass.train")
 

@@ -22,9 +22,13 @@ from manyclass._certificates.splits import Split, split_rows
 from manyclass._certificates.transfer import transfer_certificate
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.cases import Case
+from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.linear_form import (
+    LinearForm,
+    linear_assumptions,
+    linear_rows,
+)
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.linear_form import LinearForm, linear_assumptions, linear_rows
 from manyclass._estimators.steps import frozen_assumptions, steps_of
 from manyclass._losses import LOSSES
 from manyclass._prediction.labels import LabelCodes

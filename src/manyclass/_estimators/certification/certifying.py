@@ -20,12 +20,16 @@ from manyclass._certificates.splits import Split, one_of_each, split_rows
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
-from manyclass._estimators.cases import Case
+from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.kernel_form import kernel_margin_certificate
+from manyclass._estimators.certification.linear_form import (
+    linear_assumptions,
+    linear_rows,
+    require_foldable,
+)
+from manyclass._estimators.certification.picking import pick_to_learn
+from manyclass._estimators.certification.shadows import by_anchor, by_transfer, fitted_on
 from manyclass._estimators.kernel import KernelClassifier
-from manyclass._estimators.kernel_form import kernel_margin_certificate
-from manyclass._estimators.linear_form import linear_assumptions, linear_rows, require_foldable
-from manyclass._estimators.picking import pick_to_learn
-from manyclass._estimators.shadows import by_anchor, by_transfer, fitted_on
 from manyclass._estimators.steps import count_rows, frozen_assumptions, model_digest, steps_of
 from manyclass._prediction.labels import as_labels
 from manyclass._prediction.ranking import UNKNOWN

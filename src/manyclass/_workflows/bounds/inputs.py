@@ -15,13 +15,13 @@ from manyclass._core.arrays import Array, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.cluster_shards import numbering
+from manyclass._estimators.certification.linear_form import LinearForm, count_fixed, picks_best
 from manyclass._estimators.inputs import checked_features
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.linear_form import LinearForm, count_fixed, picks_best
 from manyclass._estimators.model import Model, parts_for_data, parts_of, warn_of_dropped
-from manyclass._estimators.on_cluster import is_dask, labelled_blocks
+from manyclass._estimators.shards.cluster_shards import numbering
+from manyclass._estimators.shards.on_cluster import is_dask, labelled_blocks
 from manyclass._estimators.steps import deployed, steps_of, transformed
 from manyclass._features.plain import PlainEncoder
 from manyclass._prediction.labels import as_labels

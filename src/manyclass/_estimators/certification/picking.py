@@ -12,8 +12,8 @@ from manyclass._certificates.splits import Split
 from manyclass._core.errors import InputError
 from manyclass._core.interrupts import never_deferring
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.cases import Case
-from manyclass._estimators.shadows import fitted_on, pinned
+from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.shadows import fitted_on, pinned
 from manyclass._estimators.steps import as_rows, frozen_assumptions, steps_of, transformed
 
 _log = logging.getLogger("manyclass.certify")

@@ -21,8 +21,8 @@ from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_names, column_of
 from manyclass._readers.sources import as_lines_unless_table, read_batches
-from manyclass._workflows.answers import Answer, Column, LabelLists, Labels
-from manyclass._workflows.writers import output_format_for, write_tables
+from manyclass._workflows.predict.answers import Answer, Column, LabelLists, Labels
+from manyclass._workflows.predict.writers import output_format_for, write_tables
 
 
 def write_predictions(

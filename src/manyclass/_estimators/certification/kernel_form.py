@@ -8,8 +8,8 @@ import numpy as np
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.margin import Measured, margin_certificate
 from manyclass._core.errors import InputError
-from manyclass._estimators.cases import Case
-from manyclass._estimators.linear_form import count_fixed
+from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.linear_form import count_fixed
 from manyclass._estimators.steps import steps_of
 
 _BLOCK = 256

@@ -16,13 +16,13 @@ from manyclass._certificates.splits import Split
 from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.cases import Case, chances_of
-from manyclass._estimators.certifying import Certified, recount
+from manyclass._estimators.certification.cases import Case, chances_of
+from manyclass._estimators.certification.certifying import Certified, recount
 from manyclass._estimators.model import Parts, warn_of_dropped
 from manyclass._estimators.steps import Encoding
 from manyclass._prediction.labels import LabelCodes
 from manyclass._readers.batch import Batch
-from manyclass._workflows.cases import pipeline_of
+from manyclass._workflows.certify.cases import pipeline_of
 
 DRAWN_BY_ROW = "is_drawn_by_row"  # Among a certificate's settings.
 

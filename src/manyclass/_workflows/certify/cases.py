@@ -11,9 +11,9 @@ from manyclass._certificates.fingerprints import text_prints
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed, quoted
-from manyclass._estimators.cases import Case
+from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.certifying import Extras
 from manyclass._estimators.certified import labelled_case
-from manyclass._estimators.certifying import Extras
 from manyclass._estimators.model import Model, Parts, parts_for_data, warn_of_dropped
 from manyclass._estimators.steps import Encoding, as_rows, deployed
 from manyclass._features.base import Encoder
@@ -22,7 +22,7 @@ from manyclass._readers.batch import Batch, join
 from manyclass._readers.labels import column_names, column_of
 from manyclass._readers.sources import as_path, read_batches
 from manyclass._workflows.labelled import labelled_batches
-from manyclass._workflows.loading import Roles, fit_encoder
+from manyclass._workflows.train.loading import Roles, fit_encoder
 
 
 class Reading(NamedTuple):

@@ -19,7 +19,7 @@ from manyclass._certificates.linear import LinearRows
 from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.cases import Case
+from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.steps import Encoding, deployed, steps_of, take, transformed
 from manyclass._features.base import Encoder

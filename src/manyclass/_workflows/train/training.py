@@ -27,9 +27,8 @@ from manyclass._core.memory import (
 from manyclass._core.version import __version__
 from manyclass._disk.checkpoint import check_checkpoint
 from manyclass._disk.scratch import scratch_in
-from manyclass._estimators.cases import Case
-from manyclass._estimators.certified import seed_from
-from manyclass._estimators.certifying import (
+from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.certifying import (
     INSIDE_METHODS,
     Certified,
     Extras,
@@ -37,18 +36,19 @@ from manyclass._estimators.certifying import (
     group_codes,
     with_groups,
 )
-from manyclass._estimators.linear_form import require_scaling
+from manyclass._estimators.certification.linear_form import require_scaling
+from manyclass._estimators.certification.shadows import fitted_on
+from manyclass._estimators.certified import seed_from
 from manyclass._estimators.model import Model, Parts
-from manyclass._estimators.shadows import fitted_on
 from manyclass._estimators.steps import steps_of
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_of
 from manyclass._store.model_file import save
-from manyclass._workflows import cases
-from manyclass._workflows.loading import LabelledRows, Roles, TooLargeError, load_labelled
-from manyclass._workflows.options import classifier_for
-from manyclass._workflows.streaming import Trained, train_streaming, why_not_streamed
+from manyclass._workflows.certify import cases
+from manyclass._workflows.train.loading import LabelledRows, Roles, TooLargeError, load_labelled
+from manyclass._workflows.train.options import classifier_for
+from manyclass._workflows.train.streaming import Trained, train_streaming, why_not_streamed
 
 _log = logging.getLogger("manyclass.train")
 

@@ -1,0 +1,1 @@
+"""Input that is too large for memory, as the shards that a solver takes."""

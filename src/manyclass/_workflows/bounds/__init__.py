@@ -1,0 +1,1 @@
+"""The table of risk bounds for a fitted model."""

@@ -1,0 +1,1 @@
+"""Certifying a fitted model, wherever its rows are."""
