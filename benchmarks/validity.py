@@ -109,7 +109,7 @@ class Centres:
 
 
 def per_class(rng, delta):
-    bounds = certify(Centres(), *NARROW.draw(rng, 400), delta, per_class=True).classes
+    bounds = certify(Centres(), *NARROW.draw(rng, 400), delta, per_class=True).per_class
     is_wrong = Centres().predict(NARROW.X) != NARROW.y
     return max(is_wrong[NARROW.y == bound.label].mean() - bound.upper for bound in bounds), 0
 

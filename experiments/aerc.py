@@ -13,7 +13,8 @@ from matplotlib import pyplot
 from benchmarks.problems import Split
 from experiments import datasets
 from experiments.results import Results, parser_for
-from manyclass.complexity import Ball, aerc_path
+from manyclass.bounds import Ball
+from manyclass.complexity import aerc_path
 
 RADIUS = 100
 EXPONENTS = [1.33, 1.67, 2, 2.33, 2.67, 3, 4, 5, 8, 10, 25, 50]

@@ -18,7 +18,6 @@ from manyclass._bounds.covering import (
     rademacher_complexity_bound,
     worst_case_complexity,
 )
-from manyclass._bounds.curves import gap_curves
 from manyclass._bounds.earlier import quadratic_gap, vector_contraction_gap
 from manyclass._bounds.gaussian import (
     GaussianAverages,
@@ -42,7 +41,6 @@ from manyclass._bounds.result import Bound
 from manyclass._bounds.risk import error_bound, risk_bound, structural_risk
 from manyclass._bounds.sample import Sample
 from manyclass._bounds.table import BoundTable
-from manyclass._bounds.union import radius_grid
 from manyclass._complexity.intervals import IntervalConstruction
 from manyclass._plots.bounds import plot_gaps, plot_margins
 from manyclass._workflows.bounds.summary import summarise
@@ -64,7 +62,6 @@ __all__ = [
     "covering_gap",
     "covering_number_bound",
     "error_bound",
-    "gap_curves",
     "gaussian_complexity_bound",
     "gaussian_gap",
     "kernel_margin_bound",
@@ -78,7 +75,6 @@ __all__ = [
     "plot_margins",
     "quadratic_gap",
     "rademacher_complexity_bound",
-    "radius_grid",
     "risk_bound",
     "row_margins",
     "schatten_gaussian_gap",

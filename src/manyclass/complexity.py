@@ -1,19 +1,15 @@
 """Gaussian and Rademacher complexities, measured by random draws.
 
-:class:`Ball` and :class:`Loss` are those of :mod:`manyclass.bounds`.
+They take the ``Ball`` and the ``Loss`` of :mod:`manyclass.bounds`.
 """
 
-from manyclass._bounds.ball import Ball
-from manyclass._bounds.losses import Loss
 from manyclass._complexity.aerc import aerc, aerc_path
 from manyclass._complexity.estimate import Estimate
 from manyclass._complexity.finite import finite_class_complexity
 from manyclass._complexity.linear import ball_complexity, gaussian_averages
 
 __all__ = [
-    "Ball",
     "Estimate",
-    "Loss",
     "aerc",
     "aerc_path",
     "ball_complexity",

@@ -52,7 +52,7 @@ def test_the_plots_draw_the_formulas(files):
     table = bound_table(manyclass.load(files[0]), files[1], draws=0)
     for against, setting in {
         "classes": lambda x: (replace(table.sample, n_classes=x), table.ball),
-        "rows": lambda x: (table.sample.with_rows(x), table.ball),
+        "rows": lambda x: (table.sample._with_rows(x), table.ball),
         "p": lambda x: (table.sample, replace(table.ball, p=1 / (1 - x))),
     }.items():
         ax = bounds.plot_gaps(table, against, ax=Figure().subplots())

@@ -9,7 +9,7 @@ from scipy import sparse, special
 
 from manyclass import InputError, bounds, complexity
 from manyclass._bounds.catalogue import GAPS
-from manyclass.complexity import Ball, Loss
+from manyclass.bounds import Ball, Loss
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(40, 3)), np.arange(40) % 4

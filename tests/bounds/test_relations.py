@@ -246,7 +246,7 @@ def test_no_error_costs_less_than_the_divisor(loss, top_k):
     scores -= scores.mean(axis=1, keepdims=True)
     y = np.zeros(len(scores), int)
     cheapest = loss.values(scores, y)[bounds.row_margins(scores, y, top_k) <= 0].min()
-    if (divisor := loss.error_divisor(4, top_k)) is None:
+    if (divisor := loss._error_divisor(4, top_k)) is None:
         assert cheapest < 1e-4
     else:
         assert cheapest >= divisor * (1 - 1e-12)

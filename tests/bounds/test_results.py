@@ -14,6 +14,7 @@ from scipy import sparse
 from manyclass import InputError, bounds
 from manyclass._bounds.catalogue import GAPS
 from manyclass._bounds.result import rounded_up
+from manyclass._bounds.union import radius_grid
 from manyclass._losses import LOSSES
 from manyclass.bounds import Ball, GaussianAverages, Loss, LossConstants, Sample
 
@@ -53,7 +54,7 @@ def test_a_vacuous_bound_says_so_and_its_rows_are_just_enough():
     assert list(found.terms) == ["observed", "complexity", "confidence"]
     assert found.terms["observed"] == pytest.approx(0.1 / math.log(2))
     enough, short = (
-        bounds.error_bound(bounds.block_gaussian_gap, SAMPLE.with_rows(n), *given).value
+        bounds.error_bound(bounds.block_gaussian_gap, SAMPLE._with_rows(n), *given).value
         for n in (found.rows_needed, int(0.998 * found.rows_needed))
     )
     assert enough < 0.3 <= short
@@ -149,11 +150,11 @@ def test_the_searches_find_the_best_margin():
 
 @given(st.floats(1e-100, 1e100) | st.integers(-99, 99).map(lambda step: 2 ** (step / 4)))
 def test_the_grid_rounds_up_by_less_than_a_step(norm):
-    assert norm <= bounds.radius_grid(norm).radius <= norm * 2**0.25 * (1 + 1e-12)
+    assert norm <= radius_grid(norm).radius <= norm * 2**0.25 * (1 + 1e-12)
 
 
 def test_the_grid_spends_no_more_than_delta():
-    spent = sum(bounds.radius_grid(2 ** ((j - 0.5) / 4), 0.05).delta for j in range(-999, 999))
+    spent = sum(radius_grid(2 ** ((j - 0.5) / 4), 0.05).delta for j in range(-999, 999))
     assert 0.0499 < spent < 0.05
 
 

@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import manyclass
 from manyclass import InputError, KernelClassifier, LinearClassifier, bounds
+from manyclass._bounds.union import radius_grid
 from manyclass.bounds import Ball, Loss, LossConstants, bound_table
 
 CENTRES = np.array([[2.0, 0], [-1, 2], [-1, -2]])
@@ -71,8 +72,8 @@ def test_the_table_measures_the_model_with_its_intercept(model, table):
 
 
 def test_the_rows_are_the_formulas_at_a_fifth_of_delta(model):
-    table = bound_table(model, X, Y, margin=2, choices=2, delta=0.1)
-    _, radius, delta = bounds.radius_grid(table.ball.radius / 2, 0.01)
+    table = bound_table(model, X, Y, margin=2, candidates=2, delta=0.1)
+    _, radius, delta = radius_grid(table.ball.radius / 2, 0.01)
     gap = bounds.chaining_gap(table.sample, Loss("crammer_singer", "ramp"), Ball(radius)).value
     ramp = np.clip(1 - table.margins / 2, 0, 1).mean()
     expected = ramp + gap + 3 * math.sqrt(math.log(2 / delta) / 300)

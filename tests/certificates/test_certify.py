@@ -221,7 +221,7 @@ def test_groups_work_under_metadata_routing():
 def test_per_class_bounds_share_delta_among_the_classes_that_have_rows(model):
     rows = NEW_Y != 2
     found = certify(model, NEW_X[rows], NEW_Y[rows], per_class=True)
-    for bound in found.classes:
+    for bound in found.per_class:
         errors = np.sum(model.predict(NEW_X[bound.label == NEW_Y]) != bound.label)
         expected = stats.beta.ppf(1 - 0.05 / 3, errors + 1, 75 - errors)
         assert bound.upper == pytest.approx(1 if bound.label == 2 else expected)

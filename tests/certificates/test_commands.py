@@ -45,7 +45,7 @@ def test_certify_prints_what_python_returns_and_gates_on_it(cli, files):
         ("certify model train --verify --delta 0.1", "Give no others"),
         ("certify whole train --verify", "no top-1 certificate"),
         ("certify whole train --method transfer", "--unlabelled"),
-        ("certify model test --group site", "no group column 'site'"),
+        ("certify model test --groups site", "no group column 'site'"),
         ("certify model test -o test", "also an input"),
         ("predict whole test --coverage 0.9", "certify MODEL DATA -o"),
         ("predict model test --coverage 95", "between 0 and 1"),
@@ -123,7 +123,7 @@ def test_predict_writes_sets_and_abstains(cli, files, tmp_path):
 def test_a_group_column_is_no_feature_and_is_remembered(cli, files, tmp_path):
     table = pd.read_csv(files / "train").assign(site=lambda t: t.index // 8)
     table.to_csv(tmp_path / "train", index=False)
-    result = cli("train", tmp_path / "train", "-o", tmp_path / "m", "--group", "site")
+    result = cli("train", tmp_path / "train", "-o", tmp_path / "m", "--groups", "site")
     assert "on a random row of a new group" in result.stdout
     assert "in 40 held-out rows, one of each group" in result.stdout
     assert "Verified" in cli("certify", tmp_path / "m", tmp_path / "train", "--verify").stderr
@@ -176,6 +176,6 @@ def test_a_record_that_makes_no_sense_is_refused(tamper, files, tmp_path):
 
 def test_plan(cli):
     assert json.loads(cli("plan", "--width", 0.01, "--json").stdout)[
-        "rows"
+        "rows_needed"
     ] == manyclass.rows_needed(0.01)
     assert "59," in cli("plan", "--width", 0.05, "--error", 0).stdout

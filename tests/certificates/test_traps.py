@@ -31,7 +31,7 @@ def test_per_class_bounds_keep_their_labels_when_groups_thin_the_rows(seed):
     found = certify(
         AlwaysCat(), np.arange(800)[:, None], y, groups=np.arange(800) // 4, per_class=True
     )
-    bounds = {bound.label: bound.upper for bound in found.classes}
+    bounds = {bound.label: bound.upper for bound in found.per_class}
     assert bounds["cat"] < 0.1 < bounds["dog"] == 1
 
 

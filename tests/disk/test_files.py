@@ -162,7 +162,7 @@ def test_shards_can_go_to_another_source():
     ("options", "reason"),
     [
         ({"certificate": "margin"}, "The method 'margin'"),
-        ({"group": "x0"}, "A group column"),
+        ({"groups": "x0"}, "A group column"),
         ({"solver": "quasi_newton"}, "The quasi-Newton solver"),
         ({"select": "leave_one_out"}, "Leave-one-out"),
     ],

@@ -8,6 +8,7 @@ import pytest
 
 from manyclass import bounds
 from manyclass._bounds.risk import confidence_term
+from manyclass._bounds.union import radius_grid
 from manyclass.bounds import Ball, GaussianAverages, Loss, LossConstants, Sample
 
 RECORDS = json.loads(Path(__file__).with_name("bound_values.json").read_text())
@@ -141,7 +142,7 @@ FORMULAS = {
     "mr_thm2": lambda r: kernel_margin(r, printed=True),
     "mr_safe": lambda r: kernel_margin(r, printed=False),
     "mr_thm3": intervals,
-    "grid": lambda r: bounds.radius_grid(r["norm_value"], r["delta"], r.get("choices", 1)),
+    "grid": lambda r: radius_grid(r["norm_value"], r["delta"], r.get("choices", 1)),
     "certificate": certificate,
 }
 

@@ -36,7 +36,7 @@ class Ball:
         Theorem 2 by Monte Carlo does not.
     is_fitted : bool
         Whether the radius was measured on fitted weights, or chosen with the data. Bounds on a
-        risk or an error then pay for that: see :func:`radius_grid`.
+        risk or an error then pay for that, by a union over a grid of radii.
     """
 
     radius: float

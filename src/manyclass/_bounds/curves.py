@@ -32,7 +32,7 @@ def gap_curves(
         if against == "classes":
             return replace(sample, n_classes=checks.whole("n_classes", value, 2)), loss, ball
         if against == "rows":
-            return sample.with_rows(value), loss, ball
+            return sample._with_rows(value), loss, ball
         return sample, loss, replace(ball, p=value)
 
     settings, curves = list(map(setting, values)), {}

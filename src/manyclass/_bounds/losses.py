@@ -79,7 +79,7 @@ class LossConstants:
         l_inf = self.l_inf if self.l_inf < math.inf else min(root * l2, root * pair[0] + pair[1])
         return replace(self, l2=l2, pair=pair, l_inf=l_inf, splits=self.splits and has_pair)
 
-    def error_divisor(self, n_classes: int, top_k: int = 1) -> float | None:
+    def _error_divisor(self, n_classes: int, top_k: int = 1) -> float | None:
         """A top-k error is also an error, so one divisor serves for every k."""
         return self.divisor
 
@@ -134,12 +134,12 @@ class Loss:
             pair=slopes.pair,
             l_inf=slopes.l_inf,
             supremum=supremum,
-            divisor=self.error_divisor(c),
+            divisor=self._error_divisor(c),
             splits=self.name != "weston_watkins",
             margin_slope=slopes.pair[1] if self.name == "crammer_singer" else None,
         )
 
-    def error_divisor(self, n_classes: int, top_k: int = 1) -> float | None:
+    def _error_divisor(self, n_classes: int, top_k: int = 1) -> float | None:
         """The least loss of a row on which ``top_k`` rivals score as high as the label, or higher.
 
         The error is at most the risk divided by it. It is None if such a row can have no loss.

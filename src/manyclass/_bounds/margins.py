@@ -141,7 +141,7 @@ def margin_bound(
     def terms_at(n_rows: int) -> dict[str, Any]:
         return {
             "observed": risks,
-            "complexity": tried.radii * gap(sample.with_rows(n_rows), loss, unit_ball).value,
+            "complexity": tried.radii * gap(sample._with_rows(n_rows), loss, unit_ball).value,
             "confidence": confidence_term(1.0, n_rows, tried.deltas),
         }
 

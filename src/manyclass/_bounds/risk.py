@@ -63,19 +63,20 @@ def error_bound(
     A tie counts as an error. The result says how many rows would bring it below ``target``.
     """
     top_k = checked_top_k(top_k, sample.n_classes)
-    divisor = loss.error_divisor(sample.n_classes, top_k)
+    divisor = loss._error_divisor(sample.n_classes, top_k)
     quantity = error_name(top_k)
     return _uniform_bound(gap, sample, loss, ball, mean_loss, delta, quantity, divisor, target)
 
 
 def structural_risk(
-    sample: Sample, mean_loss: float, frobenius_norm: float, weight: float = 0.5
+    sample: Sample, mean_loss: float, frobenius_norm: float, risk_weight: float = 0.5
 ) -> float:
-    """Lei et al., eq. 33: ``mean_loss + weight * frobenius_norm * longest row / sqrt(n)``.
+    """Lei et al., eq. 33: ``mean_loss + risk_weight * frobenius_norm * longest row / sqrt(n)``.
 
-    It ranks models, and is no bound: Corollary 9 has thousands where ``weight`` stands.
+    It ranks models, and is no bound: Corollary 9 has thousands where ``risk_weight`` stands.
     """
-    size = checks.number("weight", weight) * checks.number("frobenius_norm", frobenius_norm)
+    weight = checks.number("risk_weight", risk_weight)
+    size = weight * checks.number("frobenius_norm", frobenius_norm)
     penalty = size * sample.longest_row / math.sqrt(sample.n_rows)
     return checks.number("mean_loss", mean_loss) + penalty
 
@@ -137,7 +138,7 @@ def _uniform_bound(
     def terms_at(n_rows: int) -> dict[str, float]:
         return {
             "observed": mean_loss / divisor,
-            "complexity": gap(sample.with_rows(n_rows), loss, ball).value / divisor,
+            "complexity": gap(sample._with_rows(n_rows), loss, ball).value / divisor,
             "confidence": confidence_term(supremum, n_rows, delta) / divisor,
         }
 

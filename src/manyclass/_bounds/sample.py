@@ -87,7 +87,7 @@ class Sample:
         for name, value in known.items():
             object.__setattr__(self, name, value)
 
-    def with_rows(self, n_rows: float) -> "Sample":
+    def _with_rows(self, n_rows: float) -> "Sample":
         """What a sample of that size would look like, if its rows were like these."""
         if n_rows == self.n_rows:
             return self

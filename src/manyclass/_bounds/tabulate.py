@@ -43,9 +43,9 @@ class Measured:
 
 
 def tabulate(
-    seen: Measured, delta: float, choices: int, target: float, margin: float | None
+    seen: Measured, delta: float, candidates: int, target: float, margin: float | None
 ) -> BoundTable:
-    share = delta / choices / _EVENTS
+    share = delta / candidates / _EVENTS
     shown = margin or _telling_margin(seen, target)
     gaps: list[tuple[Gap, float]] = [(gap, share) for gap in GAPS]
     results = []

@@ -26,12 +26,12 @@ class GridPoint(NamedTuple):
     delta: float
 
 
-def radius_grid(norm: float, delta: float = 0.05, choices: int = 1) -> GridPoint:
+def radius_grid(norm: float, delta: float = 0.05, candidates: int = 1) -> GridPoint:
     """The ball and the share of ``delta`` at which a bound holds for a norm read from the data.
 
     The radius is the least 2^(j/4) >= ``norm``, for a whole number j. Its share is
-    2 delta / (3 choices (|j| + 1)(|j| + 2)), and these sum to ``delta`` over all j and over the
-    ``choices`` combinations of loss, norm and p that were declared in advance.
+    2 delta / (3 candidates (|j| + 1)(|j| + 2)), and these sum to ``delta`` over all j and over the
+    ``candidates`` combinations of loss, norm and p that were declared in advance.
     """
     norm, delta = checks.number("norm", norm), checks.share("delta", delta)
     step = 0
@@ -39,7 +39,7 @@ def radius_grid(norm: float, delta: float = 0.05, choices: int = 1) -> GridPoint
         # A rounded logarithm can be off by one step, to the unsafe side.
         step = round(4 * math.log2(norm))
         step += Fraction(norm) ** 4 > Fraction(2) ** step
-    parts = 3 * checks.whole("choices", choices) * (abs(step) + 1) * (abs(step) + 2)
+    parts = 3 * checks.whole("candidates", candidates) * (abs(step) + 1) * (abs(step) + 2)
     return GridPoint(step, max(math.pow(2, step / 4), norm), 2 * delta / parts)
 
 

@@ -56,7 +56,7 @@ class Certificate:
         What must hold for the sentence to be true.
     unit : {"row", "group"}
         With "group", the bound is on a random row of a new group, so groups count equally.
-    classes : tuple
+    per_class : tuple
         For per-class bounds, which hold all at once: each class's ``label``, ``rows``, ``errors``
         and ``upper``. The certificate's own ``upper`` is then the largest.
     threshold, answered : float or None
@@ -80,7 +80,7 @@ class Certificate:
     delta_spent: Mapping[str, float] = field(hash=False)
     assumptions: tuple[str, ...]
     unit: str = "row"
-    classes: tuple[ClassBound, ...] = field(default=(), repr=False)
+    per_class: tuple[ClassBound, ...] = field(default=(), repr=False)
     threshold: float | None = None
     answered: float | None = None
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
@@ -90,9 +90,9 @@ class Certificate:
     def __post_init__(self) -> None:
         """A record may come from a file, and its sentence must still make sense."""
         shares = [self.upper, self.delta, self.threshold or 0, self.answered or 0]
-        shares += [*self.delta_spent.values(), *(bound.upper for bound in self.classes)]
+        shares += [*self.delta_spent.values(), *(bound.upper for bound in self.per_class)]
         counts = [self.top_k - 1, self.rows - self.errors, self.errors, self.unseen_rows]
-        counts += [count for bound in self.classes for count in (bound.rows, bound.errors)]
+        counts += [count for bound in self.per_class for count in (bound.rows, bound.errors)]
         texts = [self.method, self.basis, self.model_hash, self.data_hash, *self.assumptions]
         if not (
             all(0 <= share <= 1 for share in shares)
@@ -115,16 +115,16 @@ class Certificate:
             claim = f"answers at least {share} of inputs, with {what} at most {bound} among them"
             if self.threshold == 1:
                 claim = f"answers no input: no threshold could be certified to keep {what} so low"
-        elif self.classes:
-            worst = max(self.classes, key=lambda bound: bound.upper).label
-            classes = counted(len(self.classes), "class", "classes")
+        elif self.per_class:
+            worst = max(self.per_class, key=lambda bound: bound.upper).label
+            classes = counted(len(self.per_class), "class", "classes")
             claim = f"{what} is at most {bound} in each of {classes} (highest for {quoted(worst)})"
         else:
             claim = f"{what} is at most {bound}"
         where = "on a random row of a new group, " if self.unit == "group" else ""
         if self.threshold == 1:
             return claim
-        vacuous = ": a vacuous bound" if self.is_vacuous and not self.classes else ""
+        vacuous = ": a vacuous bound" if self.is_vacuous and not self.per_class else ""
         return f"{where}{claim}, with {exact_percent(self.delta, of_rest=True)} confidence{vacuous}"
 
     def to_dict(self) -> dict[str, Any]:
@@ -142,7 +142,7 @@ class Certificate:
             record = dict(json.loads(text))
             sentence = record.pop("sentence")
             record["assumptions"] = tuple(record["assumptions"])
-            record["classes"] = tuple(ClassBound(**bound) for bound in record["classes"])
+            record["per_class"] = tuple(ClassBound(**bound) for bound in record["per_class"])
             certificate = cls(**record)
             if sentence != str(certificate):
                 raise ValueError("its sentence does not match its numbers")
@@ -173,12 +173,12 @@ class Certificate:
         return f"<div><p><b>{heading}.</b></p><table>{rows}</table>{self._class_table()}</div>"
 
     def _class_table(self) -> str:
-        if not self.classes:
+        if not self.per_class:
             return ""
         rows = "".join(
             f"<tr><td>{escape(str(bound.label))}</td><td>{bound.rows:,}</td>"
             f"<td>{bound.errors:,}</td><td>{percent_at_most(bound.upper)}</td></tr>"
-            for bound in sorted(self.classes, key=lambda bound: -bound.upper)
+            for bound in sorted(self.per_class, key=lambda bound: -bound.upper)
         )
         header = "<tr><th>Class</th><th>Rows</th><th>Errors</th><th>At most</th></tr>"
         return f"<details><summary>Each class</summary><table>{header}{rows}</table></details>"

@@ -69,7 +69,7 @@ def class_certificate(evidence: Evidence, classes: Array, top_k: int, delta: flo
     return replace(
         holdout_certificate(evidence, top_k, delta),
         upper=max(bound.upper for bound in bounds),
-        classes=bounds,
+        per_class=bounds,
         delta_spent={f"{counted(n_bounds, 'binomial bound')}, in equal parts": delta},
     )
 

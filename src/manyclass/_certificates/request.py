@@ -74,10 +74,10 @@ class Request:
             settings.get("methods", certificate.method),
             certificate.delta,
             top_k=certificate.top_k,
-            per_class=bool(certificate.classes),
+            per_class=bool(certificate.per_class),
             abstain=settings.get("abstain"),
             candidates=settings.get("candidates", 1),
-            seed=settings.get("seed", 0),
+            seed=settings.get("random_state", 0),
             holdout=settings.get("holdout"),
         )
 
@@ -87,7 +87,7 @@ class Request:
 
     @property
     def split_settings(self) -> dict[str, Any]:
-        return {"seed": self.seed} | ({"holdout": self.holdout} if self.holdout else {})
+        return {"random_state": self.seed} | ({"holdout": self.holdout} if self.holdout else {})
 
     def require_holdout(self, what_needs: str) -> None:
         if self.methods != ("holdout",):

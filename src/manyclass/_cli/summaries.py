@@ -41,7 +41,7 @@ def laid_out(lines: Lines) -> str:
 
 
 def training(facts: Facts) -> Lines:
-    saved = ("Saved", f"{facts['model']}, after {facts['seconds']:.1f} s")
+    saved = ("Saved", f"{facts['output']}, after {facts['seconds']:.1f} s")
     return [*_data(facts), *_fit(facts), *_certificates(facts), saved]
 
 
@@ -51,7 +51,7 @@ def compression(facts: Facts) -> Lines:
     return [
         *_under("Weights", facts["about_weights"]),
         *_certificates(facts),
-        ("Saved", f"{facts['model']}: {size:,} bytes, {change} the original's {before:,}"),
+        ("Saved", f"{facts['output']}: {size:,} bytes, {change} the original's {before:,}"),
     ]
 
 
@@ -96,7 +96,7 @@ def certification(facts: Facts) -> Lines:
     by_class = [
         f"{percent_at_most(row['upper']):>6} for {quoted(row['label'])}, from "
         f"{counted(row['errors'], 'error')} in {counted(row['rows'], 'row')}"
-        for row in sorted(facts["classes"], key=lambda row: -row["upper"])
+        for row in sorted(facts["per_class"], key=lambda row: -row["upper"])
     ]
     return [*lines, *_details(facts), *_under("At most", by_class)]
 
@@ -104,7 +104,7 @@ def certification(facts: Facts) -> Lines:
 def plan(facts: Facts) -> Lines:
     error = "whatever it is" if facts["error"] is None else f"if that is {facts['error']:g}"
     return [
-        ("Rows", f"{facts['rows']:,}, labelled, and unseen by the model"),
+        ("Rows", f"{facts['rows_needed']:,}, labelled, and unseen by the model"),
         ("Width", f"the bound is at most {facts['width']:g} above the error on them, {error}"),
         ("Delta", f"{facts['delta']:g}"),
     ]
@@ -164,7 +164,7 @@ def _fit(facts: Facts) -> Lines:
     if chosen := [step for step in facts["path"] if step.get("chosen") and "radius" in step]:
         strength = (
             f"p = {float(chosen[0]['p']):g} and radius {chosen[0]['radius']:g} (the best of "
-            f"{len(facts['path']):,} by {_RULES[facts['search_rule']]})"
+            f"{len(facts['path']):,} by {_RULES[facts['select']]})"
         )
     elif facts["C"] is None:
         strength = f"radius {settings['radius']:g}" if settings["radius"] else "a given radius"

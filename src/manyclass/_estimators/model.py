@@ -102,24 +102,24 @@ class Model(Guarantees):
         """Which data, rows, seed and software made the model."""
         return copy.deepcopy(dict(self._parts.provenance))
 
-    def predict(self, data: Any) -> Array:
+    def predict(self, X: Any) -> Array:
         """The best label of each row."""
-        return self.predict_top_k(data, 1)[:, 0]
+        return self.predict_top_k(X, 1)[:, 0]
 
-    def predict_top_k(self, data: Any, k: int = 5) -> Array:
+    def predict_top_k(self, X: Any, k: int = 5) -> Array:
         """The best ``k`` labels of each row, best first: shape (n, min(k, n_classes))."""
         k = ranking.checked_k(k)
-        return self.classes_[self._reduce(data, lambda scores: ranking.top_k(scores, k))]
+        return self.classes_[self._reduce(X, lambda scores: ranking.top_k(scores, k))]
 
     @available_if(lambda model: model._parts.classifier.predict_proba)  # type: ignore[untyped-decorator]
-    def predict_proba(self, data: Any) -> Floats:
+    def predict_proba(self, X: Any) -> Floats:
         """Probabilities of shape (n, n_classes). Only the logistic loss, or tuning, gives them."""
         temperature = self._parts.classifier.temperature_
-        return self._reduce(data, lambda scores: ranking.probabilities(scores, temperature or 1))
+        return self._reduce(X, lambda scores: ranking.probabilities(scores, temperature or 1))
 
-    def decision_function(self, data: Any) -> Floats:
+    def decision_function(self, X: Any) -> Floats:
         """Scores of shape (n, n_classes); for two classes, the second's minus the first's."""
-        return self._reduce(data, ranking.decision_values)
+        return self._reduce(X, ranking.decision_values)
 
     def __repr__(self) -> str:
         classes = counted(len(self.classes_), "class", "classes")
@@ -136,8 +136,8 @@ class Model(Guarantees):
     def _evidence(self) -> Evidence | None:
         return self._parts.evidence
 
-    def _reduce(self, data: Any, reduce: Callable[[Floats], Array]) -> Array:
-        return np.concatenate([reduce(block) for block in self._parts.scores(read_batches(data))])
+    def _reduce(self, X: Any, reduce: Callable[[Floats], Array]) -> Array:
+        return np.concatenate([reduce(block) for block in self._parts.scores(read_batches(X))])
 
 
 def parts_of(model: object, index_base: int = 1) -> Parts:

@@ -42,7 +42,7 @@ def export(parts: Parts, output: Path, form: str, *, number_labels: bool) -> dic
         "n_columns": inputs.width,
         "columns": inputs.names,
         "left_out": list(inputs.left_out),
-        "first_index": inputs.first_index,
+        "index_base": inputs.first_index,
         "fills_missing_values": inputs.fills is not None,
         "has_probabilities": bool(classifier.temperature_) and keeps_probabilities,
         "has_numbered_labels": number_labels,

@@ -62,7 +62,7 @@ def plot_gaps(table: BoundTable, against: str = "classes", *, ax: Any = None) ->
     """Draw the gaps of the model's loss against "classes", "rows" or "p". Returns the axes.
 
     A gap is the complexity term of a bound on the risk. The radius and the rows' lengths stay as
-    they are, and a grey line marks the model itself. :func:`gap_curves` gives the numbers.
+    they are, and a grey line marks the model itself.
     """
     checks.one_of("against", against, AXES)
     if not isinstance(table, BoundTable):

@@ -108,7 +108,7 @@ _CLASSIFIER: dict[str, _Test] = {
     "solver": _is_text,
     "is_mapped": lambda value: type(value) is bool,
     "was_interrupted": _or_none(lambda value: type(value) is bool),
-    "search_rule": _or_none(lambda rule: rule in RULES),
+    "select": _or_none(lambda rule: rule in RULES),
 }
 _SOLVED: dict[str, _Test] = {
     "objective": lambda value: _is_number(value) and value >= 0,
@@ -130,13 +130,13 @@ _PROVENANCE: dict[str, _Test] = {
     "rows": _is_count,
     "training_rows": _is_count,
     "versions": _named(_is_text),
-    "group": _or_none(_is_text),
+    "groups": _or_none(_is_text),
     "roles": lambda roles: (
         _named(_each(lambda v: _is_text(v) or _is_count(v)))(roles) and Roles(**roles)
     ),
 }
 _SETTINGS: dict[str, _Test] = {
-    "seed": lambda seed: type(seed) is int and seed >= 0,
+    "random_state": lambda seed: type(seed) is int and seed >= 0,
     "holdout": _is_positive,
     "abstain": _is_share,
     "candidates": lambda count: _is_count(count) and count > 0,
@@ -155,7 +155,7 @@ _CERTIFICATE: dict[str, _Test] = _STATEMENT | {
     **dict.fromkeys(("top_k", "rows", "errors", "unseen_rows"), _is_count),
     "terms": _named(_is_number),
     "delta_spent": _named(_is_share),
-    "classes": _each(lambda bound: isinstance(bound, ClassBound) and _is_share(bound.upper)),
+    "per_class": _each(lambda bound: isinstance(bound, ClassBound) and _is_share(bound.upper)),
     "threshold": _or_none(_is_share),
     "answered": _or_none(_is_share),
 }

@@ -51,7 +51,7 @@ _OPTIONAL = {
     "training_prints": ("_training_prints", None),
     "is_mapped": ("_is_mapped", False),
     "compression": ("_compression", None),
-    "search_rule": ("_search_rule", None),
+    "select": ("_search_rule", None),
     "was_interrupted": ("_was_interrupted", None),
 }
 _OF_ONE_RUN = ("checkpoint", "resume")  # Parameters that speak of the trainer's machine.

@@ -41,7 +41,7 @@ def describe(parts: Parts) -> dict[str, Any]:
         "has_label_sets": parts.evidence is not None,
         "parameters": classifier.get_params(deep=False),
         "path": classifier.path_,
-        "search_rule": _search_rule(classifier),
+        "select": _search_rule(classifier),
         "provenance": parts.provenance or None,
         "classes": classifier.classes_.tolist(),
     }

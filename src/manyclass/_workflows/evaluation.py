@@ -10,7 +10,7 @@ from manyclass._estimators.base import Classifier
 from manyclass._estimators.model import Model, parts_for_data
 from manyclass._prediction import ranking
 from manyclass._readers.sources import as_path
-from manyclass._workflows.labelled import LabelledScores, labelled_batches
+from manyclass._workflows.labelled import LabelledScores, beside_labels, labelled_batches
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,22 +45,27 @@ class Evaluation:
 
 def evaluate(
     model: Model | Classifier,
-    data: Any,
+    X: Any,
+    y: Any = None,
     *,
     label: str | None = None,
     top_k: int = 5,
     index_base: int | None = None,
 ) -> Evaluation:
-    """Score a model on a labelled file or data frame, a block of rows at a time.
+    """Score a model on labelled rows, a block of them at a time.
 
+    ``y`` is left out if ``X``, a file or a data frame, holds the labels.
     ``label`` names the label column, if it is not the one that the model was trained on.
     ``index_base`` (0 or 1) numbers a LIBSVM file's features for a bare classifier.
     """
-    parts = parts_for_data(model, data, index_base)
+    parts = parts_for_data(model, X, index_base)
     top_k = ranking.checked_k(top_k)
     n_classes, temperature = len(parts.classifier.classes_), parts.classifier.temperature_
 
-    blocks = LabelledScores(parts, labelled_batches(parts, data, label))
+    if y is not None and label is not None:
+        raise InputError("Give the labels as y, or name their column with label, but not both.")
+    rows = labelled_batches(parts, X, label) if y is None else beside_labels(X, y)
+    blocks = LabelledScores(parts, rows)
     actual, predicted, right = np.zeros((3, n_classes), np.int64)
     top_hits, summed_loss = 0, 0.0
     for scores, codes in blocks:
@@ -73,7 +78,7 @@ def evaluate(
             logs = ranking.log_probabilities(scores.astype(np.float64), temperature)
             summed_loss -= float(logs[is_known, codes[is_known]].sum())
     if not (n_rows := int(predicted.sum())):
-        raise InputError(f"{as_path(data) or 'The data'} has no rows.")
+        raise InputError(f"{as_path(X) or 'The data'} has no rows.")
     occurs = actual + predicted > 0
     f1 = 2 * right[occurs] / (actual + predicted)[occurs]
     return Evaluation(

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._core.errors import InputError
 from manyclass._estimators.model import Parts
-from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.labels import LabelCodes, as_labels
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import choose_label_column, split_labels
 from manyclass._readers.sources import read_batches
@@ -19,6 +20,16 @@ def labelled_batches(parts: Parts, data: Any, label: str | None) -> Iterator[tup
     for batch in read_batches(data):
         usual = parts.label_column if batch.kind == "table" else None
         yield split_labels(batch, choose_label_column(batch, label or usual))
+
+
+def beside_labels(X: Any, y: Any) -> Iterator[tuple[Batch, Array]]:
+    labels, n_rows = as_labels(y), 0
+    for batch in read_batches(X):
+        n_rows += len(batch)
+        if n_rows <= len(labels):
+            yield batch, labels[n_rows - len(batch) : n_rows]
+    if n_rows != len(labels):
+        raise InputError(f"X has {n_rows:,} rows and y {len(labels):,}. Give a label a row.")
 
 
 class LabelledScores:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from manyclass._cli.flags.common import AsJson, IndexBase, Label, ModelPath, Verbose
+from manyclass._cli.flags.common import AsJson, IndexBase, Label, ModelPath, RandomState, Verbose
 from manyclass._cli.flags.reading import Data
 from manyclass._cli.terminal import progress
 
@@ -33,14 +33,16 @@ def command(
         str | None, typer.Option(metavar="block|schatten", help="Default: as trained.")
     ] = None,
     p: Annotated[
-        float | None, typer.Option("--p", metavar="P", help="From 1 to inf. Default: as trained.")
+        float | None,
+        typer.Option("--p", "-p", metavar="P", help="From 1 to inf. Default: as trained."),
     ] = None,
-    choices: Annotated[
+    candidates: Annotated[
         int, typer.Option(metavar="N", help="How many losses, norms and p were tried.")
     ] = 1,
     draws: Annotated[
         int | None, typer.Option(metavar="N", help="Monte-Carlo draws. Default: 30, if cheap.")
     ] = None,
+    random_state: RandomState = 0,
     plot: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Draw the margins and gaps into a PNG, SVG or PDF."),
@@ -70,8 +72,9 @@ def command(
             loss=loss,
             norm=norm,
             p=p,
-            choices=choices,
+            candidates=candidates,
             draws=draws,
+            random_state=random_state,
             index_base=index_base,
         )
         if plot is not None:

@@ -6,7 +6,15 @@ import typer
 
 from manyclass._cli import summaries
 from manyclass._cli.flags.certifying import Abstain, Delta, GroupColumn, PerClass, Unlabelled
-from manyclass._cli.flags.common import AsJson, IndexBase, Label, Memory, ModelPath, Verbose
+from manyclass._cli.flags.common import (
+    AsJson,
+    IndexBase,
+    Label,
+    Memory,
+    ModelPath,
+    RandomState,
+    Verbose,
+)
 from manyclass._cli.flags.reading import Data
 from manyclass._cli.terminal import progress
 from manyclass._core.errors import InputError
@@ -34,12 +42,12 @@ def command(
     ] = None,
     per_class: PerClass = False,
     abstain: Abstain = None,
-    group: GroupColumn = None,
+    groups: GroupColumn = None,
     unlabelled: Unlabelled = None,
     candidates: Annotated[
         int, typer.Option(metavar="N", min=1, help="How many models were compared on these rows.")
     ] = 1,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds a shadow model's split.")] = 0,
+    random_state: RandomState = 0,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -72,7 +80,7 @@ def command(
         if max_error is not None and not 0 <= max_error <= 1:
             raise InputError(f"--max-error is a rate from 0 to 1, such as 0.1, not {max_error}.")
         options = {"per_class": per_class, "abstain": abstain, "candidates": candidates}
-        request = Request.of(method or "holdout", delta, top_k=top, seed=seed, **options)
+        request = Request.of(method or "holdout", delta, top_k=top, seed=random_state, **options)
         if output:
             check_output(output, *paths_of(data), unlabelled)
         loaded = load(model)
@@ -83,10 +91,10 @@ def command(
                 )
             if (stored := parts_of(loaded).certificates.get(top)) is None:
                 raise InputError(f"{model} holds no top-{top} certificate to verify.")
-            given = {"groups": group, "unlabelled": unlabelled, "label": label}
+            given = {"groups": groups, "unlabelled": unlabelled, "label": label}
             certificate = verify(stored, loaded, data, index_base=index_base, **given)  # type: ignore[arg-type]
         else:
-            extras, reading = Extras(group, unlabelled), Reading(label, index_base)
+            extras, reading = Extras(groups, unlabelled), Reading(label, index_base)
             found = certified(loaded, data, None, request, extras, reading, for_sets=bool(output))
             certificate = found.certificate
     has_passed = max_error is None or certificate.upper <= max_error

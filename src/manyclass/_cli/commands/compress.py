@@ -56,7 +56,7 @@ def command(
     candidates: Annotated[
         int, typer.Option(metavar="N", min=1, help="How many settings are compared on DATA.")
     ] = 1,
-    group: GroupColumn = None,
+    groups: GroupColumn = None,
     label: Label = None,
     index_base: IndexBase = None,
     as_json: AsJson = False,
@@ -77,11 +77,11 @@ def command(
             certify=rows,
             delta=delta,
             candidates=candidates,
-            groups=group,
+            groups=groups,
             label=label,
             index_base=index_base,
         )
     if not is_piped:  # A summary must not run into a model on standard output.
         sizes = {"bytes": output.stat().st_size, "original_bytes": model.stat().st_size}
-        facts = describe(parts_of(result)) | {"model": str(output), **sizes}
+        facts = describe(parts_of(result)) | {"output": str(output), **sizes}
         summaries.show(facts, summaries.compression, as_json)

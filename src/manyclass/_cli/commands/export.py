@@ -70,7 +70,7 @@ def _order(facts: summaries.Facts, otherwise: str) -> str:
     without = f", and without {listed(facts['left_out'])}" if facts["left_out"] else ""
     if facts["columns"]:
         return f"{listed(facts['columns'], 4)}, unscaled{without}"
-    if (first := facts["first_index"]) is not None:
+    if (first := facts["index_base"]) is not None:
         return (
             f"the training file's indices {first} to {first + facts['n_columns'] - 1:,}, unscaled"
         )

@@ -21,4 +21,5 @@ def command(
     from manyclass._certificates.tails import rows_needed
 
     facts = {"width": width, "error": error, "delta": delta}
-    summaries.show({"rows": rows_needed(width, error, delta), **facts}, summaries.plan, as_json)
+    n_rows = rows_needed(width, error, delta)
+    summaries.show({"rows_needed": n_rows, **facts}, summaries.plan, as_json)

@@ -19,7 +19,7 @@ def command(
         Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to write the model.")
     ],
     columns: Columns,
-    group: GroupColumn = None,
+    groups: GroupColumn = None,
     certificate: Annotated[
         list[str] | None,
         typer.Option(
@@ -62,7 +62,7 @@ def command(
         model = train(
             data,
             output,
-            group=group,
+            groups=groups,
             certificate=certificate or "holdout",
             delta=delta,
             holdout=int(holdout) if holdout and holdout.is_integer() else holdout,
@@ -75,7 +75,7 @@ def command(
             **options,
         )
     facts, output = describe(parts_of(model)), spare if was_interrupted(model) else output
-    facts |= {"model": str(output), "seconds": round(time.perf_counter() - began, 3)}
+    facts |= {"output": str(output), "seconds": round(time.perf_counter() - began, 3)}
     summaries.show(facts, summaries.training, as_json)
     if was_interrupted(model):
         raise typer.Exit(INTERRUPTED)

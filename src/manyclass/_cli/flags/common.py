@@ -20,6 +20,10 @@ Memory = Annotated[
     str | None,
     typer.Option(metavar="SIZE", help="Such as 2GB. Work that needs more is refused."),
 ]
+RandomState = Annotated[
+    int,
+    typer.Option("--random-state", "--seed", min=0, metavar="N", help="Seeds all that is random."),
+]
 Verbose = Annotated[
     int, typer.Option("--verbose", "-v", count=True, help="Log stages; twice, iterations.")
 ]

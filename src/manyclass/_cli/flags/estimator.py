@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from manyclass._cli.flags.common import RandomState
 from manyclass._cli.flags.groups import Group
 from manyclass._core.errors import InputError
 
@@ -92,9 +93,7 @@ def _options(
         typer.Option(metavar="WEIGHTS", help="""balanced, or JSON such as '{"rare": 5}'."""),
     ] = None,
     n_jobs: Annotated[int | None, typer.Option(help="Threads. Default: all cores.")] = None,
-    random_state: Annotated[
-        int, typer.Option("--random-state", "--seed", help="Seeds the splits and the solver.")
-    ] = 0,
+    random_state: RandomState = 0,
 ) -> dict[str, Any]:
     """A flag without a value is left out, so that only ``--kernel`` asks for a kernel."""
     given = {name: value for name, value in locals().items() if value is not None}

@@ -71,8 +71,8 @@ def _data(
     )
 
 
-def _role(flag: str, text: str) -> Any:
-    return _option(flag, "COLUMN", f"{text} May be repeated.")
+def _role(flag: str, text: str, *short: str) -> Any:
+    return typer.Option(flag, *short, metavar="COLUMN", help=f"{text} May be repeated.")
 
 
 def _columns(
@@ -86,7 +86,7 @@ def _columns(
     category: Annotated[list[str] | None, _role("--category", "Read it as categories.")] = None,
     number: Annotated[list[str] | None, _role("--number", "Read it as numbers.")] = None,
     identifier: Annotated[
-        list[str] | None, _role("--id", "It names the rows, and is no feature.")
+        list[str] | None, _role("--identifier", "It names the rows, and is no feature.", "--id")
     ] = None,
     ignore: Annotated[list[str] | None, _role("--ignore", "Leave it out.")] = None,
 ) -> dict[str, Any]:

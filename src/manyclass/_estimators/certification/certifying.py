@@ -199,7 +199,7 @@ def _held_out(
         case = replace(case.take(one_of_each(groups, request.seed)), known_classes=case.classes)
     evidence = case.evidence(request.top_k, with_chances=with_chances or bool(request.abstain))
     if groups is not None:
-        evidence = replace(evidence, unit="group", settings={"seed": request.seed})
+        evidence = replace(evidence, unit="group", settings={"random_state": request.seed})
     return replace(evidence, data_hash=case.data_hash)
 
 

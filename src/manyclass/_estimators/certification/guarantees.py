@@ -45,12 +45,12 @@ class Guarantees:
         rule = set_rule(evidence, classes, coverage, score, delta, per_class, cluster)
         return LabelSets(rule, classes, self._chances(X))
 
-    def predict_or_abstain(self, X: Any, max_error: float = 0.05, *, delta: float = 0.05) -> Array:
-        """Labels, with None where the model is too unsure to keep its error within ``max_error``.
+    def predict_or_abstain(self, X: Any, abstain: float = 0.05, *, delta: float = 0.05) -> Array:
+        """Labels, with None where the model is too unsure to keep its error within ``abstain``.
 
-        ``restate(abstain=max_error)`` is the certificate of these answers.
+        ``restate(abstain=...)`` is the certificate of these answers.
         """
-        threshold = answering_threshold(self.restate(delta, abstain=max_error))
+        threshold = answering_threshold(self.restate(delta, abstain=abstain))
         confidences = np.concatenate([block.max(axis=1) for block in self._chances(X)])
         answers = np.array(self.predict(X), object)
         answers[~(confidences > threshold)] = None

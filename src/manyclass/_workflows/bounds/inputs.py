@@ -42,7 +42,7 @@ class Inputs:
     features: Matrix  # Or, on a cluster, Blocks.
     labels: Array
     caveats: tuple[str, ...]
-    choices: int  # How many families of models a search chose among.
+    candidates: int  # How many families of models a search chose among.
 
 
 def gather_inputs(
@@ -58,7 +58,7 @@ def gather_inputs(
     ours = last if isinstance(last, Model | Classifier) else _from_linear_model(last)
     classifier = parts_of(ours).classifier
     exponents = {trial.get("p") for trial in getattr(classifier, "path_", ())}
-    choices = _count_searched(model) * max(len(exponents), 1)
+    candidates = _count_searched(model) * max(len(exponents), 1)
     if is_dask(data):
         if front or isinstance(ours, Model) or y is None:
             raise InputError(
@@ -67,7 +67,7 @@ def gather_inputs(
             )
         blocks = labelled_blocks(data, y)
         blocks.map(partial(_check_block, classifier, None if ours is last else last))
-        return Inputs(classifier, blocks, blocks.fetch("y"), _caveats(front, ours), choices)
+        return Inputs(classifier, blocks, blocks.fetch("y"), _caveats(front, ours), candidates)
     data = transformed(front, data)
     if isinstance(ours, Model) or y is None or as_path(data):
         features, y = _read(ours, data, y, label, index_base)
@@ -78,7 +78,7 @@ def gather_inputs(
         raise InputError(f"X has {rows}, but y has {len(labels):,}. Give one label a row.")
     if ours is not last:
         _check_agreement(last, classifier, features)
-    return Inputs(classifier, features, labels, _caveats(front, ours), choices)
+    return Inputs(classifier, features, labels, _caveats(front, ours), candidates)
 
 
 def _check_block(classifier: Classifier, foreign: Any, part: Part) -> None:

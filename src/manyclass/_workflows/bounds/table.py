@@ -42,7 +42,7 @@ _CHEAP_DRAW = 3e8  # Multiply-adds. A random number costs about thirty.
 
 def bound_table(
     model: Any,
-    data: Any,
+    X: Any,
     y: Any = None,
     *,
     label: str | None = None,
@@ -55,7 +55,7 @@ def bound_table(
     norm: Any = None,
     p: float | None = None,
     frobenius_ratio: float | None = None,
-    choices: int = 1,
+    candidates: int = 1,
     draws: int | None = None,
     random_state: Seed = 0,
     index_base: int | None = None,
@@ -69,7 +69,7 @@ def bound_table(
     ----------
     model : Model, LinearClassifier, KernelClassifier, or a fitted scikit-learn linear classifier
         It may be inside a pipeline, a search or a :class:`manyclass.CertifiedClassifier`.
-    data, y
+    X, y
         Rows and their labels; or, without ``y``, a labelled file or data frame. A Dask array or
         data frame stays on its cluster.
     label : str, optional
@@ -89,7 +89,7 @@ def bound_table(
         By default the model's own. Any weights can be measured in any loss and norm.
     frobenius_ratio : float, optional
         For a norm of your own: see :class:`Ball`.
-    choices : int
+    candidates : int
         How many combinations of loss, norm and p were tried on these rows. If ``model`` is a
         search, its own candidates are counted already.
     draws : int, optional
@@ -98,12 +98,12 @@ def bound_table(
         The first index in a LIBSVM file, for a model fitted on arrays.
     """
     delta, target = checks.share("delta", delta), checks.share("target", target, may_be_one=True)
-    choices = checks.whole("choices", choices)
+    candidates = checks.whole("candidates", candidates)
     margin = None if margin is None else checks.positive("margin", margin)
     draws = None if draws is None else checks.whole("draws", draws, 0)
 
     _log.info("reading the data")
-    inputs = gather_inputs(model, data, y, label, index_base)
+    inputs = gather_inputs(model, X, y, label, index_base)
     classifier = inputs.classifier
     top_k = checked_top_k(top_k, len(classifier.classes_))
     loss = _choose_loss(classifier, loss)
@@ -117,7 +117,7 @@ def bound_table(
         mean_loss = NEEDS_RATIO
     averages = _averages(inputs, codes, sample, ball, draws, random_state)
     seen = Measured(sample, ball, loss, margins, top_k, mean_loss, averages, inputs.caveats)
-    return tabulate(seen, delta, choices * inputs.choices, target, margin)
+    return tabulate(seen, delta, candidates * inputs.candidates, target, margin)
 
 
 def _choose_loss(classifier: Classifier, loss: Any) -> AnyLoss:

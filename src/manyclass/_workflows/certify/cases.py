@@ -94,7 +94,7 @@ def group_prints(groups: Array) -> Array:
 
 def _groups_of(parts: Parts, batch: Batch, groups: Any) -> tuple[Batch, Any]:
     """A model that was trained by groups is certified by groups, unless the data has none."""
-    usual = parts.provenance.get("group")
+    usual = parts.provenance.get("groups")
     if groups is None and usual is not None:
         if _find(batch, usual) is None:
             warnings.warn(

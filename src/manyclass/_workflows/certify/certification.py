@@ -78,7 +78,7 @@ def certify(
         "pac_bayes_data_free" and "margin" take the rows that trained it. A list gives the least of
         its bounds, with ``delta`` divided among them.
     per_class : bool
-        Bound every class's error at once; see ``Certificate.classes``.
+        Bound every class's error at once; see ``Certificate.per_class``.
     abstain : float, optional
         Find the confidence above which the error is at most this; see ``Certificate.threshold``.
     groups : array or column name, optional
@@ -209,7 +209,7 @@ def certified(
 def carrying(model: Any, found: Certified) -> Any:
     """The model with this certificate in place of any others. Its rows say the rest again."""
     certificate, evidence = found.certificate, found.evidence
-    if evidence is not None and (certificate.classes or certificate.threshold is not None):
+    if evidence is not None and (certificate.per_class or certificate.threshold is not None):
         plain = replace(Request.behind(certificate), per_class=False, abstain=None)
         certificate = plain.least([holdout_certificate(evidence, plain.top_k, plain.each_delta)])
     if "candidates" in certificate.settings:  # Rows that picked the model cannot calibrate it.
@@ -236,7 +236,7 @@ def _case(
     if is_dask(X):
         return case_on_cluster(model, X, y, extras, reading.label, request)
     file = as_data_file(X)
-    has_groups = isinstance(model, Model) and model._parts.provenance.get("group") is not None
+    has_groups = isinstance(model, Model) and model._parts.provenance.get("groups") is not None
     is_plain = request.methods == ("holdout",) and extras.groups is None and not has_groups
     if file is None or y is not None or not is_plain:
         return case_for(model, X, y, extras, reading)
@@ -263,7 +263,7 @@ def _certify_predictions(
     evidence, classes = evidence_from(given[0], labels, classes, rows, request.top_k)
     evidence = replace(evidence, assumptions=(UNSEEN_ROWS,))
     if groups is not None:
-        evidence = replace(evidence, unit="group", settings={"seed": request.seed})
+        evidence = replace(evidence, unit="group", settings={"random_state": request.seed})
     return request.least([request.from_evidence(evidence, classes)])
 
 
@@ -286,7 +286,7 @@ def _recomputed(case: Case, request: Request, extras: Extras, is_split: bool) ->
 
 def _agree(first: Certificate, second: Certificate) -> bool:
     def counts(certificate: Certificate) -> list[Any]:
-        by_class = [(bound.rows, bound.errors) for bound in certificate.classes]
+        by_class = [(bound.rows, bound.errors) for bound in certificate.per_class]
         return [
             certificate.method,
             certificate.unit,
@@ -297,7 +297,7 @@ def _agree(first: Certificate, second: Certificate) -> bool:
 
     def levels(certificate: Certificate) -> list[float]:
         found = [certificate.upper, certificate.threshold or 0, certificate.answered or 0]
-        return found + [bound.upper for bound in certificate.classes]
+        return found + [bound.upper for bound in certificate.per_class]
 
     pairs = zip(levels(first), levels(second), strict=False)
     return counts(first) == counts(second) and all(math.isclose(*p, rel_tol=1e-6) for p in pairs)

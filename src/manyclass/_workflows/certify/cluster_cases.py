@@ -22,7 +22,7 @@ def case_on_cluster(
 ) -> tuple[ClusterCase, Extras]:
     """The label and the groups may be named columns of a data frame."""
     parts = parts_of(model) if isinstance(model, Model) else None
-    groups, usual = extras.groups, parts.provenance.get("group") if parts else None
+    groups, usual = extras.groups, parts.provenance.get("groups") if parts else None
     if groups is None and usual in getattr(X, "columns", ()):
         groups = usual
     elif groups is None and usual is not None:

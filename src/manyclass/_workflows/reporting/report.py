@@ -37,7 +37,7 @@ _FALSE_ALARM = 0.005  # The chance of calling a true certificate contradicted.
 
 def report(
     model: Any,
-    data: Any,
+    X: Any,
     output: str | os.PathLike[str],
     *,
     y: Any = None,
@@ -54,11 +54,11 @@ def report(
     ----------
     model : Model, fitted classifier, or the path of a model file
         A scikit-learn linear model is converted by :func:`manyclass.exchange.from_sklearn`.
-    data : path, data frame or array
+    X : path, data frame or array
         Rows that the model has never seen.
     output : path
     y : array, optional
-        The labels, if ``data`` does not hold them.
+        The labels, if ``X`` does not hold them.
     label, index_base
         As in :func:`evaluate`.
     title : str, optional
@@ -67,13 +67,13 @@ def report(
     if y is not None and label is not None:
         raise InputError("Give the labels as y, or name their column with label, but not both.")
     model_path = Path(model) if isinstance(model, str | os.PathLike) else None
-    file = as_data_file(data)
-    data = file or data  # One DataFile keeps standard input for a second reading.
+    file = as_data_file(X)
+    X = file or X  # One DataFile keeps standard input for a second reading.
     label_path = Path(file.label_file) if file and file.label_file else None
-    check_output(Path(output), model_path, as_path(data), label_path)
+    check_output(Path(output), model_path, as_path(X), label_path)
     model = load(model_path) if model_path else as_ours(model)
     title = title or (f"Report on {model_path.name}" if model_path else "Model report")
-    content = page(findings(model, data, y, Reading(label, index_base), title))
+    content = page(findings(model, X, y, Reading(label, index_base), title))
     with replacing(Path(output)) as stream:
         stream.write(content.encode())
 
@@ -140,7 +140,7 @@ def _guarantee(parts: Parts, unseen_rows: Case | None, extras: Extras) -> Guaran
     if not stored:
         made = [holdout_certificate(evidence, k, request.delta) for k in (1, 5) if k < n_classes]
         return Guarantee(made, is_stored=False, checks=[])
-    plain = [each for each in stored if not each.classes and each.threshold is None]
+    plain = [each for each in stored if not each.per_class and each.threshold is None]
     checks = [_check(each, holdout_certificate(evidence, each.top_k, each.delta)) for each in plain]
     return Guarantee(stored, is_stored=True, checks=checks)
 

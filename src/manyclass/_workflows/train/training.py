@@ -68,7 +68,7 @@ def train(
     number: str | Sequence[str] = (),
     identifier: str | Sequence[str] = (),
     ignore: str | Sequence[str] = (),
-    group: str | None = None,
+    groups: str | None = None,
     certificate: str | Sequence[str] = "holdout",
     delta: float = 0.05,
     holdout: float | None = None,
@@ -95,7 +95,7 @@ def train(
         Columns to read as that type, whatever they look like.
     identifier, ignore : str or list of str
         Columns to keep out of the model. Identifiers can be carried into the predictions.
-    group : str, optional
+    groups : str, optional
         A column whose equal values mark rows that are not independent, such as one patient's.
         Each group stays on one side of the split, and the bound is on a row of a new group.
     certificate : str or list of str
@@ -131,7 +131,7 @@ def train(
     _check_paths(output, options.get("checkpoint"), request, data, unlabelled)
     roles = Roles(*map(_names, (text, category, number, identifier, ignore)))
     memory = None if "kernel" in options else options.get("memory")
-    obstacle = why_not_streamed(classifier, request, group)
+    obstacle = why_not_streamed(classifier, request, groups)
 
     with ExitStack() as stack:
         stack.enter_context(allowing(memory))
@@ -149,14 +149,14 @@ def train(
             cluster = {"source_for": source_for, "least_shards": workers or _SHARDS_FOR_A_CLUSTER}
         if rows is not None:
             trained = _train_in_memory(
-                rows, classifier, request, roles, group, unlabelled, all_rows
+                rows, classifier, request, roles, groups, unlabelled, all_rows
             )
         else:
             Extras(None, unlabelled).check(request)
             trained = train_streaming(
                 data, classifier, request, label, roles, all_rows=all_rows, **cluster
             )
-            provenance = {**trained.parts.provenance, "group": None, "roles": asdict(roles)}
+            provenance = {**trained.parts.provenance, "groups": None, "roles": asdict(roles)}
             trained = trained._replace(parts=replace(trained.parts, provenance=provenance))
     model = _finished(trained, request)
     if output is not None:
@@ -233,7 +233,7 @@ def _train_in_memory(
             certified = fit_certified(case, rows.codes, request, extras)
     grouped = with_groups(case, group_codes(groups, len(case)))
     (encoding,), classifier = steps_of(certified.model if certified else fitted_on(grouped))
-    provenance = _provenance(rows, certified) | {"group": group, "roles": asdict(roles)}
+    provenance = _provenance(rows, certified) | {"groups": group, "roles": asdict(roles)}
     parts = Parts(classifier, encoding.encoder_, rows.label_column, provenance=provenance)
     if groups is not None:
         trained = groups[certified.split.kept] if certified and certified.split else groups
