@@ -1,6 +1,7 @@
 """Saving and loading models."""
 
 import os
+import re
 import warnings
 from numbers import Integral
 from pathlib import Path
@@ -20,6 +21,7 @@ from manyclass._estimators.compacting import checked_compression
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.model import Model, Parts, parts_of
+from manyclass._estimators.search import NormSearch
 from manyclass._estimators.steps import parts_digest
 from manyclass._store import checks
 from manyclass._store.container import damaged, read_container, too_large, write_container
@@ -58,12 +60,14 @@ _OF_ONE_RUN = ("checkpoint", "resume")  # Parameters that speak of the trainer's
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
-def save(model: Model | Classifier | CertifiedClassifier, path: str | os.PathLike[str]) -> None:
+def save(
+    model: Model | Classifier | CertifiedClassifier | NormSearch, path: str | os.PathLike[str]
+) -> None:
     """Write a model or a fitted classifier to exactly ``path``, without pickle.
 
-    An older file there stays whole until the new one is complete.
+    Of a search, the winner is written. An older file stays whole until the new one is complete.
     """
-    parts = parts_of(model)
+    parts = parts_of(model._best if isinstance(model, NormSearch) else model)
     content: dict[str, Any] = {
         "written_by": __version__,
         "classifier": _classifier_record(parts.classifier),
@@ -106,7 +110,23 @@ def load(path: str | os.PathLike[str]) -> Model | Classifier | CertifiedClassifi
     except ModelFileError:
         raise
     except _MALFORMED as error:
+        if writer := _later_writer(manifest):
+            raise ModelFileError(
+                f"{path} was written by manyclass {writer}, and holds something that manyclass "
+                f"{__version__} does not know ({error}). Upgrade manyclass."
+            ) from None
         raise damaged(Path(path), f"its content is inconsistent ({error})") from None
+
+
+def _later_writer(manifest: Any) -> str | None:
+    """A later release may add a loss or a parameter, and keep the format's version."""
+    writer = manifest.get("written_by") if isinstance(manifest, dict) else None
+    return writer if _release(str(writer)) > _release(__version__) else None
+
+
+def _release(version: str) -> tuple[int, ...]:
+    found = re.match(r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})", version)
+    return tuple(map(int, found.groups())) if found else ()
 
 
 def _wrapper_parameters(model: CertifiedClassifier) -> dict[str, Any]:
