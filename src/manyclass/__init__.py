@@ -1,6 +1,7 @@
 """Fast, self-tuning classifiers for many classes, with certified error bounds.
 
-The names in ``__all__`` are the public interface. Modules that start with an underscore are not.
+The names in ``__all__``, here and in ``bounds``, ``complexity`` and ``exchange``, are the public
+interface. Modules that start with an underscore are not.
 """
 
 from importlib import import_module as _import_module
@@ -78,6 +79,9 @@ _HOMES = {
     "verify": "_workflows.certify.certification",
 }
 _SUBMODULES = ("bounds", "complexity", "exchange")
+
+# Tracebacks then name them as a user would catch them.
+InputError.__module__ = ModelFileError.__module__ = __name__
 
 if not _TYPE_CHECKING:
 

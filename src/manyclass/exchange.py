@@ -70,3 +70,7 @@ def to_sklearn(model: Any) -> Any:
     ``LinearSVC``. Only its fitted attributes are set: its parameters do not describe the fit.
     """
     return _scikit_learn.to_scikit_learn(parts_of(_scikit_learn.as_ours(model)))
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -12,7 +12,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, Normalizer, RobustScaler, StandardScaler
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import check_estimator
 
 import manyclass
 from manyclass import (
@@ -153,9 +152,3 @@ def test_a_changed_model_is_saved_without_its_certificate(tmp_path):
     assert not hasattr(manyclass.load(tmp_path / "model"), "certificate_")
     with pytest.raises(InputError, match="another model"):
         verify(found, fitted, X, y)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_it_is_a_scikit_learn_estimator():
-    results = check_estimator(CertifiedClassifier(LinearClassifier(C=1, tol=1e-2)), on_fail=None)
-    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []

@@ -172,3 +172,10 @@ def test_from_the_command_line(cli, tmp_path):
     )
     assert not hasattr(manyclass.load(model), "predict_proba")
     assert "needs a kernel" in cli("train", LETTER_TEST, "-o", model, "--gamma", 1).stderr
+
+
+def test_memory_may_be_a_size():
+    X, y = blobs()
+    sized, counted = (KernelClassifier(C=1, memory=size).fit(X, y) for size in ("20kB", 2e4))
+    assert sized.approximation_ == "nystroem"
+    np.testing.assert_array_equal(sized.dual_coef_, counted.dual_coef_)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
+from manyclass._core.tensors import untensored
 
 _LARGEST_VALUE = 1e100  # Sums of squares must stay well inside float64.
 
@@ -46,14 +47,14 @@ def one_of(name: str, value: Any, choices: Any) -> None:
 
 def floats(name: str, values: Any) -> Floats:
     try:
-        return np.asarray(values, np.float64)
+        return np.asarray(untensored(values), np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}.") from None
 
 
 def rows(X: Any) -> Matrix:
     """Dense or CSR, in float32 if it came so and otherwise in float64."""
-    if sparse.issparse(X):
+    if sparse.issparse(X := untensored(X)):
         matrix = sparse.csr_matrix(X, dtype=np.float32 if X.dtype == np.float32 else np.float64)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
@@ -70,7 +71,7 @@ def rows(X: Any) -> Matrix:
 
 
 def class_numbers(labels: Any, n_rows: int, n_classes: int) -> Integers:
-    codes = np.asarray(labels)
+    codes = np.asarray(untensored(labels))
     if codes.shape != (n_rows,) or codes.dtype.kind not in "iu":
         raise InputError(f"The labels must be {n_rows:,} whole numbers, one a row.")
     if codes.min(initial=0) < 0 or codes.max(initial=0) >= n_classes:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse, special
 
 from manyclass._core.arrays import Array, Integers, Matrix
+from manyclass._core.tensors import untensored
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**22
@@ -36,7 +37,7 @@ def fingerprint_rows(matrix: Matrix, classes: Array, codes: Integers) -> Array:
 
 def row_prints(X: Any) -> Array:
     """Equal rows get equal numbers, whether they are dense or sparse, float32 or float64."""
-    if sparse.issparse(X):
+    if sparse.issparse(X := untensored(X)):
         return _numeric_prints(X.tocsr(), np.arange(X.shape[0]))
     if isinstance(X, list | tuple) and len(X) and isinstance(X[0], str):
         return text_prints(X)

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from manyclass._certificates.fingerprints import text_prints
 from manyclass._core.arrays import Array
+from manyclass._core.tensors import untensored
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
 _NAMED = (type, FunctionType, BuiltinFunctionType, MethodType, ModuleType, np.ufunc)
@@ -33,7 +34,7 @@ class RowsDigest:
 
     def add(self, X: Any, labels: Array | None = None) -> "RowsDigest":
         values, columns, lengths, names = self._streams
-        if sparse.issparse(X):
+        if sparse.issparse(X := untensored(X)):
             X = X.tocsr()
             X = X if X.has_sorted_indices else X.sorted_indices()
             columns.update(X.indices.astype("<i8").data)

@@ -9,6 +9,7 @@ from manyclass._certificates.evidence import Evidence, Outcomes
 from manyclass._certificates.hashes import RowsDigest, digest
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
+from manyclass._core.tensors import untensored
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes, as_labels
 
@@ -17,7 +18,7 @@ def evidence_from(
     predictions: Any, labels: Array, classes: Any, rows: Integers, top_k: int
 ) -> tuple[Evidence, Array]:
     """From ``rows`` of labels, of ranked labels, or of scores. Also returns the classes."""
-    table = np.asarray(predictions)
+    table = np.asarray(untensored(predictions))
     table = as_labels(predictions, "The predictions")[:, None] if table.ndim == 1 else table
     if table.ndim != 2 or len(table) != len(labels) or not table.size:
         raise InputError(

@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from manyclass._certificates.fingerprints import fingerprint_rows
@@ -20,12 +19,14 @@ from manyclass._core.errors import InputError
 from manyclass._core.interrupts import deferring_interrupt
 from manyclass._core.logs import printed_log
 from manyclass._core.memory import allowing
+from manyclass._core.tensors import untensored
 from manyclass._core.wording import at_most, counted
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._disk.checkpoint import Checkpoint, check_checkpoint
 from manyclass._estimators import inputs, parameters, shortfalls
+from manyclass._estimators.optional import available_if
 from manyclass._estimators.shards import on_cluster, on_disk
 from manyclass._estimators.shards.sharded_rows import ShardedRows
 from manyclass._losses import LOSSES
@@ -109,7 +110,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     _factors: tuple[Floats, ...]
     intercept_: Floats
     classes_: Array
+    n_features_in_: int
     temperature_: float | None
+    C_: float | None
 
     def fit(
         self,
@@ -143,12 +146,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         k = ranking.checked_k(k)
         return self._reduce(X, lambda scores: self.classes_[ranking.top_k(scores, k)])
 
-    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities of shape (n, n_classes). Only the logistic loss, or tuning, gives them."""
         return self._reduce(X, lambda scores: ranking.probabilities(scores, self.temperature_ or 1))
 
-    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(_gives_probabilities)
     def predict_log_proba(self, X: Any) -> Floats:
         """Their logarithms, which stay finite where a probability underflows."""
         return self._reduce(X, lambda s: ranking.log_probabilities(s, self.temperature_ or 1))
@@ -158,7 +161,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if on_cluster.is_dask(X):
             check_is_fitted(self)
             return on_cluster.accuracy(self, X, y, sample_weight)
-        return super().score(X, y, sample_weight)
+        return super().score(X, untensored(y), untensored(sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
 from manyclass._certificates.certificate import Certificate
@@ -16,6 +17,7 @@ from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.request import Request
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
+from manyclass._core.tensors import untensored
 from manyclass._estimators import inputs, parameters
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification import cluster_cases
@@ -28,13 +30,28 @@ from manyclass._estimators.certification.certifying import (
 )
 from manyclass._estimators.certification.guarantees import Guarantees
 from manyclass._estimators.linear import LinearClassifier
+from manyclass._estimators.optional import available_if
 from manyclass._estimators.shards import on_cluster
-from manyclass._estimators.steps import as_rows, count_rows, deployed, model_digest
+from manyclass._estimators.steps import (
+    as_rows,
+    count_rows,
+    deployed,
+    model_digest,
+    steps_of,
+    transformed,
+)
 from manyclass._prediction.labels import as_labels
 
 
 def _inner_has(name: str) -> Callable[["CertifiedClassifier"], bool]:
     return lambda outer: hasattr(getattr(outer, "estimator_", outer._template), name)
+
+
+def _ranks_labels(outer: "CertifiedClassifier") -> bool:
+    """A pipeline does not pass on ``predict_top_k``, so its last step is asked."""
+    is_fitted = hasattr(outer, "estimator_")
+    inner = outer.estimator_ if is_fitted else outer._template
+    return hasattr(steps_of(inner, is_fitted=is_fitted)[1], "predict_top_k")
 
 
 class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -75,6 +92,9 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
     error is at most 14.0%, with 95% confidence
     """
 
+    # The weights are for the estimator to ask for.
+    __metadata_request__fit: ClassVar = {"sample_weight": UNUSED}
+
     def __init__(
         self,
         estimator: Any = None,
@@ -93,11 +113,22 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
         self.holdout = holdout
 
     def fit(
-        self, X: Any, y: Any, *, groups: Any = None, unlabelled: Any = None, **fit_params: Any
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        unlabelled: Any = None,
+        **fit_params: Any,
     ) -> Self:
         """``groups`` keeps each group on one side of the split. ``unlabelled`` holds the fresh
         inputs that "transfer" needs. All else goes to the estimator's ``fit``; weights shape the
         model, but the certificate counts every row once."""
+        if sample_weight is not None:
+            fit_params["sample_weight"] = as_rows(sample_weight)
+        if fit_params and get_config()["enable_metadata_routing"]:
+            fit_params = dict(process_routing(self, "fit", **fit_params).estimator.fit)
         seed = seed_from(self.random_state)
         request = Request.of(
             self.method, self.delta, top_k=self.top_k, seed=seed, holdout=self.holdout
@@ -140,19 +171,20 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
     def predict(self, X: Any) -> Array:
         return self._deployed.predict(X)
 
-    @available_if(_inner_has("predict_top_k"))  # type: ignore[untyped-decorator]
+    @available_if(_ranks_labels)
     def predict_top_k(self, X: Any, k: int = 5) -> Array:
-        return self._deployed.predict_top_k(X, k)
+        front, last = steps_of(self._deployed)
+        return last.predict_top_k(transformed(front, X), k)
 
-    @available_if(_inner_has("decision_function"))  # type: ignore[untyped-decorator]
+    @available_if(_inner_has("decision_function"))
     def decision_function(self, X: Any) -> Floats:
         return self._deployed.decision_function(X)
 
-    @available_if(_inner_has("predict_proba"))  # type: ignore[untyped-decorator]
+    @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: Any) -> Floats:
         return self._deployed.predict_proba(X)
 
-    @available_if(_inner_has("predict_log_proba"))  # type: ignore[untyped-decorator]
+    @available_if(_inner_has("predict_log_proba"))
     def predict_log_proba(self, X: Any) -> Floats:
         return self._deployed.predict_log_proba(X)
 
@@ -160,7 +192,13 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
         """The share of the rows whose label is predicted."""
         if on_cluster.is_dask(X):
             return on_cluster.accuracy(self._deployed, X, y, sample_weight)
-        return super().score(X, y, sample_weight)
+        return super().score(X, untensored(y), untensored(sample_weight))
+
+    def get_metadata_routing(self) -> Any:
+        """``fit`` takes ``groups`` and ``unlabelled``, and routes the rest to the estimator."""
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(estimator=self._template, method_mapping=mapping)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,6 +10,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.memory import available_bytes, fits_in_memory
+from manyclass._core.tensors import untensored
 from manyclass._core.wording import counted, listed, quoted
 from manyclass._data.base import Data
 from manyclass._selection.splits import Fold, HeldOut, Validation
@@ -23,7 +24,7 @@ def checked_features(estimator: Any, features: Any, *, reset: bool) -> Matrix:
     """Dense or CSR, in float32 if it came so and otherwise in float64; copied only if need be."""
     matrix = validate_data(
         estimator,
-        features,
+        _widened(untensored(features)),
         reset=reset,
         accept_sparse="csr",
         dtype=[np.float64, np.float32],
@@ -32,6 +33,12 @@ def checked_features(estimator: Any, features: Any, *, reset: bool) -> Matrix:
     matrix = _checked_csr(matrix) if sparse.issparse(matrix) else matrix
     check_values(estimator, matrix)
     return matrix
+
+
+def _widened(features: Any) -> Any:
+    """Embeddings often come in float16, which would otherwise take four times its room."""
+    is_half = isinstance(features, np.ndarray) and features.dtype == np.float16
+    return features.astype(np.float32) if is_half else features
 
 
 def check_values(estimator: Any, matrix: Matrix, first_row: int = 0) -> None:
@@ -77,7 +84,7 @@ def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     if isinstance(labels, list | tuple) and len({isinstance(v, str) for v in labels}) > 1:
         labels = np.fromiter(labels, object)  # NumPy would turn 1 into "1".
-    labels = column_or_1d(labels, warn=True)
+    labels = column_or_1d(untensored(labels), warn=True)
     if len(labels) != n_rows:
         raise InputError(f"X has {counted(n_rows, 'row')}, but y has {len(labels):,}.")
     classes, codes = distinct_labels(labels)
@@ -125,7 +132,7 @@ def combined_weights(
     sample_weight: Any, class_weight: Any, classes: Array, codes: Integers
 ) -> Floats:
     """Each row's sample weight times its class's weight."""
-    weights = np.array(1.0 if sample_weight is None else sample_weight, np.float64)
+    weights = np.array(1.0 if sample_weight is None else untensored(sample_weight), np.float64)
     if weights.ndim == 0:
         weights = np.full(len(codes), weights)
     if weights.shape != codes.shape:
@@ -183,7 +190,7 @@ def checked_validation(
         return Validation(given=_given_rows(estimator, classes, features, labels))
     if groups is None:
         return _WithinMemory()
-    groups = np.asarray(groups)
+    groups = np.asarray(untensored(groups))
     if groups.shape != (n_rows,):
         raise InputError(f"groups has shape {groups.shape}; it needs {(n_rows,)}.")
     distinct, codes = distinct_labels(groups)
@@ -199,7 +206,7 @@ def _given_rows(estimator: Any, classes: Array, features: Any, labels: Any) -> H
         matrix = checked_features(estimator, features, reset=False)
     except ValueError as error:
         raise InputError(f"X_val: {error}") from None
-    labels = column_or_1d(np.asarray(labels, object), warn=True)
+    labels = column_or_1d(np.asarray(untensored(labels), object), warn=True)
     if len(labels) != matrix.shape[0]:
         rows = counted(matrix.shape[0], "row")
         raise InputError(f"X_val has {rows}, but y_val has {len(labels):,}.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
-from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
+from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes, parse_bytes
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
@@ -42,8 +42,8 @@ class KernelClassifier(Classifier):
         one over the features' total variance. For "poly" it is one over the mean squared row norm.
     degree : int
     coef0 : float
-    memory : float
-        The bytes that the kernel's features may take. An exact fit takes 8 n^2.
+    memory : float or str
+        The bytes, or a size such as "2GB", that the features may take. An exact fit takes 8 n^2.
     n_components : int, optional
         Use Nystroem features on this many rows, whatever ``memory`` is.
 
@@ -67,6 +67,10 @@ class KernelClassifier(Classifier):
     ['same', 'other']
     """
 
+    approximation_: str
+    gamma_: float | None
+    landmarks_: Matrix
+
     def __init__(
         self,
         *,
@@ -74,7 +78,7 @@ class KernelClassifier(Classifier):
         gamma: float | None = None,
         degree: int = 3,
         coef0: float = 1.0,
-        memory: float = 2e9,
+        memory: float | str = 2e9,
         n_components: int | None = None,
         loss: str = "logistic",
         base: str = "hinge",
@@ -180,13 +184,12 @@ class KernelClassifier(Classifier):
 
     def _n_landmarks(self, data: Dataset) -> int:
         n, n_used = data.rows.n_rows, int(np.count_nonzero(data.row_weights))
+        memory = parse_bytes(self.memory)
         # m landmarks take 4 n m bytes of features, and 8 m^2 of their own Gram matrix.
-        affordable = int((math.sqrt(n * n + 2 * self.memory) - n) / 4)
-        size = self.n_components or (n_used if 8 * n_used**2 <= self.memory else affordable)
+        affordable = int((math.sqrt(n * n + 2 * memory) - n) / 4)
+        size = self.n_components or (n_used if 8 * n_used**2 <= memory else affordable)
         if size < 1:
-            raise InputError(
-                f"memory={self.memory:g} is in bytes, and holds no feature of {n:,} rows."
-            )
+            raise InputError(f"memory={memory:g} is in bytes, and holds no feature of {n:,} rows.")
         return size
 
     def _map(self, data: Dataset, kernel: Kernel, rng: np.random.Generator) -> KernelFeatures:

@@ -58,8 +58,9 @@ class LinearClassifier(Classifier):
     time_budget : float, optional
         Seconds for the whole of ``fit``. It is checked between iterations. A fit that runs out
         gives a warning, and its best model with a true gap.
-    memory : float, optional
-        The bytes that a fit may take. Rows and duals that do not fit are worked on from disk.
+    memory : float or str, optional
+        The bytes, or a size such as "2GB", that a fit may take. Rows and duals that do not fit are
+        worked on from disk.
     checkpoint : path, optional
         A file that a long fit keeps its progress in.
     resume : bool
@@ -79,7 +80,7 @@ class LinearClassifier(Classifier):
     warm_start : bool
         Start from the last fit, if its features and classes were the same. Tuning ignores it.
     n_jobs : int, optional
-        Threads for full passes over the data; by default, all cores.
+        Threads; by default, all cores. A fixed seed and n_jobs give the same model.
     random_state : int, Generator, RandomState or None
         Seeds the validation split and the solvers.
     verbose : int
@@ -140,7 +141,7 @@ class LinearClassifier(Classifier):
         radius: float | None = None,
         aim: str = "log_loss",
         time_budget: float | None = None,
-        memory: float | None = None,
+        memory: float | str | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         resume: bool = False,
         max_features: int | None = None,

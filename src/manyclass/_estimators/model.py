@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from manyclass._certificates.certificate import Certificate
@@ -19,6 +18,7 @@ from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification.cases import chances_of
 from manyclass._estimators.certification.guarantees import Guarantees
 from manyclass._estimators.certified import CertifiedClassifier
+from manyclass._estimators.optional import available_if
 from manyclass._estimators.steps import steps_of
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
@@ -111,7 +111,7 @@ class Model(Guarantees):
         k = ranking.checked_k(k)
         return self.classes_[self._reduce(X, lambda scores: ranking.top_k(scores, k))]
 
-    @available_if(lambda model: model._parts.classifier.predict_proba)  # type: ignore[untyped-decorator]
+    @available_if(lambda model: model._parts.classifier.predict_proba)
     def predict_proba(self, X: Any) -> Floats:
         """Probabilities of shape (n, n_classes). Only the logistic loss, or tuning, gives them."""
         temperature = self._parts.classifier.temperature_

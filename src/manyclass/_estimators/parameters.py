@@ -109,8 +109,8 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
         raise InputError("C and radius pose different problems. Give one, or neither to tune C.")
     if parameters.get("resume") and parameters.get("checkpoint") is None:
         raise InputError("resume needs a checkpoint to go on from. Give its path (--checkpoint).")
-    if "kernel" in parameters and not _is(Real, parameters.get("memory", 1)):
-        raise InputError("A kernel's memory must be a positive number of bytes, such as 2e9.")
+    if "kernel" in parameters and parameters.get("memory", 1) is None:
+        raise InputError("A kernel's memory must be a number of bytes, or a size such as '2GB'.")
 
 
 def checked_list(name: str, values: Any) -> list[float]:

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import get_tags
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from manyclass._core.arrays import Array, Floats
@@ -14,6 +13,7 @@ from manyclass._core.errors import InputError
 from manyclass._estimators import parameters
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.linear import LinearClassifier
+from manyclass._estimators.optional import available_if
 from manyclass._norms import NORMS
 from manyclass._plots.search import plot_search
 from manyclass._selection.grid import Cell, Grid
@@ -125,11 +125,11 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
     def decision_function(self, X: Any) -> Floats:
         return self._best.decision_function(X)
 
-    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> Floats:
         return self._best.predict_proba(X)
 
-    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
+    @available_if(_gives_probabilities)
     def predict_log_proba(self, X: Any) -> Floats:
         return self._best.predict_log_proba(X)
 

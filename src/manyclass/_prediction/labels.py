@@ -7,6 +7,7 @@ import numpy as np
 
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
+from manyclass._core.tensors import untensored
 from manyclass._prediction.ranking import UNKNOWN
 
 
@@ -39,7 +40,7 @@ def as_labels(values: Any, name: str = "y") -> Array:
     """A flat array, in which 1 and "1" stay different."""
     if isinstance(values, list | tuple) and len({isinstance(v, str) for v in values}) > 1:
         return np.fromiter(values, object)
-    labels = np.asarray(values)
+    labels = np.asarray(untensored(values))
     if labels.ndim != 1 and labels.shape[1:] != (1,):
         raise InputError(f"{name} must hold one value for each row, not shape {labels.shape}.")
     return labels.ravel()

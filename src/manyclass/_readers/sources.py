@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from manyclass._core.errors import InputError
+from manyclass._core.tensors import untensored
 from manyclass._readers.arff import read_arff
 from manyclass._readers.arrays import NPY_MAGIC, read_npy, read_npz, with_label_file
 from manyclass._readers.batch import Batch, Origin
@@ -154,7 +155,7 @@ def _is_json(line: str) -> bool:
 
 
 def _from_memory(data: Any) -> Batch:
-    origin = Origin("The data")
+    origin, data = Origin("The data"), untensored(data)
     if not (sparse.issparse(data) or isinstance(data, Mapping) or hasattr(data, "columns")):
         is_listed_text = isinstance(data, list | tuple) and all(isinstance(v, str) for v in data)
         data = np.asarray(data, object if is_listed_text else None)
