@@ -13,7 +13,7 @@ from sklearn.utils.extmath import row_norms
 from experiments import datasets, selections
 from experiments.results import parser_for
 from experiments.table4 import PUBLISHED, search
-from manyclass import LinearClassifier, NormSearch
+from manyclass import LinearClassifier, NormSearch, bounds
 
 
 def frank_wolfe(data, *, p: float, radius: float, caps: list[int]) -> list[dict]:
@@ -22,14 +22,15 @@ def frank_wolfe(data, *, p: float, radius: float, caps: list[int]) -> list[dict]
     model = LinearClassifier(
         p=p, radius=radius, solver="frank_wolfe", fit_intercept=False, warm_start=True
     )
-    longest = row_norms(train.X).max()
+    sample = bounds.Sample(
+        len(train.y), int(train.y.max()) + 1, longest_row=row_norms(train.X).max()
+    )
     found = []
     for more in np.diff(caps, prepend=0):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             model.set_params(max_iter=int(more)).fit(*train)
-        charge = 0.5 * np.linalg.norm(model.coef_) * longest / np.sqrt(len(train.y))
-        risk = float(model.objective_ + charge)
+        risk = bounds.structural_risk(sample, model.objective_, np.linalg.norm(model.coef_))
         found.append({"p": p, "accuracy": model.score(*test), "structural_risk": risk})
     return found
 

@@ -38,8 +38,9 @@ from manyclass._bounds.margin_class import (
 from manyclass._bounds.margins import margin_bound, row_margins
 from manyclass._bounds.rates import Rate, machine_rates, margin_rates
 from manyclass._bounds.result import Bound
-from manyclass._bounds.risk import error_bound, risk_bound, structural_risk
+from manyclass._bounds.risk import error_bound, risk_bound
 from manyclass._bounds.sample import Sample
+from manyclass._bounds.structural import structural_risk
 from manyclass._bounds.table import BoundTable
 from manyclass._complexity.intervals import IntervalConstruction
 from manyclass._plots.bounds import plot_gaps, plot_margins

@@ -289,9 +289,9 @@ def test_unknown_labels_are_errors_and_stay_text(model, table):
         ({"margin": -1}, "margin"),
         ({"p": 0}, "p must"),
         ({"loss": "cubic"}, "loss must"),
-        ({"data": X * np.nan}, "NaN in row 0"),
+        ({"X": X * np.nan}, "NaN in row 0"),
     ],
 )
 def test_bad_input_is_named(model, options, words):
     with pytest.raises(InputError, match=words):
-        bound_table(model, **{"data": X, "y": Y, **options})
+        bound_table(model, **{"X": X, "y": Y, **options})

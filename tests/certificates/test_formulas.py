@@ -53,6 +53,14 @@ def test_the_planner_gives_the_fewest_rows(width, error):
         manyclass.rows_needed(2)
 
 
+@pytest.mark.parametrize("width", [0.96, 0.5, 0.05, 0.01, 0.002, 0.001])
+def test_the_planner_without_a_rate_holds_at_every_count_of_errors(width):
+    rows = manyclass.rows_needed(width)
+    errors = np.arange(rows) if rows < 5000 else np.arange(rows // 2 - 2000, rows // 2)
+    widest = (stats.beta.isf(0.05, errors + 1, rows - errors) - errors / rows).max()
+    assert width * (1 - 1 / rows) <= widest <= width
+
+
 @pytest.mark.parametrize("level", anchored._LEVELS)
 def test_every_hinge_reaches_its_level_on_a_margin_of_zero(level):
     for slope, corner in zip(

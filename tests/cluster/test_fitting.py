@@ -67,6 +67,20 @@ def test_a_shuffled_frame_keeps_each_label_with_its_row(client):
     assert_at_the_optimum(model, X, Y)
 
 
+@pytest.mark.parametrize("max_features", [4, 6], ids=["shared", "dropped"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_max_features_gives_the_map_and_the_optimum_from_memory(client, form, max_features):
+    rows = np.hstack([X * (np.arange(400)[:, None] % np.arange(2, 8) == 0), np.zeros((400, 3))])
+    lazy = da.from_array(rows, (150, 9)).map_blocks(form)
+    model = LinearClassifier(C=0.05, max_features=max_features).fit(lazy, Y)
+    whole = LinearClassifier(C=0.05, max_features=max_features).fit(rows, Y)
+    np.testing.assert_array_equal(model.factors_[0].toarray(), whole.factors_[0].toarray())
+    assert bool(model.n_shared_features_) == (max_features < 6)
+    assert model.objective_ == pytest.approx(objective(model, rows, Y), rel=1e-10)
+    assert_at_the_optimum(model, rows, Y)
+    assert model.predict(lazy).compute().tolist() == model.predict(rows).tolist()
+
+
 def test_tuning_and_the_search_over_norms(client):
     rows, labels = blobs(3000, 6, 5, separation=0.3)
     given = da.from_array(rows[:1500], (750, 6)), labels[:1500]

@@ -83,8 +83,13 @@ def test_what_needs_rows_in_memory_is_refused(client, model):
         CertifiedClassifier(method="pick_to_learn").fit(*LAZY)
     with pytest.raises(InputError, match="cannot be fitted on a cluster"):
         CertifiedClassifier(GaussianNB()).fit(*LAZY)
-    with pytest.raises(InputError, match="rows in memory"):
-        manyclass.calibrate(model, *LAZY).predict_set(LAZY[0])
+
+
+def test_sets_and_abstention_are_those_from_memory(client, model):
+    calibrated = manyclass.calibrate(model, *LAZY)
+    assert list(calibrated.predict_set(LAZY[0], 0.8)) == list(calibrated.predict_set(X, 0.8))
+    answers = calibrated.predict_or_abstain(LAZY[0], 0.3).compute()
+    assert answers.tolist() == calibrated.predict_or_abstain(X, 0.3).tolist()
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 from referees import blobs
 from scipy import sparse
+from sklearn.naive_bayes import GaussianNB
 
+import manyclass
 from manyclass import InputError, LinearClassifier
 
 X, CODES = blobs(300, 4, 5, separation=0.7)
@@ -39,6 +41,25 @@ def test_lazy_answers_are_the_eager_ones(method, form, labels):
     assert (lazy.dtype, lazy.shape[1:]) == (eager.dtype, eager.shape[1:])
     same = np.testing.assert_allclose if eager.dtype == float else np.testing.assert_array_equal
     same(lazy.compute(), eager)
+
+
+@pytest.mark.parametrize("kind", ["ours", "foreign", "trained"])
+def test_sets_and_abstention_need_no_cluster(kind):
+    rows = TABLE[150:]
+    if kind == "trained":
+        fitted = manyclass.train(TABLE[:150].assign(label=Y[:150]), C=1, all_rows=True)
+    else:
+        fitted = GaussianNB() if kind == "foreign" else LinearClassifier(C=1)
+        fitted.fit(TABLE[:150], Y[:150])
+    model = manyclass.calibrate(fitted, rows, Y[150:])
+    lazy = dd.from_pandas(TABLE, npartitions=4).map_partitions(lambda part: part[part.index >= 150])
+    found, expected = (model.predict_set(given, 0.8, score="aps") for given in (lazy, rows))
+    assert (list(found), found.guarantee) == (list(expected), expected.guarantee)
+    answers = model.predict_or_abstain(lazy, 0.75)
+    assert isinstance(answers, da.Array)
+    assert answers.compute().tolist() == model.predict_or_abstain(rows, 0.75).tolist()
+    with pytest.raises(InputError, match="no rows"):
+        model.predict_set(lazy[lazy["w"] > 99])
 
 
 def test_nothing_is_computed_early_and_a_refit_changes_nothing():

@@ -13,6 +13,7 @@ from manyclass._core.errors import InputError
 from manyclass._norms import NORMS
 from manyclass._norms.base import Norm
 
+FAMILIES = ("block", "schatten")  # The norms that the closed forms are proven for.
 NEEDS_RATIO = (
     "it needs the norm's frobenius_ratio, the greatest Frobenius norm in its unit ball. "
     "Give that, or measure the weights in a block norm."
@@ -49,7 +50,7 @@ class Ball:
         object.__setattr__(self, "radius", checks.number("radius", self.radius))
         object.__setattr__(self, "p", checks.number("p", self.p, 1, may_be_infinite=True))
         if isinstance(self.norm, str):
-            checks.one_of("norm", self.norm, NORMS)
+            checks.one_of("norm", self.norm, FAMILIES)
             if self.frobenius_ratio is not None:
                 raise InputError("frobenius_ratio is for a norm of your own. Leave it out.")
         elif not all(callable(getattr(self.norm, name, None)) for name in ("value", "dual")):

@@ -20,6 +20,9 @@ from manyclass._losses.summed_step import FAR_BELOW
 from manyclass._numerics.lp import conjugate_exponent
 from manyclass._numerics.simd import padded_copy
 
+# The losses for which docs/derivations.md proves that the label's score can be split off.
+_SPLITTING = ("logistic", "crammer_singer", "lee_lin_wahba", "scatter", "top_k")
+
 
 @dataclass(frozen=True, kw_only=True)
 class LossConstants:
@@ -135,7 +138,7 @@ class Loss:
             l_inf=slopes.l_inf,
             supremum=supremum,
             divisor=self._error_divisor(c),
-            splits=self.name != "weston_watkins",
+            splits=self.name in _SPLITTING,
             margin_slope=slopes.pair[1] if self.name == "crammer_singer" else None,
         )
 

@@ -39,7 +39,7 @@ def machine_gap(
     checks.one_of("approach", approach, _PARTS)
     part, name = _PARTS[approach]
     heading = Bound(name, f"Lei et al., Cor. {corollary or '11-18'}({part})", GAP)
-    if not isinstance(loss, Loss):
+    if not isinstance(loss, Loss) or loss.name not in _EUCLIDEAN:
         return refused(heading, "it is stated for the paper's own losses.")
     if reason := wrong_ball(ball, sample):
         return refused(heading, reason)

@@ -68,19 +68,6 @@ def error_bound(
     return _uniform_bound(gap, sample, loss, ball, mean_loss, delta, quantity, divisor, target)
 
 
-def structural_risk(
-    sample: Sample, mean_loss: float, frobenius_norm: float, risk_weight: float = 0.5
-) -> float:
-    """Lei et al., eq. 33: ``mean_loss + risk_weight * frobenius_norm * longest row / sqrt(n)``.
-
-    It ranks models, and is no bound: Corollary 9 has thousands where ``risk_weight`` stands.
-    """
-    weight = checks.number("risk_weight", risk_weight)
-    size = weight * checks.number("frobenius_norm", frobenius_norm)
-    penalty = size * sample.longest_row / math.sqrt(sample.n_rows)
-    return checks.number("mean_loss", mean_loss) + penalty
-
-
 def checked_top_k(top_k: int, n_classes: int) -> int:
     if checks.whole("top_k", top_k) >= n_classes:
         raise InputError(f"top_k must be below the number of classes, {n_classes}, not {top_k}.")

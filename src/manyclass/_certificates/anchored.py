@@ -17,7 +17,7 @@ from manyclass._certificates.certificate import INDEPENDENT_ROWS, NOT_PICKED, Ce
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.linear import LinearRows
 from manyclass._certificates.noise import Margins, noisy_margins
-from manyclass._certificates.tails import binomial_upper, rounded_up
+from manyclass._certificates.tails import binomial_upper, past_rounding
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.wording import counted
 from manyclass._prediction.ranking import UNKNOWN
@@ -65,7 +65,7 @@ def anchored_certificate(
         found = _best_terms(margins, price) | {"temperature": temperature, "ridge": ridge}
         terms = found if found["change_upper"] < terms["change_upper"] else terms
     return Certificate(
-        upper=rounded_up(shadow_upper + (1 - shadow_upper) * terms["change_upper"]),
+        upper=past_rounding(shadow_upper + (1 - shadow_upper) * terms["change_upper"]),
         delta=delta,
         method="pac_bayes",
         rows=rows,

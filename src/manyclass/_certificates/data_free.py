@@ -18,7 +18,7 @@ from manyclass._certificates.linear import (
     rivals,
     squared_lengths,
 )
-from manyclass._certificates.tails import kl_upper, rounded_up
+from manyclass._certificates.tails import kl_upper, past_rounding
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
@@ -69,7 +69,7 @@ def data_free_certificate(model: LinearRows, delta: float) -> Certificate:
         loss += float(near_misses(scale * leads, gamma).sum()) / n_rows
         errors += int((leads.min(axis=1) <= 0).sum())
     return Certificate(
-        upper=rounded_up(bound(rounded_up(loss), scale, gamma)),
+        upper=past_rounding(bound(past_rounding(loss), scale, gamma)),
         delta=delta,
         method="pac_bayes_data_free",
         rows=n_rows,

@@ -29,8 +29,11 @@ class RowDraws:
 
 def default_share(n_rows: int, n_classes: int) -> float:
     """At most ``USUAL_SHARE``. Count the classes among the rows that this would leave to train."""
-    share = _SHARE_WITH_MANY_CLASSES if n_classes > _MANY_CLASSES else USUAL_SHARE
-    return min(share, _ENOUGH_ROWS / n_rows)
+    return min(share_for_classes(n_classes), _ENOUGH_ROWS / n_rows)
+
+
+def share_for_classes(n_classes: int) -> float:
+    return _SHARE_WITH_MANY_CLASSES if n_classes > _MANY_CLASSES else USUAL_SHARE
 
 
 def share_for_count(seed: int, n_held_out: int, n_rows: int) -> float:
@@ -44,8 +47,8 @@ def share_for_count(seed: int, n_held_out: int, n_rows: int) -> float:
     return float(least[-1])
 
 
-def one_side_empty(size: float, n_rows: int) -> InputError:
+def one_side_empty(size: float, count: int, unit: str = "row", remark: str = "") -> InputError:
     return InputError(
-        f"A hold-out of {size:g} leaves one side of {counted(n_rows, 'row')} empty. "
-        "A useful certificate takes some hundreds of rows."
+        f"A hold-out of {size:g} leaves one side of {counted(count, unit)} empty{remark}. "
+        f"A useful certificate takes some hundreds of {unit}s."
     )

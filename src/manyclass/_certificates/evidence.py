@@ -1,6 +1,6 @@
 """How a model did on rows that it had not seen: all that hold-out statements need of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -66,6 +66,17 @@ class Evidence:
             confidences=np.concatenate(confidences),
             nonconformity={name: np.concatenate(parts) for name, parts in scores.items()},
         )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        """Of the rows of all parts, in their order."""
+        names = ("codes", "places", "misses", "confidences")
+        columns: dict[str, Any] = {n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
+        scores = {
+            name: np.concatenate([part.nonconformity[name] for part in parts])
+            for name in parts[0].nonconformity
+        }
+        return cls(**columns, nonconformity=scores)
 
     def errors(self, top_k: int) -> Array:
         return self.misses if top_k == 1 else ~(self.places <= top_k)

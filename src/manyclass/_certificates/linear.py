@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from manyclass._bounds import summary
 from manyclass._core.arrays import Floats, Integers, Matrix
 
 _BLOCK_CELLS = 2**20
@@ -35,10 +36,8 @@ class LinearRows:
 
 
 def with_constant(matrix: Matrix) -> Matrix:
-    ones = np.ones((matrix.shape[0], 1))
-    if sparse.issparse(matrix):
-        return sparse.hstack([matrix, ones], "csr", np.float64)
-    return np.hstack([matrix, ones], dtype=np.float64)
+    """In float64."""
+    return summary.with_constant(matrix.astype(np.float64, copy=False), intercept=True)
 
 
 def squares(matrix: Matrix) -> Matrix:

@@ -12,13 +12,13 @@ from manyclass._bounds.margins import margin_bound, row_margins
 from manyclass._bounds.sample import Sample
 from manyclass._certificates.certificate import INDEPENDENT_ROWS, Certificate
 from manyclass._certificates.linear import FIXED_SPACE, LinearRows, squared_lengths
-from manyclass._certificates.tails import rounded_up
+from manyclass._certificates.tails import past_rounding
 from manyclass._core.arrays import Floats, Integers
 from manyclass._core.wording import counted
 from manyclass._prediction.ranking import UNKNOWN
 
 
-class Measured(NamedTuple):
+class ScoredRows(NamedTuple):
     """A block of rows, with their squared lengths in the space where the model is linear."""
 
     scores: Floats
@@ -28,12 +28,12 @@ class Measured(NamedTuple):
 
 def linear_margin_certificate(model: LinearRows, top_k: int, delta: float) -> Certificate:
     weights = model.weights - model.weights.mean(axis=1, keepdims=True)  # The same margins.
-    blocks = (Measured(x @ weights, codes, squared_lengths(x)) for x, codes in model.blocks())
+    blocks = (ScoredRows(x @ weights, codes, squared_lengths(x)) for x, codes in model.blocks())
     return margin_certificate(blocks, float(np.linalg.norm(weights)), top_k, delta)
 
 
 def margin_certificate(
-    blocks: Iterable[Measured], norm: float, top_k: int, delta: float
+    blocks: Iterable[ScoredRows], norm: float, top_k: int, delta: float
 ) -> Certificate:
     """``norm`` is the Euclidean norm of all the weights, the intercept included."""
     margins, lengths, unseen = [], [], 0
@@ -56,7 +56,7 @@ def margin_certificate(
     if best.value >= 1 and best.rows_needed:
         basis += f"; about {best.rows_needed:,} such rows would bring it below 50%"
     return Certificate(
-        upper=rounded_up(best.value),
+        upper=past_rounding(best.value),
         delta=delta,
         top_k=top_k,
         method="margin",

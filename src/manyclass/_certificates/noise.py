@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse, special
+from scipy import linalg, special
 
 from manyclass._certificates.linear import LinearRows, own_column, rivals, squares, with_constant
 from manyclass._core.arrays import Floats, Matrix
+from manyclass._prediction.factors import dense
 
 _MOST_FEATURES = 2100
 _MOST_WORK = 1e12  # Multiply-adds. Past either limit the blocks are diagonal, and far less apt.
@@ -48,8 +49,7 @@ def noisy_margins(
     n_features = int(np.count_nonzero(np.asarray(squares(known).sum(axis=0))))
     work = n_classes * n_features**2 * (len(model.codes) + _ROWS_PER_FEATURE * n_features)
     is_full = n_features <= _MOST_FEATURES and work <= _MOST_WORK
-    if is_full and sparse.issparse(scored):
-        scored = scored.toarray()
+    scored = dense(scored) if is_full else scored
 
     variances = np.empty((len(model.codes), n_classes))
     distance, scored_squares = _Distance(), None if is_full else squares(scored)
@@ -88,8 +88,7 @@ def _block_root(rows: Matrix, curvatures: Floats, ridge: float, n_features: int)
     """The Cholesky factor of a block, from a sample of the rows in proportion to curvature."""
     quantum = float(curvatures.sum()) / max(_ROWS_PER_FEATURE * n_features, 4000) or 1.0
     draws = np.diff(np.floor(np.cumsum(curvatures) / quantum + 0.5), prepend=0)
-    chosen = rows[np.flatnonzero(draws)]
-    chosen = chosen.toarray() if sparse.issparse(chosen) else chosen
+    chosen = dense(rows[np.flatnonzero(draws)])
     chosen *= np.sqrt(quantum * draws[draws > 0])[:, None]
     block = chosen.T @ chosen
     # The relative part keeps the block well conditioned, so that its rounding stays negligible.

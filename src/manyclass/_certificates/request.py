@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
+from manyclass._bounds import checks
 from manyclass._certificates.certificate import NOT_PICKED, Certificate, widened
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.holdout import (
@@ -12,7 +13,6 @@ from manyclass._certificates.holdout import (
     class_certificate,
     holdout_certificate,
 )
-from manyclass._certificates.tails import checked_share
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed
@@ -37,7 +37,7 @@ class Request:
     def of(cls, method: str | Sequence[str] = "holdout", delta: Any = 0.05, **more: Any) -> Self:
         is_list = isinstance(method, list | tuple) and len(method)
         methods = tuple(dict.fromkeys(map(_method, method if is_list else [method])))
-        request = cls(methods, checked_share("delta", delta), **more)
+        request = cls(methods, checks.share("delta", delta), **more)
         if request.delta > 0.5:
             raise InputError(
                 f"delta is the chance that the certificate is wrong, and {delta!r} is above a "
@@ -46,14 +46,14 @@ class Request:
         abstain = request.abstain
         request = replace(
             request,
-            top_k=_count("top_k", request.top_k),
-            candidates=_count("candidates", request.candidates),
+            top_k=checks.whole("top_k", request.top_k),
+            candidates=checks.whole("candidates", request.candidates),
             per_class=bool(request.per_class),
-            abstain=None if abstain is None else checked_share("abstain", abstain),
+            abstain=None if abstain is None else checks.share("abstain", abstain),
         )
         if (size := request.holdout) is not None:
             is_count = isinstance(size, Integral)
-            size = _count("holdout", size) if is_count else checked_share("holdout", size)
+            size = checks.whole("holdout", size) if is_count else checks.share("holdout", size)
             request = replace(request, holdout=size)
         if request.per_class and request.abstain:
             raise InputError("Ask for per-class bounds or for abstention, one at a time.")
@@ -129,9 +129,3 @@ def _method(name: object) -> str:
     if method not in METHODS:
         raise InputError(f"The method must be one of {listed(METHODS)}, not {name!r}.")
     return method
-
-
-def _count(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise InputError(f"{name} must be a whole number of 1 or more, not {value!r}.")
-    return int(value)

@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from manyclass._certificates.draws import USUAL_SHARE, one_side_empty, share_for_classes
 from manyclass._core.arrays import Integers
-from manyclass._core.errors import InputError
-from manyclass._core.wording import counted
 
 LEAST_ROWS = 20  # With fewer, even a faultless model could not be certified below 50%.
-_MANY_CLASSES = 100
 
 
 class Split(NamedTuple):
@@ -30,14 +28,10 @@ def split_rows(
     n_units = int(units.max(initial=-1)) + 1
     places = np.argsort(_split_rng(seed).permutation(n_units))[units]
     if size is None:
-        has_many_classes = len(np.unique(codes[places < n_units - n_units // 5])) > _MANY_CLASSES
-        size = 0.1 if has_many_classes else 0.2
-    n_held_out = int(size if size >= 1 else size * n_units + 1e-9)
-    if not 0 < n_held_out < n_units:
-        raise InputError(
-            f"A hold-out of {size:g} leaves one side of {counted(n_units, unit)} empty "
-            f"(n_samples={len(units)}). A useful certificate takes some hundreds of {unit}s."
-        )
+        is_sure_to_train = places < n_units - _count_of(USUAL_SHARE, n_units)
+        size = share_for_classes(len(np.unique(codes[is_sure_to_train])))
+    if not 0 < (n_held_out := _count_of(size, n_units)) < n_units:
+        raise one_side_empty(size, n_units, unit, f" (n_samples={len(units)})")
     is_kept = places < n_units - n_held_out
     return Split(np.flatnonzero(is_kept), np.flatnonzero(~is_kept))
 
@@ -46,6 +40,10 @@ def one_of_each(groups: Integers, seed: int) -> Integers:
     """A random row of each group. Those rows are independent if the groups are."""
     order = _split_rng(seed).spawn(1)[0].permutation(len(groups))
     return np.sort(order[np.unique(groups[order], return_index=True)[1]])
+
+
+def _count_of(size: float, n_units: int) -> int:
+    return int(size if size >= 1 else size * n_units + 1e-9)
 
 
 def _split_rng(seed: int) -> np.random.Generator:

@@ -1,21 +1,15 @@
 """From counts to upper bounds. Every inversion returns the safe end of its last bracket."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
-from numbers import Real
 
-import numpy as np
-from scipy import special
+from scipy import optimize, special
 
+from manyclass._bounds import checks
 from manyclass._core.errors import InputError
 
 _SLACK = 1e-9  # Far above the rounding error of the special functions, far below a printed digit.
-
-
-def checked_share(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise InputError(f"{name} must be a number between 0 and 1, not {value!r}.")
-    return float(value)
 
 
 def binomial_upper(errors: float, rows: int, delta: float) -> float:
@@ -57,7 +51,7 @@ def compression_upper(picked: int, rows: int, delta: float) -> float:
     return _least_safe(is_safe, picked / rows)
 
 
-def rounded_up(bound: float) -> float:
+def past_rounding(bound: float) -> float:
     """A bound that sums or logarithms led to, past their rounding and no higher than 1."""
     return float(bound * (1 + _SLACK)) if bound * (1 + _SLACK) < 1 else 1.0
 
@@ -70,24 +64,29 @@ def rows_needed(width: float, error: float | None = None, delta: float = 0.05) -
     >>> rows_needed(0.01, error=0.1)
     2704
     """
-    width, delta = checked_share("width", width), checked_share("delta", delta)
+    width, delta = checks.share("width", width), checks.share("delta", delta)
     if width < 1e-6:
         raise InputError(f"A width of {width:g} needs some trillion rows. Give 1e-6 or more.")
-    if error is None:
-        rates = np.linspace(0, 0.5, 101).tolist()
-    else:
-        rates = [0.0 if error == 0 else checked_share("error", error)]
+    if error is not None and error != 0:
+        error = checks.share("error", error)
 
     def is_enough(rows: int) -> bool:
-        return all(binomial_upper(rate * rows, rows, delta) - rate <= width for rate in rates)
+        def excess(rate: float) -> float:
+            return binomial_upper(rate * rows, rows, delta) - rate
 
-    low, high = 0, 1
-    while not is_enough(high):
-        low, high = high, 2 * high
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if is_enough(middle) else (middle, high)
-    return high
+        return (excess(error) if error is not None else _largest_on_shares(excess)) <= width
+
+    enough = 1
+    while not is_enough(enough):
+        enough *= 2
+    return bisect_left(range(enough), True, enough // 2 + 1, key=is_enough) if enough > 1 else 1
+
+
+def _largest_on_shares(function: Callable[[float], float]) -> float:
+    """Of a function with one peak between 0 and 1."""
+    options = {"xatol": 1e-8}
+    peak = optimize.minimize_scalar(lambda x: -function(x), bounds=(0, 1), options=options)
+    return max(-peak.fun, function(0))
 
 
 def _least_safe(is_safe: Callable[[float], bool], low: float) -> float:
@@ -95,4 +94,4 @@ def _least_safe(is_safe: Callable[[float], bool], low: float) -> float:
     while high - low > 1e-13 * high and high > 1e-300:
         middle = (low + high) / 2
         low, high = (low, middle) if is_safe(middle) else (middle, high)
-    return rounded_up(high)
+    return past_rounding(high)

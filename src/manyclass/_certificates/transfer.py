@@ -2,7 +2,7 @@
 
 from manyclass._certificates.certificate import INDEPENDENT_ROWS, NOT_PICKED, Certificate
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.tails import binomial_upper, rounded_up
+from manyclass._certificates.tails import binomial_upper, past_rounding
 from manyclass._core.arrays import Array
 from manyclass._core.wording import counted
 from manyclass._prediction.ranking import UNKNOWN
@@ -22,7 +22,7 @@ def transfer_certificate(shadow: Evidence, differs: Array, delta: float) -> Cert
     shadow_upper = binomial_upper(errors, rows, on_shadow)
     difference_upper = binomial_upper(differences, inputs, on_differences)
     return Certificate(
-        upper=rounded_up(shadow_upper + difference_upper),
+        upper=past_rounding(shadow_upper + difference_upper),
         delta=delta,
         method="transfer",
         rows=rows,

@@ -111,10 +111,8 @@ class IntervalConstruction:
         return None if expected is None else [expected[count] for count in self.counts]
 
     def _drawn_sums(self, draws: int | None, random_state: Seed) -> list[Integers]:
-        draws, rng = (
-            checks.whole("draws", 1000 if draws is None else draws),
-            generator(random_state),
-        )
+        draws = checks.whole("draws", 1000 if draws is None else draws)
+        rng = generator(random_state)
         found = []
         for count in self.counts:
             best: Integers = np.zeros((draws, min(self.changes, count) + 1, 2), np.int32)

@@ -21,6 +21,7 @@ from manyclass._bounds.summary import (
     with_constant,
 )
 from manyclass._complexity.estimate import (
+    KINDS,
     Estimate,
     Seed,
     concentration,
@@ -33,7 +34,6 @@ from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory, format_bytes
 
 _BLOCK_CELLS = 2**22
-_NAMES = {"gaussian": "Gaussian", "rademacher": "Rademacher"}
 
 
 @dataclass(frozen=True)
@@ -135,19 +135,17 @@ def ball_complexity(
     n_jobs : int, optional
         Threads; by default, all cores.
     """
-    checks.one_of("kind", kind, _NAMES)
+    checks.one_of("kind", kind, KINDS)
     checks.one_of("scores", scores, ("all", "own"))
-    delta, design = (
-        checks.share("delta", delta),
-        design_of(X, y, [ball], n_classes, intercept, kernel),
-    )
+    delta = checks.share("delta", delta)
+    design = design_of(X, y, [ball], n_classes, intercept, kernel)
     sample = summarise(design.features, design.n_classes)
     if kernel is not None:
         sample = replace(sample, n_features=None)
     sums, dual = design.all_scores if scores == "all" else design.own_score, _dual(ball)
     scale = ball.radius / sample.n_rows
     values = in_parallel(lambda rng: scale * dual(sums(kind, rng)), draws, random_state, n_jobs)
-    estimate = from_draws(f"{_NAMES[kind]} complexity", values, "unbiased", delta=delta)
+    estimate = from_draws(f"{kind.capitalize()} complexity", values, "unbiased", delta=delta)
 
     # Both limits are on one event, so the lesser is free. The second needs nothing of the norm.
     steepness = scale * math.sqrt(sample.top_eigenvalue)

@@ -16,7 +16,7 @@ from manyclass._core.arrays import Floats, Integers
 from manyclass._core.errors import InputError
 from manyclass._estimators.linear import Compression, LinearClassifier
 
-UNKNOWN = "unknown"
+UNSTATED = "unknown"  # The loss and the norm of weights that solve no known problem.
 COMPRESSED = "compressed"  # In the place of a solver's name.
 BITS = (8, 16)
 _SPARSE_SHARE = 1 / 8  # With more weights than this, dense products are the faster ones.
@@ -43,7 +43,7 @@ def unposed_classifier() -> LinearClassifier:
     """For weights that solve no known problem: it has no parameter, objective or gap."""
     classifier = LinearClassifier()
     classifier.set_params(**dict.fromkeys(classifier.get_params(deep=False)))
-    classifier.set_params(loss=UNKNOWN, norm=UNKNOWN)
+    classifier.set_params(loss=UNSTATED, norm=UNSTATED)
     classifier.__dict__.update(path_=[], **dict.fromkeys(("C_", "objective_", "gap_", "n_iter_")))
     return classifier
 

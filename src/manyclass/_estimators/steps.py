@@ -29,6 +29,13 @@ class Encoding(BaseEstimator):  # type: ignore[misc]
     def __init__(self, learn: Callable[[Batch, Array], Encoder]) -> None:
         self.learn = learn
 
+    @classmethod
+    def fixed(cls, encoder: Encoder) -> Self:
+        """Fitted, and the same after any further fit."""
+        encoding = cls(lambda rows, labels: encoder)
+        encoding.encoder_ = encoder
+        return encoding
+
     def fit(self, X: Batch, y: Array) -> Self:
         self.encoder_ = self.learn(X, y)
         return self
@@ -51,13 +58,27 @@ def deployed(model: Any) -> Any:
 
 def steps_of(model: Any, *, is_fitted: bool = True) -> tuple[list[Any], Any]:
     """The transformers in order, and the classifier that follows them. A search is its winner."""
+    *outer, last = wrappers_of(model, is_fitted=is_fitted)
+    pipelines = [wrapper for wrapper in outer if type(wrapper) is Pipeline]
+    return [step for pipeline in pipelines for step in _flat(pipeline.steps[:-1])], last
+
+
+def wrappers_of(model: Any, *, is_fitted: bool = True) -> list[Any]:
+    """The searches and pipelines from the outside in, and then the classifier."""
     model = deployed(model) if is_fitted else model
     if is_fitted and hasattr(model, "best_estimator_"):
-        return steps_of(model.best_estimator_)
-    if type(model) is not Pipeline:
-        return [], model
-    inner, last = steps_of(model.steps[-1][1], is_fitted=is_fitted)
-    return [*_flat(model.steps[:-1]), *inner], last
+        return [model, *wrappers_of(model.best_estimator_)]
+    if type(model) is Pipeline:
+        return [model, *wrappers_of(model.steps[-1][1], is_fitted=is_fitted)]
+    return [model]
+
+
+def predicts_by_own_scores(model: Any) -> bool:
+    """Whether it ends in a classifier of ours, and no ``predict`` on the way is someone else's."""
+    wrappers = wrappers_of(model)
+    modules = [getattr(getattr(each, "predict", None), "__module__", "") for each in wrappers]
+    is_standard = all(str(module).startswith(("manyclass.", "sklearn.")) for module in modules)
+    return is_standard and isinstance(wrappers[-1], Classifier)
 
 
 def _flat(steps: list[tuple[str, Any]]) -> list[Any]:

@@ -42,7 +42,7 @@ def export(parts: Parts, output: Path, form: str, *, number_labels: bool) -> dic
         "n_columns": inputs.width,
         "columns": inputs.names,
         "left_out": list(inputs.left_out),
-        "index_base": inputs.first_index,
+        "index_base": inputs.index_base,
         "fills_missing_values": inputs.fills is not None,
         "has_probabilities": bool(classifier.temperature_) and keeps_probabilities,
         "has_numbered_labels": number_labels,
@@ -54,7 +54,7 @@ def export(parts: Parts, output: Path, form: str, *, number_labels: bool) -> dic
 def _cautions(classifier: Classifier, inputs: Inputs, form: str) -> list[str]:
     """Ways in which the export can silently answer otherwise than the model."""
     found = []
-    if form == "liblinear" and inputs.first_index == 0:
+    if form == "liblinear" and inputs.index_base == 0:
         found.append(
             "The training file numbers its features from 0, and LIBLINEAR numbers them from 1. "
             "Add 1 to every index in the files that you give to LIBLINEAR."

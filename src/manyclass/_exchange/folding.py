@@ -34,14 +34,14 @@ class Inputs:
     names: list[str] | None = None
     left_out: Sequence[str] = ()  # Columns of the training table that X must not have.
     fills: Floats | None = None  # What stands for a missing value; None if none may be missing.
-    first_index: int | None = None  # The LIBSVM index of X's first column.
+    index_base: int | None = None  # The LIBSVM index of X's first column.
 
     def named(self, is_chosen: Array) -> str:
         """Some of the features, for a message."""
         places = self.columns[is_chosen].tolist()
         if self.names is not None:
             return listed([self.names[place] for place in places], 3)
-        return listed([f"feature {place + (self.first_index or 0)}" for place in places], 3)
+        return listed([f"feature {place + (self.index_base or 0)}" for place in places], 3)
 
 
 def numeric_inputs(parts: Parts, holder: str) -> Inputs:
@@ -56,9 +56,9 @@ def numeric_inputs(parts: Parts, holder: str) -> Inputs:
     means, scales = -affine.offsets / affine.multipliers, 1 / affine.multipliers
     if isinstance(encoder, IndexedEncoder):
         columns = encoder.indices.astype(np.int64) - encoder.index_base
-        first_index = None if encoder.is_from_array else encoder.index_base
+        index_base = None if encoder.is_from_array else encoder.index_base
         width = max(encoder.width, int(columns[-1]) + 1)
-        return Inputs(width, columns, means, scales, first_index=first_index)
+        return Inputs(width, columns, means, scales, index_base=index_base)
     names, left_out = [name for name in affine.inputs if isinstance(name, str)], []
     if isinstance(encoder, TableEncoder):
         used = {column.name for column in encoder.columns}

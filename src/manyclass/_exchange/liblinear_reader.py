@@ -73,8 +73,7 @@ def _read(lines: _Lines) -> LinearClassifier:
     with np.errstate(over="ignore"):
         intercept = bias * table[-1] if bias >= 0 else np.zeros(table.shape[1])
     return imported_classifier(
-        table[:n_features],
-        intercept,
+        np.vstack([table[:n_features], intercept]),
         labels,
         origin=f"LIBLINEAR ({solver})",
         # With more classes its probabilities are normalised sigmoids, which no softmax gives.

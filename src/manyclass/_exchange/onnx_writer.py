@@ -8,7 +8,6 @@ import json
 from typing import Any, BinaryIO
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.errors import InputError
@@ -146,7 +145,7 @@ def _kernel_values(graph: _Graph, features: str, classifier: KernelClassifier) -
             "Fit with kernel='rbf' or 'poly', or with 'precomputed' on the function's values."
         )
     graph.require_room(8 * landmarks.shape[0] * landmarks.shape[1])
-    points = (landmarks.toarray() if sparse.issparse(landmarks) else landmarks).astype(np.float64)
+    points = dense(landmarks).astype(np.float64)
     gamma: Floats = np.array(kernel.gamma, np.float64)
     # Gamma is not multiplied in by a node of its own: runtimes fuse those, in float32.
     if kernel.function == "poly":

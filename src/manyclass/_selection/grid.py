@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
+from manyclass._bounds.structural import size_charge
 from manyclass._core.errors import InputError
 from manyclass._norms.base import Norm
 from manyclass._norms.block import BlockNorm
@@ -121,14 +122,14 @@ class Grid:
         data, weights = problem.data, solution.point.weights
         loss, frobenius = solution.point.loss / data.total_weight, BlockNorm(2).value(weights)
         longest = math.sqrt(data.top_squared_norm)
-        charge = self.weight * frobenius * longest / math.sqrt(data.total_weight)
+        charge = self.weight * size_charge(frobenius, longest, data.total_weight)
         return {
             "gap": solution.gap,
             "n_iter": solution.n_iter,
             "training_loss": loss,
             "norm": problem.norm.value(weights),
             "frobenius_norm": frobenius,
-            "structural_risk": loss + charge,  # Equation 33.
+            "structural_risk": loss + charge,
         }
 
     def _score(

@@ -15,7 +15,7 @@ from manyclass._certificates.certificate import Certificate, ClassBound
 from manyclass._certificates.evidence import Evidence
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.column_map import is_column_map
-from manyclass._estimators.compacting import UNKNOWN
+from manyclass._estimators.compacting import UNSTATED
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.parameters import check_parameters
 from manyclass._features.kernels import KERNELS, Kernel
@@ -204,7 +204,7 @@ def check_kept_parameters(parameters: Mapping[str, Any], *, is_posed: bool) -> N
     """An imported or compressed model has no values for its parameters."""
     for name, value in parameters.items():
         is_word = isinstance(value, str)
-        is_unset = not is_posed and (value is None or (is_word and value == UNKNOWN))
+        is_unset = not is_posed and (value is None or (is_word and value == UNSTATED))
         if not (is_unset or (name == "norm" and is_word and value == CUSTOM_NORM)):
             check_parameters({name: value})
         if type(value) is int and name != "random_state":

@@ -1,12 +1,12 @@
 """The sets that ``predict_set`` returns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, overload
 
 import numpy as np
 
-from manyclass._certificates.conformal.thresholds import SetRule
-from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._certificates.conformal.thresholds import Members, SetRule
+from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._prediction.labels import LabelCodes, as_labels
@@ -25,8 +25,7 @@ class LabelSets(Sequence[list[Any]]):
         number here.
     """
 
-    def __init__(self, rule: SetRule, classes: Array, chances: Iterable[Floats]) -> None:
-        blocks = [rule.members(block) for block in chances]
+    def __init__(self, rule: SetRule, classes: Array, blocks: Sequence[Members]) -> None:
         self.guarantee, self.clusters = rule.guarantee, rule.clusters
         self.sizes: Integers = np.concatenate([np.diff(starts) for _, starts in blocks])
         self._classes, self._codes = classes, np.concatenate([codes for codes, _ in blocks])

@@ -4,15 +4,16 @@ import math
 import warnings
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special
 
+from manyclass._bounds import checks
 from manyclass._certificates.certificate import exact_percent
 from manyclass._certificates.conformal.clusters import ROWS_TO_STAND_ALONE, cluster_classes
 from manyclass._certificates.conformal.scores import SCORES, every_score
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.tails import checked_share
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
@@ -20,6 +21,9 @@ from manyclass._prediction.ranking import UNKNOWN
 
 # A row that equals a held-out one must be covered like it, however its scores are rounded.
 _SLACK = 1e-5
+
+# The classes in each row's set, likeliest first, and where each row's begin.
+Members: TypeAlias = tuple[Integers, Integers]
 
 
 class TooFewRowsWarning(UserWarning):
@@ -33,8 +37,7 @@ class SetRule:
     clusters: Integers  # Classes with one number share a threshold and a guarantee.
     guarantee: str
 
-    def members(self, chances: Floats) -> tuple[Integers, Integers]:
-        """The classes in each row's set, likeliest first, and where each row's begin."""
+    def members(self, chances: Floats) -> Members:
         rows, codes = np.nonzero(every_score(self.score, chances) <= self.thresholds + _SLACK)
         order = np.lexsort((-chances[rows, codes], rows))
         return codes[order].astype(np.int32), np.searchsorted(rows, np.arange(len(chances) + 1))
@@ -49,8 +52,8 @@ def set_rule(
     per_class: bool,
     cluster: bool,
 ) -> SetRule:
-    coverage = checked_share("coverage", coverage)
-    delta = None if delta is None else checked_share("delta", delta)
+    coverage = checks.share("coverage", coverage)
+    delta = None if delta is None else checks.share("delta", delta)
     if not isinstance(score, str) or score not in SCORES:
         raise InputError(f"score must be one of {listed(list(SCORES))}, not {score!r}.")
     scores = evidence.nonconformity[score]

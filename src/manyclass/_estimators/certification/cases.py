@@ -15,13 +15,22 @@ from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._estimators import inputs
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.steps import count_rows, steps_of, take, take_each, transformed
+from manyclass._estimators.steps import (
+    count_rows,
+    predicts_by_own_scores,
+    steps_of,
+    take,
+    take_each,
+    transformed,
+)
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes, as_labels
-from manyclass._prediction.scores import row_of_X
+from manyclass._prediction.scores import Where, row_of_X
 from manyclass._readers.batch import Batch
 
 _BLOCK_CELLS = 2**21
+# A model may give an outlier no probability at all. A threshold of 0 must still let it through.
+_LEAST_CHANCE = 1e-300
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,11 @@ class Case:
     @cached_property
     def last(self) -> Any:
         return steps_of(self.model)[1]
+
+    @cached_property
+    def predicts_by_own_scores(self) -> bool:
+        """If not, only ``predict`` can say what the model answers."""
+        return predicts_by_own_scores(self.model)
 
     @cached_property
     def classes(self) -> Array:
@@ -82,31 +96,27 @@ class Case:
         return known is not None and are_reused(known, row_prints(self.features))
 
     def predictions(self) -> Array:
-        if not isinstance(self.last, Classifier):
+        if not self.predicts_by_own_scores:
             return _predictions(self.model, self.X)
         return self.classes[np.concatenate([block.argmax(axis=1) for block in self._own_scores()])]
 
     def chances(self) -> Iterator[Floats]:
         """Blocks of probabilities, or else of the softmax of the scores."""
-        if isinstance(self.last, Classifier):
+        if self.predicts_by_own_scores:
             return (chances_of(self.last, scores) for scores in self._own_scores())
         return (_foreign_chances(self.model, take(self.X, rows)) for rows in self._blocks())
 
     def evidence(self, top_k: int = 1, *, with_chances: bool = False) -> Evidence:
-        if isinstance(self.last, Classifier):
-            return Evidence.gather(self._own_outcomes(with_chances))
+        if self.predicts_by_own_scores:
+            return own_evidence(self.last, self.features, self.codes, self._where, with_chances)
         return Evidence.gather(self._foreign_outcomes(top_k, with_chances))
 
-    def _own_scores(self) -> Iterator[Floats]:
-        where = self.X.where if isinstance(self.X, Batch) else row_of_X
-        return self.last._score_blocks(self.features, where)
+    @property
+    def _where(self) -> Where:
+        return self.X.where if isinstance(self.X, Batch) else row_of_X
 
-    def _own_outcomes(self, with_chances: bool) -> Iterator[Outcomes]:
-        done = 0
-        for scores in self._own_scores():
-            codes = self.codes[done : (done := done + len(scores))]
-            chances = chances_of(self.last, scores) if with_chances else None
-            yield Outcomes.of_scores(scores, codes, chances)
+    def _own_scores(self) -> Iterator[Floats]:
+        return self.last._score_blocks(self.features, self._where)
 
     def _foreign_outcomes(self, top_k: int, with_chances: bool) -> Iterator[Outcomes]:
         """``predict`` is what is deployed, so it decides. The scores can only add ties."""
@@ -127,6 +137,24 @@ class Case:
     def _blocks(self) -> list[Integers]:
         size = max(256, _BLOCK_CELLS // max(len(self.classes), 1))
         return np.split(np.arange(len(self)), range(size, len(self), size))
+
+
+def own_evidence(
+    classifier: Classifier, features: Matrix, codes: Integers, where: Where, with_chances: bool
+) -> Evidence:
+    if not predicts_by_own_scores(classifier):
+        raise InputError(
+            f"This {type(classifier).__name__} has a predict of its own, which takes rows in "
+            "memory. Give X and y."
+        )
+
+    def outcomes() -> Iterator[Outcomes]:
+        done = 0
+        for scores in classifier._score_blocks(features, where):
+            chances = chances_of(classifier, scores) if with_chances else None
+            yield Outcomes.of_scores(scores, codes[done : (done := done + len(scores))], chances)
+
+    return Evidence.gather(outcomes())
 
 
 def chances_of(classifier: Classifier, scores: Floats) -> Floats:
@@ -156,7 +184,7 @@ def _foreign_scores(model: Any, X: Any) -> Floats | None:
 def _foreign_chances(model: Any, X: Any, scores: Floats | None = None) -> Floats:
     if hasattr(model, "predict_proba"):
         chances = np.asarray(model.predict_proba(X), np.float64)
-        return checked_scores(chances, "The result of predict_proba").clip(0, 1)
+        return checked_scores(chances, "The result of predict_proba").clip(_LEAST_CHANCE, 1)
     if (scores := _foreign_scores(model, X) if scores is None else scores) is None:
         raise _no_scores(model, "Label sets and abstention need")
     return softmax(scores)

@@ -114,14 +114,8 @@ def fit_certified(case: Case, codes: Integers, request: Request, extras: Extras)
             "one model. Give 'holdout' or 'pick_to_learn' alone."
         )
     groups = group_codes(extras.groups, len(case))
-    split = split_rows(codes, request.seed, groups, request.holdout)
-    if len(np.unique(codes[split.kept])) < 2:
-        raise InputError(
-            "Only one class is left to train on once rows are held out. Add rows of the rare "
-            "labels, or train on all rows without a certificate."
-        )
+    split = split_for(request, case.labels, codes, groups)
     if request.methods == ("holdout",):
-        _warn_of_lost_labels(case.labels, codes, split)
         model = fitted_on(with_groups(case, groups).take(split.kept))
         held_out = case.take(split.held_out).under(model)
         certified = recount(held_out, split, groups, request)
@@ -143,6 +137,20 @@ def fit_certified(case: Case, codes: Integers, request: Request, extras: Extras)
             prints = row_prints(case.X)
         warn_of_copies(with_labels(prints, codes))
     return certified
+
+
+def split_for(request: Request, labels: Array, codes: Integers, groups: Integers | None) -> Split:
+    """The split of a certified fit, once it is known to leave something to learn."""
+    split = split_rows(codes, request.seed, groups, request.holdout)
+    if len(np.unique(codes[split.kept])) < 2:
+        raise InputError(
+            "Only one class is left to train on once rows are held out. Add rows of the rare "
+            "labels, or train on all rows without a certificate."
+        )
+    if request.methods == ("holdout",):
+        lost = labels[~np.isin(codes, codes[split.kept])].tolist()
+        warn_of_lost_labels(list(dict.fromkeys(lost)), "use the method 'pick_to_learn', ")
+    return split
 
 
 def recount(held_out: Case, split: Split, groups: Integers | None, request: Request) -> Certified:
@@ -219,11 +227,11 @@ def _by_method(method: str, case: Case, request: Request, extras: Extras) -> Cer
     return replace(certificate, assumptions=(*certificate.assumptions, *more))
 
 
-def _warn_of_lost_labels(labels: Array, codes: Integers, split: Split) -> None:
-    if lost := list(dict.fromkeys(labels[~np.isin(codes, codes[split.kept])].tolist())):
+def warn_of_lost_labels(lost: list[Any], other_remedy: str = "") -> None:
+    if lost:
         warnings.warn(
             f"{counted(len(lost), 'label')} fell among the held-out rows only: {listed(lost)}. "
             "The model cannot predict them, and they count as errors. Add rows of the rare labels, "
-            "use the method 'pick_to_learn', or train with --all-rows (all_rows=True in Python).",
-            stacklevel=4,
+            f"{other_remedy}or train with --all-rows (all_rows=True in Python).",
+            stacklevel=5,
         )

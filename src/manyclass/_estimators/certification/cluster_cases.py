@@ -19,7 +19,6 @@ from manyclass._certificates.fingerprints import (
     with_labels,
 )
 from manyclass._certificates.request import Request
-from manyclass._certificates.splits import split_rows
 from manyclass._cluster.blocks import Part
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
@@ -61,14 +60,8 @@ class ClusterCase(Case):
         return known is not None and are_reused(known, np.concatenate(self.each(_feature_prints)))
 
     def evidence(self, top_k: int = 1, *, with_chances: bool = False) -> Evidence:
-        parts = self.each(partial(Case.evidence, top_k=top_k, with_chances=with_chances))
-        names = ("codes", "places", "misses", "confidences")
-        columns: dict[str, Any] = {n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
-        scores = {
-            name: np.concatenate([part.nonconformity[name] for part in parts])
-            for name in parts[0].nonconformity
-        }
-        return Evidence(**columns, nonconformity=scores)
+        task = partial(Case.evidence, top_k=top_k, with_chances=with_chances)
+        return Evidence.joined(self.each(task))
 
     def each(self, task: Callable[[Case], Any]) -> list[Any]:
         """Run ``task`` on each block, as an ordinary case."""
@@ -118,13 +111,7 @@ def fit_certified(
     case, extras = cluster_case(model, X, y, extras, request, sample_weight=weights)
     codes = inputs.encode_labels(case.labels, len(case))[1]
     groups = certifying.group_codes(extras.groups, len(case))
-    split = split_rows(codes, request.seed, groups, request.holdout)
-    if len(np.unique(codes[split.kept])) < 2:
-        raise InputError(
-            "Only one class is left to train on once rows are held out. Add rows of the rare "
-            "labels, or train on all rows without a certificate."
-        )
-    certifying._warn_of_lost_labels(case.labels, codes, split)
+    split = certifying.split_for(request, case.labels, codes, groups)
     fitted = fitted_on(replace(case.take(split.kept), fit_arguments=arguments))
     if groups is None:
         warn_of_copies(with_labels(row_prints(case.digests), codes))

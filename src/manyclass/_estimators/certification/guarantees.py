@@ -2,17 +2,24 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.conformal.sets import LabelSets
-from manyclass._certificates.conformal.thresholds import TooFewRowsWarning, set_rule
+from manyclass._certificates.conformal.thresholds import (
+    Members,
+    SetRule,
+    TooFewRowsWarning,
+    set_rule,
+)
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.request import Request
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
+from manyclass._estimators.shards import on_cluster
 
 
 class Guarantees:
@@ -43,7 +50,11 @@ class Guarantees:
         """
         evidence, classes = self._calibration(), self._classes()
         rule = set_rule(evidence, classes, coverage, score, delta, per_class, cluster)
-        return LabelSets(rule, classes, self._chances(X))
+        members = partial(self._members, rule)
+        blocks = on_cluster.gathered(members, X) if on_cluster.is_dask(X) else members(X)
+        if not blocks:
+            raise InputError("X has no rows.")
+        return LabelSets(rule, classes, blocks)
 
     def predict_or_abstain(self, X: Any, abstain: float = 0.05, *, delta: float = 0.05) -> Array:
         """Labels, with None where the model is too unsure to keep its error within ``abstain``.
@@ -51,10 +62,10 @@ class Guarantees:
         ``restate(abstain=...)`` is the certificate of these answers.
         """
         threshold = answering_threshold(self.restate(delta, abstain=abstain))
-        confidences = np.concatenate([block.max(axis=1) for block in self._chances(X)])
-        answers = np.array(self.predict(X), object)
-        answers[~(confidences > threshold)] = None
-        return answers
+        if on_cluster.is_dask(X):
+            answers = partial(self._answers_above, threshold)
+            return on_cluster.lazy_array(answers, X, np.empty(0, object))
+        return self._answers_above(threshold, X)
 
     def restate(
         self,
@@ -83,6 +94,15 @@ class Guarantees:
 
     def _evidence(self) -> Evidence | None:
         raise NotImplementedError
+
+    def _members(self, rule: SetRule, X: Any) -> list[Members]:
+        return [rule.members(block) for block in self._chances(X)]
+
+    def _answers_above(self, threshold: float, X: Any) -> Array:
+        confidences = np.concatenate([block.max(axis=1) for block in self._chances(X)])
+        answers = np.array(self.predict(X), object)
+        answers[~(confidences > threshold)] = None
+        return answers
 
     def _held_out_rows(self) -> Evidence:
         if (evidence := self._evidence()) is None:

@@ -1,46 +1,86 @@
-"""The margin certificate of a kernel model, which is linear in the kernel's own space."""
+"""A kernel model is linear in the kernel's own space: its norm there, and its margin certificate.
+
+Exact and Nystroem models alike are sums over landmarks. Whichever those are, the model lies in
+that one space, so their choice needs no paying for.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
 from manyclass._certificates.certificate import Certificate
-from manyclass._certificates.margin import Measured, margin_certificate
+from manyclass._certificates.margin import ScoredRows, margin_certificate
+from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._estimators.certification.cases import Case
-from manyclass._estimators.certification.linear_form import count_fixed
+from manyclass._estimators.certification.linear_form import (
+    count_fixed,
+    not_linear,
+    require_unsearched,
+)
+from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.steps import steps_of
 
 _BLOCK = 256
+_EPSILON = float(np.finfo(np.float64).eps)
+_KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0")
 _OWN_KERNEL = "The kernel and its parameters were not chosen on these rows."
 
 
 def kernel_margin_certificate(case: Case, top_k: int, delta: float) -> Certificate:
-    """Landmarks need no paying for: whichever they are, the model lies in that one space."""
     front, model = steps_of(case.model)
-    is_tuned = model.gamma is None and model.gamma_ is not None
-    if count_fixed(front) < len(front) or is_tuned or model.kernel == "precomputed":
+    if count_fixed(front) < len(front) or has_fitted_width(model) or model.kernel == "precomputed":
         raise InputError(
             "A margin bound needs a kernel that was fixed before the rows were seen: a given "
             "gamma, no fitted scaling, and no precomputed matrix. Use the method 'holdout', "
             "'transfer' or 'pick_to_learn'."
         )
-    kernel, landmarks, dual = model._kernel, model.landmarks_, model._weights.astype(np.float64)
-    values, square, top = kernel.against(landmarks), 0.0, 0.0
-    for start in range(0, len(dual), _BLOCK):
-        gram = values(landmarks[start : start + _BLOCK])
-        square += float(np.sum(dual[start : start + _BLOCK] * (gram @ dual)))
-        top = max(top, float(np.abs(gram).max()))
-    # The coefficients can be large and cancel, so their products get an allowance for rounding.
-    square += 8 * np.finfo(float).eps * top * float(np.sum(np.abs(dual).sum(axis=0) ** 2))
+    require_unsearched(case.model, _KERNEL_PARAMETERS)
+    if not case.predicts_by_own_scores:
+        raise not_linear(case.model)
+    kernel, dual = model._kernel, model._weights.astype(np.float64)
+    values = kernel.against(model.landmarks_)
 
-    def blocks() -> Iterator[Measured]:
+    def blocks() -> Iterator[ScoredRows]:
         for start in range(0, len(case), _BLOCK):
             rows, codes = case.features[start : start + _BLOCK], case.codes[start : start + _BLOCK]
             squares = kernel.against(rows)(rows).diagonal() + 1
-            yield Measured(values(rows) @ dual + model.intercept_, codes, squares)
+            yield ScoredRows(values(rows) @ dual + model.intercept_, codes, squares)
 
-    norm = max(square + float(np.sum(model.intercept_**2)), 0.0) ** 0.5
+    norm = float(np.linalg.norm(kernel_class_lengths(model, case.features)))
     certificate = margin_certificate(blocks(), norm, top_k, delta)
     return replace(certificate, assumptions=(*certificate.assumptions, _OWN_KERNEL))
+
+
+def has_fitted_width(model: KernelClassifier) -> bool:
+    return model.gamma is None and model.gamma_ is not None
+
+
+def kernel_class_lengths(model: KernelClassifier, features: Matrix) -> Floats:
+    """With the intercept, and never too small. ``features`` serve a precomputed kernel only."""
+    dual, scores, rounding = _on_landmarks(model, features)
+    squares = np.einsum("mj,mj->j", dual, scores) + model.intercept_**2 + rounding
+    return np.sqrt(squares.clip(min=0))
+
+
+def kernel_singular_values(model: KernelClassifier, features: Matrix) -> Floats:
+    """As :func:`kernel_class_lengths`."""
+    dual, scores, rounding = _on_landmarks(model, features)
+    products = dual.T @ scores + np.outer(model.intercept_, model.intercept_)
+    return np.sqrt((linalg.eigvalsh(products) + rounding.sum()).clip(min=0))
+
+
+def _on_landmarks(model: KernelClassifier, features: Matrix) -> tuple[Floats, Floats, Floats]:
+    """The coefficients, the landmarks' scores, and each class's allowance for rounding.
+
+    The allowance is needed since the coefficients can be large and cancel.
+    """
+    landmarks, dual = model.landmarks_, model._weights.astype(np.float64)
+    rows = features[landmarks] if model.kernel == "precomputed" else landmarks
+    values, scores, top = model._kernel.against(landmarks), np.empty_like(dual), 0.0
+    for start in range(0, len(dual), _BLOCK):
+        gram = values(rows[start : start + _BLOCK])
+        scores[start : start + _BLOCK], top = gram @ dual, max(top, float(np.abs(gram).max()))
+    return dual, scores, 8 * _EPSILON * top * np.abs(dual).sum(axis=0) ** 2

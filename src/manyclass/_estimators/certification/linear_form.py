@@ -4,6 +4,7 @@ Bounds that look inside a model assume that its features were fixed before the r
 A scaling that was fitted on the rows is therefore folded into the weights.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,12 +17,21 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
 from manyclass._certificates.linear import LinearRows
-from manyclass._core.arrays import Array, Floats, Matrix
+from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.steps import Encoding, deployed, steps_of, take, transformed
+from manyclass._estimators.linear_weights import (
+    NotLinearError,
+    folded,
+    is_scaling,
+    linear_weights,
+    picks_best,
+    scaling_of,
+)
+from manyclass._estimators.search_choices import searched_features
+from manyclass._estimators.steps import Encoding, steps_of, take, transformed
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.numbers import NumberColumn
@@ -37,12 +47,6 @@ _FIXED = (
     preprocessing.FunctionTransformer,
     preprocessing.Normalizer,
     preprocessing.PolynomialFeatures,
-)
-_SCALERS = (
-    preprocessing.MaxAbsScaler,
-    preprocessing.MinMaxScaler,
-    preprocessing.RobustScaler,
-    preprocessing.StandardScaler,
 )
 _REMEDY = "Use the method 'holdout', 'transfer' or 'pick_to_learn', which cover any model."
 _FIXED_COLUMNS = "Which columns the data has, and that they hold numbers, was known beforehand."
@@ -66,7 +70,7 @@ class LinearForm:
         offsets: Floats = np.zeros(len(names))
         for step in front[count_fixed(front) :]:
             if not isinstance(step, Encoding):
-                factors, shifts = _scaling(step)
+                factors, shifts = scaling_of(step)
                 multipliers, offsets = multipliers * factors, offsets * factors + shifts
             else:
                 names, multipliers, offsets = require_scaling(step.encoder_)
@@ -75,8 +79,7 @@ class LinearForm:
     @property
     def folded(self) -> Floats:
         """The weights on the unscaled inputs."""
-        intercept = self.weights[-1] + self.offsets @ self.weights[:-1]
-        return np.vstack([self.weights[:-1] * self.multipliers[:, None], intercept])
+        return folded(self.weights, self.multipliers, self.offsets)
 
     def on(self, names: list[Any]) -> "LinearForm":
         """The same model with these inputs, which include its own."""
@@ -95,8 +98,7 @@ class LinearForm:
             return inputs
         if sparse.issparse(inputs) and not self.offsets.any():
             return (inputs @ sparse.diags(self.multipliers)).tocsr()
-        dense = inputs.toarray() if sparse.issparse(inputs) else inputs
-        return dense * self.multipliers + self.offsets
+        return dense(inputs) * self.multipliers + self.offsets
 
     def unfolded(self, weights: Floats) -> Floats:
         """Weights on the unscaled inputs, as weights on this form's scaled ones."""
@@ -106,7 +108,7 @@ class LinearForm:
 
 def linear_rows(case: Case) -> LinearRows:
     """The model's weights and the rows, both before any fitted scaling."""
-    _require_unsearched_steps(case.model)
+    require_unsearched(case.model)
     form, front = LinearForm.of(case.model), steps_of(case.model)[0]
     fixed = front[: count_fixed(front)]
     if len(fixed) < len(front) and isinstance(front[0], Encoding):
@@ -122,7 +124,7 @@ def linear_rows(case: Case) -> LinearRows:
         max(encoder.width - encoder.n_features, 0) if isinstance(encoder, IndexedEncoder) else 0
     )
     rows = LinearRows(inputs, case.codes, form.folded, n_unused)
-    if not isinstance(case.last, Classifier):
+    if not case.predicts_by_own_scores:
         _require_same_predictions(case, rows)
     return rows
 
@@ -157,8 +159,7 @@ def count_fixed(front: list[Any]) -> int:
 
     count = next((place for place, step in enumerate(front) if not is_fixed(step)), len(front))
     for step in front[count:]:
-        is_scaling = type(step) in _SCALERS and not getattr(step, "clip", False)
-        if not (is_scaling or isinstance(step, Encoding)):
+        if not (is_scaling(step) or isinstance(step, Encoding)):
             how = "follows a step that is" if is_fixed(step) else "is"
             raise InputError(
                 f"{type(step).__name__} {how} fitted on the rows, and cannot be folded into the "
@@ -168,27 +169,25 @@ def count_fixed(front: list[Any]) -> int:
     return count
 
 
-def _scaling(step: Any) -> tuple[Any, Any]:
-    if isinstance(step, preprocessing.MinMaxScaler):
-        return step.scale_, step.min_
-    factors = 1.0 if step.scale_ is None else 1 / step.scale_.astype(np.float64)
-    centres = step.mean_ if getattr(step, "with_mean", False) else getattr(step, "center_", None)
-    return factors, 0.0 if centres is None else -centres * factors
+def require_unsearched(model: Any, also: Collection[str] = ()) -> None:
+    """A step that learns nothing is not fixed in advance if a search chose its settings."""
+    if names := searched_features(model, also):
+        raise InputError(
+            f"A search chose {names[0]} on these rows. PAC-Bayes and margin bounds need "
+            f"features that were fixed before the rows were seen. {_REMEDY}"
+        )
 
 
 def _weights(last: Any) -> Floats:
     if isinstance(last, Classifier) and not isinstance(last, LinearClassifier):
         raise InputError(f"A kernel's landmarks are rows, so its features are not fixed. {_REMEDY}")
     _require_all_weights(last)
-    coef = getattr(last, "coef_", None)
-    if coef is None or not all(hasattr(last, name) for name in ("intercept_", "classes_")):
-        raise _not_linear(last)
-    coef = np.atleast_2d(np.asarray(dense(coef), np.float64))
-    weights = np.vstack([coef.T, np.broadcast_to(last.intercept_, len(coef))])
-    if weights.shape[1] == 1:
-        weights = np.hstack([-weights / 2, weights / 2])
-    if weights.shape[1] != len(last.classes_) or not np.isfinite(weights).all():
-        raise _not_linear(last)
+    try:
+        weights = linear_weights(last).astype(np.float64, copy=False)
+    except NotLinearError:
+        raise not_linear(last) from None
+    if not np.isfinite(weights).all():
+        raise not_linear(last)
     return weights
 
 
@@ -201,38 +200,12 @@ def _require_all_weights(last: Any) -> None:
 
 
 def _require_same_predictions(case: Case, rows: LinearRows) -> None:
-    """Having ``coef_`` does not make a model one: a classifier may let pairs of classes vote."""
-    if hasattr(case.last, "support_") and len(case.classes) > 2:
-        raise _not_linear(case.last)
     done = 0
     for block, _ in rows.blocks():
         some = np.arange(done, done := done + block.shape[0])
-        is_chosen = Case(case.model, take(case.X, some)).predictions()[:, None] == case.classes
-        if not picks_best(is_chosen, block @ rows.weights, abs(block) @ np.abs(rows.weights)):
-            raise _not_linear(case.last)
-
-
-def picks_best(is_chosen: Array, scores: Floats, sizes: Floats) -> bool:
-    """Up to rounding, which in each row goes by the ``sizes`` of its scores' terms."""
-    chosen = np.where(is_chosen, scores, -np.inf).max(axis=1)
-    return bool((chosen >= scores.max(axis=1) - 1e-5 * sizes.max(axis=1)).all())
-
-
-def _require_unsearched_steps(model: Any) -> None:
-    """A step that learns nothing is not fixed in advance if a search chose its settings."""
-    model = deployed(model)
-    if hasattr(model, "best_estimator_"):
-        final = getattr(model.best_estimator_, "steps", [("", None)])[-1][0]
-        tried = getattr(model, "cv_results_", {}).get("params", ())
-        names = {name for settings in tried for name in settings}
-        if final and (front := sorted(n for n in names if n.partition("__")[0] != final)):
-            raise InputError(
-                f"A search chose {front[0]} on these rows. PAC-Bayes and margin bounds need "
-                f"features that were fixed before the rows were seen. {_REMEDY}"
-            )
-        _require_unsearched_steps(model.best_estimator_)
-    elif hasattr(model, "steps"):
-        _require_unsearched_steps(model.steps[-1][1])
+        predicted = Case(case.model, take(case.X, some)).predictions()
+        if not picks_best(predicted, case.classes, block[:, :-1], rows.weights):
+            raise not_linear(case.last)
 
 
 def _require_no_gaps(case: Case, encoder: TableEncoder) -> None:
@@ -251,7 +224,7 @@ def _require_no_gaps(case: Case, encoder: TableEncoder) -> None:
         )
 
 
-def _not_linear(last: Any) -> InputError:
+def not_linear(last: Any) -> InputError:
     return InputError(
         f"This {type(last).__name__} does not predict the largest of one linear score a class, as "
         f"PAC-Bayes and margin bounds need. {_REMEDY}"

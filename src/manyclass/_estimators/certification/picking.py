@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from manyclass._certificates.certificate import Certificate
-from manyclass._certificates.compression import compression_certificate
 from manyclass._certificates.fingerprints import fingerprint_rows
+from manyclass._certificates.pick_to_learn import pick_to_learn_certificate
 from manyclass._certificates.splits import Split
 from manyclass._core.errors import InputError
 from manyclass._core.interrupts import never_deferring
@@ -47,7 +47,7 @@ def pick_to_learn(case: Case, split: Split, delta: float) -> tuple[Any, Certific
             last.fit(taken.X, taken.labels, **taken.fit_arguments)
     if isinstance(last, Classifier):  # It is right on the unpicked rows by construction.
         last._training_prints = fingerprint_rows(rows.features, rows.classes, rows.codes)
-    return model, compression_certificate(picks, len(split.held_out), len(split.kept), delta)
+    return model, pick_to_learn_certificate(picks, len(split.held_out), len(split.kept), delta)
 
 
 def _arguments_of_last(model: Any, arguments: dict[str, Any]) -> dict[str, Any]:

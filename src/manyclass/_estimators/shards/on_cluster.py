@@ -4,7 +4,7 @@ import pickle
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,8 @@ from manyclass._core.errors import InputError
 from manyclass._estimators import inputs
 from manyclass._estimators.shards import cluster_shards
 from manyclass._estimators.shards.sharded_rows import ShardedRows
+
+_T = TypeVar("_T")
 
 
 def is_dask(X: Any) -> bool:
@@ -38,24 +40,31 @@ def shards_of(estimator: Any, X: Any, y: Any, sample_weight: Any) -> ShardedRows
 
 
 def lazily(estimator: Any, X: Any, reduce: Callable[[Floats], Array]) -> Any:
-    """A Dask array with a block for each block of rows. A later refit does not change it."""
-    import cloudpickle  # type: ignore[import-untyped]
-    import dask
+    """A classifier's reduced scores, as :func:`lazy_array` gives them."""
+    answer = partial(estimator._reduce, reduce=reduce)
+    return lazy_array(answer, X, answer(_like(X))[:0])  # Wrong columns are refused now.
+
+
+def lazy_array(answer: Callable[[Any], Array], X: Any, nothing: Array) -> Any:
+    """A Dask array with a block for each block of rows. ``nothing`` is the answer for no rows."""
     import dask.array
 
-    X = blocks.in_whole_rows(X)
-    example = estimator._reduce(_like(X), reduce)  # Wrong columns are refused now.
-    recipe = dask.delayed(cloudpickle.dumps((estimator, reduce)), traverse=False)
-    pieces = np.ravel(X.to_delayed()) if hasattr(X, "chunks") else X.to_delayed()
+    pieces = _delayed(answer, X := blocks.in_whole_rows(X), nothing)
     sizes = X.chunks[0] if hasattr(X, "chunks") else [np.nan] * len(pieces)
-    answer = dask.delayed(partial(_answers, example[:0]), name="manyclass-predict")
-    answers = [
-        dask.array.from_delayed(
-            answer(recipe, number, piece), (size, *example.shape[1:]), meta=example[:0]
-        )
-        for number, (piece, size) in enumerate(zip(pieces, sizes, strict=True))
-    ]
-    return dask.array.concatenate(answers)
+    return dask.array.concatenate(
+        [
+            dask.array.from_delayed(piece, (size, *nothing.shape[1:]), meta=nothing)
+            for piece, size in zip(pieces, sizes, strict=True)
+        ]
+    )
+
+
+def gathered(answer: Callable[[Any], list[_T]], X: Any) -> list[_T]:
+    """The blocks' lists as one. Each is computed where its rows are."""
+    import dask
+
+    lists = dask.compute(*_delayed(answer, blocks.in_whole_rows(X), list[_T]()))
+    return [item for items in lists for item in items]
 
 
 def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
@@ -76,18 +85,28 @@ def _hits(model: Any, part: Part) -> tuple[float, float]:
 
 def _like(X: Any) -> Any:
     """One row of zeros with the columns of X."""
-    if hasattr(X, "chunks"):
+    if hasattr(blocks.in_whole_rows(X), "chunks"):
         return sparse.csr_matrix((1, X.shape[1]))
     return type(X._meta)(np.zeros((1, len(X.columns))), columns=X.columns)
 
 
-def _answers(nothing: Array, recipe: bytes, number: int, block: Any) -> Array:
+def _delayed(answer: Callable[[Any], _T], X: Any, nothing: _T) -> list[Any]:
+    """``answer`` is copied now, so a later refit of its model changes nothing."""
+    import cloudpickle  # type: ignore[import-untyped]
+    import dask
+
+    recipe = dask.delayed(cloudpickle.dumps(answer), traverse=False)
+    pieces = np.ravel(X.to_delayed()) if hasattr(X, "chunks") else X.to_delayed()
+    task = dask.delayed(partial(_answers, nothing), name="manyclass-predict")
+    return [task(recipe, number, piece) for number, piece in enumerate(pieces)]
+
+
+def _answers(nothing: _T, recipe: bytes, number: int, block: Any) -> _T:
     if not block.shape[0]:
         return nothing
-    estimator, reduce = pickle.loads(recipe)
     try:
         with warnings.catch_warnings():  # The caller has heard this once.
             warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
-            return estimator._reduce(blocks.plain(block), reduce)
+            return pickle.loads(recipe)(blocks.plain(block))
     except ValueError as error:
         raise InputError(f"In block {number} of X, counted from 0: {error}") from None

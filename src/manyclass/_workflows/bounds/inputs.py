@@ -1,28 +1,34 @@
 """From any supported model and its data to a classifier of ours, its features and the labels."""
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.pipeline import Pipeline
-from sklearn.svm import SVC, NuSVC
 
 from manyclass._cluster.blocks import Part
 from manyclass._core.arrays import Array, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.certification.linear_form import LinearForm, count_fixed, picks_best
+from manyclass._estimators.certification.kernel_form import has_fitted_width
+from manyclass._estimators.certification.linear_form import count_fixed
 from manyclass._estimators.inputs import checked_features
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
+from manyclass._estimators.linear_weights import (
+    NotLinearError,
+    linear_weights,
+    on_probes,
+    picks_best,
+)
 from manyclass._estimators.model import Model, parts_for_data, parts_of, warn_of_dropped
+from manyclass._estimators.search_choices import count_families
 from manyclass._estimators.shards.cluster_shards import numbering
 from manyclass._estimators.shards.on_cluster import is_dask, labelled_blocks
-from manyclass._estimators.steps import deployed, steps_of, transformed
+from manyclass._estimators.steps import as_rows, predicts_by_own_scores, steps_of, take, transformed
+from manyclass._exchange.imported import imported_classifier
 from manyclass._features.plain import PlainEncoder
 from manyclass._prediction.labels import as_labels
 from manyclass._readers.sources import as_path, read_batches
@@ -32,8 +38,11 @@ _FITTED_FEATURES = (
     "{} fitted on the training rows, and the theorems need features that are fixed in advance. "
     "If these are those rows, the figures are the theorems' formulas, and no guarantee."
 )
+_GROUPS = (
+    "The model was trained on rows in groups, and the theorems need independent rows. If these "
+    "come in groups too, the figures are the theorems' formulas, and no guarantee."
+)
 _PROBES = 200
-_STRENGTHS = ("C", "alpha", "radius")  # These move only the radius, which is paid for anyway.
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,8 @@ def gather_inputs(
     ours = last if isinstance(last, Model | Classifier) else _from_linear_model(last)
     classifier = parts_of(ours).classifier
     exponents = {trial.get("p") for trial in getattr(classifier, "path_", ())}
-    candidates = _count_searched(model) * max(len(exponents), 1)
+    candidates = count_families(model) * max(len(exponents), 1)
+    foreign = None if isinstance(last, Model) or predicts_by_own_scores(model) else model
     if is_dask(data):
         if front or isinstance(ours, Model) or y is None:
             raise InputError(
@@ -66,9 +76,9 @@ def gather_inputs(
                 "and y. Transform the blocks first, or use a sample in memory."
             )
         blocks = labelled_blocks(data, y)
-        blocks.map(partial(_check_block, classifier, None if ours is last else last))
+        blocks.map(partial(_check_block, classifier, foreign))
         return Inputs(classifier, blocks, blocks.fetch("y"), _caveats(front, ours), candidates)
-    data = transformed(front, data)
+    given, data = data, transformed(front, data)
     if isinstance(ours, Model) or y is None or as_path(data):
         features, y = _read(ours, data, y, label, index_base)
     else:
@@ -76,8 +86,8 @@ def gather_inputs(
     if len(labels := as_labels(y)) != features.shape[0]:
         rows = counted(features.shape[0], "row")
         raise InputError(f"X has {rows}, but y has {len(labels):,}. Give one label a row.")
-    if ours is not last:
-        _check_agreement(last, classifier, features)
+    if foreign is not None:
+        _check_agreement(foreign, as_rows(given) if front else features, classifier, features)
     return Inputs(classifier, features, labels, _caveats(front, ours), candidates)
 
 
@@ -85,21 +95,7 @@ def _check_block(classifier: Classifier, foreign: Any, part: Part) -> None:
     with numbering(part):
         features = checked_features(classifier, part.X, reset=False)
     if foreign is not None:
-        _check_agreement(foreign, classifier, features)
-
-
-def _count_searched(model: Any) -> int:
-    """How many of scikit-learn's searches' candidates differ in more than their strength."""
-    model = deployed(model)
-    if isinstance(model, Pipeline):
-        return _count_searched(model[-1])
-    if not hasattr(model, "best_estimator_"):
-        return 1
-    families = {
-        repr([item for item in tried.items() if item[0].rpartition("__")[2] not in _STRENGTHS])
-        for tried in getattr(model, "cv_results_", {}).get("params", [{}])
-    }
-    return len(families) * _count_searched(model.best_estimator_)
+        _check_agreement(foreign, features, classifier, features)
 
 
 def _caveats(front: list[Any], model: Model | Classifier) -> tuple[str, ...]:
@@ -111,9 +107,10 @@ def _caveats(front: list[Any], model: Model | Classifier) -> tuple[str, ...]:
     if not (is_fixed and isinstance(parts.encoder, PlainEncoder)):
         fitted.append("The model's preprocessing was")
     kernel = parts.classifier
-    if isinstance(kernel, KernelClassifier) and kernel.gamma is None and kernel.gamma_ is not None:
+    if isinstance(kernel, KernelClassifier) and has_fitted_width(kernel):
         fitted.append("The kernel's width was")
-    return tuple(map(_FITTED_FEATURES.format, fitted))
+    has_groups = parts.provenance.get("groups") is not None
+    return (*map(_FITTED_FEATURES.format, fitted), *[_GROUPS] * has_groups)
 
 
 def _read(
@@ -139,42 +136,32 @@ def _read(
 
 
 def _from_linear_model(model: Any) -> LinearClassifier:
-    """The same scores. Two classes with one row of weights get half of it each."""
+    """The same scores, with the loss that is nearest to the model's own."""
     kind = type(model).__name__
     try:
-        weights = LinearForm.of(model).weights
-    except InputError:
+        weights = linear_weights(model).astype(np.float64)
+    except NotLinearError as error:
         raise InputError(
-            "The bounds need a manyclass model, or a fitted linear classifier with one row of "
-            f"coef_ for each class; this is a {kind}. For other scorers, use scorer_margin_bound."
+            f"{error} The bounds need a manyclass model, or a fitted linear classifier such as "
+            "LogisticRegression or LinearSVC. For other scorers, use scorer_margin_bound."
         ) from None
-    if isinstance(model, SVC | NuSVC) and len(model.classes_) > 2:
-        raise InputError(
-            f"{kind} predicts by votes between pairs of classes, which the bounds do not cover. "
-            "Use a model such as LogisticRegression or LinearSVC."
-        )
-    is_logistic = kind.startswith("LogisticRegression") or getattr(model, "loss", "") == "log_loss"
-    classifier = LinearClassifier(
-        loss="logistic" if is_logistic else "crammer_singer", fit_intercept=bool(weights[-1].any())
+    names = getattr(model, "feature_names_in_", None)
+    classifier = imported_classifier(
+        weights, np.asarray(model.classes_), origin=kind, has_probabilities=False, names=names
     )
-    classifier.coef_, classifier.intercept_ = weights[:-1].T, weights[-1]
-    classifier.classes_, classifier.n_features_in_ = np.asarray(model.classes_), len(weights) - 1
-    if hasattr(model, "feature_names_in_"):
-        classifier.feature_names_in_ = model.feature_names_in_
-    return classifier
+    is_logistic = kind.startswith("LogisticRegression") or getattr(model, "loss", "") == "log_loss"
+    posed = LinearClassifier(loss="logistic" if is_logistic else "crammer_singer")
+    return classifier.set_params(**posed.get_params() | {"fit_intercept": False})
 
 
-def _check_agreement(foreign: Any, classifier: Classifier, features: Matrix) -> None:
+def _check_agreement(foreign: Any, rows: Any, classifier: Classifier, features: Matrix) -> None:
     """Bounds on the weights say nothing of a model that predicts by another rule."""
-    probes = features[:: -(-features.shape[0] // _PROBES)]
-    scores = np.vstack(list(classifier._score_blocks(probes, str)))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # The probes have lost their columns' names.
-        needs_dense = isinstance(foreign, SVC | NuSVC) and sparse.issparse(probes)
-        predicted = np.asarray(foreign.predict(probes.toarray() if needs_dense else probes))
-    is_chosen = predicted.reshape(-1, 1) == classifier.classes_
-    sizes = abs(probes) @ np.abs(classifier._weights) + np.abs(classifier.intercept_)
-    if not picks_best(is_chosen, scores, sizes):
+    some = np.arange(0, features.shape[0], -(-features.shape[0] // _PROBES))
+    predicted, probes = on_probes(foreign, "predict", take(rows, some)), features[some]
+    if isinstance(classifier, KernelClassifier):
+        probes = classifier._kernel.against(classifier.landmarks_)(probes)
+    weights = np.vstack([classifier._weights, classifier.intercept_])
+    if not picks_best(predicted, classifier.classes_, probes, weights):
         raise InputError(
             f"This {type(foreign).__name__} does not predict the class with the highest score of "
             "coef_ and intercept_, so the bounds do not apply to it."

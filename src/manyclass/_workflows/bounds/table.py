@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from manyclass._bounds import checks
-from manyclass._bounds.ball import NEEDS_RATIO, Ball, family, lacks_ratio
+from manyclass._bounds.ball import FAMILIES, NEEDS_RATIO, Ball, family, lacks_ratio
 from manyclass._bounds.gaussian import GaussianAverages
 from manyclass._bounds.losses import AnyLoss, Loss, LossConstants, sums_to_zero
 from manyclass._bounds.margins import row_margins
@@ -27,6 +27,7 @@ from manyclass._core.wording import counted, listed
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.inputs import checked_features
 from manyclass._estimators.kernel import KernelClassifier
+from manyclass._norms import NORMS
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._prediction.scores import row_of_X
@@ -133,8 +134,10 @@ def _choose_ball(classifier: Classifier, norm: Any, p: float | None, ratio: floa
     # A model file keeps no code, and an imported model's norm is not known.
     if isinstance(own_norm, str) and own_norm in ("custom", "unknown"):
         own_norm, own_p = "block", 2
-    norm = own_norm if norm is None else norm
-    return Ball(0, own_p if p is None else p, norm, ratio, is_fitted=True)
+    norm, p = own_norm if norm is None else norm, own_p if p is None else p
+    if isinstance(norm, str) and norm in NORMS and norm not in FAMILIES:
+        norm = NORMS[norm](p)  # The closed forms know nothing of it.
+    return Ball(0, p, norm, ratio, is_fitted=True)
 
 
 def _kernel(classifier: Classifier) -> Kernel:

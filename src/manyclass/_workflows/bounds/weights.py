@@ -1,20 +1,20 @@
 """The norm of a fitted classifier's weights, with the intercept as a constant feature's weight."""
 
 import numpy as np
-from scipy import linalg
 
 from manyclass._bounds.ball import Ball, family, norm_of
-from manyclass._core.arrays import Floats, Matrix
+from manyclass._core.arrays import Matrix
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
+from manyclass._estimators.certification.kernel_form import (
+    kernel_class_lengths,
+    kernel_singular_values,
+)
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._norms.block import class_lengths
 from manyclass._norms.custom import CustomNorm
 from manyclass._numerics.lp import lp_norm
 from manyclass._prediction.factors import product
-from manyclass._prediction.scores import score_blocks
-
-_EPSILON = float(np.finfo(np.float64).eps)
 
 
 def has_intercept(classifier: Classifier) -> bool:
@@ -49,31 +49,10 @@ def weights_norm(classifier: Classifier, features: Matrix, ball: Ball) -> float:
 
 
 def _kernel_norm(classifier: KernelClassifier, features: Matrix, ball: Ball) -> float:
-    """In the kernel's own space, where exact and Nystroem models alike are sums over landmarks.
-
-    So the bounds hold for the true kernel, and the choice of landmarks needs no paying for.
-    """
     if family(ball) == "custom":
         raise InputError(
             "A norm of your own acts on features that depend on the training rows. "
             "Measure a kernel model with norm='block' or norm='schatten'."
         )
-    landmarks, dual = classifier.landmarks_, classifier._weights.astype(np.float64)
-    rows = features[landmarks] if classifier.kernel == "precomputed" else landmarks
-    values, intercept = classifier._kernel.against(landmarks), classifier.intercept_
-    top = 0.0
-
-    def watched(block: Matrix) -> Floats:
-        nonlocal top
-        found = values(block)
-        top = max(top, float(np.abs(found).max()))
-        return found
-
-    scores = np.vstack(list(score_blocks(rows, [dual], np.zeros(len(intercept)), str, watched)))
-    # The coefficients can be large and cancel, so their products get an allowance for rounding.
-    rounding = 8 * _EPSILON * top * np.abs(dual).sum(axis=0) ** 2
-    if ball.norm == "block":
-        squares = np.einsum("mj,mj->j", dual, scores) + intercept**2 + rounding
-    else:
-        squares = linalg.eigvalsh(dual.T @ scores + np.outer(intercept, intercept)) + rounding.sum()
-    return lp_norm(np.sqrt(squares.clip(min=0)), ball.p)
+    sizes = kernel_class_lengths if ball.norm == "block" else kernel_singular_values
+    return lp_norm(sizes(classifier, features), ball.p)

@@ -45,10 +45,10 @@ def case_for(model: Any, X: Any, y: Any, extras: Extras, reading: Reading) -> tu
     else:
         whole = read_whole(X)
     whole, groups = _groups_of(parts, whole, extras.groups)
-    encoding = Encoding(lambda rows, labels: parts.encoder)
+    encoding = Encoding.fixed(parts.encoder)
     if isinstance(model, Model):
         encoding = encoding_for(whole, Roles(**parts.provenance.get("roles", {})))
-    encoding.encoder_ = parts.encoder
+        encoding.encoder_ = parts.encoder
     if whole.kind == "libsvm":
         warn_of_dropped(whole, parts.encoder.encode(whole)[1])
     case = labelled_case(pipeline_of(encoding, parts.classifier), whole, y)

@@ -39,9 +39,7 @@ def case_on_cluster(
     if parts is None:
         require_classes(model := deployed(model))
         return cluster_case(model, X, y, extras, request)
-    encoding = Encoding(lambda rows, labels: parts.encoder)
-    encoding.encoder_ = parts.encoder
-    pipeline = pipeline_of(encoding, parts.classifier)
+    pipeline = pipeline_of(Encoding.fixed(parts.encoder), parts.classifier)
     return cluster_case(pipeline, X, y, extras, request, read=read_whole)
 
 

@@ -1,6 +1,6 @@
 """A model beside rows that are scored a block at a time, as certificates take them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from manyclass._certificates.draws import RowDraws
-from manyclass._certificates.evidence import Evidence, Outcomes
+from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.fingerprints import are_reused, row_prints
 from manyclass._certificates.hashes import RowsDigest
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import Split
-from manyclass._core.arrays import Array, Integers, Matrix
+from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
-from manyclass._estimators.base import Classifier
-from manyclass._estimators.certification.cases import Case, chances_of
+from manyclass._estimators.certification.cases import Case, own_evidence
 from manyclass._estimators.certification.certifying import Certified, recount
 from manyclass._estimators.model import Parts, warn_of_dropped
 from manyclass._estimators.steps import Encoding
@@ -39,11 +38,9 @@ class StreamedCase(Case):
     def of(
         cls, parts: Parts, found: Evidence, digest: RowsDigest, prints: Array, some_labels: Array
     ) -> "StreamedCase":
-        encoding = Encoding(lambda rows, labels: parts.encoder)
-        encoding.encoder_ = parts.encoder
-        model, quarters = pipeline_of(encoding, parts.classifier), prints.view(np.uint16)
+        model = pipeline_of(Encoding.fixed(parts.encoder), parts.classifier)
         facts: dict[str, Any] = {"found": found, "digest": str(digest), "prints": prints}
-        return cls(model, quarters.reshape(-1, 4), some_labels, **facts)
+        return cls(model, prints.view(np.uint16).reshape(-1, 4), some_labels, **facts)
 
     @cached_property
     def codes(self) -> Integers:
@@ -70,14 +67,16 @@ def streamed_case(
     for batch, labels in labelled:
         if len(batch):
             (features, dropped), codes = parts.encoder.encode(batch), coder.of(labels)
-            found.append(evidence_of(parts.classifier, features, codes, batch.where, with_chances))
+            found.append(own_evidence(parts.classifier, features, codes, batch.where, with_chances))
             prints.append(row_prints(features))
             digest.add(features, labels)
             n_dropped, some_labels = n_dropped + dropped, labels[:1]
     if not found:
         raise InputError("The data has no labelled rows to certify on.")
     warn_of_dropped(batch, n_dropped)
-    return StreamedCase.of(parts, joined(found), digest, np.concatenate(prints), some_labels)
+    return StreamedCase.of(
+        parts, Evidence.joined(found), digest, np.concatenate(prints), some_labels
+    )
 
 
 def held_out_rows(
@@ -97,35 +96,3 @@ def certified_by_draws(held_out: StreamedCase, request: Request) -> Certified:
     evidence = replace(evidence, settings={**evidence.settings, DRAWN_BY_ROW: True})
     certificate = request.least([request.from_evidence(evidence, held_out.classes)])
     return Certified(held_out.model, certificate, evidence)
-
-
-def evidence_of(
-    classifier: Classifier,
-    features: Matrix,
-    codes: Integers,
-    where: Callable[[int], str],
-    with_chances: bool,
-) -> Evidence:
-    def outcomes() -> Iterator[Outcomes]:
-        done = 0
-        for scores in classifier._score_blocks(features, where):
-            chances = chances_of(classifier, scores) if with_chances else None
-            yield Outcomes.of_scores(scores, codes[done : (done := done + len(scores))], chances)
-
-    return Evidence.gather(outcomes())
-
-
-def joined(parts: list[Evidence]) -> Evidence:
-    def column(name: str) -> Array:
-        return np.concatenate([getattr(part, name) for part in parts])
-
-    return Evidence(
-        codes=column("codes"),
-        places=column("places"),
-        misses=column("misses"),
-        confidences=column("confidences"),
-        nonconformity={
-            score: np.concatenate([part.nonconformity[score] for part in parts])
-            for score in parts[0].nonconformity
-        },
-    )

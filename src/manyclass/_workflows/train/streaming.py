@@ -2,7 +2,6 @@
 
 import logging
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,7 +28,8 @@ from manyclass._data.rows import compact
 from manyclass._data.sharded import ShardedData, Source
 from manyclass._disk.spool import Loader, Spool
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.certification.certifying import Certified
+from manyclass._estimators.certification.cases import own_evidence
+from manyclass._estimators.certification.certifying import Certified, warn_of_lost_labels
 from manyclass._estimators.model import Parts
 from manyclass._estimators.search import NormSearch
 from manyclass._estimators.shards.on_disk import plan_for
@@ -40,8 +40,6 @@ from manyclass._prediction.ranking import UNKNOWN
 from manyclass._workflows.certify.streamed_cases import (
     StreamedCase,
     certified_by_draws,
-    evidence_of,
-    joined,
 )
 from manyclass._workflows.train.loading import Roles, source_facts
 from manyclass._workflows.train.survey import Survey, labelled_stream, survey
@@ -87,7 +85,7 @@ def train_streaming(
     """``source_for`` puts the shards somewhere other than on this machine's disk."""
     _log.info("surveying the data")
     found = survey(data, label, roles, request.seed, 0.0 if all_rows else request.holdout)
-    _warn_of_lost_labels(found.lost_labels)
+    warn_of_lost_labels(found.lost_labels)
     n_trained, n_classes = found.n_rows - found.n_held_out, len(found.classes)
     count = min(len(found.sample), _EXAMPLE_ROWS)
     if not sparse.issparse(found.encoder.encode(found.sample.take(np.arange(1)))[0]):
@@ -126,7 +124,9 @@ def train_streaming(
         scored = total(source_for(spools.held_out.loaders()), partial(_scored, fitted))
     finally:
         scratch.close()
-    evidence = joined([evidence for _, evidence in sorted(scored, key=lambda pair: pair[0])])
+    evidence = Evidence.joined(
+        [evidence for _, evidence in sorted(scored, key=lambda pair: pair[0])]
+    )
     case = StreamedCase.of(parts, evidence, spools.digest, held_prints, found.classes[:1])
     return Trained(parts, certified_by_draws(case, replace(request, holdout=found.share)))
 
@@ -167,19 +167,9 @@ class _Spools:
 def _scored(classifier: Classifier, shard: Shard) -> list[tuple[int, Evidence]]:
     matrix, codes = shard.data.rows.matrix, shard.data.labels
     return [
-        (shard.number, evidence_of(classifier, matrix, codes, lambda _: "A held-out row", True))
+        (shard.number, own_evidence(classifier, matrix, codes, lambda _: "A held-out row", True))
     ]
 
 
 def _changed(data: Any) -> InputError:
     return InputError(f"{data} changed while it was being read. Train once it is complete.")
-
-
-def _warn_of_lost_labels(lost: list[Any]) -> None:
-    if lost:
-        warnings.warn(
-            f"{counted(len(lost), 'label')} fell among the held-out rows only: {listed(lost)}. "
-            "The model cannot predict them, and they count as errors. Add rows of the rare labels, "
-            "or train with --all-rows (all_rows=True in Python).",
-            stacklevel=4,
-        )

@@ -9,12 +9,12 @@ the final model gets wrong would have been picked later; so the later picks boun
 from collections.abc import Sequence
 
 from manyclass._certificates.certificate import INDEPENDENT_ROWS, NOT_PICKED, RAW_ROWS, Certificate
-from manyclass._certificates.tails import binomial_upper, compression_upper, rounded_up
+from manyclass._certificates.tails import binomial_upper, compression_upper, past_rounding
 
 _FIRST_SHARE = 0.75  # Of delta.
 
 
-def compression_certificate(
+def pick_to_learn_certificate(
     picks: Sequence[int], offered: int, starting_rows: int, delta: float
 ) -> Certificate:
     """``picks`` counts the rows that each round took in, of the ``offered`` ones."""
@@ -23,7 +23,7 @@ def compression_certificate(
     start_upper = binomial_upper(first, offered, on_first)
     change_upper = compression_upper(later, offered - first, on_later)
     return Certificate(
-        upper=rounded_up(start_upper + (1 - start_upper) * change_upper),
+        upper=past_rounding(start_upper + (1 - start_upper) * change_upper),
         delta=delta,
         method="pick_to_learn",
         rows=offered,
