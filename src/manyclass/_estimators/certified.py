@@ -241,11 +241,6 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
         return self._deployed.classes_
 
     def _chances(self, X: Any) -> Iterator[Floats]:
-        if on_cluster.is_dask(X):
-            raise InputError(
-                "Label sets and abstention take rows in memory. Call this on each block, with "
-                "X.map_blocks or X.map_partitions, or on X.compute()."
-            )
         return Case(self._deployed, as_rows(X)).chances()
 
     def _evidence(self) -> Evidence | None:
