@@ -1,82 +1,122 @@
-"""Each trainer as a function from a problem and a stopping setting to weights."""
+"""Each trainer, as a function from a stopping setting to weights. They run in racing/runner.py."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import NamedTuple
+import ctypes
+from collections.abc import Callable
+from unittest import mock
 
 import numpy as np
 from problems import Split
-from scipy import sparse
+from racing.rows import Row
+from scipy import optimize, sparse
 
 
-class Contestant(NamedTuple):
-    fit: Callable[[Split, float, float], np.ndarray]
-    setting: str
-    values: Sequence[float]  # From the earliest stop to the latest.
-
-
-def fitted(loss: str, data: Split, C: float, tol: float):
+def fitted(loss: str, data: Split, C: float | None, tol: float, **settings):
     from manyclass import LinearClassifier
 
-    return LinearClassifier(loss=loss, C=C, tol=tol, fit_intercept=False, n_jobs=1).fit(*data)
+    model = LinearClassifier(loss=loss, C=C, tol=tol, fit_intercept=False, n_jobs=1, **settings)
+    return model.fit(*data)
 
 
-def _fit_manyclass(loss: str, data: Split, C: float, tol: float) -> np.ndarray:
-    return fitted(loss, data, C, tol).coef_.T
+class Manyclass:
+    def __init__(self, row: Row, data: Split, solver: str) -> None:
+        self._row, self._data = row, data
+        self._settings = {"p": row.p, "radius": row.radius, "solver": solver, "max_iter": 10**6}
+
+    def fit(self, tol: float = 1e-12, time_budget: float | None = None) -> np.ndarray:
+        row = self._row
+        model = fitted(row.loss, self._data, row.C, tol, time_budget=time_budget, **self._settings)
+        self.gap = model.gap_
+        return model.coef_.T
 
 
-def _fit_scikit_learn(solver: str, data: Split, C: float, max_iter: float) -> np.ndarray:
-    from sklearn.linear_model import LogisticRegression
+class ScikitLearn:
+    def __init__(self, row: Row, data: Split, solver: str) -> None:
+        from sklearn.linear_model import LogisticRegression
 
-    options = {"tol": 0, "max_iter": int(max_iter), "fit_intercept": False}
-    return LogisticRegression(C=C, solver=solver, **options).fit(*data).coef_.T
+        self._data = data
+        options = {"tol": 0, "fit_intercept": False, "random_state": 0}
+        self._model = LogisticRegression(C=row.C, solver=solver, **options)
+
+    def fit(self, max_iter: int) -> np.ndarray:
+        return self._model.set_params(max_iter=max_iter).fit(*self._data).coef_.T
+
+    def watch(self, show: Callable[[np.ndarray], None]) -> None:
+        """Fit without end, and show each iterate. Only L-BFGS has a public hook, and it is new."""
+        from sklearn.linear_model import _logistic
+
+        minimize, newton_cg = optimize.minimize, _logistic._newton_cg
+
+        def show_flat(weights: np.ndarray) -> None:
+            show(weights.reshape(self._data.X.shape[1], -1))
+
+        def watched_minimize(*arguments, **options):
+            options["callback"] = lambda intermediate_result: show_flat(intermediate_result.x)
+            return minimize(*arguments, **options)
+
+        def watched_newton_cg(grad_hess, x0, **options):
+            calls = []
+
+            def at_new_iterate(weights, *arguments):
+                if calls:
+                    show_flat(weights)
+                calls.append(None)
+                return grad_hess(weights, *arguments)
+
+            return newton_cg(grad_hess=at_new_iterate, x0=x0, **options)
+
+        with (
+            mock.patch.object(optimize, "minimize", watched_minimize),
+            mock.patch.object(_logistic, "_newton_cg", watched_newton_cg),
+        ):
+            self.fit(10**6)
 
 
-def _fit_cyanure(data: Split, C: float, max_iter: float) -> np.ndarray:
-    from cyanure.estimators import Classifier
+class Cyanure:
+    def __init__(self, row: Row, data: Split, solver: str) -> None:
+        from cyanure.estimators import Classifier
 
-    model = Classifier(
-        loss="multiclass-logistic",
-        lambda_1=1 / (C * len(data.y)),
-        fit_intercept=False,
-        tol=1e-12,
-        max_iter=int(max_iter),
-        duality_gap_interval=int(max_iter),  # So that it pays for no checks on the way.
-        n_threads=1,
-        verbose=False,
-    )
-    return model.fit(*data).coef_
+        self._data = data
+        self._model = Classifier(
+            loss="multiclass-logistic",
+            lambda_1=1 / (row.C * len(data.y)),
+            fit_intercept=False,
+            solver=solver,
+            tol=1e-12,
+            n_threads=1,
+        )
 
-
-_converted: list = [None, None]  # The last data, and LIBLINEAR's copy: it is not charged for that.
-
-
-def _fit_liblinear(data: Split, C: float, epsilon: float) -> np.ndarray:
-    from liblinear import liblinearutil
-
-    if _converted[0] is not data:
-        _converted[:] = data, liblinearutil.problem(data.y, sparse.csr_matrix(data.X, dtype=float))
-    model = liblinearutil.train(_converted[1], f"-s 4 -c {C} -e {epsilon} -q")
-    labels, n_features = model.get_labels(), model.get_nr_feature()
-    weights = np.zeros((data.X.shape[1], len(labels)))
-    weights[:n_features, labels] = np.ctypeslib.as_array(model.w, (n_features, len(labels)))
-    return weights
+    def fit(self, max_iter: int, log_every: int | None = None) -> np.ndarray:
+        """Without a log, it pays for no checks on the way."""
+        model = self._model
+        model.max_iter, model.duality_gap_interval = max_iter, log_every or max_iter
+        model.verbose = bool(log_every)
+        return model.fit(*self._data).coef_
 
 
-_ITERATIONS = sorted({round(1.08**k) for k in range(10, 110)})
-_TOLERANCES = [10 ** (-k / 4) for k in range(4, 21)]
+class Liblinear:
+    """It is charged neither the time nor the memory of its own copy of the data."""
 
-CONTESTANTS = {
-    "logistic": {
-        "manyclass": Contestant(partial(_fit_manyclass, "logistic"), "tol", _TOLERANCES),
-        "cyanure": Contestant(_fit_cyanure, "max_iter", _ITERATIONS),
-        "sklearn-lbfgs": Contestant(partial(_fit_scikit_learn, "lbfgs"), "max_iter", _ITERATIONS),
-        "sklearn-newton-cg": Contestant(
-            partial(_fit_scikit_learn, "newton-cg"), "max_iter", _ITERATIONS
-        ),
-    },
-    "crammer_singer": {
-        "manyclass": Contestant(partial(_fit_manyclass, "crammer_singer"), "tol", _TOLERANCES),
-        "liblinear": Contestant(_fit_liblinear, "-e", [10 ** (-k / 6) for k in range(28)]),
-    },
+    def __init__(self, row: Row, data: Split, solver: str) -> None:
+        from liblinear import liblinearutil
+
+        self._train, self._options = liblinearutil.train, f"{solver} -c {row.C} -q"
+        self._problem = liblinearutil.problem(data.y, sparse.csr_matrix(data.X, dtype=float))
+
+    def fit(self, epsilon: float) -> np.ndarray:
+        ctypes.CDLL(None).srand(1)  # It orders the rows by the C library's generator.
+        self._model = self._train(self._problem, f"{self._options} -e {epsilon}")
+        return np.ctypeslib.as_array(
+            self._model.w, (self._model.get_nr_feature(), self._model.get_nr_class())
+        )
+
+    def in_class_order(self, weights: np.ndarray) -> np.ndarray:
+        return weights[:, np.argsort(self._model.get_labels())]
+
+
+LIBRARIES = {
+    "manyclass": Manyclass,
+    "Frank-Wolfe": Manyclass,
+    "scikit-learn": ScikitLearn,
+    "Cyanure": Cyanure,
+    "LIBLINEAR": Liblinear,
 }

@@ -28,3 +28,16 @@ def long_tailed(n_rows: int, n_classes: int, n_features: int, *, part: int = 0) 
         block += centres[y[start : start + 10_000]]
         block /= np.linalg.norm(block, axis=1, keepdims=True)
     return Split(X, y)
+
+
+def tall_dense(n_rows: int = 100_000, n_classes: int = 10, n_features: int = 200) -> Split:
+    """Rows of about unit length without a zero. The features are correlated and not centred."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=n_rows).astype(np.int32)
+    centres = rng.standard_normal((n_classes, n_features), np.float32) * 2.5 / n_features**0.5
+    spreads = np.arange(1, n_features + 1) ** -0.75  # A spectrum that decays as real ones do.
+    rotation = np.linalg.qr(rng.standard_normal((n_features, n_features)))[0]
+    mixing = (spreads[:, None] * rotation / np.linalg.norm(spreads)).astype(np.float32)
+    X = (rng.standard_normal((n_rows, n_features), np.float32) + centres[y]) @ mixing
+    X += 0.5 / n_features**0.5
+    return Split(X, y)

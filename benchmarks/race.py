@@ -1,120 +1,117 @@
 """Time manyclass and its peers to the same objective, on one thread.
 
-    python benchmarks/race.py FOLDER [PROBLEM ...] [--loss crammer_singer]
+    python benchmarks/race.py FOLDER                          # Everything, and start-up.
+    python benchmarks/race.py FOLDER mnist --only manyclass   # Again; the rest is kept.
+    python benchmarks/race.py FOLDER mine --C 10              # FOLDER/mine.npz
+    python benchmarks/race.py --draw                          # Only the tables and the plot.
 
-Each contestant gets the earliest stopping setting at which the referee finds its weights within
-the target of the optimum. The time is that of the whole call to fit, after a warm-up.
+Each contestant runs in a process of its own, and gets the earliest stopping setting at which the
+referee finds its weights within the target of the optimum. Results go to a JSON file as they come;
+the tables (.md) and the plot (.png) are drawn from it, and lie beside it. It needs Linux.
 """
 
 import argparse
-import math
+import json
 import os
+import platform
+import re
 import time
-import warnings
-from collections.abc import Callable
+from importlib import metadata
 from pathlib import Path
-from typing import NamedTuple
 
-for _pool in ("OMP", "OPENBLAS", "MKL"):  # Before any of them loads.
+for _pool in ("OMP", "OPENBLAS", "MKL"):  # Before the referee's BLAS loads.
     os.environ[f"{_pool}_NUM_THREADS"] = "1"
 
-import problems  # noqa: E402
-import referee  # noqa: E402
-from contestants import CONTESTANTS, Contestant, fitted  # noqa: E402
+import psutil  # noqa: E402
+import startup  # noqa: E402
+from racing import plot, tables  # noqa: E402
+from racing.meet import Meet, Rules  # noqa: E402
+from racing.rows import ROWS, Row  # noqa: E402
 
-# C, and the relative suboptimality to reach.
-PROBLEMS = {
-    "logistic": {
-        "letter": (100, 1e-4),
-        "mnist": (0.1, 1e-4),
-        "news20": (100, 1e-4),
-        "clinc150": (100, 1e-4),
-        "aloi_quarter": (100, 1e-3),
-    },
-    "crammer_singer": {"mnist": (0.01, 1e-4), "news20": (1, 1e-4), "aloi_quarter": (1, 1e-3)},
-}
-_STRIDE = 9  # Settings skipped per try until one arrives: about twice the iterations.
+_KINDS = ("logistic", "crammer_singer", "block", "startup")
+_PACKAGES = ("manyclass", "numba", "numpy", "scikit-learn", "cyanure", "liblinear-official")
 
 
-class Run(NamedTuple):
-    value: float
-    seconds: float
-    excess: float
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("folder", type=Path, nargs="?", help="where the .npz files are")
+    add("data", nargs="*", help=", ".join(dict.fromkeys(row.data for row in ROWS)))
+    add("--kind", nargs="+", choices=_KINDS, help="the tables to run")
+    add("--C", type=float, help="race the named data at this C; logistic, unless --kind is given")
+    add("--only", nargs="+", metavar="NAME", help="the contestants whose names contain these")
+    add("--limit", type=float, default=120, help="seconds a fit; a third below 1,000 classes")
+    add("--memory", type=float, help="GB for a contestant; by default, 70%% of what is free")
+    add("--results", type=Path, default=Path("build/race.json"))
+    add("--draw", action="store_true", help="run nothing")
+    arguments = parser.parse_intermixed_args()
+    if not (arguments.folder or arguments.draw):
+        parser.error("give FOLDER, or --draw")
+    if arguments.C and not arguments.data:
+        parser.error("--C needs the name of a data set")
+    if not arguments.C and (unknown := set(arguments.data) - {row.data for row in ROWS}):
+        parser.error(f"give --C for {', '.join(sorted(unknown))}")
+    return arguments
 
 
-def race(
-    contestant: Contestant, data, C: float, excess: Callable, target: float, limit: float
-) -> Run:
-    """The earliest run that arrives or, failing that, the last one tried."""
-
-    def run(place: int) -> Run:
-        began = time.perf_counter()
-        weights = contestant.fit(data, C, contestant.values[place])
-        seconds = time.perf_counter() - began
-        return Run(contestant.values[place], seconds, excess(weights))
-
-    last, low, high = len(contestant.values) - 1, -1, 0
-    best = run(high)
-    while not best.excess <= target:
-        if high == last or best.seconds > limit:
-            return best
-        low, high = high, min(high + _STRIDE, last)
-        best = run(high)
-    while high - low > 1:
-        middle = (low + high) // 2
-        if (tried := run(middle)).excess <= target:
-            high, best = middle, tried
-        else:
-            low = middle
-    repeats = [run(high) for _ in range(min(4, math.floor(10 / best.seconds)))]
-    return min([best, *repeats], key=lambda repeat: repeat.seconds)
+def chosen_rows(arguments: argparse.Namespace) -> list[Row]:
+    if arguments.C:
+        losses = [kind for kind in arguments.kind or ["logistic"] if kind in _KINDS[:2]]
+        return [Row(data, loss, arguments.C) for loss in losses for data in arguments.data]
+    rows = [row for row in ROWS if row.kind in (arguments.kind or _KINDS)]
+    return [row for row in rows if not arguments.data or row.data in arguments.data]
 
 
-def optimum_of(loss: str, data, C: float, target: float) -> tuple[float, float]:
-    """A number just below the optimum, and the relative distance that it may be from it."""
-    if loss == "logistic":
-        # Any weights give the referee a valid bound on the optimum; good ones make it tight.
-        reference = fitted(loss, data, C, 1e-10).coef_.T
-        optimum = referee.lower_bound(data, reference, C)
-        return optimum, referee.objective(data, reference, C) / optimum - 1
-    # Weights alone give no bound for a hinge. A peer that went below this one would show it false.
-    model = fitted(loss, data, C, target / 30)
-    return referee.objective(data, model.coef_.T, C, loss) / (1 + model.gap_), model.gap_
+def machine() -> dict:
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = {
+        package.name.replace("_", "-"): package.version for package in metadata.distributions()
+    }
+    described = {"CPU": found[1] if found else platform.machine()}
+    described["Python"] = platform.python_version()
+    return described | {name: versions[name] for name in _PACKAGES if name in versions}
 
 
-def report(loss: str, name: str, data, limit: float, only: list[str] | None) -> None:
-    C, target = PROBLEMS[loss][name]
-    optimum, slack = optimum_of(loss, data, C, target)
-    print(f"\n{name}, C = {C}, to {target:g}; the optimum is known within {slack:.0e}", flush=True)
+def save(results: dict, path: Path) -> None:
+    order = {row.name: place for place, row in enumerate(ROWS)}
+    names = sorted(results["rows"], key=lambda name: order.get(name, len(order)))
+    results["rows"] = {name: results["rows"][name] for name in names}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_suffix(".part").write_text(json.dumps(results))
+    path.with_suffix(".part").replace(path)
 
-    def excess(weights) -> float:
-        return referee.objective(data, weights, C, loss) / optimum - 1
 
-    ours = None
-    for entrant in only or CONTESTANTS[loss]:
-        contestant = CONTESTANTS[loss][entrant]
-        result = race(contestant, data, C, excess, target, limit)
-        ours = ours or result.seconds
-        verdict = "" if result.excess <= target else "did not arrive"
-        print(
-            f"  {entrant:18} {result.seconds:8.2f} s {result.seconds / ours:7.1f}x  "
-            f"excess {result.excess:.1e}  {contestant.setting}={result.value:<8.3g} {verdict}",
-            flush=True,
-        )
+def run(arguments: argparse.Namespace, results: dict) -> None:
+    free = psutil.virtual_memory().available
+    most_bytes = int(arguments.memory * 1e9 if arguments.memory else 0.7 * free)
+    rules = Rules(arguments.folder, most_bytes, arguments.limit, arguments.only)
+    began, results["machine"] = time.monotonic(), machine()
+    for row in chosen_rows(arguments):
+        print(f"[{(time.monotonic() - began) / 60:4.1f} min] {row.name}", flush=True)
+        record = results["rows"].setdefault(row.name, {})
+        for name in Meet(row, record, rules).run():
+            entry = record["entries"][name]
+            memory = "" if entry["megabytes"] is None else f"{entry['megabytes']:7.0f} MB"
+            setting = " ".join(f"{k}={v:.3g}" for k, v in (entry["setting"] or {}).items())
+            print(f"  {name:30} {tables.outcome(entry):24} {memory}  {setting}", flush=True)
+            save(results, arguments.results)
+    if "startup" in (arguments.kind or ([] if arguments.data or arguments.only else _KINDS)):
+        results["startup"] = startup.measure()
+        save(results, arguments.results)
+    print(f"[{(time.monotonic() - began) / 60:4.1f} min] done\n")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path, help="where the .npz files are")
-    parser.add_argument("problems", nargs="*", help=", ".join(PROBLEMS["logistic"]))
-    parser.add_argument("--loss", choices=PROBLEMS, default="logistic")
-    parser.add_argument("--limit", type=float, default=60, help="give up after a run this long")
-    parser.add_argument("--only", nargs="+", metavar="CONTESTANT")
-    arguments = parser.parse_intermixed_args()
-    warnings.simplefilter("ignore")
-    for name in arguments.problems or PROBLEMS[arguments.loss]:
-        data = problems.load(arguments.folder, name)
-        report(arguments.loss, name, data, arguments.limit, arguments.only)
+    arguments = parse()
+    path = arguments.results
+    results = json.loads(path.read_text()) if arguments.draw or path.exists() else {"rows": {}}
+    if not arguments.draw:
+        run(arguments, results)
+    path.with_suffix(".md").write_text(text := tables.markdown(results))
+    plot.draw(results, path.with_suffix(".png"))
+    print(text)
 
 
 if __name__ == "__main__":
