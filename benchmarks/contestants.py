@@ -20,11 +20,11 @@ def fitted(loss: str, data: Split, C: float | None, tol: float, **settings):
 class Manyclass:
     def __init__(self, row: Row, data: Split, solver: str) -> None:
         self._row, self._data = row, data
-        self._settings = {"p": row.p, "radius": row.radius, "solver": solver, "max_iter": 10**6}
+        self._settings = {"p": row.p, "radius": row.radius, "solver": solver}
 
-    def fit(self, tol: float = 1e-12, time_budget: float | None = None) -> np.ndarray:
-        row = self._row
-        model = fitted(row.loss, self._data, row.C, tol, time_budget=time_budget, **self._settings)
+    def fit(self, tol: float = 1e-12, **limits) -> np.ndarray:
+        settings = self._settings | {"max_iter": 10**6} | limits
+        model = fitted(self._row.loss, self._data, self._row.C, tol, **settings)
         self.gap = model.gap_
         return model.coef_.T
 

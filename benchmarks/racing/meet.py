@@ -14,7 +14,7 @@ from racing.optimum import find_optimum
 from racing.rows import MANY_CLASSES, Row
 
 OURS = Entrant("manyclass")
-_TOLERANCES = [10 ** (-k / 4) for k in range(2, 25)]
+_TOLERANCES = [10 ** (-k / 4) for k in range(25)]
 _EPSILONS = [10 ** (-k / 8) for k in range(41)]
 _ITERATIONS = sorted({round(1.1**k) for k in range(100)})
 _MOST_NEWTON_WEIGHTS = 2500  # Beyond this, one exact Hessian takes longer than another whole fit.
@@ -126,10 +126,13 @@ class Meet:
 
         def method(heat: Heat) -> None:
             heat.lane.fit(tol=self._target, time_budget=heat.limit)  # It loads the kernels.
-            if (run := heat.fit(tol=self._target)).excess <= heat.target:
-                repeats = range(min(4, int(1 / run.seconds)))
-                proof["certified"] = min([run, *(heat.fit(tol=self._target) for _ in repeats)])[0]
+            runs = [heat.fit(tol=self._target)]
+            runs += [heat.fit(tol=self._target) for _ in range(min(4, int(1 / runs[0].seconds)))]
+            if runs[0].excess <= heat.target:
+                proof["certified"] = min(runs).seconds
             by_settings(heat, "tol", _TOLERANCES, 4)
+            heat.arrive(min(runs), {"tol": self._target})
+            _trace_the_start(heat)
 
         return heat.run(method) | proof
 
@@ -138,6 +141,16 @@ class Meet:
         if excess < -1e-9:
             raise SystemExit(f"{self._row.name}: weights lie {-excess:.1e} below the lower bound.")
         return excess if math.isfinite(excess) else math.inf
+
+
+def _trace_the_start(heat: Heat) -> None:
+    """For the plot: even the loosest tolerance may end close to the optimum."""
+    loosest = min(heat.curve, default=None)
+    for max_iter in (1, 2, 4, 8, 16) if loosest else ():
+        run = heat.fit(tol=_TOLERANCES[0], max_iter=max_iter)
+        if run.excess <= 3 * loosest.excess:
+            return
+        heat.curve.append(run)
 
 
 def _has_stalled(entry: dict) -> bool:

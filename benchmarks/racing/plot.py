@@ -32,8 +32,9 @@ def draw(results: dict, path: Path) -> None:
         lines |= _panel(panel, record)
     for panel in panels[len(records) :]:
         panel.set_axis_off()
-    panels[len(records)].legend(lines.values(), lines, loc="center", frameon=False)
-    figure.supxlabel("Seconds on one thread", fontsize=10)
+    labels = sorted(lines, key=lambda label: label not in _COLOURS)
+    panels[len(records)].legend(map(lines.get, labels), labels, loc="center", frameon=False)
+    figure.supxlabel("Seconds on one thread. In bold, the lead over the fastest peer.", fontsize=10)
     figure.supylabel("Relative distance from the optimum", fontsize=10)
     figure.savefig(path, dpi=140)
 
@@ -49,13 +50,13 @@ def _panel(panel, record: dict) -> dict:
         (lines[library],) = panel.plot(seconds, excess, color=colour, linewidth=width)
         face = colour if entry["arrived"] else "white"
         panel.plot(seconds[-1], min(excess[-1], _TOP), "o", color=colour, mfc=face, clip_on=False)
-        times += [seconds[np.argmax(excess <= _TOP)], seconds[-1]]
+        times += [seconds[0], seconds[-1]] if library == "manyclass" else [seconds[-1]]
     lines["target"] = panel.axhline(target, color="black", linewidth=0.7, linestyle=":")
     style = {"color": "black", "marker": "o", "mfc": "white", "linestyle": ""}
     (lines["stopped short of it"],) = panel.plot([], [], **style)
     panel.set(xscale="log", yscale="log", ylim=(2e-5, _TOP), yticks=[1e-4, 1e-2, 1])
     if times:
-        panel.set_xlim(min(min(times) / 1.3, max(times) / 80), 1.5 * max(times))
+        panel.set_xlim(min(min(times) / 1.5, max(times) / 80), 1.5 * max(times))
     panel.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     for axis in (panel.xaxis, panel.yaxis):
         axis.set_minor_locator(NullLocator())
@@ -68,7 +69,7 @@ def _panel(panel, record: dict) -> dict:
     panel.set_title(
         f"{ahead}\n", fontsize=11, loc="right", weight="bold", color=_COLOURS["manyclass"]
     )
-    return {label: lines[label] for label in sorted(lines, key=lambda label: label not in _COLOURS)}
+    return lines
 
 
 def _path(entry: dict, target: float) -> tuple[np.ndarray, np.ndarray]:
