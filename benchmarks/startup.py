@@ -3,6 +3,7 @@
 python benchmarks/startup.py
 """
 
+import compileall
 import os
 import resource
 import subprocess
@@ -11,6 +12,8 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+import manyclass
 
 _EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 _PEER = "from sklearn.linear_model import LogisticRegression"
@@ -24,6 +27,9 @@ def measure(clock: Callable[[], float] = time.perf_counter) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         model, answers = Path(scratch, "letter.model"), Path(scratch, "answers.csv")
         environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(scratch, "kernels"))}
+
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        compileall.compile_dir(Path(manyclass.__file__).parent, quiet=2)  # As installing does.
 
         def seconds(*words: object, repeats: int = 3) -> float:
             command, times = [sys.executable, *map(str, words)], []

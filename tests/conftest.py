@@ -1,18 +1,11 @@
-import hashlib
-import os
-from pathlib import Path
+import logging
 
 import numpy as np
 import pytest
 from hypothesis import settings
 
-ROOT = Path(__file__).parent.parent
-
-# Numba's cache misses edits to helpers in other files, so it is keyed on every compiled source.
-_sources = sorted((ROOT / "src").rglob("*.py"))
-_compiled = [text for text in map(Path.read_bytes, _sources) if b"_numerics" in text]
-_key = hashlib.sha256(b"".join(_compiled)).hexdigest()[:16]
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".cache" / "numba" / _key)
+# Whether a kernel is cached yet must not change what a command prints.
+logging.getLogger("manyclass.jit").disabled = True
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")

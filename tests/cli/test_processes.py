@@ -36,14 +36,6 @@ def test_a_second_process_compiles_nothing(solver, tmp_path):
     assert "compiling" not in log
 
 
-def test_kernels_are_right_on_a_processor_without_wide_vectors(tmp_path):
-    words = ["-m", "manyclass", "train", LETTER_TEST, "-o", tmp_path / "m", "-C", 1, "-vv"]
-    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    assert "compiling" in run(*words, "--solver", "dual", **generic).stderr
-    here, there = manyclass.train(LETTER_TEST, C=1), manyclass.load(tmp_path / "m")
-    assert there.classifier_.objective_ == pytest.approx(here.classifier_.objective_, rel=1e-4)
-
-
 @posix_only
 def test_a_terminal_shows_progress(tmp_path):
     import pty

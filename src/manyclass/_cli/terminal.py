@@ -12,7 +12,7 @@ import typer
 
 from manyclass._core.errors import InputError
 from manyclass._core.extras import MissingExtraError
-from manyclass._core.logs import log_to, printed_log
+from manyclass._core.logs import COMPILER_LOG, log_to, printed_log
 
 INTERRUPTED = 130  # As shells report a process that a signal ended: 128 + its number.
 _PIPE_CLOSED = 141
@@ -24,7 +24,7 @@ def reporting_mistakes() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _telling_of_compilation():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
             yield
@@ -58,6 +58,21 @@ def progress(verbose: int) -> Iterator[None]:
             _StatusLine(lambda line: display.update(task, description=line)), logging.DEBUG
         ):
             yield
+
+
+@contextmanager
+def _telling_of_compilation() -> Iterator[None]:
+    """On a line that stays, whatever the verbosity."""
+    log, handler = logging.getLogger(COMPILER_LOG), _StatusLine(_say)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
+        log.propagate = True
 
 
 class _StatusLine(logging.Handler):

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+COMPILER_LOG = "manyclass.jit"  # Says once why a first run is slow.
+
 
 @contextmanager
 def printed_log(verbose: int) -> Iterator[None]:

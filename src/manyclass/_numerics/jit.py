@@ -1,18 +1,18 @@
 """How every kernel is compiled: on first use, without the GIL, and cached on disk.
 
-Numba's cache notices edits to a kernel's own file only. After editing a helper that kernels in
-other files call, use a fresh ``NUMBA_CACHE_DIR``; the test suite keys its own on all sources.
+The cache is keyed on the kernel's file, on every file of the package that this imports, and on the
+processor. So a global that a kernel reads must follow from those: not from the environment, say.
 """
 
-import logging
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from llvmlite import ir
-from numba.core import event
 
 from manyclass._core.arrays import Array
+from manyclass._numerics.kernel_cache import KernelCache
+from manyclass._numerics.source_keys import source_key
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -24,10 +24,9 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Compile a function that Python calls."""
-    try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Numba found no folder it may write to; compiling each time still works.
-        compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    if key := source_key(function):
+        compiled._cache = KernelCache(function, key)
     return cast("Callable[_P, _R]", compiled)
 
 
@@ -62,17 +61,3 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-class _CompilationNotice(event.Listener):  # type: ignore[misc]
-    """Tells the log why a first run is slow."""
-
-    def on_start(self, happened: Any) -> None:
-        if happened.data["dispatcher"].py_func.__module__.startswith("manyclass."):
-            logging.getLogger("manyclass.jit").debug("compiling for this machine (first run only)")
-
-    def on_end(self, happened: Any) -> None:
-        """Numba requires this hook; the end of a compilation is no news."""
-
-
-event.register("numba:compile", _CompilationNotice())
