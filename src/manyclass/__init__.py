@@ -5,12 +5,12 @@ interface. Modules that start with an underscore are not.
 """
 
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import TYPE_CHECKING  # Type checkers know it by this name only.
 
 from manyclass._core.errors import InputError, ModelFileError
 from manyclass._core.version import __version__
 
-if _TYPE_CHECKING:
+if TYPE_CHECKING:
     from manyclass import bounds, complexity, exchange
     from manyclass._certificates.certificate import Certificate
     from manyclass._certificates.conformal.sets import LabelSets
@@ -83,7 +83,7 @@ _SUBMODULES = ("bounds", "complexity", "exchange")
 # Tracebacks then name them as a user would catch them.
 InputError.__module__ = ModelFileError.__module__ = __name__
 
-if not _TYPE_CHECKING:
+if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name in _SUBMODULES:
