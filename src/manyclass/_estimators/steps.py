@@ -14,6 +14,7 @@ from manyclass._certificates.fingerprints import row_prints
 from manyclass._certificates.hashes import digest
 from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.errors import InputError
+from manyclass._core.tensors import untensored
 from manyclass._estimators.base import Classifier
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import Renumbered
@@ -126,9 +127,9 @@ def count_rows(X: Any) -> int:
 
 
 def as_rows(X: Any) -> Any:
-    """In a form whose rows can be taken."""
-    if sparse.issparse(X):
-        return X.tocsr()
+    """In a form whose rows can be taken. A dense tensor stays one, since a model may need it."""
+    if sparse.issparse(matrix := untensored(X)):
+        return matrix.tocsr()
     has_rows = hasattr(X, "__getitem__") or not hasattr(X, "__array__")
     return X if has_rows else np.asarray(X)
 

@@ -13,6 +13,7 @@ from manyclass._certificates.hashes import RowsDigest
 from manyclass._certificates.predictions import checked_scores, softmax
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
+from manyclass._core.tensors import untensored
 from manyclass._estimators import inputs
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.steps import (
@@ -173,7 +174,7 @@ def _foreign_scores(model: Any, X: Any) -> Floats | None:
     is_by_pairs = getattr(steps_of(model)[1], "decision_function_shape", None) == "ovo"
     for name in ("predict_proba",) if is_by_pairs else ("decision_function", "predict_proba"):
         if hasattr(model, name) and hasattr(model, "classes_"):
-            scores = np.asarray(getattr(model, name)(X), np.float64)
+            scores = np.asarray(untensored(getattr(model, name)(X)), np.float64)
             if scores.shape[1:] in ((), (1,)):
                 scores = np.column_stack([np.zeros(len(scores)), scores])
             if scores.shape[1:] == (len(model.classes_),):
@@ -183,7 +184,7 @@ def _foreign_scores(model: Any, X: Any) -> Floats | None:
 
 def _foreign_chances(model: Any, X: Any, scores: Floats | None = None) -> Floats:
     if hasattr(model, "predict_proba"):
-        chances = np.asarray(model.predict_proba(X), np.float64)
+        chances = np.asarray(untensored(model.predict_proba(X)), np.float64)
         return checked_scores(chances, "The result of predict_proba").clip(_LEAST_CHANCE, 1)
     if (scores := _foreign_scores(model, X) if scores is None else scores) is None:
         raise _no_scores(model, "Label sets and abstention need")
