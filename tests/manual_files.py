@@ -40,7 +40,9 @@ def _libsvm_model(path):
 
 
 def _texts(path, seed):
-    _tickets(seed)[["subject", "label"]].rename(columns={"subject": "text"}).to_csv(path, index=False)
+    _tickets(seed)[["subject", "label"]].rename(columns={"subject": "text"}).to_csv(
+        path, index=False
+    )
 
 
 MAKERS = {
