@@ -25,10 +25,12 @@ _OTHER_PROGRAMS = {"cd", "git", "source", ".", "head", "mkdir"}
 _trained = {}  # Most pages begin with the same command, so its output and its model are kept.
 
 
-def run_block(text, is_console):
-    """In a console block, commands follow a "$". What follows them is their output."""
+def run_block(text):
+    """If its commands follow a "$", the lines between them are their output."""
     text = text.replace("\\\n", " ")
-    parts = re.split(r"^\$ ", text, flags=re.MULTILINE)[1:] if is_console else text.splitlines()
+    parts = (
+        re.split(r"^\$ ", text, flags=re.MULTILINE)[1:] if text[:1] == "$" else text.splitlines()
+    )
     for part in parts:
         line, _, shown = part.partition("\n")
         if words := shlex.split(line, comments=True):
@@ -39,7 +41,8 @@ def check_script(words):
     """It takes minutes, or needs data that is not here. But it must exist, and know the flags."""
     if words[0] == "-m":
         words = [words[1].replace(".", "/") + ".py", *words[2:]]
-    assert (script := ROOT / words[0]).is_file(), f"There is no {words[0]}."
+    script = ROOT / words[0]
+    assert script.is_file(), f"There is no {words[0]}."
     for flag in flags_in(words[1:]):
         known = _texts_in(script) if script.suffix == ".py" else script.read_text("utf8")
         assert flag in known, f"{words[0]} has no flag {flag}."

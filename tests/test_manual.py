@@ -15,7 +15,8 @@ from referees import ROOT
 from manyclass._losses import LOSSES
 from manyclass._norms import NORMS
 
-PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / folder / "README.md" for folder in (".", "examples", "benchmarks")]
+PAGES += sorted((ROOT / "docs").glob("*.md"))
 SOURCES = [
     path for path in sorted((ROOT / "src").rglob("*.py")) if ">>> " in path.read_text("utf8")
 ]
@@ -61,7 +62,7 @@ def test_a_pages_examples_run_in_order(page, folder):
             exec(compile(text, source, "exec"), names)
             assert len(names) > 2
         else:
-            run_block(text, is_console=language == "console")
+            run_block(text)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_a_pages_examples_run_in_order(page, folder):
 )
 def test_a_wrong_command_is_noticed(block, folder):
     with pytest.raises((AssertionError, typer.BadParameter)):
-        run_block(block, is_console=block.startswith("$"))
+        run_block(block)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
