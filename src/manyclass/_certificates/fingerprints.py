@@ -112,20 +112,31 @@ def _spread(n_rows: int, count: int) -> Integers:
 def _numeric_prints(matrix: Matrix, rows: Integers) -> Array:
     """Each value's bits times a number for its column, summed modulo 2^64. Zeros add nothing."""
     if sparse.issparse(matrix):
-        chosen = matrix[rows]
-        terms = _bits(chosen.data) * _column_factors(chosen.indices)
-        totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(terms)])
-        return _mixed(np.diff(totals[chosen.indptr]))
+        return _mixed(_sparse_sums(matrix if len(rows) == matrix.shape[0] else matrix[rows]))
     factors, sums = _column_factors(np.arange(matrix.shape[1])), np.empty(len(rows), np.uint64)
     size = max(1, _BLOCK_CELLS // max(matrix.shape[1], 1))
     for start in range(0, len(rows), size):
-        sums[start : start + size] = _bits(matrix[rows[start : start + size]]) @ factors
+        bits = _bits(matrix[rows[start : start + size]])
+        np.einsum("ij,j->i", bits, factors, out=sums[start : start + size])  # Twice as fast as @.
     return _mixed(sums)
 
 
+def _sparse_sums(matrix: Matrix) -> Array:
+    if matrix.shape[1] <= matrix.nnz:
+        columns, places = np.arange(matrix.shape[1]), matrix.indices
+    else:  # Too wide for a table of all the factors.
+        columns, places = matrix.indices, np.arange(len(matrix.indices))
+    shape = matrix.shape[0], len(columns)
+    bits = _bits(matrix.data.copy()).astype(np.uint64)
+    return sparse.csr_matrix((bits, places, matrix.indptr), shape) @ _column_factors(columns)
+
+
 def _bits(values: Array) -> Array:
-    with np.errstate(over="ignore"):  # Adding zero turns minus zero into zero.
-        return (values.astype(np.float32, copy=False) + np.float32(0)).view(np.uint32)
+    """It may overwrite the values."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32, copy=False)
+    narrow += 0  # It turns minus zero into zero.
+    return narrow.view(np.uint32)
 
 
 def _column_factors(columns: Integers) -> Array:

@@ -144,7 +144,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_top_k(self, X: Any, k: int = 5) -> Array:
         """The best ``k`` labels of each row, best first: shape (n, min(k, n_classes))."""
         k = ranking.checked_k(k)
-        return self._reduce(X, lambda scores: self.classes_[ranking.top_k(scores, k)])
+        return self._reduce(X, lambda s: self.classes_[ranking.top_k(s, k, overwrite=True)])
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> Floats:
@@ -326,7 +326,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Problem(data, LOSSES[self.loss](BASES[self.base], int(self.k)), norm, regulariser)
 
     def _reduce(self, X: Any, reduce: Callable[[Floats], Array]) -> Array:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # The check itself is slow beside one row's scores.
+            check_is_fitted(self)
         if on_cluster.is_dask(X):
             return on_cluster.lazily(self, X, reduce)
         if on_disk.is_mapped(X):

@@ -1,5 +1,6 @@
 """Checks on the arrays that an estimator is given."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from manyclass._core.wording import counted, listed, quoted
 from manyclass._data.base import Data
 from manyclass._selection.splits import Fold, HeldOut, Validation
 
+_PLAIN_TYPES = (np.ndarray, sparse.csr_matrix, sparse.csr_array)
+_NEVER_MISSING = "biuU"  # Kinds of dtype.
 _LARGEST_VALUE = 1e100  # Sums of squares must stay well inside float64.
 _MEMORY_PER_SCORE = 32  # So that scores of eight bytes take a quarter of it.
 _LEAST_VALIDATION_ROWS = 200
@@ -22,17 +25,40 @@ _LEAST_VALIDATION_ROWS = 200
 
 def checked_features(estimator: Any, features: Any, *, reset: bool) -> Matrix:
     """Dense or CSR, in float32 if it came so and otherwise in float64; copied only if need be."""
-    matrix = validate_data(
-        estimator,
-        _widened(untensored(features)),
-        reset=reset,
-        accept_sparse="csr",
-        dtype=[np.float64, np.float32],
-        ensure_all_finite=False,
-    )
+    features = _widened(untensored(features))
+    if (matrix := _plain_matrix(estimator, features, reset)) is None:
+        matrix = validate_data(
+            estimator,
+            features,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            ensure_all_finite=False,
+        )
     matrix = _checked_csr(matrix) if sparse.issparse(matrix) else matrix
     check_values(estimator, matrix)
     return matrix
+
+
+def _plain_matrix(estimator: Any, features: Any, reset: bool) -> Matrix | None:
+    """What scikit-learn's checks would give, where they plainly have nothing to say.
+
+    They take several times as long as predicting one row.
+    """
+    if hasattr(estimator, "feature_names_in_"):
+        return None
+    if type(features) is list and len(features) == 1 and type(features[0]) is list:
+        is_numeric = set(map(type, features[0])) <= {float, int}
+        features = np.array(features, np.float64) if is_numeric else features
+    if type(features) not in _PLAIN_TYPES or features.ndim != 2 or 0 in features.shape:
+        return None
+    if features.dtype.kind in "biu":
+        features = features.astype(np.float64)
+    if features.dtype != np.float32 and features.dtype != np.float64:
+        return None
+    if reset:
+        estimator.n_features_in_ = features.shape[1]
+    return features if features.shape[1] == getattr(estimator, "n_features_in_", None) else None
 
 
 def _widened(features: Any) -> Any:
@@ -43,8 +69,18 @@ def _widened(features: Any) -> Any:
 
 def check_values(estimator: Any, matrix: Matrix, first_row: int = 0) -> None:
     values = matrix.data if sparse.issparse(matrix) else matrix
-    if values.size and not max(float(values.max()), -float(values.min())) <= _LARGEST_VALUE:
+    if _is_plainly_small(values):
+        return
+    if not max(float(values.max()), -float(values.min())) <= _LARGEST_VALUE:
         raise _bad_value_error(matrix, getattr(estimator, "feature_names_in_", None), first_row)
+
+
+def _is_plainly_small(values: Floats) -> bool:
+    """One pass clears nearly every matrix, where the maximum and the minimum take two."""
+    axes = "ij"[: values.ndim]
+    if values.dtype == np.float32:  # Every finite one is small enough.
+        return math.isfinite(np.einsum(f"{axes}->", values))
+    return float(np.einsum(f"{axes},{axes}->", values, values)) <= _LARGEST_VALUE
 
 
 def _checked_csr(matrix: Matrix) -> Matrix:
@@ -52,7 +88,7 @@ def _checked_csr(matrix: Matrix) -> Matrix:
     columns, starts = matrix.indices, matrix.indptr
     if matrix.shape[1] >= 2**31 - 1:
         raise InputError("X has more than 2,147,483,646 columns. Drop the empty ones.")
-    is_ordered = starts[0] == 0 and starts[-1] <= len(columns) and (np.diff(starts) >= 0).all()
+    is_ordered = starts[0] == 0 and starts[-1] <= len(columns) and (starts[:-1] <= starts[1:]).all()
     if not is_ordered or columns.min(initial=0) < 0 or columns.max(initial=0) >= matrix.shape[1]:
         raise InputError("X is a damaged sparse matrix: its indices lie outside it. Rebuild it.")
     if not matrix.has_canonical_format:
@@ -84,11 +120,14 @@ def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     if isinstance(labels, list | tuple) and len({isinstance(v, str) for v in labels}) > 1:
         labels = np.fromiter(labels, object)  # NumPy would turn 1 into "1".
-    labels = column_or_1d(untensored(labels), warn=True)
+    if not (
+        type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind in _NEVER_MISSING
+    ):
+        labels = column_or_1d(untensored(labels), warn=True)
     if len(labels) != n_rows:
         raise InputError(f"X has {counted(n_rows, 'row')}, but y has {len(labels):,}.")
     classes, codes = distinct_labels(labels)
-    for code, label in enumerate(classes):
+    for code, label in enumerate(() if classes.dtype.kind in _NEVER_MISSING else classes):
         if _is_missing(label):
             row = int((codes == code).argmax())
             raise InputError(
@@ -109,6 +148,9 @@ def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
 
 
 def distinct_labels(labels: Array) -> tuple[Array, Integers]:
+    if labels.dtype.kind in "iu" and len(labels) and 0 <= labels.min() <= labels.max() < 2**16:
+        is_used = np.bincount(numbers := labels.astype(np.intp)) > 0  # Counting needs no sort.
+        return np.flatnonzero(is_used).astype(labels.dtype), (is_used.cumsum() - 1)[numbers]
     if labels.dtype != object:
         return np.unique(labels, return_inverse=True)
     distinct = list(dict.fromkeys(labels))

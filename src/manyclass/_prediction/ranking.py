@@ -5,7 +5,7 @@ import numpy as np
 from manyclass._core.arrays import Floats, Integers
 from manyclass._core.errors import InputError
 
-_MOST_PASSES = 40  # For more than this, one sort beats repeated searches for the maximum.
+_MOST_PASSES = 50  # For more than this, a partition beats repeated searches for the maximum.
 UNKNOWN = -1  # The code of a label that is none of the model's classes.
 
 
@@ -15,17 +15,34 @@ def checked_k(k: object) -> int:
     return int(k)
 
 
-def top_k(scores: Floats, k: int) -> Integers:
+def top_k(scores: Floats, k: int, *, overwrite: bool = False) -> Integers:
     """The best ``k`` classes of each row, best first; all of them if there are fewer."""
     k = min(k, scores.shape[1])
     if k > _MOST_PASSES:
-        return np.argsort(-scores, axis=1, kind="stable")[:, :k]
-    remaining, rows = scores.copy(), np.arange(len(scores))
-    best = np.empty((len(scores), k), np.intp)
-    for place in range(k):
-        best[:, place] = remaining.argmax(axis=1)
-        remaining[rows, best[:, place]] = -np.inf
-    return best
+        return _top_many(scores, k)
+    if k == 1:
+        return scores.argmax(axis=1, keepdims=True)
+    # A search for the maximum is as fast as a copy; argpartition is many times slower.
+    remaining = np.ascontiguousarray(scores) if overwrite else scores.copy()
+    n_rows, n_classes = scores.shape
+    cells, row_starts = remaining.reshape(-1), np.arange(n_rows) * n_classes
+    best = np.empty((k, n_rows), np.intp)
+    for found in best:
+        cells[remaining.argmax(axis=1, out=found) + row_starts] = -np.inf
+    return np.ascontiguousarray(best.T)
+
+
+def _top_many(scores: Floats, k: int) -> Integers:
+    """Only the classes that reach the k-th score are sorted."""
+    least = np.partition(scores, -k, axis=1)[:, -k, None]
+    is_kept = scores >= least
+    if len(crowded := np.flatnonzero(is_kept.sum(axis=1) > k)):  # The latest of the tied go.
+        is_tied = scores[crowded] == least[crowded]
+        n_spare = is_kept[crowded].sum(axis=1, keepdims=True) - k
+        is_kept[crowded] &= ~is_tied | (is_tied[:, ::-1].cumsum(axis=1)[:, ::-1] > n_spare)
+    kept = (np.flatnonzero(is_kept) % scores.shape[1]).reshape(-1, k)
+    order = np.argsort(-np.take_along_axis(scores, kept, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(kept, order, axis=1)
 
 
 def worst_places(scores: Floats, codes: Integers) -> Floats:
@@ -46,11 +63,13 @@ def log_probabilities(scores: Floats, temperature: float) -> Floats:
 
 
 def probabilities(scores: Floats, temperature: float) -> Floats:
-    terms: Floats = np.exp(_shifted(scores, temperature))
+    terms = _shifted(scores, temperature)
+    np.exp(terms, out=terms)
     terms /= terms.sum(axis=1, keepdims=True)
     return terms
 
 
 def _shifted(scores: Floats, temperature: float) -> Floats:
     with np.errstate(over="ignore"):  # Minus infinity is the right answer.
-        return (scores - scores.max(axis=1, keepdims=True)) / temperature
+        shifted = scores - scores.max(axis=1, keepdims=True)
+        return shifted if temperature == 1 else shifted / temperature
