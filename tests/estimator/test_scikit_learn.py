@@ -104,6 +104,32 @@ def test_data_frames(model, library):
         model.predict(table[["c", "b", "a"]])
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_float32_frame_stays_float32(library):
+    table = library.DataFrame(dict(zip("abc", X.T.astype(np.float32), strict=True)))
+    assert LinearClassifier(C=1).fit(table, Y).coef_.dtype == np.float32
+
+
+@pytest.mark.parametrize(
+    ("labels", "dtype"),
+    [
+        ([2**53, 2**53 + 1], "Int64"),
+        ([2**53, 2**53 + 1], "int64[pyarrow]"),
+        ([False, True], "boolean"),
+        ([3, 7], "category"),
+        (["3", "7"], "string"),
+    ],
+)
+def test_pandas_labels_keep_their_values_and_types(labels, dtype):
+    y = pd.Series(labels * 60, dtype=dtype)
+    model = LinearClassifier(C=1).fit(X, y)
+    assert repr(model.classes_.tolist()) == repr(labels)
+    assert model.score(X, y) == np.mean(model.predict(X) == np.array(labels * 60)) < 1
+    y.iloc[5] = None
+    with pytest.raises(ValueError, match="in row 5"):
+        LinearClassifier(C=1).fit(X, y)
+
+
 @pytest.mark.usefixtures("routing")
 def test_weights_are_routed_to_whoever_asks(model):
     pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)

@@ -161,7 +161,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if on_cluster.is_dask(X):
             check_is_fitted(self)
             return on_cluster.accuracy(self, X, y, sample_weight)
-        return super().score(X, untensored(y), untensored(sample_weight))
+        return super().score(X, inputs.unwrapped(y), untensored(sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -192,7 +192,7 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
         """The share of the rows whose label is predicted."""
         if on_cluster.is_dask(X):
             return on_cluster.accuracy(self._deployed, X, y, sample_weight)
-        return super().score(X, untensored(y), untensored(sample_weight))
+        return super().score(X, inputs.unwrapped(y), untensored(sample_weight))
 
     def get_metadata_routing(self) -> Any:
         """``fit`` takes ``groups`` and ``unlabelled``, and routes the rest to the estimator."""

@@ -32,7 +32,7 @@ def checked_features(estimator: Any, features: Any, *, reset: bool) -> Matrix:
             features,
             reset=reset,
             accept_sparse="csr",
-            dtype=[np.float64, np.float32],
+            dtype=np.float32 if _is_narrow_frame(features) else [np.float64, np.float32],
             ensure_all_finite=False,
         )
     matrix = _checked_csr(matrix) if sparse.issparse(matrix) else matrix
@@ -59,6 +59,13 @@ def _plain_matrix(estimator: Any, features: Any, reset: bool) -> Matrix | None:
     if reset:
         estimator.n_features_in_ = features.shape[1]
     return features if features.shape[1] == getattr(estimator, "n_features_in_", None) else None
+
+
+def _is_narrow_frame(features: Any) -> bool:
+    """scikit-learn would copy Polars' float32 columns to float64."""
+    dtypes = getattr(features, "dtypes", ()) if hasattr(features, "columns") else ()
+    names = {str(dtype).lower() for dtype in set(dtypes)}
+    return bool(names) and names <= {"float16", "float32"}
 
 
 def _widened(features: Any) -> Any:
@@ -114,6 +121,11 @@ def _bad_value_error(matrix: Matrix, names: Array | None, first_row: int) -> Inp
     )
 
 
+def unwrapped(labels: Any) -> Any:
+    """scikit-learn would turn pandas' nullable integers into floats, and merge large ones."""
+    return np.asarray(labels) if hasattr(labels, "iloc") else untensored(labels)
+
+
 def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
     """The sorted classes, and each row's place among them."""
     if labels is None:
@@ -123,7 +135,7 @@ def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
     if not (
         type(labels) is np.ndarray and labels.ndim == 1 and labels.dtype.kind in _NEVER_MISSING
     ):
-        labels = column_or_1d(untensored(labels), warn=True)
+        labels = column_or_1d(unwrapped(labels), warn=True)
     if len(labels) != n_rows:
         raise InputError(f"X has {counted(n_rows, 'row')}, but y has {len(labels):,}.")
     classes, codes = distinct_labels(labels)
