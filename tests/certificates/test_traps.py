@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Binarizer
 
 import manyclass
-from manyclass import InputError, KernelClassifier, LinearClassifier, certify
+from manyclass import InputError, KernelClassifier, LinearClassifier, certify, exchange
 from manyclass.bounds import bound_table
 
 INSIDE = ["pac_bayes_data_free", "pac_bayes", "margin"]
@@ -127,6 +127,9 @@ def test_it_is_predict_that_is_certified_and_not_the_scores_behind_it(kind):
         certify(model, X[:100], y[:100], method="margin")
     with pytest.raises(InputError, match="does not predict"):
         bound_table(model, X[:100], y[:100])
+    for convert in (exchange.from_sklearn, exchange.to_sklearn, manyclass.compress):
+        with pytest.raises(InputError, match="a predict of its own"):
+            convert(model)
 
 
 def test_a_file_is_not_scored_past_a_models_own_predict(write):
@@ -171,3 +174,18 @@ def test_a_few_training_rows_are_noticed():
     X, y = blobs(4, 3, 2)
     with pytest.raises(InputError, match="trained the model"):
         certify(LinearClassifier(C=1).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("kind", [LinearClassifier, KernelClassifier])
+def test_a_warm_start_remembers_the_rows_of_the_fits_before_it(kind):
+    X, y = blobs(400, 3, 2)
+    parts = [(X[start : start + 100], y[start : start + 100]) for start in range(0, 400, 100)]
+    model = kind(C=1, warm_start=True)
+    for part in (*parts[:3], parts[2]):
+        model.fit(*part)
+    assert len(model._training_prints) == 300
+    for part in parts[:3]:
+        with pytest.raises(InputError, match="trained the model"):
+            certify(model, *part)
+    assert certify(model, *parts[3]).rows == 100
+    assert certify(model.set_params(warm_start=False).fit(*parts[3]), *parts[0]).rows == 100

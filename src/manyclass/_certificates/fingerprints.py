@@ -14,7 +14,7 @@ from scipy import sparse, special
 from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.tensors import untensored
 
-_MOST_ROWS = 8192
+MOST_ROWS = 8192
 _MOST_CELLS = 2**22
 _BLOCK_CELLS = 2**16
 _LABEL_BITS = np.uint64(16)
@@ -31,7 +31,7 @@ def fingerprint_rows(matrix: Matrix, classes: Array, codes: Integers) -> Array:
     """What a fit remembers of its rows: the prints of some thousands, evenly spread."""
     n_rows = matrix.shape[0]
     width = matrix.nnz / n_rows if sparse.issparse(matrix) else matrix.shape[1]
-    rows = _spread(n_rows, int(np.clip(_MOST_CELLS // (width + 1), 256, _MOST_ROWS)))
+    rows = _spread(n_rows, int(np.clip(_MOST_CELLS // (width + 1), 256, MOST_ROWS)))
     return with_labels(_numeric_prints(matrix, rows), codes[rows] % len(classes))
 
 

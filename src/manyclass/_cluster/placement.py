@@ -6,17 +6,19 @@ from typing import NamedTuple
 _EVEN_ENOUGH = 1.05  # A round lasts as long as its fullest lane.
 
 
-class Lane(NamedTuple):
+class PlacedLane(NamedTuple):
     worker: str
     shards: list[int]
 
 
-def lanes_at(sizes: Sequence[int], homes: Sequence[str], threads: Mapping[str, int]) -> list[Lane]:
+def lanes_at(
+    sizes: Sequence[int], homes: Sequence[str], threads: Mapping[str, int]
+) -> list[PlacedLane]:
     """Each worker's shards, dealt to its threads. Some lanes may be empty."""
     lanes = []
     for worker, count in threads.items():
         own = [shard for shard, home in enumerate(homes) if home == worker]
-        lanes += [Lane(worker, shards) for shards in _dealt(sizes, own, count)]
+        lanes += [PlacedLane(worker, shards) for shards in _dealt(sizes, own, count)]
     return lanes
 
 

@@ -1,12 +1,12 @@
 """The record of a measured complexity, and how its draws are made."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import joblib
 import numpy as np
 
 from manyclass._bounds import checks
@@ -108,7 +108,7 @@ def in_parallel(
 ) -> list[_T]:
     """Each draw has a stream of its own, so the number of threads changes no result."""
     streams = generator(random_state).spawn(checks.whole("draws", draws))
-    threads = os.cpu_count() or 1 if n_jobs in (None, -1) else checks.whole("n_jobs", n_jobs)
+    threads = joblib.cpu_count() if n_jobs in (None, -1) else checks.whole("n_jobs", n_jobs)
     with blas_threads(1):
         if threads == 1:
             return list(map(draw, streams))

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from manyclass._certificates.fingerprints import fingerprint_rows
+from manyclass._certificates.fingerprints import MOST_ROWS, fingerprint_rows
 from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.interrupts import deferring_interrupt
@@ -198,6 +198,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 is_warm = self.warm_start and selector is None and "classes_" in before
                 is_warm = is_warm and before["n_features_in_"] == self.n_features_in_
                 is_warm = is_warm and before["classes_"].tolist() == classes.tolist()
+                if is_warm:
+                    self._remember_earlier(before.get("_training_prints"))
                 with deferring_interrupt() as interrupt:
                     messages = self._fit(data, selector, brief, is_warm)
                 self.classes_, self._was_interrupted = classes, interrupt.has_come
@@ -236,6 +238,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Rows that tuned the model cannot certify it either."""
         known = getattr(self, "_training_prints", None)
         self._training_prints = prints if known is None else np.concatenate([known, prints])
+
+    def _remember_earlier(self, prints: Array | None) -> None:
+        """A warm start carries over what earlier rows taught, so they cannot certify it."""
+        if prints is not None and self._training_prints is not None:
+            self._remember(prints[~np.isin(prints, self._training_prints)][:MOST_ROWS])
 
     def _fit(self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool) -> list[str]:
         raise NotImplementedError

@@ -77,9 +77,13 @@ def wrappers_of(model: Any, *, is_fitted: bool = True) -> list[Any]:
 def predicts_by_own_scores(model: Any) -> bool:
     """Whether it ends in a classifier of ours, and no ``predict`` on the way is someone else's."""
     wrappers = wrappers_of(model)
-    modules = [getattr(getattr(each, "predict", None), "__module__", "") for each in wrappers]
-    is_standard = all(str(module).startswith(("manyclass.", "sklearn.")) for module in modules)
-    return is_standard and isinstance(wrappers[-1], Classifier)
+    return isinstance(wrappers[-1], Classifier) and not any(map(has_own_predict, wrappers))
+
+
+def has_own_predict(model: Any) -> bool:
+    """Whether its ``predict`` is neither ours nor scikit-learn's, and so may do anything."""
+    module = getattr(getattr(model, "predict", None), "__module__", "")
+    return not str(module).startswith(("manyclass.", "sklearn."))
 
 
 def _flat(steps: list[tuple[str, Any]]) -> list[Any]:

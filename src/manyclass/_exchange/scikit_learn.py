@@ -26,7 +26,7 @@ from manyclass._estimators.linear_weights import (
     scaling_of,
 )
 from manyclass._estimators.model import Model, Parts
-from manyclass._estimators.steps import steps_of
+from manyclass._estimators.steps import has_own_predict, steps_of, wrappers_of
 from manyclass._exchange.folding import folded_weights, numeric_inputs, unit_cautions
 from manyclass._exchange.imported import imported_classifier
 from manyclass._prediction import ranking
@@ -38,6 +38,7 @@ _PROBE_SIZES = (0.0, 0.3, 1.0, 1.0, 3.0, 3.0, 10.0, 10.0, 30.0, 100.0, 300.0, 10
 
 def as_ours(model: Any) -> Any:
     """A model of ours as it is, the best of a search, or else a converted linear model."""
+    _require_plain_wrappers(model)
     model = getattr(model, "best_estimator_", model)
     is_ours = isinstance(model, Model | Classifier | CertifiedClassifier)
     return model if is_ours else from_scikit_learn(model)
@@ -62,6 +63,7 @@ def to_scikit_learn(parts: Parts) -> Any:
 
 
 def from_scikit_learn(estimator: Any) -> LinearClassifier:
+    _require_plain_wrappers(estimator)
     scalers, last = steps_of(estimator)
     kind = type(last).__name__
     if not (hasattr(last, "fit") and is_classifier(last)):
@@ -104,6 +106,16 @@ def _probe(classifier: Any, weights: Floats) -> bool:
         return False
     softmax = ranking.probabilities(rows @ weights[:-1] + weights[-1], 1)
     return np.allclose(on_probes(classifier, "predict_proba", rows), softmax, atol=1e-5)
+
+
+def _require_plain_wrappers(model: Any) -> None:
+    """Only the weights are taken. Another library's last step is probed instead."""
+    *outer, last = wrappers_of(model)
+    for each in filter(has_own_predict, [*outer, *[last] * isinstance(last, Classifier)]):
+        raise InputError(
+            f"This {type(each).__name__} has a predict of its own, which the weights would leave "
+            f"behind. Give the plain classifier inside it. {_CERTIFY_DIRECTLY}"
+        )
 
 
 def _require_scaling(step: Any) -> None:

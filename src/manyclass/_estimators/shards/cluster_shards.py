@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from manyclass._certificates.fingerprints import row_prints, with_labels
+from manyclass._certificates.fingerprints import MOST_ROWS, row_prints, with_labels
 from manyclass._cluster.blocks import Blocks, Part
 from manyclass._cluster.placement import can_be_even
 from manyclass._cluster.resident import Resident
@@ -25,7 +25,6 @@ from manyclass._data.sharded import ShardedData
 from manyclass._estimators import inputs
 from manyclass._estimators.shards.sharded_rows import ShardedRows
 
-_PRINTED_ROWS = 8192
 _SPARSE_SHARE = 0.35  # As for rows in memory.
 _LEAST_ROWS_TO_CUT = 50  # For each lane.
 
@@ -153,7 +152,7 @@ def _shard(form: _Form, part: Part) -> Resident:
 def _prints(data: ShardedData, sizes: list[int]) -> Array:
     """Of rows spread evenly over all shards, in their order."""
     edges = np.cumsum([0, *sizes])
-    count = min(int(edges[-1]), _PRINTED_ROWS)
+    count = min(int(edges[-1]), MOST_ROWS)
     found = total(data, partial(_shard_prints, edges, np.arange(count) * edges[-1] // count))
     return np.concatenate([prints for _, prints in sorted(found, key=lambda pair: pair[0])])
 

@@ -15,7 +15,7 @@ from manyclass._data.sharded import ShardedData
 from manyclass._disk.plan import Plan
 from manyclass._disk.spool import Spool, bytes_per_row
 from manyclass._estimators import inputs
-from manyclass._estimators.shards.sharded_rows import prepared as prepared
+from manyclass._estimators.shards.sharded_rows import prepared
 from manyclass._losses import LOSSES
 from manyclass._losses.scalar import BASES
 from manyclass._prediction.scores import row_of_X
