@@ -79,6 +79,13 @@ class Heat:
         for _ in range(min(4, math.floor(_REPEAT_WITHIN / self.arrival.seconds))):
             self.arrive(self.fit(**self.setting), self.setting)
 
+    def patience(self) -> float:
+        """When the contestant will be hopeless, if it shows nothing better until then."""
+        own = closest(self.curve)
+        passed = [at for curve in self.rivals for at, excess in curve if 2 * excess < own]
+        # One long Newton step may gain much, so it always gets as long again as it has had.
+        return min(self.limit, max(self.grace, 2 * self.spent, min(passed, default=math.inf)))
+
     def is_hopeless(self) -> bool:
         best_rival = min((closest(curve, self.spent) for curve in self.rivals), default=math.inf)
         is_behind = closest(self.curve) > 2 * best_rival or is_flat(self.curve, self.spent)
@@ -130,7 +137,7 @@ def by_iterates(heat: Heat) -> None:
     """
     heat.lane.measure_memory()
     heat.lane.tell(do="watch")
-    while "ended" not in (shown := heat.lane.hear(heat.limit - heat.spent + _SPARE)):
+    while "ended" not in (shown := _next_iterate(heat)):
         heat.spent, excess = shown["seconds"], heat.judge(heat.lane.weights())
         heat.curve.append(Run(heat.spent, excess))
         heat.arrive(Run(shown["unseen_since"], excess), {"max_iter": shown["n_iter"]})
@@ -141,6 +148,15 @@ def by_iterates(heat: Heat) -> None:
     heat.lane.stop()
     if heat.arrival and heat.arrival.seconds < 1:  # The referee has chilled the caches.
         heat.repeat()
+
+
+def _next_iterate(heat: Heat) -> dict:
+    patience = heat.patience()
+    try:
+        return heat.lane.hear(patience - heat.spent + _SPARE)
+    except Overtime:
+        heat.limit = patience
+        raise
 
 
 def by_log(heat: Heat, excess_of_mean: Callable[[float], float], every: int) -> None:

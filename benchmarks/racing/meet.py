@@ -18,6 +18,7 @@ _TOLERANCES = [10 ** (-k / 4) for k in range(25)]
 _EPSILONS = [10 ** (-k / 8) for k in range(41)]
 _ITERATIONS = sorted({round(1.1**k) for k in range(100)})
 _MOST_NEWTON_WEIGHTS = 2500  # Beyond this, one exact Hessian takes longer than another whole fit.
+_ROW_LIMITS = 1.6  # The peers of one row share this many times the limit.
 _FRANK_WOLFE_TIMES = 60  # It gets this many times manyclass's time.
 
 
@@ -101,6 +102,9 @@ class Meet:
             limit = min(limit, _FRANK_WOLFE_TIMES * self._entries[OURS.name]["seconds"])
         rivals = [peer["curve"] for peer in peers if not peer["arrived"]]
         grace = self._rules.limit / 6 if entrant != OURS else math.inf
+        if not self._rules.only:
+            left = _ROW_LIMITS * self._rules.limit - sum(peer["seconds"] for peer in peers)
+            limit = min(limit, max(left, grace))
         heat = Heat(lane, self._excess, self._target, limit, grace, rivals)
         if entrant == OURS:
             return self._race_ours(heat)
@@ -109,7 +113,8 @@ class Meet:
     def _method(self, entrant: Entrant, heat: Heat) -> tuple[Callable, ...]:
         if entrant.library == "Cyanure":
             scale = self._row.C * len(self._data.y) / self._record["optimum"]["value"]
-            return by_log, lambda mean: mean * scale - 1, 4 if self._is_big else 1
+            every = 1 if not self._is_big else 2 if sparse.issparse(self._data.X) else 4
+            return by_log, lambda mean: mean * scale - 1, every
         if entrant.library == "LIBLINEAR":
             return by_settings, "epsilon", _EPSILONS, 6
         if entrant.library == "Frank-Wolfe":
