@@ -88,8 +88,11 @@ def test_a_table_reads_the_same_however_it_was_saved(content, write):
         ("Measures,,Outcome\n" + TABLE, "1 title row"),
         (TABLE.replace("2,é", "size,note,label\n2,é"), "line 4: skipped a repeat of the header"),
         (',size,note,label\n0,1.5,"a, ""b""\nc",NA\n1,2,é,007\n', "column 1 has no name"),
+        (TABLE.replace("label\n", "label\n-,-,-\n"), "line 2: skipped a row of dashes"),
+        (TABLE.replace("label\n", "label\n[-],,[-]\n"), "a row of dashes"),
+        (TABLE.replace("label\n", "label\n\n----,----,=====\n"), "line 3: skipped a row of dashes"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_what_is_guessed_or_left_out_is_told(content, warning, write):
     with pytest.warns(UserWarning, match=warning):
@@ -145,6 +148,11 @@ def test_guesses_about_a_table_of_words_are_told(write):
         assert len(read(write("text,label\nhello,a\n\ntext,label\nbye,b\n"))) == 2
     with pytest.warns(UserWarning, match="Windows-1252"):
         assert rows_of(write("x,label\n1,äöüß\n".encode("cp1252"))) == [["1", "äöüß"]]
+
+
+def test_dashes_are_missing_values_if_other_rows_are_dashes_too(write):
+    assert rows_of(write("x,y\n-,-\n1,2\n-,-\n3,4\n"))[0] == ["-", "-"]
+    assert rows_of(write("x,label\n-,a\n1,b\n2,a\n"))[0] == ["-", "a"]
 
 
 def test_separators_that_could_be_mistaken(write):

@@ -44,7 +44,7 @@ def read_delimited(file: DataFile) -> Iterator[Batch]:
     layout = find_layout(rows, file, "line {}")
     marks = find_marks(chain.from_iterable(r.cells for r in rows[layout.start :]), file.decimal)
     origin = lines_of(file, has_header=layout.has_header, marks=marks)
-    start = ends[layout.start] + 1 if layout.has_header else rows[layout.start].line
+    start = ends[layout.first_data_row - 1] + 1 if layout.has_header else rows[layout.start].line
     blocks = _from_line(start, text_blocks(file))
     if len(layout.names) == 1:
         blocks = _without_blank_end(blocks)

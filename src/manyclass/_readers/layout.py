@@ -20,6 +20,7 @@ _HEADINGS = re.compile(
     r"(.*[_ ])?(labels?|class|target|category|intent|text|sentence|id|name)|[xy]", re.I
 )
 _UNLIKE_A_NAME = re.compile(r"[\d.,!?]|\S +\S+ +\S")
+_DASHES = re.compile(r"[\[(]?[-=\u2013\u2014]+[\])]?")
 _SAY_WHICH = "Say which with --header or --no-header (DataFile's header= in Python)."
 
 
@@ -32,6 +33,11 @@ class Layout(NamedTuple):
     start: int  # The place of the table's first row, which may be its header.
     names: list[str]  # Empty for a column that is to be left out.
     has_header: bool
+    has_dashes: bool = False  # Below the header, as a rule or in the place of units.
+
+    @property
+    def first_data_row(self) -> int:
+        return self.start + self.has_header + self.has_dashes
 
 
 def is_filled(cells: Sequence[str]) -> bool:
@@ -86,10 +92,24 @@ def find_layout(rows: Sequence[Row], file: DataFile, place: str) -> Layout:
     if has_header:
         names = [" ".join(name.split()) for name in first]
         check_names(names, where)
-        return Layout(start, names, True)
+        return Layout(start, names, True, _has_dashes(rows[start + 1 :], file, place))
     alike = [row.cells for row in rows[start:] if len(row.cells) == len(first)]
     used = max(_filled_places(alike)) + 1
     return Layout(start, [numbered_name(k) if k < used else "" for k in range(len(first))], False)
+
+
+def _has_dashes(body: Sequence[Row], file: DataFile, place: str) -> bool:
+    """Where other rows are all dashes too, they are rows whose every value is missing."""
+
+    def is_dashes(row: Row) -> bool:
+        filled = [cell for cell in map(str.strip, row.cells) if cell]
+        return len(filled) > 1 and all(map(_DASHES.fullmatch, filled))
+
+    if len(body) < 2 or not is_dashes(body[0]) or any(map(is_dashes, body[1:])):
+        return False
+    message = f"{file}, {place.format(body[0].line)}: skipped a row of dashes below the header."
+    warnings.warn(message, stacklevel=1)
+    return True
 
 
 def _with_trailing_separators(rows: Sequence[Row]) -> Sequence[Row]:

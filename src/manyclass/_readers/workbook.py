@@ -42,7 +42,7 @@ def read_workbook(file: DataFile) -> Iterator[Batch]:
     # Numeric cells come with a point, whatever the locale; only numbers typed as text do not.
     marks = Marks(file.decimal == "," if file.decimal else None)
     origin = Origin(str(file), place, file, layout.has_header, marks)
-    rows = chain(first[layout.start + layout.has_header :], rows)
+    rows = chain(first[layout.first_data_row :], rows)
     while some := list(islice(rows, max(1, BATCH_CELLS // len(layout.names)))):
         columns = columns_of([row.cells for row in some], len(layout.names))
         yield table_batch(columns, np.array([row.line for row in some]), layout, origin)
