@@ -15,5 +15,5 @@ def require(module: str, extra: str, purpose: str) -> Any:
     except ImportError as error:
         raise MissingExtraError(
             f"{purpose} needs {module.partition('.')[0]}, which cannot be imported ({error}). "
-            f'Install manyclass with its extra "{extra}": pip install ".[{extra}]" in its folder.'
+            f'Add the extra "{extra}": pip install "manyclass[{extra}]".'
         ) from error
