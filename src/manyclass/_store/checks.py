@@ -141,6 +141,8 @@ _SETTINGS: dict[str, _Test] = {
     "abstain": _is_share,
     "candidates": lambda count: _is_count(count) and count > 0,
     "methods": _each(_is_text),
+    "select": lambda rule: rule in RULES,
+    "risk_weight": _is_number,
 }
 _STATEMENT: dict[str, _Test] = {
     "unit": lambda unit: unit in ("row", "group"),
@@ -230,6 +232,8 @@ def check_model(record: Mapping[str, Any], n_features: int) -> None:
     _require(record, tests | {"provenance": lambda value: isinstance(value, dict)}, "the model's")
     if record["provenance"]:
         _require(record["provenance"], _PROVENANCE, "the provenance's")
+    if "validation" in record["provenance"]:
+        _require(record["provenance"]["validation"], {"rows": _is_count}, "the validation rows'")
     if not record["encoder"].describe() or record["encoder"].n_features != n_features:
         raise ValueError("the preprocessing does not match the weights")
 

@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -31,12 +32,21 @@ def command(
     delta: Delta = 0.05,
     holdout: Annotated[
         float | None,
-        typer.Option(metavar="SIZE", help="A share or a number of rows. Default: 0.2, or 0.1."),
+        typer.Option(
+            metavar="SIZE",
+            help="A share or a number of rows. Default: 0.2; with over 100 classes, 0.1.",
+        ),
     ] = None,
     unlabelled: Unlabelled = None,
     all_rows: Annotated[
         bool, typer.Option("--all-rows", help="Train on every row, and give no certificate.")
     ] = False,
+    validation: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Tune on these labelled rows. Default: on a tenth of DATA."
+        ),
+    ] = None,
     scratch: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="For the temporary files of a fit from disk."),
@@ -68,6 +78,7 @@ def command(
             holdout=int(holdout) if holdout and holdout.is_integer() else holdout,
             unlabelled=unlabelled,
             all_rows=all_rows,
+            validation=replace(data, path=validation, label_file=None) if validation else None,
             scratch=scratch,
             scheduler=scheduler,
             workers=workers,

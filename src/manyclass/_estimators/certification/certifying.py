@@ -28,6 +28,7 @@ from manyclass._estimators.certification.linear_form import (
     require_foldable,
 )
 from manyclass._estimators.certification.picking import pick_to_learn
+from manyclass._estimators.certification.searches import search_settings
 from manyclass._estimators.certification.shadows import by_anchor, by_transfer, fitted_on
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.steps import count_rows, frozen_assumptions, model_digest, steps_of
@@ -124,7 +125,7 @@ def fit_certified(case: Case, codes: Integers, request: Request, extras: Extras)
         held_out = case.take(split.held_out).under(model)
         certificate = replace(
             certificate,
-            settings=request.split_settings,
+            settings=request.split_settings | search_settings(case.model),
             model_hash=model_digest(model),
             data_hash=case.under(model).data_hash,
         )
@@ -212,7 +213,7 @@ def _held_out(
 
 
 def _by_method(method: str, case: Case, request: Request, extras: Extras) -> Certificate:
-    delta, settings = request.each_delta, request.split_settings
+    delta, settings = request.each_delta, request.split_settings | search_settings(case.model)
     if method == "transfer":
         return replace(by_transfer(case, extras.unlabelled, request), settings=settings)
     if method == "pac_bayes":

@@ -25,6 +25,7 @@ from manyclass._estimators.certification.certifying import (
     group_codes,
     recount,
 )
+from manyclass._estimators.certification.searches import with_its_search
 from manyclass._estimators.certified import CertifiedClassifier, seed_from
 from manyclass._estimators.model import Model, parts_for_data, parts_of
 from manyclass._estimators.shards.on_cluster import is_dask
@@ -177,6 +178,7 @@ def verify(
             case, extras = _case(model, X, y, request, extras, reading, for_sets=False)
         if model_digest(case.model) != certificate.model_hash:
             raise InputError("The certificate is of another model: their hashes differ.")
+        case = case.under(with_its_search(case.model, certificate.settings))
         again = _recomputed(case, request, extras, is_split)
     for what, is_same in {
         "rests on other rows: their hashes differ": again.data_hash == certificate.data_hash,

@@ -47,6 +47,7 @@ _MANY_ROWS = 200
 class LabelledRows:
     batch: Batch  # Without the label column.
     labels: Array
+    classes: Array
     codes: Integers
     label_column: str | None
     source: dict[str, Any]  # For the provenance.
@@ -63,8 +64,8 @@ def load_labelled(data: Any, label: str | None, most_bytes: float = math.inf) ->
     whole, labels = split_labels(whole, column)
     if not len(whole):
         raise InputError(f"{whole.origin.name} has no rows.")
-    _, codes = checked_classes(labels, len(labels), whole, column, label)
-    return LabelledRows(whole, labels, codes, column, source_facts(file, whole.kind))
+    classes, codes = checked_classes(labels, len(labels), whole, column, label)
+    return LabelledRows(whole, labels, classes, codes, column, source_facts(file, whole.kind))
 
 
 def label_column_of(batch: Batch, label: str | None) -> str | None:

@@ -43,6 +43,7 @@ from manyclass._workflows.certify.streamed_cases import (
 )
 from manyclass._workflows.train.loading import Roles, source_facts
 from manyclass._workflows.train.survey import Survey, labelled_stream, survey
+from manyclass._workflows.train.validation import ValidationRows
 
 _log = logging.getLogger("manyclass.train")
 
@@ -77,6 +78,7 @@ def train_streaming(
     request: Request,
     label: str | None,
     roles: Roles,
+    validation: Any,
     *,
     all_rows: bool,
     source_for: SourceFor | None = None,
@@ -99,6 +101,11 @@ def train_streaming(
     source, is_sparse = source_facts(data, found.sample.kind), sparse.issparse(example)
     found = replace(found, sample=found.sample.take(rows[:0]))
     del example
+    tuning: dict[str, Any] = {}
+    if validation is not None:
+        given = ValidationRows.read(validation, found.label_column, found.classes)
+        tuning = {"X_val": given.features(found.encoder, prints), "y_val": given.labels}
+        source["validation"] = given.facts
 
     scratch = plan.new_scratch(found.n_held_out)
     try:
@@ -113,7 +120,8 @@ def train_streaming(
         held_prints = spools.fill(data, label, found, request.seed, is_sparse)
         source_for = source_for or partial(plan.source, scratch=scratch)
         shards = ShardedData(source_for(spools.training.loaders()))
-        fitted = steps_of(classifier.fit(ShardedRows(shards, found.classes, None, prints), None))[1]
+        classifier.fit(ShardedRows(shards, found.classes, None, prints), None, **tuning)
+        fitted = steps_of(classifier)[1]
         del shards
 
         counts = {"training_rows": n_trained, "held_out_rows": found.n_held_out}

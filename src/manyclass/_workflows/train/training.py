@@ -11,6 +11,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from sklearn import config_context
+
 from manyclass._certificates.holdout import holdout_certificate
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import LEAST_ROWS
@@ -49,6 +52,7 @@ from manyclass._workflows.certify import cases
 from manyclass._workflows.train.loading import LabelledRows, Roles, TooLargeError, load_labelled
 from manyclass._workflows.train.options import classifier_for
 from manyclass._workflows.train.streaming import Trained, train_streaming, why_not_streamed
+from manyclass._workflows.train.validation import ValidationRows, check_use_of_validation
 
 _log = logging.getLogger("manyclass.train")
 
@@ -74,6 +78,7 @@ def train(
     holdout: float | None = None,
     unlabelled: Any = None,
     all_rows: bool = False,
+    validation: Any = None,
     scratch: str | os.PathLike[str] | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
@@ -109,6 +114,9 @@ def train(
         For "transfer": inputs that are not among ``data``.
     all_rows : bool
         Train on every row, and give no certificate. So it goes with fewer than 20 rows, too.
+    validation : path or data frame, optional
+        Labelled rows to tune on, in place of a tenth of ``data``. They are never trained on, and
+        cannot certify the model.
     scratch : path, optional
         The folder for the temporary files of a fit from disk. By default it is the system's.
     scheduler : str, optional
@@ -118,7 +126,8 @@ def train(
         Start a Dask cluster of so many processes on this machine, for this call.
     **options
         Parameters of :class:`LinearClassifier` or, with ``kernel``, of :class:`KernelClassifier`.
-        ``random_state`` also seeds the hold-out.
+        ``random_state`` also seeds the hold-out. ``select`` runs a :class:`NormSearch` with that
+        rule, and ``grid_p``, ``grid_radius`` and ``risk_weight`` are its other parameters.
     """
     classifier = classifier_for(options)
     seed = seed_from(options.get("random_state", 0))
@@ -128,7 +137,10 @@ def train(
         raise InputError("Training on all rows gives no certificate. Ask for one or the other.")
     # One DataFile keeps standard input for a second reading.
     data, unlabelled = as_data_file(data) or data, as_data_file(unlabelled) or unlabelled
-    _check_paths(output, options.get("checkpoint"), request, data, unlabelled)
+    if validation is not None:
+        check_use_of_validation(classifier, request)
+        validation = as_data_file(validation) or validation
+    _check_paths(output, options.get("checkpoint"), request, data, unlabelled, validation)
     roles = Roles(*map(_names, (text, category, number, identifier, ignore)))
     memory = None if "kernel" in options else options.get("memory")
     obstacle = why_not_streamed(classifier, request, groups)
@@ -149,12 +161,12 @@ def train(
             cluster = {"source_for": source_for, "least_shards": workers or _SHARDS_FOR_A_CLUSTER}
         if rows is not None:
             trained = _train_in_memory(
-                rows, classifier, request, roles, groups, unlabelled, all_rows
+                rows, classifier, request, roles, groups, unlabelled, validation, all_rows
             )
         else:
             Extras(None, unlabelled).check(request)
             trained = train_streaming(
-                data, classifier, request, label, roles, all_rows=all_rows, **cluster
+                data, classifier, request, label, roles, validation, all_rows=all_rows, **cluster
             )
             provenance = {**trained.parts.provenance, "groups": None, "roles": asdict(roles)}
             trained = trained._replace(parts=replace(trained.parts, provenance=provenance))
@@ -213,6 +225,7 @@ def _train_in_memory(
     roles: Roles,
     group: str | None,
     unlabelled: Any,
+    validation: Any,
     all_rows: bool,
 ) -> Trained:
     whole, groups = rows.batch, None
@@ -228,16 +241,26 @@ def _train_in_memory(
 
     case = Case(cases.pipeline_of(encoding, classifier), whole, rows.labels)
     certified, is_holdout = None, request.methods == ("holdout",)
-    if not all_rows and not (is_holdout and len(whole) < LEAST_ROWS):
-        with nullcontext() if is_holdout else never_deferring():  # The others fit many times.
-            certified = fit_certified(case, rows.codes, request, extras)
-    grouped = with_groups(case, group_codes(groups, len(case)))
-    (encoding,), classifier = steps_of(certified.model if certified else fitted_on(grouped))
-    provenance = _provenance(rows, certified) | {"groups": group, "roles": asdict(roles)}
+    facts, tuning_groups = {"groups": group, "roles": asdict(roles)}, np.zeros(0, object)
+    # A pipeline encodes validation rows only with routing, and passes groups on only without.
+    with config_context(enable_metadata_routing=validation is not None):
+        if validation is not None:
+            given = ValidationRows.read(validation, rows.label_column, rows.classes)
+            case, facts["validation"] = given.tuning(case), given.facts
+            if group is not None and groups is not None:
+                tuning_groups = given.groups_apart_from(group, groups)
+        if not all_rows and not (is_holdout and len(whole) < LEAST_ROWS):
+            with nullcontext() if is_holdout else never_deferring():  # The others fit many times.
+                certified = fit_certified(case, rows.codes, request, extras)
+        grouped = with_groups(case, group_codes(groups, len(case)))
+        (encoding,), classifier = steps_of(certified.model if certified else fitted_on(grouped))
+    provenance = _provenance(rows, certified) | facts
     parts = Parts(classifier, encoding.encoder_, rows.label_column, provenance=provenance)
     if groups is not None:
         trained = groups[certified.split.kept] if certified and certified.split else groups
-        parts = replace(parts, training_groups=cases.group_prints(trained))
+        parts = replace(
+            parts, training_groups=cases.group_prints(np.append(trained, tuning_groups))
+        )
     return Trained(parts, certified)
 
 

@@ -1,0 +1,93 @@
+"""The user's own rows to tune on, in place of some that tuning would set aside."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from manyclass._certificates.fingerprints import are_reused, row_prints
+from manyclass._certificates.request import Request
+from manyclass._core.arrays import Array, Matrix
+from manyclass._core.errors import InputError
+from manyclass._core.wording import listed
+from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.search import NormSearch
+from manyclass._estimators.steps import Encoding
+from manyclass._features.base import Encoder
+from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.ranking import UNKNOWN
+from manyclass._readers.batch import Batch
+from manyclass._readers.labels import choose_label_column, split_labels
+from manyclass._workflows.certify.cases import pipeline_of, read_groups, read_whole
+from manyclass._workflows.train.loading import source_facts
+
+_COMPARED_ROWS = 8192
+
+
+def check_use_of_validation(classifier: Any, request: Request) -> None:
+    """Before any data is read."""
+    request.require_holdout("Validation rows need")
+    if not (isinstance(classifier, NormSearch) or classifier._is_self_tuning):
+        raise InputError(
+            "Validation rows serve to choose C, and C or the radius is given. Leave out one or "
+            "the other; to score a model on them, use evaluate."
+        )
+
+
+@dataclass(frozen=True)
+class ValidationRows:
+    batch: Batch  # Without the label column.
+    labels: Array  # As the training data writes them.
+    facts: dict[str, Any]  # For the provenance.
+
+    @classmethod
+    def read(cls, data: Any, label_column: str | None, classes: Array) -> Self:
+        """A row of a label that the training data lacks is left out: no model gets it right."""
+        whole = read_whole(data)
+        column = choose_label_column(whole, label_column if whole.kind == "table" else None)
+        whole, labels = split_labels(whole, column)
+        codes = LabelCodes(classes).of(labels)
+        if not len(known := np.flatnonzero(codes != UNKNOWN)):
+            raise InputError(
+                f"{whole.origin.name} has no row with a label of the training data "
+                f"({listed(classes.tolist(), 3)}), so nothing can be tuned on it. Check its labels."
+            )
+        facts = source_facts(data, whole.kind) | {"rows": len(known)}
+        return cls(whole.take(known), classes[codes[known]], facts)
+
+    def features(self, encoder: Encoder, data_prints: Array) -> Matrix:
+        """A row that is also in the data could be trained on, or held out for the certificate."""
+        features = encoder.encode(self.batch)[0]
+        if are_reused(data_prints, row_prints(features)):
+            raise InputError(
+                f"{self.batch.origin.name} shares rows with the training data, which would "
+                "mislead the tuning and void the certificate. Remove them from one of the two."
+            )
+        return features
+
+    def groups_apart_from(self, column: str, groups: Array) -> Array:
+        own = read_groups(self.batch, column)[1]
+        if shared := sorted(set(own.tolist()) & set(groups.tolist())):
+            raise InputError(
+                f"{self.batch.origin.name} shares groups with the training data "
+                f"({listed(shared, 3)}). Put each group wholly in one of the two."
+            )
+        return own
+
+    def tuning(self, case: Case) -> Case:
+        """The case whose pipeline encodes these rows too. It needs metadata routing to be on."""
+        (_, encoding), (_, classifier) = case.model.steps
+        step = -(-len(case) // _COMPARED_ROWS)
+        some = case.X.take(np.arange(0, len(case), step))
+
+        def learn(rows: Batch, labels: Array) -> Encoder:
+            encoder = encoding.learn(rows, labels)
+            self.features(encoder, row_prints(encoder.encode(some)[0]))
+            return encoder
+
+        pipeline = pipeline_of(Encoding(learn), classifier.set_fit_request(X_val=True, y_val=True))
+        return replace(
+            case,
+            model=pipeline.set_params(transform_input=["X_val"]),
+            fit_arguments={"X_val": self.batch, "y_val": self.labels},
+        )
