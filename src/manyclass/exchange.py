@@ -21,7 +21,7 @@ def export(
     model: Any,
     output: str | os.PathLike[str],
     *,
-    format: Literal["liblinear", "onnx"],
+    format: Literal["liblinear", "onnx"] | None = None,
     number_labels: bool = False,
 ) -> None:
     """Write a model for LIBLINEAR or an ONNX runtime. It takes the raw, unscaled numbers.
@@ -33,7 +33,8 @@ def export(
     model : Model or fitted classifier
         Also the result of a search, or whatever :func:`from_sklearn` takes.
     output : path
-    format : {"liblinear", "onnx"}
+    format : {"liblinear", "onnx"}, optional
+        By default, the one that ``output`` ends in.
         The ONNX graph has the float32 input ``X``. Its outputs are ``label``, then
         ``probabilities`` if the model gives them, then ``scores``.
     number_labels : bool

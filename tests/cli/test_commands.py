@@ -2,6 +2,7 @@ import csv
 import inspect
 import io
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.datasets import dump_svmlight_file
 import manyclass
 from manyclass._cli.commands import train
 from manyclass._cli.flags.groups import runnable
+from manyclass._cli.terminal import reporting_mistakes
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +88,7 @@ def test_evaluate_matches_scikit_learns_metrics(cli, letter_model):
     assert facts["top_k_accuracy"] == metrics.top_k_accuracy_score(y, chances, k=5)
     assert facts["macro_f1"] == pytest.approx(metrics.f1_score(y, labels, average="macro"))
     assert facts["log_loss"] == pytest.approx(metrics.log_loss(y, chances), rel=1e-3)
+    assert facts["mean_probability"] == pytest.approx(chances.max(axis=1).mean())
 
 
 def test_unseen_labels_are_misses_and_are_counted(cli, write, tmp_path):
@@ -187,3 +190,17 @@ def test_an_early_stop_is_a_warning_line(cli, tmp_path):
     result = cli("train", LETTER_TEST, "-o", tmp_path / "m", "--max-iter", 1, "-C", 1)
     assert result.exit_code == 0
     assert result.stderr.startswith("Warning: The fit reached max_iter")
+
+
+def test_a_librarys_deprecations_are_not_shown(capsys):
+    with reporting_mistakes():
+        warnings.warn("old name", type("Both", (UserWarning, DeprecationWarning), {}), stacklevel=1)
+        warnings.warn("odd row", stacklevel=1)
+    assert capsys.readouterr().err == "Warning: odd row\n"
+
+
+def test_an_exports_name_tells_its_format(cli, letter_model, tmp_path):
+    result = cli("export", letter_model, "-o", tmp_path / "letter.ONNX", "--json")
+    assert json.loads(result.stdout)["format"] == "onnx"
+    result = cli("export", letter_model, "-o", tmp_path / "letter.bin")
+    assert (result.exit_code, "--format" in result.stderr) == (1, True)

@@ -8,17 +8,19 @@ import typer
 
 from manyclass._cli import commands
 from manyclass._cli.flags.groups import runnable
+from manyclass._cli.help import Command
 from manyclass._core.version import __version__
 
-_LISTED_FIRST = ("train", "predict", "evaluate")
+_LISTED_FIRST = ("train", "predict", "evaluate", "certify", "report", "inspect", "export")
 
 app = typer.Typer(
     help="Train a tuned classifier for many classes, and certify how often it will be wrong.",
+    epilog="Start with: manyclass train DATA -o MODEL. Every command has a --help of its own.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
 
@@ -41,7 +43,9 @@ def _options(
 def _add_commands() -> None:
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in dict.fromkeys([*_LISTED_FIRST, *names]):
-        app.command(name)(runnable(import_module(f"{commands.__name__}.{name}").command))
+        command = import_module(f"{commands.__name__}.{name}").command
+        summary = command.__doc__ and command.__doc__.partition(". ")[0].rstrip(".") + "."
+        app.command(name, cls=Command, short_help=summary)(runnable(command))
 
 
 _add_commands()

@@ -119,6 +119,8 @@ def evaluation(facts: Facts) -> Lines:
         ("Macro-F1", f"{facts['macro_f1']:.4f}"),
         ("Log loss", log_loss),
     ]
+    if (stated := facts["mean_probability"]) is not None:
+        lines.append(("Mean probability", f"{stated:.2%} for the first answer"))
     if facts["unseen_rows"]:
         rows = f"{counted(facts['unseen_rows'], 'row')} ({listed(facts['unseen_labels'])})"
         lines.append(("Unseen labels", f"{rows}: counted as misses, and left out of the log loss"))
@@ -172,6 +174,8 @@ def _fit(facts: Facts) -> Lines:
         strength = f"C = {facts['C']:g}"
     else:
         how = "tuned" if facts["path"] else "a guess: no class has a row to spare for tuning"
+        if facts["path"] and (given := (facts["provenance"] or {}).get("validation")):
+            how = f"tuned on {counted(given['rows'], 'validation row')}"
         strength = f"C = {facts['C']:.3g} ({how})"
     rows = f" on {facts['provenance']['training_rows']:,} rows" if facts["provenance"] else ""
     rank = f", rank {facts['rank']}" if facts["rank"] else ""

@@ -26,7 +26,7 @@ def reporting_mistakes() -> Iterator[None]:
     try:
         with warnings.catch_warnings(), _telling_of_compilation():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
+            warnings.showwarning = _show_warning
             yield
         sys.stdout.flush()
     except BrokenPipeError:
@@ -88,6 +88,12 @@ class _StatusLine(logging.Handler):
             self._show(self._stage)
         else:
             self._show(f"{self._stage}: {record.getMessage()}")
+
+
+def _show_warning(message: object, category: type[Warning], *_: object, **__: object) -> None:
+    """Some libraries' deprecations are UserWarnings too, and no user can act on those."""
+    if not issubclass(category, DeprecationWarning):
+        _say(f"Warning: {message}")
 
 
 def _say(line: str) -> None:

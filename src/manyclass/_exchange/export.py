@@ -19,8 +19,13 @@ _HOLDERS = {"liblinear": "A LIBLINEAR file", "onnx": "An ONNX graph on one float
 _COARSE = 1e-3  # A rounding error worth a warning, as a share of the column's spread.
 
 
-def export(parts: Parts, output: Path, form: str, *, number_labels: bool) -> dict[str, Any]:
+def export(parts: Parts, output: Path, form: str | None, *, number_labels: bool) -> dict[str, Any]:
     """Returns the facts that ``export --json`` prints."""
+    if form is None and (form := output.suffix[1:].lower()) not in _HOLDERS:
+        raise InputError(
+            f"The name {output} does not tell the format. End it in .onnx or .liblinear, or give "
+            "--format (format= in Python)."
+        )
     if form not in _HOLDERS:
         raise InputError(f"The format must be 'liblinear' or 'onnx', not {form!r}.")
     if number_labels and form == "onnx":

@@ -5,12 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from manyclass._core.arrays import Integers
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.model import Model, parts_for_data
 from manyclass._prediction import ranking
 from manyclass._readers.sources import as_path
-from manyclass._workflows.labelled import LabelledScores, beside_labels, labelled_batches
+from manyclass._workflows.labelled import (
+    LabelledScores,
+    beside_labels,
+    check_one_source,
+    labelled_batches,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +34,8 @@ class Evaluation:
     log_loss : float or None
         The mean over the rows whose label the model knows; None if there is none, or if the model
         gives no probabilities.
+    mean_probability : float or None
+        That of the first answer. If it is above the accuracy, the model is too sure of itself.
     unseen_rows : int
     unseen_labels : tuple of str
         The labels that the model never saw, commonest first.
@@ -39,6 +47,7 @@ class Evaluation:
     top_k_accuracy: float
     macro_f1: float
     log_loss: float | None
+    mean_probability: float | None
     unseen_rows: int
     unseen_labels: tuple[str, ...]
 
@@ -62,12 +71,11 @@ def evaluate(
     top_k = ranking.checked_k(top_k)
     n_classes, temperature = len(parts.classifier.classes_), parts.classifier.temperature_
 
-    if y is not None and label is not None:
-        raise InputError("Give the labels as y, or name their column with label, but not both.")
+    check_one_source(y, label)
     rows = labelled_batches(parts, X, label) if y is None else beside_labels(X, y)
     blocks = LabelledScores(parts, rows)
     actual, predicted, right = np.zeros((3, n_classes), np.int64)
-    top_hits, summed_loss = 0, 0.0
+    top_hits, summed_loss, summed_probability = 0, 0.0, 0.0
     for scores, codes in blocks:
         best, is_known = ranking.top_k(scores, top_k), codes != ranking.UNKNOWN
         actual += np.bincount(codes[is_known], minlength=n_classes)
@@ -77,17 +85,24 @@ def evaluate(
         if temperature:
             logs = ranking.log_probabilities(scores.astype(np.float64), temperature)
             summed_loss -= float(logs[is_known, codes[is_known]].sum())
+            summed_probability += float(np.exp(logs.max(axis=1)).sum())
     if not (n_rows := int(predicted.sum())):
         raise InputError(f"{as_path(X) or 'The data'} has no rows.")
-    occurs = actual + predicted > 0
-    f1 = 2 * right[occurs] / (actual + predicted)[occurs]
     return Evaluation(
         rows=n_rows,
         accuracy=int(right.sum()) / n_rows,
         top_k=top_k,
         top_k_accuracy=top_hits / n_rows,
-        macro_f1=float(f1.sum()) / (len(f1) + len(blocks.unseen)),
+        macro_f1=macro_f1(actual, predicted, right, len(blocks.unseen)),
         log_loss=summed_loss / int(actual.sum()) if temperature and actual.any() else None,
+        mean_probability=summed_probability / n_rows if temperature else None,
         unseen_rows=blocks.unseen.total(),
         unseen_labels=tuple(name for name, _ in blocks.unseen.most_common()),
     )
+
+
+def macro_f1(actual: Integers, predicted: Integers, right: Integers, n_unseen_labels: int) -> float:
+    """From each class's counts. A label that the model never saw has an F1 of zero."""
+    occurs = actual + predicted > 0
+    f1 = 2 * right[occurs] / (actual + predicted)[occurs]
+    return float(f1.sum()) / (len(f1) + n_unseen_labels)

@@ -15,6 +15,11 @@ from manyclass._readers.labels import choose_label_column, split_labels
 from manyclass._readers.sources import read_batches
 
 
+def check_one_source(y: Any, label: str | None) -> None:
+    if y is not None and label is not None:
+        raise InputError("Give the labels as y, or name their column with label, but not both.")
+
+
 def labelled_batches(parts: Parts, data: Any, label: str | None) -> Iterator[tuple[Batch, Array]]:
     """Without ``label``, the labels are in the column that the model was trained on."""
     for batch in read_batches(data):

@@ -12,8 +12,9 @@ def command(
     *,
     model: ModelPath,
     form: Annotated[
-        str, typer.Option("--format", metavar="liblinear|onnx", help="For which tool.")
-    ],
+        str | None,
+        typer.Option("--format", metavar="liblinear|onnx", help="Default: by FILE's ending."),
+    ] = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the export.")
     ],
@@ -31,7 +32,9 @@ def command(
 
     check_output(output, model)
     is_piped = output.exists() and not output.is_file()
-    facts = export(parts_of(load(model)), output, form.lower(), number_labels=number_labels)
+    facts = export(
+        parts_of(load(model)), output, form and form.lower(), number_labels=number_labels
+    )
     if not is_piped:  # A summary must not run into an export on standard output.
         summaries.show(facts, _summary, as_json)
 

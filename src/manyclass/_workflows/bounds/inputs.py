@@ -32,7 +32,7 @@ from manyclass._exchange.imported import imported_classifier
 from manyclass._features.plain import PlainEncoder
 from manyclass._prediction.labels import as_labels
 from manyclass._readers.sources import as_path, read_batches
-from manyclass._workflows.labelled import labelled_batches
+from manyclass._workflows.labelled import check_one_source, labelled_batches
 
 _FITTED_FEATURES = (
     "{} fitted on the training rows, and the theorems need features that are fixed in advance. "
@@ -57,8 +57,7 @@ class Inputs:
 def gather_inputs(
     model: Any, data: Any, y: Any, label: str | None, index_base: int | None
 ) -> Inputs:
-    if y is not None and label is not None:
-        raise InputError("Give the labels as y, or name their column with label, but not both.")
+    check_one_source(y, label)
     if y is None and (sparse.issparse(data) or isinstance(data, np.ndarray | list | tuple)):
         raise InputError("An array holds no labels. Give them as y.")
     front, last = steps_of(model)

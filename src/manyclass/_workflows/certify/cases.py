@@ -97,11 +97,7 @@ def _groups_of(parts: Parts, batch: Batch, groups: Any) -> tuple[Batch, Any]:
     usual = parts.provenance.get("groups")
     if groups is None and usual is not None:
         if _find(batch, usual) is None:
-            warnings.warn(
-                f"The model was trained with the group column {quoted(usual)}, which this data "
-                "lacks. Its rows are taken to be independent.",
-                stacklevel=4,
-            )
+            warn_of_lost_groups(usual)
         else:
             groups = usual
     if not isinstance(groups, str):
@@ -110,6 +106,14 @@ def _groups_of(parts: Parts, batch: Batch, groups: Any) -> tuple[Batch, Any]:
     if isinstance(parts.encoder, PlainEncoder) and not parts.encoder.names:  # It counts columns.
         batch = replace(batch, cells=batch.cells.drop_columns(column))
     return batch, groups
+
+
+def warn_of_lost_groups(column: str) -> None:
+    warnings.warn(
+        f"The model was trained with the group column {quoted(column)}, which this data lacks. "
+        "Its rows are taken to be independent.",
+        stacklevel=5,
+    )
 
 
 def warn_of_known_groups(model: Any, groups: Any) -> None:

@@ -1,6 +1,5 @@
 """A fitted model and a Dask array or data frame, in the form that certificates need."""
 
-import warnings
 from typing import Any
 
 from manyclass._certificates.request import Request
@@ -14,7 +13,7 @@ from manyclass._estimators.certification.cluster_cases import (
 )
 from manyclass._estimators.model import Model, parts_of
 from manyclass._estimators.steps import Encoding, deployed
-from manyclass._workflows.certify.cases import pipeline_of, read_whole
+from manyclass._workflows.certify.cases import pipeline_of, read_whole, warn_of_lost_groups
 
 
 def case_on_cluster(
@@ -26,11 +25,7 @@ def case_on_cluster(
     if groups is None and usual in getattr(X, "columns", ()):
         groups = usual
     elif groups is None and usual is not None:
-        warnings.warn(
-            f"The model was trained with the group column {quoted(usual)}, which this data "
-            "lacks. Its rows are taken to be independent.",
-            stacklevel=4,
-        )
+        warn_of_lost_groups(usual)
     if y is None and (label := label or (parts and parts.label_column) or None):
         X, y = _without(X, label, "label")
     if isinstance(groups, str):

@@ -28,6 +28,7 @@ from manyclass._report.records import Check, Guarantee, Report
 from manyclass._store.model_file import load
 from manyclass._workflows.bounds.table import bound_table
 from manyclass._workflows.certify.cases import Reading, case_for, warn_of_known_groups
+from manyclass._workflows.labelled import check_one_source
 from manyclass._workflows.reporting import report_measures, report_model
 
 _log = logging.getLogger("manyclass.report")
@@ -64,8 +65,7 @@ def report(
     title : str, optional
         The page's heading.
     """
-    if y is not None and label is not None:
-        raise InputError("Give the labels as y, or name their column with label, but not both.")
+    check_one_source(y, label)
     model_path = Path(model) if isinstance(model, str | os.PathLike) else None
     file = as_data_file(X)
     X = file or X  # One DataFile keeps standard input for a second reading.

@@ -24,6 +24,7 @@ from manyclass._report.records import (
     Margins,
     TopK,
 )
+from manyclass._workflows.evaluation import macro_f1
 
 _LARGEST_K = 10
 _MOST_MARGIN_BINS = 50
@@ -83,14 +84,12 @@ def observe(classifier: Classifier, case: Case) -> Outcomes:
 
 def accuracy(seen: Outcomes) -> Accuracy:
     n_rows, (actual, answered, right) = len(seen.codes), _class_counts(seen)
-    occurs = actual + answered > 0
-    f1 = 2 * right[occurs] / (actual + answered)[occurs]
     misses = {k: seen.misses(k) for k in range(1, min(_LARGEST_K + 1, seen.n_classes))}
     losses = None if seen.log_losses is None else seen.log_losses[seen.is_known]
     return Accuracy(
         rows=n_rows,
         top_k=[TopK(k, (n_rows - count) / n_rows, count) for k, count in misses.items()],
-        macro_f1=float(f1.sum()) / (len(f1) + len(seen.unseen)),
+        macro_f1=macro_f1(actual, answered, right, len(seen.unseen)),
         log_loss=float(losses.mean()) if losses is not None else None,
         commonest_share=max([int(actual.max()), *seen.unseen.values()]) / n_rows,
     )
