@@ -3,7 +3,6 @@
 import warnings
 from pathlib import Path
 
-import cvxpy as cp
 import numpy as np
 from scipy import sparse, special
 
@@ -108,6 +107,8 @@ def objective(model, X, y, sample_weight=None):
 
 
 def conic_losses(model, scores, y):
+    import cvxpy as cp
+
     base = {
         "hinge": lambda u: cp.pos(1 - u),
         "logistic": lambda u: cp.logistic(-u),
@@ -132,6 +133,8 @@ def conic_losses(model, scores, y):
 
 def conic_optimum(model, X, y, sample_weight=None):
     """The optimum of the problem that the model's parameters pose, good to about 1e-7."""
+    import cvxpy as cp
+
     X = with_constant(X)[:, : None if model.fit_intercept else -1]
     weights = np.ones(len(y)) if sample_weight is None else sample_weight
     W, lengths = cp.Variable((X.shape[1], y.max() + 1)), cp.Variable(y.max() + 1)
@@ -170,6 +173,8 @@ class EntrywiseL1:
         return -np.sign(G) * (np.arange(G.size) == np.abs(G).argmax()).reshape(G.shape)
 
     def conic(self, W):
+        import cvxpy as cp
+
         return cp.sum(cp.abs(W))
 
 
@@ -188,4 +193,6 @@ class FeatureGroups:
         )
 
     def conic(self, W):
+        import cvxpy as cp
+
         return cp.sum(cp.norm(W, 2, axis=1))
