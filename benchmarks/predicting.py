@@ -19,7 +19,10 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+import manyclass
 from manyclass import LinearClassifier
+
+_EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "letter.train.csv"
 
 
 def models(folder: Path, name: str) -> tuple[LinearClassifier, LogisticRegression]:
@@ -86,6 +89,15 @@ def report(folder: Path, name: str) -> None:
             line(task, lambda call: 1e6 * seconds(call, 200), *pair, row)
 
 
+def report_example() -> None:
+    """A model from ``train`` also scales its columns."""
+    model, row = manyclass.train(_EXAMPLE), np.ones((1, 16))
+    print("\nLetter, from manyclass.train")
+    for method in (model.predict_top_k, model.predict, model.predict_proba):
+        task = f"{method.__name__}, one dense row, \N{MICRO SIGN}s"
+        print(f"{task:38}{1e6 * seconds(partial(method, row), 200):12.1f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="where the .npz files are")
@@ -95,6 +107,7 @@ def main() -> None:
     with threadpool_limits(1):
         for name in arguments.names:
             report(arguments.folder, name)
+        report_example()
 
 
 if __name__ == "__main__":

@@ -12,9 +12,11 @@ from hypothesis.extra.numpy import arrays, integer_dtypes, unsigned_integer_dtyp
 from referees import blobs
 from scipy import sparse
 
+import manyclass
 from manyclass import InputError, LinearClassifier
 from manyclass._certificates.fingerprints import row_prints
 from manyclass._estimators import inputs
+from manyclass._features import table
 from manyclass._prediction import ranking
 
 ROWS = np.arange(6.0).reshape(2, 3)
@@ -107,6 +109,19 @@ def test_top_k_takes_no_more_memory_for_more_rows():
         return most - answer.nbytes
 
     assert peak(20_000) < 1.1 * peak(2000)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i8"])
+def test_a_models_columns_are_scaled_at_once_as_they_are_in_turn(dtype, monkeypatch):
+    X, y = blobs(60)
+    columns = {f"x{place}": values for place, values in enumerate(X.T)}
+    model = manyclass.train(columns | {"y": y}, label="y", C=1, all_rows=True)
+    rows = (9 * X).astype(dtype)
+    quick = model.decision_function(rows)
+    with pytest.raises(InputError, match="row 0"):
+        model.predict(np.full_like(X, np.nan))
+    monkeypatch.setattr(table, "_FEW_CELLS", 0)
+    np.testing.assert_array_equal(quick, model.decision_function(rows))
 
 
 def mixed(word):

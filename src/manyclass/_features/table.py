@@ -1,18 +1,19 @@
 """The encoder for tables, and for dense arrays, which are tables of one vector column."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from manyclass._core.arrays import Matrix
+from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.wording import counted, listed
 from manyclass._features.base import Affine, are_strings, require_sound
 from manyclass._features.categories import CategoryColumn
 from manyclass._features.kinds import Roles, column_kinds
 from manyclass._features.matching import Columns
-from manyclass._features.numbers import NumberColumn
+from manyclass._features.numbers import NumberColumn, standardised
 from manyclass._features.text import TextBudget, TextColumn
 from manyclass._features.vectors import VectorColumn
 from manyclass._readers.batch import Batch
@@ -25,6 +26,7 @@ _TERMS_RANGE = (20_000, 500_000)
 _RUN_PRODUCTS = 2**31  # Entries of letter runs x classes: what they add to a pass over the rows.
 _RUN_ENTRIES = 2**26
 _DENSE_SHARE = 0.25
+_FEW_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class TableEncoder:
         return sum(column.n_features for column in self.columns)
 
     def encode(self, batch: Batch) -> tuple[Matrix, int]:
+        if (few := self._encode_few_numbers(batch)) is not None:
+            return few, 0
         found = self.layout.find(batch, self._names, self._vector_widths)
         parts = [c.encode(cells, batch) for c, cells in zip(self.columns, found, strict=True)]
         if len(parts) == 1:
@@ -125,6 +129,24 @@ class TableEncoder:
         if ignored := [name for name in self.layout.names if name not in used]:
             parts.append(f"{counted(len(ignored), 'column')} ignored ({listed(ignored, 10)})")
         return "; ".join(parts)
+
+    def _encode_few_numbers(self, batch: Batch) -> Matrix | None:
+        """All columns at once. Taking them in turn would be most of the time of one prediction."""
+        cells = batch.cells
+        if batch.kind != "array" or not isinstance(cells, np.ndarray) or self._scaling is None:
+            return None
+        is_plain = cells.dtype.kind in "fi" and cells.shape[1] == len(self.columns)
+        if not (is_plain and cells.size <= _FEW_CELLS and np.isfinite(cells).all()):
+            return None
+        return standardised(np.ascontiguousarray(cells, np.float64), *self._scaling)
+
+    @cached_property
+    def _scaling(self) -> tuple[Floats, Floats] | None:
+        """The means and scales, if every training column is one number."""
+        numbers = self._of_type(NumberColumn)
+        if [column.name for column in numbers] != list(self.layout.names):
+            return None
+        return np.array([c.mean for c in numbers]), np.array([c.scale for c in numbers])
 
     @property
     def _names(self) -> list[str]:
