@@ -8,11 +8,13 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
+from manyclass._core.atomic import check_output
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.model import parts_of
 from manyclass._exchange import export as _export
 from manyclass._exchange import liblinear_reader as _liblinear_reader
 from manyclass._exchange import scikit_learn as _scikit_learn
+from manyclass._store import paths as _paths
 
 __all__ = ["export", "from_sklearn", "read_liblinear", "to_sklearn"]
 
@@ -30,7 +32,7 @@ def export(
 
     Parameters
     ----------
-    model : Model or fitted classifier
+    model : Model, fitted classifier, or the path of a model file
         Also the result of a search, or whatever :func:`from_sklearn` takes.
     output : path
     format : {"liblinear", "onnx"}, optional
@@ -40,9 +42,9 @@ def export(
     number_labels : bool
         LIBLINEAR's labels are integers. Write each class as its place in ``classes_``, from 0.
     """
-    _export.export(
-        parts_of(_scikit_learn.as_ours(model)), Path(output), format, number_labels=number_labels
-    )
+    check_output(Path(output), _paths.model_path(model))
+    parts = parts_of(_scikit_learn.as_ours(_paths.loaded(model)))
+    _export.export(parts, Path(output), format, number_labels=number_labels)
 
 
 def read_liblinear(path: str | os.PathLike[str]) -> LinearClassifier:
@@ -70,7 +72,7 @@ def to_sklearn(model: Any) -> Any:
     It is a ``LogisticRegression`` with the same probabilities or, if the model gives none, a
     ``LinearSVC``. Only its fitted attributes are set: its parameters do not describe the fit.
     """
-    return _scikit_learn.to_scikit_learn(parts_of(_scikit_learn.as_ours(model)))
+    return _scikit_learn.to_scikit_learn(parts_of(_scikit_learn.as_ours(_paths.loaded(model))))
 
 
 def __dir__() -> list[str]:

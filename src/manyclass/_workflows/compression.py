@@ -18,6 +18,7 @@ from manyclass._exchange.scikit_learn import as_ours
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.sources import as_path
 from manyclass._store.model_file import load, save
+from manyclass._store.paths import model_path
 from manyclass._workflows.certify.cases import Reading
 from manyclass._workflows.certify.certification import carrying, certified
 
@@ -71,11 +72,11 @@ def compress(
             "Options for a certificate need rows to certify on. Give them with --certify DATA "
             "(certify= in Python)."
         )
-    model_path = Path(model) if isinstance(model, str | os.PathLike) else None
+    path = model_path(model)
     if output is not None:
         labels = getattr(as_data_file(certify), "label_file", None)
-        check_output(Path(output), model_path, as_path(certify), Path(labels) if labels else None)
-    model = load(model_path) if model_path else as_ours(model)
+        check_output(Path(output), path, as_path(certify), Path(labels) if labels else None)
+    model = load(path) if path else as_ours(model)
     original = parts_of(model)
 
     _log.info("compressing the weights")

@@ -1,5 +1,6 @@
 """How well a model does on labelled data."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from manyclass._estimators.base import Classifier
 from manyclass._estimators.model import Model, parts_for_data
 from manyclass._prediction import ranking
 from manyclass._readers.sources import as_path
+from manyclass._store.paths import loaded
 from manyclass._workflows.labelled import (
     LabelledScores,
     beside_labels,
@@ -53,7 +55,7 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model | Classifier,
+    model: Model | Classifier | str | os.PathLike[str],
     X: Any,
     y: Any = None,
     *,
@@ -61,13 +63,13 @@ def evaluate(
     top_k: int = 5,
     index_base: int | None = None,
 ) -> Evaluation:
-    """Score a model on labelled rows, a block of them at a time.
+    """Score a model, or a model file, on labelled rows, a block of them at a time.
 
     ``y`` is left out if ``X``, a file or a data frame, holds the labels.
     ``label`` names the label column, if it is not the one that the model was trained on.
     ``index_base`` (0 or 1) numbers a LIBSVM file's features for a bare classifier.
     """
-    parts = parts_for_data(model, X, index_base)
+    parts = parts_for_data(loaded(model), X, index_base)
     top_k = ranking.checked_k(top_k)
     n_classes, temperature = len(parts.classifier.classes_), parts.classifier.temperature_
 

@@ -31,6 +31,7 @@ from manyclass._norms import NORMS
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._prediction.scores import row_of_X
+from manyclass._store.paths import loaded
 from manyclass._workflows.bounds.inputs import Inputs, gather_inputs
 from manyclass._workflows.bounds.summary import summarise
 from manyclass._workflows.bounds.weights import has_intercept, weights_norm
@@ -69,7 +70,8 @@ def bound_table(
     Parameters
     ----------
     model : Model, LinearClassifier, KernelClassifier, or a fitted scikit-learn linear classifier
-        It may be inside a pipeline, a search or a :class:`manyclass.CertifiedClassifier`.
+        It may be inside a pipeline, a search or a :class:`manyclass.CertifiedClassifier`, or be
+        given as the path of a model file.
     X, y
         Rows and their labels; or, without ``y``, a labelled file or data frame. A Dask array or
         data frame stays on its cluster.
@@ -104,7 +106,7 @@ def bound_table(
     draws = None if draws is None else checks.whole("draws", draws, 0)
 
     _log.info("reading the data")
-    inputs = gather_inputs(model, X, y, label, index_base)
+    inputs = gather_inputs(loaded(model), X, y, label, index_base)
     classifier = inputs.classifier
     top_k = checked_top_k(top_k, len(classifier.classes_))
     loss = _choose_loss(classifier, loss)

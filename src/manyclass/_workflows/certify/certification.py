@@ -32,6 +32,7 @@ from manyclass._estimators.shards.on_cluster import is_dask
 from manyclass._estimators.steps import deployed, model_digest
 from manyclass._prediction.labels import as_labels
 from manyclass._readers.data_file import as_data_file
+from manyclass._store.paths import loaded
 from manyclass._workflows.certify.cases import Reading, case_for, read_whole, warn_of_known_groups
 from manyclass._workflows.certify.cluster_cases import case_on_cluster
 from manyclass._workflows.certify.streamed_cases import (
@@ -66,7 +67,7 @@ def certify(
 
     Parameters
     ----------
-    model : fitted classifier, Model or array
+    model : fitted classifier, Model, the path of a model file, or an array
         Anything with ``predict``. In its place, ``certify(predictions, y)`` takes for each row a
         label, the best labels in order, or a score for each class.
     X, y : rows and their labels
@@ -110,7 +111,7 @@ def certify(
         candidates=candidates,
         seed=seed_from(random_state),
     )
-    extras = Extras(groups, unlabelled)
+    model, extras = loaded(model), Extras(groups, unlabelled)
     if not hasattr(model, "predict"):
         return _certify_predictions(model, X, y, classes, request, extras)
     if classes is not None:
@@ -134,7 +135,7 @@ def calibrate(
     Both have ``certificate_``, ``predict_set``, ``predict_or_abstain`` and ``restate``.
     The parameters are those of :func:`certify`.
     """
-    request, reading = Request.of(delta=delta), Reading(label, index_base)
+    model, request, reading = loaded(model), Request.of(delta=delta), Reading(label, index_base)
     return carrying(model, certified(model, X, y, request, Extras(groups), reading, for_sets=True))
 
 
@@ -157,7 +158,7 @@ def verify(
     """
     if not isinstance(certificate, Certificate):
         raise InputError(f"There is no certificate to verify, but {certificate!r}.")
-    request, extras = Request.behind(certificate), Extras(groups, unlabelled)
+    model, request, extras = loaded(model), Request.behind(certificate), Extras(groups, unlabelled)
     if not hasattr(model, "predict"):
         again = _certify_predictions(model, X, y, classes, request, extras)
     else:

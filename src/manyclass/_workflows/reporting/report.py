@@ -26,6 +26,7 @@ from manyclass._readers.sources import as_path
 from manyclass._report.page import page
 from manyclass._report.records import Check, Guarantee, Report
 from manyclass._store.model_file import load
+from manyclass._store.paths import model_path
 from manyclass._workflows.bounds.table import bound_table
 from manyclass._workflows.certify.cases import Reading, case_for, warn_of_known_groups
 from manyclass._workflows.labelled import check_one_source
@@ -66,13 +67,13 @@ def report(
         The page's heading.
     """
     check_one_source(y, label)
-    model_path = Path(model) if isinstance(model, str | os.PathLike) else None
+    path = model_path(model)
     file = as_data_file(X)
     X = file or X  # One DataFile keeps standard input for a second reading.
     label_path = Path(file.label_file) if file and file.label_file else None
-    check_output(Path(output), model_path, as_path(X), label_path)
-    model = load(model_path) if model_path else as_ours(model)
-    title = title or (f"Report on {model_path.name}" if model_path else "Model report")
+    check_output(Path(output), path, as_path(X), label_path)
+    model = load(path) if path else as_ours(model)
+    title = title or (f"Report on {path.name}" if path else "Model report")
     content = page(findings(model, X, y, Reading(label, index_base), title))
     with replacing(Path(output)) as stream:
         stream.write(content.encode())

@@ -129,6 +129,11 @@ def train(
         ``random_state`` also seeds the hold-out. ``select`` runs a :class:`NormSearch` with that
         rule, and ``grid_p``, ``grid_radius`` and ``risk_weight`` are its other parameters.
     """
+    if not (output is None or isinstance(output, str | os.PathLike)):
+        raise InputError(
+            "The second argument of train is the model's path, and the labels are a column of the "
+            'data. Call train({"x": X, "label": y}), or LinearClassifier().fit(X, y).'
+        )
     classifier = classifier_for(options)
     seed = seed_from(options.get("random_state", 0))
     request = Request.of(certificate, delta, seed=seed, holdout=holdout)
