@@ -9,6 +9,7 @@ import typer
 from manyclass._cli import commands
 from manyclass._cli.flags.groups import runnable
 from manyclass._cli.help import Command
+from manyclass._core.collector import skip_imported_objects
 from manyclass._core.version import __version__
 
 _LISTED_FIRST = ("train", "predict", "evaluate", "certify", "report", "inspect", "export")
@@ -52,4 +53,5 @@ _add_commands()
 
 
 def main() -> None:
+    skip_imported_objects()
     app(prog_name="manyclass")

@@ -137,12 +137,12 @@ def _find_start(rows: Sequence[Row], file: DataFile) -> int:
         used = _filled_places(below) - {0}  # A data frame's index has no name.
         is_full = len(row.cells) == width and (len(filled) > 1 or not used) and filled >= used
         if place and is_full:
-            verdict = _judge(rows[place:], file)
             is_after_gap = row.line > rows[place - 1].line + 1
             is_first_heading = _is_heading(row.cells) and not any(
                 _is_heading(above.cells) or above.cells == row.cells for above in rows[:place]
             )
-            if verdict == "header" and (is_titled or is_first_heading):
+            verdict = _judge(rows[place:], file) if is_titled or is_first_heading else None
+            if verdict == "header":
                 return place
             # One word straight above is rather the header of a lone column that has commas.
             is_set_off = is_after_gap or len(rows[0].cells) > 1 or " " in rows[0].cells[0]
