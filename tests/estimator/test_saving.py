@@ -26,3 +26,13 @@ def test_what_a_later_release_added_asks_for_an_upgrade(tmp_path, writer, advice
     write_container(path, manifest | {"written_by": writer}, arrays)
     with pytest.raises(manyclass.ModelFileError, match=advice):
         manyclass.load(path)
+
+
+def test_other_weights_do_not_inherit_the_gap(tmp_path, cli):
+    model = manyclass.LinearClassifier(C=1).fit(X, Y)
+    model.coef_ = 2 * model.coef_
+    manyclass.save(model, path := tmp_path / "model")
+    for each in (model, manyclass.load(path)):
+        assert (each.objective_, each.gap_) == (None, None)
+    assert cli("inspect", path).exit_code == 0
+    assert model.fit(X, Y).gap_ <= model.tol

@@ -10,7 +10,7 @@ def use(X: Floats, y: Array) -> None:
     linear = assert_type(manyclass.LinearClassifier().fit(X, y), manyclass.LinearClassifier)
     assert_type(linear.predict_proba(X), Floats)
     assert_type(linear.coef_, Floats)
-    assert_type(linear.gap_, float)
+    assert_type(linear.gap_, float | None)
     assert_type(linear.C_, float | None)
     assert_type(manyclass.KernelClassifier().fit(X, y).gamma_, float | None)
     assert_type(manyclass.NormSearch().fit(X, y).predict_log_proba(X), Floats)

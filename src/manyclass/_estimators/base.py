@@ -113,6 +113,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     n_features_in_: int
     temperature_: float | None
     C_: float | None
+    objective_: float | None
+    gap_: float | None
+    n_iter_: int | None
 
     def fit(
         self,

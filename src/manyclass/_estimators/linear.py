@@ -91,7 +91,8 @@ class LinearClassifier(Classifier):
     classes_ : array of shape (n_classes,)
         The sorted labels. Every output has its columns in this order.
     coef_ : array of shape (n_classes, n_features)
-        One row per class, also with two classes.
+        One row per class, also with two classes. Assigning to it sets ``objective_``, ``gap_``,
+        ``n_iter_`` and ``C_`` to None, as in an imported or compressed model.
     factors_ : tuple of matrices, or None
         Their product is ``coef_.T``, which is then formed only when it is asked for. Under the
         trace norm (Schatten, p = 1) they are ``U, V``, if the rank makes that smaller. Where
@@ -185,6 +186,7 @@ class LinearClassifier(Classifier):
     @coef_.setter
     def coef_(self, coef: Floats) -> None:
         self._factors = (np.ascontiguousarray(np.transpose(coef)),)
+        self.objective_ = self.gap_ = self.n_iter_ = self.C_ = None  # They spoke of other weights.
         self._forget("_is_mapped")
 
     @property

@@ -159,7 +159,7 @@ def _training(origin: Mapping[str, Any]) -> str:
 def _fit(classifier: Classifier) -> str:
     if is_imported(classifier):
         return f"{classifier.solver_}; its settings are not known"
-    if classifier.objective_ is None:
+    if classifier.gap_ is None:
         return "compressed after its fit, so it has no objective or duality gap"
     option = {"logistic": "", "top_k": f" (k = {classifier.k})"}.get(
         classifier.loss, f" ({classifier.base})"
