@@ -28,7 +28,7 @@ from manyclass._estimators.certification.linear_form import (
     require_foldable,
 )
 from manyclass._estimators.certification.picking import pick_to_learn
-from manyclass._estimators.certification.searches import search_settings
+from manyclass._estimators.certification.saved_search import search_settings
 from manyclass._estimators.certification.shadows import by_anchor, by_transfer, fitted_on
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.steps import count_rows, frozen_assumptions, model_digest, steps_of

@@ -25,7 +25,7 @@ from manyclass._estimators.certification.certifying import (
     group_codes,
     recount,
 )
-from manyclass._estimators.certification.searches import with_its_search
+from manyclass._estimators.certification.saved_search import with_its_search
 from manyclass._estimators.certified import CertifiedClassifier, seed_from
 from manyclass._estimators.model import Model, parts_for_data, parts_of
 from manyclass._estimators.shards.on_cluster import is_dask
