@@ -48,7 +48,8 @@ TESTS = (
     "tests/files/test_predictions.py",
     "tests/files/test_readers.py",
     "tests/files/test_validation_rows.py",
-    "tests/kernels",
+    "tests/kernels/test_simd.py",
+    "tests/reference/test_optima.py",
     "tests/report/test_page.py",
 )
 TEST_TOOLS = ("hypothesis", "openpyxl", "pandas", "polars", "pytest")

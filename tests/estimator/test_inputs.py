@@ -147,7 +147,7 @@ def test_max_iter_is_honoured():
 
 
 def test_a_sparse_fit_takes_a_few_times_the_weights():
-    X = sparse.random(1000, 5000, 0.01, "csr", rng=0)
+    X = sparse.random(1000, 5000, 0.01, "csr", random_state=0)
     model = LinearClassifier(C=10).fit(X, np.arange(1000) % 200)
     with allocating_less_than(5 * model.coef_.nbytes):
         model.fit(X, np.arange(1000) % 200)

@@ -67,7 +67,7 @@ def as_arff():
     )
     cells = FRAME.astype({"sold": int}).assign(note=FRAME.note.map(json.dumps))
     cells.note = cells.note.str.replace("\\u00e9", "é")
-    rows = cells.astype(object).fillna("?").to_numpy()
+    rows = cells.astype(object).to_numpy(na_value="?")
     return header + "".join(", ".join(map(str, row)) + " % why\n" for row in rows)
 
 
