@@ -103,3 +103,11 @@ def test_compare_machines(script, tmp_path):
     for row in rows:
         error, certificate, bound = map(float, row.split()[-3:])
         assert error < certificate < min(bound, 1)
+
+
+@pytest.mark.parametrize("folder", ["benchmarks", "examples", "scripts", "tests"])
+def test_no_script_hides_a_standard_module(folder):
+    """A script's folder comes first on the path."""
+    since_the_oldest_python = {"annotationlib", "compression", "profiling"}
+    names = {path.stem for path in (ROOT / folder).glob("*.py")}
+    assert not names & (sys.stdlib_module_names | since_the_oldest_python)

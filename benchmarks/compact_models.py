@@ -1,6 +1,6 @@
 """File size and test accuracy after compression, and under max_features.
 
-python benchmarks/compression.py FOLDER news20 clinc150
+python benchmarks/compact_models.py FOLDER news20 clinc150
 """
 
 import argparse
