@@ -1,0 +1,187 @@
+"""The files in ``models``, which every later version must load, and how they were made.
+
+    python -m tests.interface.kept_models
+
+makes the files that are missing, and records what they answer. It never replaces one: for a new
+kind of model, add a recipe. The rows are generated.
+"""
+
+import json
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
+from sklearn.linear_model import LogisticRegression
+
+import manyclass
+from manyclass import CertifiedClassifier, KernelClassifier, LinearClassifier, NormSearch
+
+FOLDER = Path(__file__).parent / "models"
+NUMBERS = list("abcd")
+WORDS = {"ant": "tiny Straße", "bee": "honey 蜂蜜", "cat": "purr CAFÉ", "007": "spy №7"}
+LABELS = list(WORDS)
+FITTED = ["n_features_in_", "feature_names_in_", "C_", "temperature_", "objective_", "gap_"]
+FITTED += ["n_iter_", "solver_", "path_", "gamma_", "approximation_", "n_shared_features_"]
+
+
+def write_rows(part, n_rows, seed):
+    rng = np.random.default_rng(seed)
+    codes = np.arange(n_rows) % len(LABELS)
+    X, y = 2 * np.eye(4)[codes] + rng.normal(size=(n_rows, 4)), np.take(LABELS, codes)
+    X = np.round(16 * X) / 16 + 0  # Every parser reads these exactly, so their hashes stay.
+    words = " ".join(WORDS.values()).split()
+    table = pd.DataFrame(X, columns=NUMBERS).assign(
+        id=[f"{part}-{row:03}" for row in range(n_rows)],
+        site=[f"{part}{row // 2}" for row in range(n_rows)],
+        size=np.where(rng.random(n_rows) < 0.2, np.nan, (codes + rng.random(n_rows)).round(1)),
+        colour=np.take(["red", "green", "blue"], (codes + (rng.random(n_rows) < 0.3)) % 3),
+        note=[
+            f"{' '.join(rng.choice(words, 3))}, {rng.choice(WORDS[label].split())}!" for label in y
+        ],
+        label=y,
+    )
+    table.to_csv(f"{part}.csv", index=False, lineterminator="\n")
+    dump_svmlight_file(X * (abs(X) > 0.5), codes, f"{part}.svm", zero_based=False)
+
+
+def rows(form, part):
+    """``X`` and ``y`` of "train.csv" or "new.csv". ``y`` is None if ``X`` holds the labels."""
+    table = pd.read_csv(FOLDER / f"{part}.csv", dtype={"label": str})
+    X, y = table[NUMBERS].to_numpy(), table["label"].to_numpy(str)
+    codes = np.array([LABELS.index(label) for label in y])
+    match form:
+        case "table":
+            return FOLDER / f"{part}.csv", None
+        case "libsvm":
+            return FOLDER / f"{part}.svm", None
+        case "text":
+            return {"note": table["note"].tolist(), "label": y.tolist()}, None
+        case "vectors":
+            return {"embedding": X.tolist(), "label": y.tolist()}, None
+        case "float32 frame":
+            return table[NUMBERS].astype(np.float32), codes % 2
+        case "wide":
+            return sparse.csr_matrix(np.hstack([X.clip(0), 0 * X, X.clip(None, 0)])), y
+        case "gram":
+            return X @ rows("array", "train")[0].T, y
+        case "dates":
+            return X, np.datetime64("2020-01-01") + codes
+        case "mixed":
+            return X, np.array([1, "1", 2.5, b"x"], object)[codes]
+    return X, y
+
+
+class OwnNorm:
+    def value(self, W):
+        return np.linalg.norm(W)
+
+    dual = value
+
+    def oracle(self, G):
+        return -G / (np.linalg.norm(G) or 1)
+
+
+def fit(estimator):
+    return lambda X, y: estimator.fit(X, y)
+
+
+def train(**options):
+    return lambda X, y: manyclass.train(X, C=1, **options)
+
+
+def compressed(recipe, **options):
+    return lambda X, y: manyclass.compress(recipe(X, y), **options)
+
+
+def calibrated(X, y):
+    return manyclass.calibrate(LinearClassifier(C=1).fit(X, y), *rows("array", "new"))
+
+
+def imported(X, y):
+    return manyclass.exchange.from_sklearn(LogisticRegression().fit(X, y))
+
+
+LOW_RANK = {"norm": "schatten", "p": 1, "radius": 0.05}
+HINGE = {"loss": "crammer_singer", "p": np.inf, "radius": 1, "class_weight": {1: 2.0}}
+ROLES = {"groups": "site", "identifier": "id", "category": "colour"}
+RECIPES = {
+    "linear": ("array", fit(LinearClassifier())),
+    "two_classes": ("float32 frame", fit(LinearClassifier(**HINGE))),
+    "date_labels": ("dates", fit(LinearClassifier(C=1))),
+    "mixed_labels": ("mixed", fit(LinearClassifier(C=1))),
+    "own_norm": ("array", fit(LinearClassifier(norm=OwnNorm(), radius=1))),
+    "low_rank": ("wide", fit(LinearClassifier(**LOW_RANK))),
+    "column_mapped": ("wide", fit(LinearClassifier(C=1, max_features=6))),
+    "mapped_low_rank": ("wide", fit(LinearClassifier(max_features=8, **LOW_RANK))),
+    "pruned": ("wide", compressed(fit(LinearClassifier(C=1)), keep=0.4)),
+    "quantised": ("array", compressed(fit(LinearClassifier(C=1)), bits=8)),
+    "search_winner": ("array", fit(NormSearch(p=[2, np.inf], radius=[1, 3]))),
+    "imported": ("array", imported),
+    "kernel": ("array", fit(KernelClassifier(C=1))),
+    "nystroem": ("wide", fit(KernelClassifier(kernel="poly", n_components=8, C=1))),
+    "precomputed": ("gram", fit(KernelClassifier(kernel="precomputed", C=1))),
+    "certified": ("array", fit(CertifiedClassifier(LinearClassifier(C=1), random_state=0))),
+    "calibrated": ("array", calibrated),
+    "pac_bayes": ("array", fit(CertifiedClassifier(LinearClassifier(C=1), "pac_bayes", 0.1, 0))),
+    "table": ("table", train(ignore="note", **ROLES)),
+    "text": ("text", train(text="note")),
+    "compressed_text": ("text", compressed(train(text="note"), keep=0.02, bits=16)),
+    "vectors": ("vectors", train(certificate="pick_to_learn")),
+    "libsvm": ("libsvm", train()),
+}
+
+
+def answers(name):
+    """All that a loaded model tells through the public interface, as JSON holds it."""
+    model, form = manyclass.load(FOLDER / f"{name}.safetensors"), RECIPES[name][0]
+    inner = getattr(model, "classifier_", getattr(model, "estimator_", model))
+    (X, _), trained_on = rows(form, "new"), rows(form, "train")
+    found = {
+        "type": [type(model).__name__, type(inner).__name__],
+        "classes": list(map(repr, model.classes_.tolist())),
+        "parameters": inner.get_params(),
+        "fitted": {each: getattr(inner, each) for each in FITTED if hasattr(inner, each)},
+        "factors": [factor.shape for factor in getattr(inner, "factors_", None) or ()],
+        "labels": model.predict(X),
+        "scores": model.decision_function(X)[:6],
+        "probabilities": model.predict_proba(X)[:6] if hasattr(model, "predict_proba") else None,
+        "provenance": getattr(model, "provenance_", None),
+        "knows_its_rows": refuses(model, *trained_on),
+    }
+    if certificate := getattr(model, "certificate_", None):
+        found["certificate"] = certificate.to_dict()
+    if certificate and certificate.method == "holdout":
+        given = trained_on if name != "calibrated" else rows(form, "new")
+        found["verified"] = manyclass.verify(certificate, model, *given).upper
+        found["per_class"] = model.restate(top_k=2, per_class=True).to_dict()
+        for score in ("lac", "aps", "raps", "top_k"):
+            found[f"{score} sets"] = model.predict_set(X, 0.8, score=score)[:6]
+    return json.loads(json.dumps(found, default=plain))
+
+
+def refuses(model, X, y):
+    try:
+        manyclass.certify(model, X, y)
+    except manyclass.InputError as error:
+        return "trained the model" in str(error)
+    return False
+
+
+def plain(value):
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+if __name__ == "__main__":
+    with chdir(FOLDER):
+        if not Path("train.csv").exists():
+            write_rows("train", 60, seed=1)
+            write_rows("new", 24, seed=2)
+        for name, (form, recipe) in RECIPES.items():
+            if not (path := Path(f"{name}.safetensors")).exists():
+                manyclass.save(recipe(*rows(form, "train")), path)
+                lines = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in answers(name).items()]
+                Path(f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf8")
+                print(path, path.stat().st_size, "bytes")
