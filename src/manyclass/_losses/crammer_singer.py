@@ -4,16 +4,14 @@ Its duals share one slope A of the base among the rivals, and give the label -A.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from manyclass._core.arrays import Floats, Integers
-from manyclass._losses.base import Lipschitz, Reach, RowStep
+from manyclass._losses.base import Lipschitz, Reach
 from manyclass._losses.scalar import (
     KINK_CURVATURE,
-    Base,
-    MarginLoss,
+    LossOnBase,
     base_report,
     base_step,
     newton_within,
@@ -32,41 +30,6 @@ from manyclass._numerics.simd import (
     splat,
     store,
 )
-
-
-@dataclass(frozen=True)
-class CrammerSinger(MarginLoss):
-    base: Base
-    is_smooth = sums_to_zero = False  # The best rival changes abruptly, whatever the base.
-
-    def values(self, scores: Floats, labels: Integers, n_classes: int) -> Floats:
-        own = own_entries(labels)
-        own_scores = scores[own]
-        scores[own] = -np.inf
-        best = own_entries(scores[:, :n_classes].argmax(axis=1))
-        violations = scores[best] - own_scores
-        scores[:] = 0
-        scores[best] = self.base.slope(violations)
-        scores[own] = -scores[best]
-        return self.base.value(violations)
-
-    def offsets(self, duals: Floats, labels: Integers, n_classes: int) -> Floats:
-        slopes = rival_slopes(duals, labels, n_classes, math.inf)
-        totals = slopes.sum(axis=1)
-        slopes /= np.maximum(totals / self.base.ceiling, 1)[:, None]
-        totals = np.minimum(totals, self.base.ceiling)
-        duals[own_entries(labels)] = -totals
-        return self.base.offset(totals)
-
-    def lipschitz(self, n_classes: int, reach: Reach) -> Lipschitz:
-        return Lipschitz(math.sqrt(2), (1.0, 1.0), 2.0).times(self.base.steepest(reach.difference))
-
-    def supremum(self, n_classes: int, reach: Reach) -> float:
-        return float(self.base.value(reach.difference))
-
-    @property
-    def row_step(self) -> RowStep:
-        return RowStep(_row_step, self.base.code)
 
 
 @kernel
@@ -130,3 +93,33 @@ def _row_step(
         return estimates[0], estimates[1], KINK_CURVATURE * min(lane_sum(kept), 1.0), 0.0
     room = min(lane_max(slack), -lane_max(closest)) if lane_sum(counts) else lane_max(slack)
     return estimates[0], estimates[1], 1.0 * lane_max(bend), 1.0 * room
+
+
+class CrammerSinger(LossOnBase):
+    step_kernel = _row_step
+    is_smooth = sums_to_zero = False  # The best rival changes abruptly, whatever the base.
+
+    def values(self, scores: Floats, labels: Integers, n_classes: int) -> Floats:
+        own = own_entries(labels)
+        own_scores = scores[own]
+        scores[own] = -np.inf
+        best = own_entries(scores[:, :n_classes].argmax(axis=1))
+        violations = scores[best] - own_scores
+        scores[:] = 0
+        scores[best] = self.base.slope(violations)
+        scores[own] = -scores[best]
+        return self.base.value(violations)
+
+    def offsets(self, duals: Floats, labels: Integers, n_classes: int) -> Floats:
+        slopes = rival_slopes(duals, labels, n_classes, math.inf)
+        totals = slopes.sum(axis=1)
+        slopes /= np.maximum(totals / self.base.ceiling, 1)[:, None]
+        totals = np.minimum(totals, self.base.ceiling)
+        duals[own_entries(labels)] = -totals
+        return self.base.offset(totals)
+
+    def lipschitz(self, n_classes: int, reach: Reach) -> Lipschitz:
+        return Lipschitz(math.sqrt(2), (1.0, 1.0), 2.0).times(self.base.steepest(reach.difference))
+
+    def supremum(self, n_classes: int, reach: Reach) -> float:
+        return float(self.base.value(reach.difference))

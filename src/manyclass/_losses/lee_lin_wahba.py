@@ -1,24 +1,31 @@
 """The Lee-Lin-Wahba loss: the sum over rivals j of base(-t_j), for scores that sum to zero."""
 
 import math
-from dataclasses import dataclass
 
 from manyclass._core.arrays import Floats, Integers
-from manyclass._losses.base import Lipschitz, Reach, RowStep
-from manyclass._losses.scalar import Base, MarginLoss, own_entries, rival_slopes
+from manyclass._losses.base import Lipschitz, Reach
+from manyclass._losses.scalar import LossOnBase, own_entries, rival_slopes
 from manyclass._losses.summed_step import FAR_BELOW, mean_score, step_rivals
 from manyclass._numerics.jit import kernel
 from manyclass._numerics.simd import fill_from, lanes, load, store
 
 
-@dataclass(frozen=True)
-class LeeLinWahba(MarginLoss):
-    base: Base
-    sums_to_zero = True
+@kernel
+def _row_step(
+    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float, code: int
+) -> tuple[float, float, float, float]:
+    level = mean_score(scores, n_classes)
+    change, _, estimates = step_rivals(
+        scores, duals, row, label, n_classes, stiffness, code, level, -1.0 / n_classes
+    )
+    for j in range(0, scores.shape[1], lanes(scores)):
+        store(scores, j, fill_from(load(scores, j) + change / n_classes, n_classes - j, 0.0))
+    return estimates
 
-    @property
-    def is_smooth(self) -> bool:
-        return self.base.curvature is not None
+
+class LeeLinWahba(LossOnBase):
+    step_kernel = _row_step
+    sums_to_zero = True
 
     def values(self, scores: Floats, labels: Integers, n_classes: int) -> Floats:
         scores[own_entries(labels)] = FAR_BELOW
@@ -44,20 +51,3 @@ class LeeLinWahba(MarginLoss):
         return float(
             min(rivals * self.base.value(reach.radius), rivals * self.base.value(0) + rise)
         )
-
-    @property
-    def row_step(self) -> RowStep:
-        return RowStep(_row_step, self.base.code)
-
-
-@kernel
-def _row_step(
-    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float, code: int
-) -> tuple[float, float, float, float]:
-    level = mean_score(scores, n_classes)
-    change, _, estimates = step_rivals(
-        scores, duals, row, label, n_classes, stiffness, code, level, -1.0 / n_classes
-    )
-    for j in range(0, scores.shape[1], lanes(scores)):
-        store(scores, j, fill_from(load(scores, j) + change / n_classes, n_classes - j, 0.0))
-    return estimates

@@ -7,12 +7,13 @@ largest value of offset(a) + a s over its slopes a, which lie in [0, ceiling].
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
 
 from manyclass._core.arrays import Floats, Integers
+from manyclass._losses.base import RowStep
 from manyclass._numerics.jit import helper
 from manyclass._numerics.simd import exceeds, maximum, minimum
 from manyclass._numerics.simd_math import exp_nonpositive, x_log_x
@@ -81,6 +82,22 @@ class MarginLoss:
 
     def shrink_gains(self, duals: Floats, labels: Integers) -> Floats:
         return np.zeros(len(duals))
+
+
+@dataclass(frozen=True)
+class LossOnBase(MarginLoss):
+    """A loss that is built on a scalar function, whose code is the option of its row step."""
+
+    base: Base
+    step_kernel: ClassVar[Any]
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.base.curvature is not None
+
+    @property
+    def row_step(self) -> RowStep:
+        return RowStep(type(self).step_kernel, self.base.code)
 
 
 def own_entries(labels: Integers) -> tuple[Integers, Integers]:

@@ -1,25 +1,35 @@
 """The scatter loss of Jenssen et al.: base(t_y), for scores that sum to zero."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from manyclass._core.arrays import Floats, Integers
-from manyclass._losses.base import Lipschitz, Reach, RowStep
-from manyclass._losses.scalar import Base, MarginLoss, base_report, base_step, own_entries
+from manyclass._losses.base import Lipschitz, Reach
+from manyclass._losses.scalar import LossOnBase, base_report, base_step, own_entries
 from manyclass._losses.summed_step import mean_score
 from manyclass._numerics.jit import kernel
 from manyclass._numerics.simd import fill_from, fill_lane, lane_max, lanes, splat, store
 
 
-@dataclass(frozen=True)
-class Scatter(MarginLoss):
-    base: Base
-    sums_to_zero = True
+@kernel
+def _row_step(
+    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float, code: int
+) -> tuple[float, float, float, float]:
+    held = splat(scores, -duals[row, label])
+    s = splat(scores, mean_score(scores, n_classes) - scores[0, label])
+    a = base_step(code, held, s, stiffness * (1.0 - 1.0 / n_classes))[0]
+    duals[row, label] = -lane_max(a)
+    change = lane_max(a - held)
+    spread = splat(scores, -change / n_classes)
+    for j in range(0, scores.shape[1], lanes(scores)):
+        centred = fill_lane(spread, label - j, change - change / n_classes)
+        store(scores, j, fill_from(centred, n_classes - j, 0.0))
+    loss, gap, bend, slack = base_report(code, held, a, s)
+    return 1.0 * lane_max(loss), 1.0 * lane_max(gap), 1.0 * lane_max(bend), 1.0 * lane_max(slack)
 
-    @property
-    def is_smooth(self) -> bool:
-        return self.base.curvature is not None
+
+class Scatter(LossOnBase):
+    step_kernel = _row_step
+    sums_to_zero = True
 
     def values(self, scores: Floats, labels: Integers, n_classes: int) -> Floats:
         violations = -scores[own_entries(labels)]
@@ -42,24 +52,3 @@ class Scatter(MarginLoss):
 
     def supremum(self, n_classes: int, reach: Reach) -> float:
         return float(self.base.value(reach.radius))
-
-    @property
-    def row_step(self) -> RowStep:
-        return RowStep(_row_step, self.base.code)
-
-
-@kernel
-def _row_step(
-    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float, code: int
-) -> tuple[float, float, float, float]:
-    held = splat(scores, -duals[row, label])
-    s = splat(scores, mean_score(scores, n_classes) - scores[0, label])
-    a = base_step(code, held, s, stiffness * (1.0 - 1.0 / n_classes))[0]
-    duals[row, label] = -lane_max(a)
-    change = lane_max(a - held)
-    spread = splat(scores, -change / n_classes)
-    for j in range(0, scores.shape[1], lanes(scores)):
-        centred = fill_lane(spread, label - j, change - change / n_classes)
-        store(scores, j, fill_from(centred, n_classes - j, 0.0))
-    loss, gap, bend, slack = base_report(code, held, a, s)
-    return 1.0 * lane_max(loss), 1.0 * lane_max(gap), 1.0 * lane_max(bend), 1.0 * lane_max(slack)

@@ -1,23 +1,28 @@
 """The Weston-Watkins loss: the sum over rivals j of base(t_y - t_j)."""
 
 import math
-from dataclasses import dataclass
 
 from manyclass._core.arrays import Floats, Integers
-from manyclass._losses.base import Lipschitz, Reach, RowStep
-from manyclass._losses.scalar import Base, MarginLoss, own_entries, rival_slopes
+from manyclass._losses.base import Lipschitz, Reach
+from manyclass._losses.scalar import LossOnBase, own_entries, rival_slopes
 from manyclass._losses.summed_step import FAR_BELOW, step_rivals
 from manyclass._numerics.jit import kernel
 
 
-@dataclass(frozen=True)
-class WestonWatkins(MarginLoss):
-    base: Base
-    sums_to_zero = False
+@kernel
+def _row_step(
+    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float, code: int
+) -> tuple[float, float, float, float]:
+    change, total, estimates = step_rivals(
+        scores, duals, row, label, n_classes, stiffness, code, scores[0, label], 1.0
+    )
+    duals[row, label], scores[0, label] = -total, change
+    return estimates
 
-    @property
-    def is_smooth(self) -> bool:
-        return self.base.curvature is not None
+
+class WestonWatkins(LossOnBase):
+    step_kernel = _row_step
+    sums_to_zero = False
 
     def values(self, scores: Floats, labels: Integers, n_classes: int) -> Floats:
         own = own_entries(labels)
@@ -50,18 +55,3 @@ class WestonWatkins(MarginLoss):
         return float(
             min(rivals * self.base.value(reach.difference), rivals * self.base.value(0) + rise)
         )
-
-    @property
-    def row_step(self) -> RowStep:
-        return RowStep(_row_step, self.base.code)
-
-
-@kernel
-def _row_step(
-    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float, code: int
-) -> tuple[float, float, float, float]:
-    change, total, estimates = step_rivals(
-        scores, duals, row, label, n_classes, stiffness, code, scores[0, label], 1.0
-    )
-    duals[row, label], scores[0, label] = -total, change
-    return estimates
