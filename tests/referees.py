@@ -196,3 +196,15 @@ class FeatureGroups:
         import cvxpy as cp
 
         return cp.sum(cp.norm(W, 2, axis=1))
+
+
+def plain_logistic_step(scores, held, stiffness):
+    """The twin of the logistic row step, on probabilities."""
+    softmax, ratio = special.softmax(scores), 1.0
+    for _ in range(4):
+        guess = ratio
+        w = 1 / (1 + stiffness * np.maximum(held, guess * softmax))
+        ratio = w @ held / (w @ softmax)
+        if 0.5 * guess < ratio < 1.5 * guess:
+            break
+    return held + w * (ratio * softmax - held)

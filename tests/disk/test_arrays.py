@@ -22,7 +22,7 @@ from manyclass._disk.plan import Plan
 from manyclass._disk.scratch import Scratch, scratch_in
 from manyclass._disk.source import DiskSource
 from manyclass._disk.spool import Spool
-from manyclass._solvers.dual import run
+from manyclass._solvers.dual import forms
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_sorted_weighted_rows_reach_the_optimum(options, form, tmp_path, shard_c
 
 
 def test_sparse_duals_live_on_disk_too(shard_counts, monkeypatch):
-    monkeypatch.setattr(run, "SPARSE_FROM", 0)
+    monkeypatch.setattr(forms, "SPARSE_FROM", 0)
     X, y = blobs(1500, 8, 70, separation=2)
     model = LinearClassifier(C=1, memory=5e5, tol=1e-3).fit(X, y)
     assert shard_counts[0] > 1
@@ -188,5 +188,5 @@ def test_sizes():
     for memory in ("", "0GB", "-1GB", "two", "2 GBs", "1e999", 0, -1, True, np.inf):
         with pytest.raises(InputError, match="memory must be"):
             LinearClassifier(memory=memory).fit(*blobs())
-    with pytest.raises(InputError, match="number of bytes"):
-        KernelClassifier(memory="2GB").fit(*blobs())
+        with pytest.raises(InputError, match="memory must be"):
+            KernelClassifier(C=1, memory=memory).fit(*blobs())

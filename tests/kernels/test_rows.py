@@ -9,7 +9,9 @@ from manyclass._numerics.simd import padded_copy, padded_zeros
 
 @pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("n_classes", "intercept"), [(2, True), (33, False), (75, True)])
+@pytest.mark.parametrize(
+    ("n_classes", "intercept"), [(2, True), (33, False), (75, True), (300, True)]
+)
 def test_products_match_numpy(storage, dtype, n_classes, intercept):
     rng = np.random.default_rng(0)
     X = blobs(30, 11, density=0.5)[0].astype(dtype)
@@ -47,3 +49,20 @@ def test_compaction_gives_up_when_its_sample_misleads():
     X = np.ones((4000, 300))
     X[::8] = 0  # Just the rows that it samples.
     assert compact(X) is X
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [32, 64, 77, 131])
+def test_compaction_finds_every_entry_at_any_width(dtype, width):
+    X = blobs(2**20 // width + 1, width, density=0.1)[0].astype(dtype)
+    X[0], X[1], X[2, -1], X[3, 63 % width] = 0, 1, -2, 1e-40
+    np.testing.assert_array_equal(compact(X).toarray(), X)
+
+
+@pytest.mark.parametrize("n_classes", [3, 20, 75])
+def test_sparse_rows_are_scored_in_float64_from_float32_weights(n_classes):
+    X = sparse.csr_array(blobs(30, 11, density=0.5)[0])
+    rows, W = Rows(X, intercept=True), np.random.default_rng(0).random((12, n_classes), np.float32)
+    scores = padded_zeros(30, n_classes, float)
+    rows.scores(slice(0, 30), rows.laid_out(W), scores)
+    np.testing.assert_allclose(scores[:, :n_classes], with_constant(X.toarray()) @ W, atol=1e-13)

@@ -1,8 +1,8 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from referees import blobs, with_constant
-from scipy import sparse, special
+from referees import blobs, plain_logistic_step, with_constant
+from scipy import sparse
 
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
@@ -13,44 +13,37 @@ from manyclass._norms.block import BlockNorm
 from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Ball, Penalty
+from manyclass._solvers.dual import notes as columns
 from manyclass._solvers.dual import schedule, sweep
 from manyclass._solvers.dual.block_weights import BlockWeights
 
 
-def plain_logistic_step(scores, held, stiffness):
-    softmax, ratio = special.softmax(scores), 1.0
-    for _ in range(4):
-        guess = ratio
-        w = 1 / (1 + stiffness * np.maximum(held, guess * softmax))
-        ratio = w @ held / (w @ softmax)
-        if 0.5 * guess < ratio < 1.5 * guess:
-            break
-    return held + w * (ratio * softmax - held)
-
-
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-5), (np.float64, 1e-12)])
-@pytest.mark.parametrize("c", [3, 70])
-def test_a_sweep_matches_its_plain_twin(storage, dtype, tolerance, c):
+@pytest.mark.parametrize(("c", "d"), [(3, 7), (70, 7), (10, 45), (3, 45), (10, 130)])
+def test_a_sweep_matches_its_plain_twin(storage, dtype, tolerance, c, d):
     rng = np.random.default_rng(1)
-    X, y = blobs(90, 7, c, density=0.6)
+    X, y = blobs(90, d, c, density=0.6)
     row_weights = rng.uniform(0.5, 2, len(y))
     data = Dataset(Rows(storage(X), intercept=True), y.astype(np.int32), row_weights, c)
-    gains, class_gains = rng.uniform(0.1, 0.5, 8), rng.uniform(0.5, 1, c)
+    gains, class_gains = rng.uniform(0.1, 0.5, d + 1), rng.uniform(0.5, 1, c)
     order = rng.integers(len(y), size=200)  # With repeats, also within one batch.
     plain = with_constant(X)
     stiffnesses = row_weights * (plain**2 @ gains)
 
-    P, W = np.eye(c)[y], np.zeros((8, c))
+    P, W = np.eye(c)[y], np.zeros((d + 1, c))
     for i in order:
         stepped = plain_logistic_step(plain[i] @ W, P[i], stiffnesses[i])
         W += row_weights[i] * np.outer(gains * plain[i], class_gains * (P[i] - stepped))
         P[i] = stepped
 
-    notes, duals, weights = sweep.new_notes(data), *(padded_zeros(m, c, dtype) for m in (90, 8))
-    notes[:, sweep.STIFFNESS] = stiffnesses
-    both_gains = (gains.astype(dtype), padded_copy(class_gains[None], dtype)[0])
-    sweep.sweep(data, Logistic(), order, notes, both_gains, duals, weights)
+    notes, duals, weights = (
+        columns.new_notes(data),
+        *(padded_zeros(m, c, dtype) for m in (90, d + 1)),
+    )
+    notes[:, columns.STIFFNESS] = stiffnesses
+    state = (notes, duals, padded_copy(class_gains[None], dtype)[0])
+    sweep.sweep(Logistic(), c, *state, data.rows.packed, order, gains.astype(dtype), weights)
     np.testing.assert_allclose(duals[:, :c], P - np.eye(c)[y], atol=tolerance)
     np.testing.assert_allclose(weights[:, :c], W, atol=tolerance)
     assert not duals[:, c:].any()
@@ -82,3 +75,20 @@ def test_the_proximal_step_matches_a_conic_solver(regulariser, p, is_centred):
         goal += cp.square(cp.norm(lengths, p))
     cp.Problem(cp.Minimize(goal), constraints).solve(solver="CLARABEL")
     np.testing.assert_allclose(state.weights, W.value, atol=2e-4)
+
+
+def test_visits_follow_the_loads_and_come_in_any_order():
+    rng, n = np.random.default_rng(0), 3000
+    data = Dataset(Rows(np.ones((n, 1)), intercept=False), np.zeros(n, np.int32), np.ones(n), 2)
+    notes, lengths = columns.new_notes(data), rng.exponential(3, n)
+    notes[:, columns.CURVATURE], notes[::7, columns.WEIGHT], notes[::3, columns.SLACK] = 0.5, 0, 1
+    rule, rows = columns.Visiting(2.0, 1.1, 0.5, turn=1), np.arange(100, n)
+    order = columns.visiting_order(lengths, notes, rule, rows, rng)
+
+    wanted = np.clip(1.1 * lengths, 1, 200)
+    wanted[:100] = wanted[::7] = wanted[(np.arange(n) % 3 == 0) & (np.arange(n) % 5 != 1)] = 0
+    visits = np.bincount(order, minlength=n)
+    assert (np.abs(visits - wanted) < 1).all()
+    assert visits.sum() == pytest.approx(wanted.sum(), rel=0.02)
+    assert abs(np.corrcoef(order, np.arange(len(order)))[0, 1]) < 0.05
+    np.testing.assert_allclose(notes[rows, columns.STIFFNESS], 2 * lengths[rows])

@@ -98,3 +98,14 @@ def test_an_unreachable_tolerance_ends_in_a_warning(solver):
 def test_features_that_are_all_zero(solver, options):
     model = LinearClassifier(fit_intercept=False, solver=solver, **options)
     assert not model.fit(np.zeros((6, 2)), [0, 1, 2] * 2).coef_.any()
+
+
+@pytest.mark.parametrize("p", [1.33, 4, np.inf])
+def test_a_tight_ball_on_wide_sparse_rows_costs_about_the_sweeps_of_p_2(p):
+    """There the norm's curvature is far above the loss's, so a sweep must feel it."""
+    rng = np.random.default_rng(0)
+    X = sparse.random(1500, 5000, density=0.004, random_state=0, format="csr") / 3
+    y = (X @ rng.normal(size=(5000, 12))).argmax(axis=1)
+    plain = LinearClassifier(radius=30, solver="dual").fit(X, y)
+    model = LinearClassifier(radius=30 * 12 ** (1 / p - 0.5), p=p, solver="dual").fit(X, y)
+    assert model.n_iter_ <= 2 * plain.n_iter_

@@ -12,7 +12,7 @@ from manyclass import LinearClassifier
 from manyclass._data.dataset import Dataset
 from manyclass._selection.base import Brief
 from manyclass._selection.path import tune
-from manyclass._solvers.dual import run
+from manyclass._solvers.dual import forms, live_schedule
 from manyclass._solvers.dual.row_state import RowState
 
 MACHINES = [
@@ -74,8 +74,9 @@ def test_tuning_works_on_shards():
 @pytest.fixture
 def live_counts(monkeypatch):
     """Keeps the duals sparse, and records the live entries after each sweep."""
-    monkeypatch.setattr(run, "SPARSE_FROM", 0)
-    monkeypatch.setattr(run, "_DENSE_SHARE", 1.0)
+    monkeypatch.setattr(forms, "SPARSE_FROM", 0)
+    monkeypatch.setattr(forms, "SPARSE_ROTATED_FROM", 10**6)
+    monkeypatch.setattr(live_schedule, "_DENSE_SHARE", 1.0)
     counts, sweep = [], RowState.sweep
 
     def counting(*arguments):
@@ -106,7 +107,7 @@ def test_sparse_duals_tune_widen_and_work_on_shards(live_counts):
 
 
 def test_short_memory_keeps_few_classes_live(live_counts, monkeypatch):
-    monkeypatch.setattr(run, "SPARSE_FROM", 10**6)
+    monkeypatch.setattr(forms, "SPARSE_FROM", 10**6)
     monkeypatch.setattr(Dataset, "room_per_row", 1100.0)
     X, y = blobs(2000, 16, 400, separation=2)
     model = LinearClassifier(C=1, tol=1e-2).fit(X, y)
@@ -115,7 +116,7 @@ def test_short_memory_keeps_few_classes_live(live_counts, monkeypatch):
 
 
 def test_duals_turn_dense_once_many_classes_are_live(live_counts, monkeypatch):
-    monkeypatch.setattr(run, "_DENSE_SHARE", 0.15)
+    monkeypatch.setattr(live_schedule, "_DENSE_SHARE", 0.15)
     X, y = blobs(600, 4, 300, separation=0.3)
     model = LinearClassifier(C=1, solver="dual").fit(X, y)
     assert live_counts[0] > live_counts[-1] == 0

@@ -23,7 +23,7 @@ from manyclass._cluster.tasks import GLANCE, ClusterError, finish, live_workers,
 from manyclass._core.memory import format_bytes
 from manyclass._core.wording import counted
 from manyclass._data.base import Lane, StateLostError
-from manyclass._solvers.dual.run import LEAST_LIVE_BYTES
+from manyclass._solvers.dual.forms import LEAST_LIVE_BYTES
 
 _T = TypeVar("_T")
 

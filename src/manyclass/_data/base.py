@@ -68,6 +68,10 @@ class Data(Runner, Protocol):
         """Features (the constant one last) by classes."""
 
     @property
+    def n_threads(self) -> int:
+        """How many threads this process may use."""
+
+    @property
     def n_parts(self) -> int:
         """How many copies of the weights' shape a pass sums into at once."""
 

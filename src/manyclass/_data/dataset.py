@@ -1,10 +1,8 @@
 """Labelled, weighted rows in memory, and the one way to pass over them."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -83,7 +81,7 @@ class Dataset:
 
     @cached_property
     def column_energies(self) -> Floats:
-        return self.rows.column_squares(self.row_weights)
+        return self.rows.column_squares(self.row_weights, self.n_threads)
 
     @property
     def column_sums(self) -> Floats:
@@ -98,26 +96,20 @@ class Dataset:
     @property
     def block_rows(self) -> int:
         """The most rows that one block of a pass holds."""
-        widest = max(self.n_classes, self.rows.n_features if self.rows.is_dense else 0)
-        return min(self.rows.n_rows, max(256, _BLOCK_CELLS // widest))
+        widest = max(self.n_classes, self.rows.n_features // 8 if self.rows.is_dense else 0)
+        return min(-(-self.rows.n_rows // self.n_readers), max(256, _BLOCK_CELLS // widest))
 
     @property
     def n_parts(self) -> int:
-        """How many threads a pass uses. Each sums into its own copy of the weights' shape."""
+        """How many threads a pass uses, if each sums into its own copy of the weights' shape."""
+        return max(1, min(self.n_readers, self.rows.n_entries // (20 * self.rows.n_features)))
+
+    @property
+    def n_readers(self) -> int:
+        """How many it uses if it only reads the weights."""
         by_work = self.rows.n_entries * max(self.n_classes, 16) // _WORK_PER_THREAD
-        by_reuse = self.rows.n_entries // (20 * self.rows.n_features)
-        return max(1, min(self.n_threads, by_work, by_reuse))
+        return max(1, min(self.n_threads, by_work))
 
     def blocks(self, begin: int, end: int) -> list[slice]:
         size = self.block_rows
         return [slice(start, min(start + size, end)) for start in range(begin, end, size)]
-
-    def map_parts(self, task: Callable[[Sequence[slice]], _T]) -> list[_T]:
-        """Run ``task`` on each thread's blocks of rows. Results come in a fixed order."""
-        edges = np.linspace(0, self.rows.n_rows, self.n_parts + 1).astype(int).tolist()
-        parts = [self.blocks(begin, end) for begin, end in pairwise(edges)]
-        if len(parts) == 1:
-            return [task(parts[0])]
-        # No pool outlives the pass, so a later fork inherits no dead threads.
-        with ThreadPoolExecutor(len(parts)) as pool:
-            return list(pool.map(task, parts))

@@ -42,6 +42,8 @@ class ShardedData:
     source: Source
     views: tuple[View, ...] = ()
 
+    n_threads = 1  # Shards have their own.
+
     def viewed(self, view: View) -> "ShardedData":
         """The same rows with other weights or labels. A store of one serves the other too."""
         return replace(self, views=(*self.views, view))

@@ -7,7 +7,7 @@ from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
 from manyclass._disk.scratch import Scratch
 from manyclass._disk.source import DiskSource
 from manyclass._disk.spool import Loader
-from manyclass._solvers.dual.run import LEAST_LIVE_BYTES, SPARSE_FROM
+from manyclass._solvers.dual.forms import LEAST_LIVE_BYTES, SPARSE_FROM
 
 _NOTES = 160  # Bytes that the dual solver keeps for a row, beside its duals.
 _USUAL_SHARD = 2**26  # Larger ones are no faster, unless the weights are larger still.

@@ -6,6 +6,7 @@ loss, such as a gradient.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numba import from_dtype, types
@@ -138,6 +139,7 @@ def call_row_step(
     return callee.return_type(step, *callee.args[:-1]), generate
 
 
+@cache
 def _row_step_signature(real: Any) -> Any:
     matrix, whole, number = real[:, ::1], types.int64, types.float64
     return types.UniTuple(number, 4)(matrix, matrix, whole, whole, whole, number, whole)

@@ -45,11 +45,12 @@ class Logistic:
 
     def shrink_gains(self, duals: Floats, labels: Integers) -> Floats:
         # Each rival's -s p ln(s p) is s (-p ln p) - p s ln s, and the label's term is concave.
-        return -duals[np.arange(len(duals)), labels]
+        return -duals.ravel().take(np.arange(0, duals.size, duals.shape[1]) + labels)
 
     def curvatures(self, gradients: Floats, labels: Integers) -> Floats:
         size = np.abs(gradients)
-        return np.maximum(size * (1 - size), 0)
+        size -= np.square(size)
+        return np.maximum(size, 0, out=size)
 
     def masses(self, duals: Floats, labels: Integers) -> Floats:
         return 2 * self.shrink_gains(duals, labels)
@@ -66,15 +67,19 @@ class Logistic:
 
 
 @helper
+def _top(scores: Floats, at: int, n_classes: int) -> Any:
+    tops = splat(scores, -np.inf)
+    for j in range(0, scores.shape[1], lanes(scores)):
+        tops = maximum(tops, fill_from(load(scores, at + j), n_classes - j, -np.inf))
+    return lane_max(tops)
+
+
+@helper
 def exponentiate(scores: Floats, at: int, label: int, n_classes: int) -> tuple[Any, Any, Any]:
     """Turn one row into exp(t - max t). Return max t - t_y, the label's term, the others' sum."""
     width, step = scores.shape[1], lanes(scores)
     own_score = item(scores, at + label)
-    tops = splat(scores, -np.inf)
-    for j in range(0, width, step):
-        tops = maximum(tops, fill_from(load(scores, at + j), n_classes - j, -np.inf))
-    top = lane_max(tops)
-    rivals = splat(scores, 0.0)
+    top, rivals = _top(scores, at, n_classes), splat(scores, 0.0)
     for j in range(0, width, step):
         terms = exp_nonpositive(fill_from(load(scores, at + j), n_classes - j, -np.inf) - top)
         store(scores, at + j, terms)
@@ -87,15 +92,28 @@ def _gradients(
     scores: Floats, labels: Integers, n_classes: int, leads: Floats, excesses: Floats
 ) -> None:
     """The loss is lead + ln(1 + excess), a form that keeps its digits when it is tiny."""
-    width = scores.shape[1]
-    for row in range(len(scores)):
-        at, label = row * width, labels[row]
-        lead, own, rivals = exponentiate(scores, at, label, n_classes)
-        leads[row] = lead
-        excesses[row] = rivals + (own - 1.0)
-        scale = 1.0 / (own + rivals)
-        for j in range(0, width, lanes(scores)):
-            store(scores, at + j, fill_lane(load(scores, at + j), label - j, -rivals) * scale)
+    width, step = scores.shape[1], lanes(scores)
+    # Each stage goes over a few rows: within one short row, each would wait for the one before.
+    size = max(1, 64 * step // width)
+    for first in range(0, len(scores), size):
+        rows = range(first, min(first + size, len(scores)))
+        for row in rows:
+            at = row * width
+            top = _top(scores, at, n_classes)
+            leads[row] = top - item(scores, at + labels[row])
+            for j in range(0, width, step):
+                store(scores, at + j, fill_from(load(scores, at + j) - top, n_classes - j, -np.inf))
+        for j in range(rows.start * width, rows.stop * width, step):
+            store(scores, j, exp_nonpositive(load(scores, j)))
+        for row in rows:
+            at, label, sums = row * width, labels[row], splat(scores, 0.0)
+            for j in range(0, width, step):
+                sums += fill_lane(load(scores, at + j), label - j, 0.0)
+            own, rivals = item(scores, at + label), lane_sum(sums)
+            excesses[row] = rivals + (own - 1.0)
+            scale = 1.0 / (own + rivals)
+            for j in range(0, width, step):
+                store(scores, at + j, fill_lane(load(scores, at + j), label - j, -rivals) * scale)
 
 
 @kernel

@@ -5,6 +5,7 @@ processor. So a global that a kernel reads must follow from those: not from the 
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
@@ -38,6 +39,13 @@ def helper(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return cast("Callable[_P, _R]", compiled(function))
 
 
+def subroutine(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """A :func:`helper` that is too large to be worth compiling again at each call."""
+    compiled = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return cast("Callable[_P, _R]", compiled(function))
+
+
+@cache
 def address_of(callback: Any, signature: Any) -> int:
     """Compile a kernel for one signature, and give its address for :func:`call_at`.
 

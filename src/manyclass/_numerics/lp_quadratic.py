@@ -42,22 +42,23 @@ def minimise_quadratic(
 
 
 @helper
-def _solve_entry(target: float, brake: float, p: float) -> float:
+def _solve_entry(target: float, brake: float, p: float, guess: float) -> float:
     """The u >= 0 with u + brake * u^(p - 1) = target, by Newton's method in ln u.
 
-    The left side's logarithm is convex in ln u, so from above the root the steps are monotone.
+    The left side's logarithm is convex in ln u, so after one step all are monotone.
     """
     if p == 1.0 or target <= 0.0 or brake == 0.0:
         return target - brake if target > brake else 0.0
     if p == 2.0:
         return target / (1.0 + brake)
-    log_u = min(math.log(target), math.log(target / brake) / (p - 1.0))
+    top = min(math.log(target), math.log(target / brake) / (p - 1.0))
+    log_u = min(math.log(guess), top) if guess > 1e-3 * target else top
     for _ in range(60):
         if log_u < -600.0:
             return 0.0
         u, braked = math.exp(log_u), brake * math.exp((p - 1.0) * log_u)
         change = math.log((u + braked) / target) * (u + braked) / (u + (p - 1.0) * braked)
-        log_u -= change
+        log_u = min(log_u - change, top)
         if abs(change) * p < 1e-8:
             break
     return math.exp(log_u)
@@ -86,14 +87,17 @@ def _descend(
                 u = min(max(target, 0.0), 1.0)
                 total += max(target - 1.0, 0.0) * diagonal[j] * size
             else:
-                u = _solve_entry(target, multiplier / (diagonal[j] * size), p)
-                total += u**p
+                u = _solve_entry(target, multiplier / (diagonal[j] * size), p, t[j] / size)
             move += abs(u * size - t[j])
             t[j] = u * size
         first_move = move if sweep == 0 else first_move
         if move <= 1e-5 * first_move + 1e-16 * size:
             break
-    return total / multiplier - 1.0 if p == np.inf else total ** (1.0 / p) - 1.0
+    if p == np.inf:
+        return total / multiplier - 1.0
+    for j in range(len(t)):
+        total += (t[j] / size) ** p
+    return total ** (1.0 / p) - 1.0
 
 
 @kernel

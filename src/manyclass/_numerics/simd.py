@@ -18,6 +18,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from numpy.typing import DTypeLike
 
 from manyclass._core.arrays import Floats
+from manyclass._numerics.jit import helper
 
 VECTOR_BYTES = 64
 _INT32 = ir.IntType(32)
@@ -29,12 +30,16 @@ def padded_width(count: int, dtype: DTypeLike) -> int:
     return -(-count // per_vector) * per_vector
 
 
+def _address_of(array: Any) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
 def padded_zeros(n_rows: int, n_columns: int, dtype: DTypeLike) -> Floats:
     """Zeros whose rows are padded to whole vectors, and start on a cache line."""
     width = padded_width(n_columns, dtype)
     size = n_rows * width * np.dtype(dtype).itemsize
     raw = np.zeros(size + VECTOR_BYTES, np.uint8)
-    start = -raw.ctypes.data % VECTOR_BYTES
+    start = -_address_of(raw) % VECTOR_BYTES
     return raw[start : start + size].view(dtype).reshape(n_rows, width)
 
 
@@ -43,6 +48,21 @@ def padded_copy(matrix: Floats, dtype: DTypeLike) -> Floats:
     padded = padded_zeros(matrix.shape[0], matrix.shape[1], dtype)
     padded[:, : matrix.shape[1]] = matrix
     return padded
+
+
+def padded(matrix: Floats) -> Floats:
+    """The padded array whose leading columns are ``matrix``; a copy only if there is none."""
+    raw, (n_rows, n_columns) = matrix.base, matrix.shape
+    width = padded_width(n_columns, matrix.dtype)
+    row_bytes = width * matrix.itemsize
+    if (
+        isinstance(raw, np.ndarray)
+        and raw.shape == (n_rows * row_bytes + VECTOR_BYTES,)
+        and matrix.strides == (row_bytes, matrix.itemsize)
+        and (start := _address_of(matrix) - _address_of(raw)) == -_address_of(raw) % VECTOR_BYTES
+    ):
+        return raw[start : start + n_rows * row_bytes].view(matrix.dtype).reshape(n_rows, width)
+    return padded_copy(matrix, matrix.dtype)
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -71,7 +91,7 @@ def call_llvm(builder: Any, name: str, result: Any, *arguments: Any, **flags: An
     return builder.call(function, arguments, **flags)
 
 
-def _broadcast(builder: Any, scalar: Any, count: int) -> Any:
+def broadcast(builder: Any, scalar: Any, count: int) -> Any:
     empty = ir.Constant(ir.VectorType(scalar.type, count), None)
     first = builder.insert_element(empty, scalar, _INT32(0))
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, count), None))
@@ -80,7 +100,7 @@ def _broadcast(builder: Any, scalar: Any, count: int) -> Any:
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
     if isinstance(kind, Vector):
         return value
-    return _broadcast(builder, context.cast(builder, value, kind, vector.dtype), vector.count)
+    return broadcast(builder, context.cast(builder, value, kind, vector.dtype), vector.count)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
@@ -107,6 +127,23 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def load_as(_: Any, like: Any, array: Any, offset: Any) -> Any:
+    """:func:`load`, converted to the element type of the array ``like``."""
+    vector = Vector(like.dtype)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(array.dtype), vector.count)
+        inner = types.void(array, types.intp)
+        found = builder.load(_address(context, builder, inner, arguments[1:], stored), align=1)
+        if array.dtype == like.dtype:
+            return found
+        convert = builder.fpext if like.dtype > array.dtype else builder.fptrunc
+        return convert(found, context.get_value_type(vector))
+
+    return vector(like, array, types.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write ``vector`` at ``offset``."""
 
@@ -118,6 +155,18 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def store_as(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """:func:`store` a float64 vector, rounded to the element type of ``array``."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        stored = ir.VectorType(context.get_value_type(array.dtype), vector.count)
+        value = builder.fptrunc(arguments[2], stored)
+        builder.store(value, _address(context, builder, signature, arguments, stored), align=1)
+
+    return types.void(array, types.intp, Vector(types.float64)), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def item(_: Any, array: Any, offset: Any) -> Any:
     """The element at ``offset``, without the test for a negative index that ``[]`` makes."""
 
@@ -126,6 +175,33 @@ def item(_: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments, pointee), align=1)
 
     return array.dtype(array, types.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def put(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Set the element that :func:`item` reads."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, arguments[2].type)
+        builder.store(arguments[2], address, align=1)
+
+    return types.void(array, types.intp, array.dtype), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def narrowed(_: Any, matrix: Any, width: Any) -> Any:
+    """The start of a matrix's memory, as the same number of shorter rows. A reshape costs 30 ns."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(matrix)(context, builder, arguments[0])
+        view.shape = builder.insert_value(view.shape, arguments[1], 1)
+        view.strides = builder.insert_value(
+            view.strides, builder.mul(arguments[1], view.itemsize), 0
+        )
+        view.nitems = builder.mul(builder.extract_value(view.shape, 0), arguments[1])
+        return view._getvalue()
+
+    return matrix(matrix, types.intp), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -176,22 +252,36 @@ def lane_max(_: Any, vector: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def any_lane(_: Any, vector: Any) -> Any:
-    """Whether some lane is not zero."""
+def lane_bits(_: Any, vector: Any) -> Any:
+    """An integer with one bit for each lane, which is set if the lane is not zero."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         mask = builder.fcmp_unordered("!=", arguments[0], ir.Constant(arguments[0].type, None))
-        bits = ir.IntType(vector.count)
-        return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
+        return builder.zext(builder.bitcast(mask, ir.IntType(vector.count)), ir.IntType(64))
 
-    return types.boolean(vector), generate
+    return types.int64(vector), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate
+
+
+@helper
+def any_lane(vector: Any) -> bool:
+    return lane_bits(vector) != 0
 
 
 def _lane_filler(comparison: str) -> Any:
     def fill(_: Any, vector: Any, lane: Any, scalar: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             numbers = ir.Constant(ir.VectorType(_INT32, vector.count), list(range(vector.count)))
-            chosen = _broadcast(builder, builder.trunc(arguments[1], _INT32), vector.count)
+            chosen = broadcast(builder, builder.trunc(arguments[1], _INT32), vector.count)
             filler = _as_vector(context, builder, arguments[2], signature.args[2], vector)
             mask = builder.icmp_signed(comparison, numbers, chosen)
             return builder.select(mask, filler, arguments[0])

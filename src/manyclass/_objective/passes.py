@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyclass._core.arrays import Floats
+from manyclass._core.arrays import Floats, Integers
 from manyclass._data.base import Data, Shard, total
 from manyclass._losses.base import Loss
 from manyclass._numerics.simd import padded_zeros
+from manyclass._numerics.threads import even_spans, map_parts
 
 
 class Stored(NamedTuple):
@@ -18,6 +19,7 @@ class Stored(NamedTuple):
 
     store: Any
     open: Callable[[Shard], Any]
+    blocks: Sequence[Integers] | None = None  # Of a single shard's rows, if not in their order.
 
 
 @dataclass
@@ -41,12 +43,15 @@ class Sums:
 def sum_over(
     data: Data, loss: Loss, weights: Floats | None, duals: Floats | Stored | None, with_slope: bool
 ) -> Sums:
-    """Sum the losses at padded ``weights`` (filling ``duals``), or else the offsets of ``duals``.
+    """Sum the losses at ``weights`` (filling ``duals``), or else the offsets of ``duals``.
 
     An array of duals will do only for data that is one shard.
     """
-    store, opener = duals if isinstance(duals, Stored) else (None, partial(_whole, duals))
-    sums = total(data, partial(_sum_shard, loss, weights, opener, with_slope), store, Sums.absorb)
+    store, opener, blocks = (
+        duals if isinstance(duals, Stored) else Stored(None, partial(_whole, duals))
+    )
+    task = partial(_sum_shard, loss, weights, opener, blocks, with_slope)
+    sums = total(data, task, store, Sums.absorb)
     if sums.slope is not None:
         sums.slope = np.require(sums.slope, requirements="W")[:, : data.n_classes]
         if loss.sums_to_zero:
@@ -62,19 +67,24 @@ def _sum_shard(
     loss: Loss,
     weights: Floats | None,
     opener: Callable[[Shard], Any],
+    blocks: Sequence[Integers] | None,
     with_slope: bool,
     shard: Shard,
 ) -> Sums:
     data, duals = shard.data, opener(shard)
     n_features, n_classes = data.weights_shape
-    lengths = np.sqrt(data.rows.squared_norms)
+    leverages = data.row_weights * np.sqrt(data.rows.squared_norms)
+    weights = None if weights is None else data.rows.laid_out(weights)
 
-    def gather(blocks: Sequence[slice]) -> Sums:
+    spans: Sequence[Any] = blocks or data.blocks(0, data.rows.n_rows)
+    n_parts = min(data.n_parts if with_slope else data.n_readers, len(spans))
+
+    def gather(part: Sequence[Any]) -> Sums:
         sums = Sums(slope=padded_zeros(n_features, n_classes, float) if with_slope else None)
         buffer = padded_zeros(data.block_rows, n_classes, np.float64)
-        for span in blocks:
-            block = buffer[: span.stop - span.start]
+        for span in part:
             labels, row_weights = data.labels[span], data.row_weights[span]
+            block = buffer[: len(labels)]
             if weights is not None:
                 data.rows.scores(span, weights, block)
                 sums.total += float(row_weights @ loss.values(block, labels, n_classes))
@@ -84,9 +94,14 @@ def _sum_shard(
                 block[:, :n_classes] = duals[span, :n_classes]
                 sums.total += float(row_weights @ loss.offsets(block, labels, n_classes))
             sums.shrink_gain += float(row_weights @ loss.shrink_gains(block, labels))
-            sums.leverage += float(row_weights * lengths[span] @ loss.masses(block, labels))
+            sums.leverage += float(leverages[span] @ loss.masses(block, labels))
             if sums.slope is not None:
-                data.rows.add_transpose(span, row_weights, block, sums.slope)
+                rows, at = (
+                    (data.rows.subset(span), slice(0, len(span))) if blocks else (data.rows, span)
+                )
+                rows.add_transpose(at, row_weights, block, sums.slope, data.n_threads // n_parts)
         return sums
 
-    return reduce(Sums.absorb, data.map_parts(gather))
+    return reduce(
+        Sums.absorb, map_parts(gather, [spans[at] for at in even_spans(len(spans), n_parts)])
+    )

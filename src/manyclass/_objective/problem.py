@@ -10,7 +10,6 @@ from manyclass._losses.base import Loss
 from manyclass._norms.base import Norm
 from manyclass._norms.block import BlockNorm
 from manyclass._norms.schatten import SchattenNorm
-from manyclass._numerics.simd import padded_copy
 from manyclass._objective.gap import ROUNDING, Plane, lower_bound, relative_gap
 from manyclass._objective.passes import Stored, Sums, sum_over
 from manyclass._objective.regularisers import Penalty, Regulariser
@@ -97,9 +96,7 @@ class Problem:
         size = self.norm.value(weights)
         if (inside := self.regulariser.feasible(weights, size)) is not weights:
             weights, size = inside, self.norm.value(inside)
-        sums = sum_over(
-            self.data, self.loss, padded_copy(weights, np.float64), gradients, with_slope
-        )
+        sums = sum_over(self.data, self.loss, weights, gradients, with_slope)
         value = sums.total + self.regulariser.value(size)
         # No class is longer than the norm, so no score exceeds the row's length times the norm.
         rounding = ROUNDING * (value + sums.leverage * size)

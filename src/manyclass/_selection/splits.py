@@ -31,6 +31,7 @@ class HeldOut(NamedTuple):
         return HeldOut(self.matrix[rows], self.labels[rows], self.row_weights[rows])
 
     def scored(self, weights: Floats) -> list[Scored]:
+        weights = np.ascontiguousarray(weights)  # Or each block would copy them.
         scored, done = [], 0
         for scores in score_blocks(self.matrix, [weights[:-1]], weights[-1]):
             span = slice(done, done := done + len(scores))

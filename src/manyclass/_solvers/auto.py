@@ -40,11 +40,12 @@ class Auto:
 
 def _able(problem: Problem) -> list[Solver]:
     """The solvers that can do it, the likely faster one first."""
-    n_features, n_classes = problem.data.weights_shape
-    is_narrow = n_features <= 40 and n_classes <= 100
-    is_tiny = problem.data.layout.n_rows * n_features**2 * n_classes <= 10**7
+    (n_features, n_classes), n_rows = problem.data.weights_shape, problem.data.layout.n_rows
+    is_tiny = n_rows * n_features**2 * n_classes <= 10**7
+    # A class's block of curvature needs many rows. It pays most in a slack ball.
+    is_narrow = n_features <= 40 and n_rows >= 200 * n_classes and problem.loss.has_probabilities
     order: list[Solver] = [DualAscent(), QuasiNewton()]
-    if is_tiny or (is_narrow and problem.loss.has_probabilities):
+    if is_tiny or (is_narrow and n_classes <= (12 if problem.ridge else 100)):
         order.reverse()
     return [solver for solver in order if solver.declines(problem) is None]
 

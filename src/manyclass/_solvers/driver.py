@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from manyclass._core.interrupts import is_interrupted
-from manyclass._numerics.threads import blas_threads
+from manyclass._numerics.threads import blas_threads, keeping_threads
 from manyclass._objective.problem import Point, Problem
 from manyclass._solvers.base import Iterate, Solver, Start, starting_weights
 
@@ -49,7 +49,7 @@ def solve(
     """Iterate until the measured gap is at most ``tol``. Return the best point and bound seen."""
     record = _Record(problem)
     true_per_estimate = 1.0
-    with _numerical_settings():
+    with _numerical_settings(problem):
         for n_iter, iterate in enumerate(solver.steps(problem, start, tol, rng), 1):
             expected = iterate.estimate * true_per_estimate
             # Checks at 64, 128, ... iterations guard against an estimate that is stuck.
@@ -89,7 +89,7 @@ def approach(
     deadline: float = math.inf,
 ) -> Start:
     """Iterate until the solver's own estimate is at most ``tol``: for fits that report no gap."""
-    with _numerical_settings():
+    with _numerical_settings(problem):
         for iterate in islice(solver.steps(problem, start, tol, rng), max_iter):
             if iterate.estimate <= tol or is_late(deadline):
                 break
@@ -104,7 +104,7 @@ def narrowed(problem: Problem, solution: Solution, tol: float) -> Solution:
     """The solution in float32, measured again; unchanged if the rounding would cost accuracy."""
     if solution.point.weights.dtype == np.float32:
         return solution
-    with _numerical_settings():
+    with _numerical_settings(problem):
         point = problem.point(solution.point.weights.astype(np.float32))
     gap = problem.gap(point.upper, solution.lower)
     allowed = tol if solution.status == "converged" else 1.01 * solution.gap
@@ -137,7 +137,7 @@ class _Record:
 
 
 @contextmanager
-def _numerical_settings() -> Iterator[None]:
+def _numerical_settings(problem: Problem) -> Iterator[None]:
     """Hold BLAS at one thread, since ours would compete with it, and leave overflow to the loop."""
-    with blas_threads(1), np.errstate(all="ignore"):
+    with blas_threads(1), keeping_threads(problem.data.n_threads), np.errstate(all="ignore"):
         yield

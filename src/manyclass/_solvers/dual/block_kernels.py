@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from manyclass._core.arrays import Floats
 from manyclass._numerics.jit import helper, kernel
-from manyclass._numerics.simd import item, lane_sum, lanes, load, splat, store
+from manyclass._numerics.simd import item, lane_sum, lanes, load, load_as, splat, store, store_as
 
 _ROWS_PER_SUM = 256  # Sums move to float64 this often.
 
@@ -27,8 +27,8 @@ def _accumulate(partial: Floats, j: int, first: Any, second: Any, third: Any) ->
 
 
 @helper
-def _flush(partial: Floats, sums: Floats, k: int, n_features: int) -> None:
-    if (k + 1) % _ROWS_PER_SUM == 0 or k + 1 == n_features:
+def _flush(partial: Floats, sums: Floats, k: int, stop: int) -> None:
+    if (k + 1) % _ROWS_PER_SUM == 0 or k + 1 == stop:
         for which in range(partial.shape[0]):
             for j in range(partial.shape[1]):
                 sums[which, j] += partial[which, j]
@@ -39,8 +39,9 @@ def _flush(partial: Floats, sums: Floats, k: int, n_features: int) -> None:
 def _total(working: Floats, weights: Floats, old: Terms, k: int, j: int) -> tuple[Any, Any]:
     """One vector of pull * centre + V, and its pull."""
     at, pull = k * working.shape[1] + j, load(old.brakes, j) * item(old.pulls, k)
-    total = load(working, at) * (pull + old.shared)
-    total += (load(old.ridges, j) - old.shared) * load(weights, at)
+    active = load(old.brakes, j) * old.shared
+    total = load(working, at) * (pull + active)
+    total += (load(old.ridges, j) - active) * load(weights, at)
     if len(old.members):
         total += load(old.members, j) * item(old.shifts, k)
     return total, pull
@@ -66,6 +67,7 @@ def recentre(
     old: Terms,
     new: Terms,
     momenta: Floats,
+    span: tuple[int, int],
     partial: Floats,
     sums: Floats,
 ) -> float:
@@ -73,9 +75,8 @@ def recentre(
 
     It sums w w, r w and r r for each class, where r = V - shift - ridge * w.
     """
-    n_features, width = working.shape
-    strides = splat(working, 0.0)
-    for k in range(n_features):
+    width, strides = working.shape[1], splat(working, 0.0)
+    for k in range(*span):
         new_gain = 1.0 / (item(new.pulls, k) + new.shared)
         new.shifts[k] = _shift(working, weights, old, new.ridges, k)
         for j in range(0, width, lanes(working)):
@@ -93,17 +94,23 @@ def recentre(
             store(centre, at, w + leap)
             store(working, at, w + (leap * item(new.pulls, k) + residual * class_gain) * new_gain)
             _accumulate(partial, j, w * w, residual * w, residual * residual)
-        _flush(partial, sums, k, n_features)
+        _flush(partial, sums, k, span[1])
     return lane_sum(strides) / 2
 
 
 @kernel
 def length_sums(
-    working: Floats, weights: Floats, old: Terms, ridges: Floats, partial: Floats, sums: Floats
-) -> None:
+    working: Floats,
+    weights: Floats,
+    old: Terms,
+    ridges: Floats,
+    span: tuple[int, int],
+    partial: Floats,
+    sums: Floats,
+) -> float:
     """With w the weights at ``ridges`` and g = 1 / (pull + ridge), sum w w times 1, g, g * pull."""
-    n_features, width = working.shape
-    for k in range(n_features):
+    width = working.shape[1]
+    for k in range(*span):
         shift = _shift(working, weights, old, ridges, k)
         for j in range(0, width, lanes(working)):
             total, pull = _total(working, weights, old, k, j)
@@ -112,4 +119,28 @@ def length_sums(
             gain = 1.0 / (pull + load(ridges, j))
             square = (total * gain) * (total * gain)
             _accumulate(partial, j, square, square * gain, square * gain * pull)
-        _flush(partial, sums, k, n_features)
+        _flush(partial, sums, k, span[1])
+    return 0.0
+
+
+@kernel
+def adopt_slope(
+    working: Floats,
+    centre: Floats,
+    weights: Floats,
+    terms: Terms,
+    slope: Floats,
+    span: tuple[int, int],
+) -> None:
+    """Set the working weights for V = -``slope``, which is padded and in float64."""
+    width, step = slope.shape[1], lanes(slope)
+    for k in range(*span):
+        for j in range(0, width, step):
+            at, brakes = k * working.shape[1] + j, load_as(slope, terms.brakes, j)
+            pull, active = brakes * item(terms.pulls, k), brakes * terms.shared
+            held = load_as(slope, terms.ridges, j) - active
+            total = pull * load_as(slope, centre, at) - load(slope, k * width + j)
+            total = total - held * load_as(slope, weights, at)
+            if len(terms.members):
+                total = total - load_as(slope, terms.members, j) * item(terms.shifts, k)
+            store_as(working, at, total / (pull + active))

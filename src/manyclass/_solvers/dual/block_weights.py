@@ -5,26 +5,31 @@ and a sum-to-zero constraint like one shift per feature, so the proximal point i
 
     W = (pull * centre + V - shift) / (pull + ridge).
 
-A sweep needs the weights' response to V to be a feature's gain times a class's gain. So only a
-ridge that all classes share (p = 2, where the brakes are 1) acts during a sweep, and the rest is
-held. V is never stored: it is implied by
+A sweep needs the weights' response to V to be a feature's gain times a class's gain. So of a
+class's ridge only the *active* part, its brake times a ridge that all share, acts during a sweep.
+The rest is held; at p = 2 there is none. V is never stored: it is implied by
 
-    working = (pull * centre + V - shift - (ridge - shared) * weights) / (pull + shared).
+    working = (pull * centre + V - shift - (ridge - active) * weights) / (pull + active).
 """
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from manyclass._core.arrays import Floats
 from manyclass._norms.block import BlockNorm
 from manyclass._numerics.lp import conjugate_exponent, lp_norm
-from manyclass._numerics.simd import padded_copy, padded_zeros
+from manyclass._numerics.simd import padded, padded_copy, padded_zeros
+from manyclass._numerics.threads import map_spans
 from manyclass._objective.problem import Problem
 from manyclass._solvers.dual import schedule
-from manyclass._solvers.dual.block_kernels import Terms, length_sums, recentre
+from manyclass._solvers.dual.block_kernels import Terms, adopt_slope, length_sums, recentre
 from manyclass._solvers.dual.proximal import StepReport
 
+_DRAG = 0.7  # At 1, no length responds more than a sweep assumes; above 1/2, under twice as much.
 _VANISHED = 1e8  # The ridge, in units of the largest pull, that stands for an infinite one.
-_ROWS_AT_ONCE = 256
 
 
 class BlockWeights:
@@ -32,12 +37,12 @@ class BlockWeights:
 
     def __init__(self, problem: Problem, n_features: int, dtype: type) -> None:
         self.n_classes = n_classes = problem.data.n_classes
-        self._is_centred = problem.loss.sums_to_zero
+        self._is_centred, self._n_threads = problem.loss.sums_to_zero, problem.data.n_threads
         self.working, self._centre, self._weights = (
             padded_zeros(n_features, n_classes, dtype) for _ in range(3)
         )
         self._terms = self._pack(np.ones(n_features), np.ones(n_classes), np.zeros(n_classes), 0.0)
-        self._vanished = np.zeros(n_classes, bool)
+        self._vanished, self._lengths = np.zeros(n_classes, bool), np.zeros(n_classes)
 
     @property
     def weights(self) -> Floats:
@@ -56,8 +61,7 @@ class BlockWeights:
     @property
     def low_ridge(self) -> float:
         """A ridge that most of the classes that have not vanished exceed."""
-        living = self.ridges[~self._vanished]
-        return float(np.sort(living)[len(living) // 10]) if len(living) else 0.0
+        return _low(self.ridges[~self._vanished])
 
     @property
     def brakes(self) -> Floats:
@@ -76,13 +80,11 @@ class BlockWeights:
 
     def synchronise(self, slope: Floats) -> None:
         """Replace the implied V, which gathers rounding errors, by minus ``slope``."""
-        brakes, held = self.brakes, self.ridges - self._terms.shared
-        for start in range(0, len(slope), _ROWS_AT_ONCE):
-            at = np.s_[start : start + _ROWS_AT_ONCE, : self.n_classes]
-            pull = self._terms.pulls[at[0], None] * brakes
-            total = pull * self._centre[at] - slope[at] - held * self._weights[at]
-            total -= self._terms.shifts[at[0], None]
-            self.working[at] = total / (pull + self._terms.shared)
+        arrays = (self.working, self._centre, self._weights)
+        task = partial(
+            adopt_slope, *arrays, self._terms, padded(slope.astype(np.float64, copy=False))
+        )
+        self._map(task)
 
     def widen(self) -> None:
         """Go on in float64."""
@@ -97,21 +99,23 @@ class BlockWeights:
         assert isinstance(problem.norm, BlockNorm)
         p, regulariser = problem.norm.p, problem.regulariser
         momenta = schedule.momenta(metric, problem.ridge or self.low_ridge, pace)
-        brakes: Floats = np.ones(self.n_classes)  # Also when the run comes from another p.
-        if p != 2:
-            brakes = schedule.brakes(metric, self.ridges, self.brakes, p, pace.age)
         if (ridge := problem.ridge) is not None:
             ridges = np.full(self.n_classes, ridge)
         else:
             ridges = self._find_ridges(problem, p)
-        terms = self._pack(metric.pulls, brakes, ridges, ridges.min() if p == 2 else 0.0)
-        sums = np.zeros((3, self.working.shape[1]))
+        brakes: Floats = np.ones(self.n_classes)  # Also when the run comes from another p.
+        shared = ridges.min()
+        if p != 2:
+            brakes = schedule.brakes(metric, ridges, self.brakes, p, pace.age)
+            shared = (ridges / brakes).min() * (not self._vanished.all())
+        terms = self._pack(metric.pulls, brakes, ridges, shared)
         arrays = (self.working, self._centre, self._weights)
         momenta = momenta.astype(self.working.dtype)
-        stride = recentre(*arrays, self._terms, terms, momenta, self._scratch(), sums)
+        stride, sums = self._summed(partial(recentre, *arrays, self._terms, terms, momenta))
         self._terms = terms
 
-        ww, rw, rr = sums[:, : self.n_classes]
+        ww, rw, rr = sums
+        self._lengths = np.sqrt(ww)
         if ridge is not None:
             return StepReport(ridge * ww.sum() / 2, rr.sum() / (2 * ridge), stride)
         ridges = self.ridges
@@ -128,16 +132,22 @@ class BlockWeights:
         A class's length is nearly target / (1 + step * ridge), and exactly so with equal pulls.
         Fit that form at the present ridge, solve for all lengths, and repeat. The form leaves out
         that a shift moves with the ridges, so with a shift the rounds are damped once they swing.
+
+        Below p = 2 the norm is flatter along a class than the active ridge, and its length would
+        overshoot. A drag towards the last length makes up for that, and fades as the run settles.
         """
         ridges, ceilings = self.ridges, _VANISHED * self._terms.pulls.max() * self.brakes
+        drags = _DRAG * max(2 - p, 0) * self._terms.shared * self.brakes
         share, last_move = 1.0, np.zeros(self.n_classes)
         for _ in range(20 if self._is_centred else 6):
-            sums = np.zeros((3, self.working.shape[1]))
             trial = self._padded(ridges)
-            length_sums(self.working, self._weights, self._terms, trial, self._scratch(), sums)
-            squares, slopes, rests = np.maximum(sums[:, : self.n_classes], 1e-300)
+            _, sums = self._summed(
+                partial(length_sums, self.working, self._weights, self._terms, trial)
+            )
+            squares, slopes, rests = np.maximum(sums, 1e-300)
             steps, targets = slopes / rests, np.sqrt(squares) * (squares / rests)
-            lengths = problem.regulariser.best_lengths(1 / steps, targets / steps, targets, p)
+            forces = targets / steps + drags * self._lengths
+            lengths = problem.regulariser.best_lengths(1 / steps + drags, forces, targets, p)
             found = np.clip((targets / np.maximum(lengths, 1e-300) - 1) / steps, 0, ceilings)
             change = np.abs(np.log((1 + steps * found) / (1 + steps * ridges)))
             if self._is_centred:
@@ -164,5 +174,21 @@ class BlockWeights:
         padded[: self.n_classes] = per_class
         return padded
 
-    def _scratch(self) -> Floats:
-        return padded_zeros(3, self.n_classes, self.working.dtype)
+    def _map(self, task: Callable[[tuple[int, int]], Any]) -> list[Any]:
+        """Run ``task`` on each thread's span of features."""
+        size = (len(self.working), self.working.size, self._n_threads)
+        return map_spans(lambda span: task((span.start, span.stop)), *size)
+
+    def _summed(self, kernel: Callable[..., float]) -> tuple[float, Floats]:
+        """What a kernel returns, and the three sums for each class that it gathers."""
+
+        def gather(span: tuple[int, int]) -> tuple[float, Floats]:
+            sums = np.zeros((3, self.working.shape[1]))
+            return kernel(span, padded_zeros(3, self.n_classes, self.working.dtype), sums), sums
+
+        values, sums = zip(*self._map(gather), strict=True)
+        return sum(values), np.sum(sums, axis=0)[:, : self.n_classes]
+
+
+def _low(ridges: Floats) -> float:
+    return float(np.sort(ridges)[len(ridges) // 10]) if len(ridges) else 0.0

@@ -10,24 +10,29 @@ from functools import partial
 import numpy as np
 
 from manyclass._core.arrays import Floats
-from manyclass._data.base import Shard, total
+from manyclass._data.base import Data, Shard, total
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._norms.block import BlockNorm
+from manyclass._numerics.threads import map_spans
 from manyclass._objective.problem import Problem
 
 _SAMPLED_ROWS_PER_FEATURE = 20
+_FULL_SHARE = 0.1
 
 
-def is_worth_rotating(problem: Problem) -> bool:
-    """Whether the rotation and its eigendecomposition each cost no more than a few sweeps."""
-    data = problem.data
-    n_features, n_classes = data.weights_shape
+def is_worth_rotating(problem: Problem, *, wants_dense: bool) -> bool:
+    """Whether the rotation and its eigendecomposition each cost no more than a few sweeps.
+
+    With ``wants_dense``, sparse rows are rotated too, unless that multiplies their size.
+    """
+    layout, (n_features, n_classes) = problem.data.layout, problem.data.weights_shape
+    is_full = layout.n_entries >= _FULL_SHARE * layout.n_rows * n_features
     return (
         isinstance(problem.norm, BlockNorm)
-        and data.layout.is_dense
+        and (layout.is_dense or (wants_dense and is_full))
         and n_features <= 8 * n_classes
-        and n_features**2 <= 2 * data.layout.n_rows * n_classes
+        and n_features**2 <= 2 * layout.n_rows * n_classes
     )
 
 
@@ -36,25 +41,28 @@ class Frame:
     axes: Floats | None  # Original features x working features.
 
     @classmethod
-    def choose(cls, problem: Problem) -> "Frame":
-        if not is_worth_rotating(problem):
-            return cls(None)
-        n_rows, _, n_features, _, bias, _ = problem.data.layout
+    def principal(cls, data: Data) -> "Frame":
+        n_rows, _, n_features, _, bias, _ = data.layout
         stride = max(1, n_rows // max(2000, _SAMPLED_ROWS_PER_FEATURE * n_features))
-        gram = total(problem.data, partial(_sampled_gram, stride))
+        gram = total(data, partial(_sampled_gram, stride))
         used = n_features if bias else n_features - 1
         # The working rows get a constant column of zeros, which maps to nothing.
         axes = np.zeros((n_features, used + 1))
         axes[:used, :used] = np.linalg.eigh(gram[:used, :used])[1]
         return cls(axes)
 
-    def rotated(self, rows: Rows, dtype: type) -> Floats:
+    def rotated(self, data: Dataset, dtype: type) -> Floats:
         assert self.axes is not None
+        rows = data.rows
         axes: Floats = self.axes[:, :-1].astype(dtype)
         rotated: Floats = np.empty((rows.n_rows, axes.shape[1]), dtype)
-        for start in range(0, len(rotated), 1024):
-            span = slice(start, start + 1024)
-            np.matmul(rows.take(span, dtype), axes, out=rotated[span])
+
+        def fill(part: slice) -> None:
+            for start in range(part.start, part.stop, 1024):
+                span = slice(start, min(start + 1024, part.stop))
+                np.matmul(rows.take(span, dtype), axes, out=rotated[span])
+
+        map_spans(fill, rows.n_rows, rotated.size, data.n_threads)
         return rotated
 
     @staticmethod

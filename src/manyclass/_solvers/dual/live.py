@@ -10,15 +10,17 @@ of the gap puts the true tail in the sample's place, and the weights adopt the s
 So the sample's noise goes, and it stands only for the tail's curvature.
 """
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from manyclass._core.arrays import Floats, Integers
 from manyclass._data.base import Shard
-from manyclass._losses.base import Loss, row_step_address
-from manyclass._numerics.simd import padded_copy, padded_zeros
+from manyclass._losses.base import Loss
+from manyclass._numerics.simd import padded_zeros
+from manyclass._numerics.threads import map_spans
 from manyclass._solvers.dual import live_kernels as kernels
+from manyclass._solvers.dual.crew import Crew, Round
 from manyclass._solvers.dual.live_choice import Rule, choose_and_step
 from manyclass._solvers.dual.live_sample import Demand, MarginSample, SoftmaxSample
 
@@ -75,22 +77,16 @@ class LiveRows:
         self, shard: Shard, loss: Loss, gains: tuple[Floats, Floats], working: Floats
     ) -> None:
         self._shard, self._data, self._loss, self._working = shard, shard.data, loss, working
-        data, dtype = shard.data, working.dtype
-        # A dense row meets a class in one run of memory only if the weights lie class by class.
-        self._is_turned = data.rows.is_dense
+        self._gains = gains[0]
+        data, self._is_turned = shard.data, shard.data.rows.is_dense
         self._fewest = min(loss.row_step.fewest_rivals + 1, data.n_classes - 1)
-        self._context = kernels.Context(
-            row_step_address(loss, dtype),
-            data.rows.packed,
-            shard.kept["notes"],
-            *gains,
-            padded_copy(working[:, : data.n_classes].T, dtype) if self._is_turned else working,
-            padded_zeros(2, data.rows.n_features * self._is_turned, dtype),
-            padded_zeros(3, data.n_classes, dtype).reshape(-1),
+        weights = kernels.turned(working, data.rows, data.n_classes) if self._is_turned else working
+        self._context = kernels.new_context(
+            loss, shard.kept["notes"], gains[1], data.rows.packed, gains[0], weights
         )
 
     def sweep(
-        self, order: Integers, demand: Demand, rng: np.random.Generator
+        self, crew: Crew, rounds: list[Round], demand: Demand, rng: np.random.Generator
     ) -> tuple[float, float]:
         """Returns the gap that a full sweep would remove, and the number of live entries."""
         data = self._data
@@ -99,26 +95,29 @@ class LiveRows:
             capacity = max(min(demand.entries_per_row, limit + 1), self._fewest + 1)
             depth = self._sample(demand, rng)[0].depth(limit)
             self._choose(depth, limit, int(capacity * data.n_used), rng)
-        kernels.sweep_live(self._context, state := _state_of(self._shard), order)
+        state, context = _state_of(self._shard), self._context
+        visit = partial(kernels.visit, self._loss, context.notes, state, context.class_gains)
+        for planned in rounds:
+            crew.run(visit, planned, self._gains, context.weights, is_turned=self._is_turned)
         if self._is_turned:
-            self._working[:, : data.n_classes] = self._weights
+            kernels.turn_back(self._context.weights, self._working)
         sample, rows = self._sample(demand, rng)
         lifts = np.full((len(rows), data.n_classes), -np.inf, np.float32)
         kernels.scatter(state._replace(duals=state.lifts), rows, lifts)
         return sample.outside(lifts) * data.total_weight, float(state.places[:, 1].sum())
 
-    @property
-    def _weights(self) -> Floats:
-        """Features x classes, as they are now."""
-        weights, (n_features, n_classes) = self._context.weights, self._data.weights_shape
-        return weights[:, :n_features].T if self._is_turned else weights[:, :n_classes]
-
     def _scores(self, rows: Integers) -> Floats:
         data, dtype = self._data, self._working.dtype
         scores = padded_zeros(len(rows), data.n_classes, dtype)
         if self._is_turned:
-            features = data.rows.take(rows, dtype.type)
-            np.matmul(features, self._weights, out=scores[:, : data.n_classes])
+            used = np.s_[:, : data.rows.n_used_features]
+            features = data.rows.take(rows, dtype.type)[used]
+            weights = self._context.weights[used]
+
+            def score(span: slice) -> None:
+                np.matmul(features, weights[span].T, out=scores[:, span])
+
+            map_spans(score, data.n_classes, features.size * data.n_classes // 32, data.n_threads)
         else:
             kernels.score_chosen(data.rows.packed, rows, self._working, scores)
         return scores

@@ -21,7 +21,7 @@ from manyclass._numerics.simd import (
 )
 from manyclass._numerics.simd_math import exp_nonpositive
 from manyclass._solvers.dual.live_kernels import Context, State, move, open_row, step_row
-from manyclass._solvers.dual.sweep import LABEL
+from manyclass._solvers.dual.notes import LABEL
 
 _LEAST_KEPT = 1e-3  # Times e^-depth: under a margin loss, a rival with a larger dual stays live.
 

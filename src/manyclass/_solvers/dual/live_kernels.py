@@ -10,22 +10,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyclass._core.arrays import Floats, Integers
+from manyclass._data.dense_kernels import copy_row
 from manyclass._data.kernels import Packed, score_row
-from manyclass._losses.base import call_row_step
+from manyclass._data.rows import Rows
+from manyclass._losses.base import Loss, call_row_step, row_step_address
 from manyclass._losses.logistic import exponentiate
 from manyclass._numerics.jit import helper, kernel
 from manyclass._numerics.simd import (
+    fill_from,
     item,
-    lane_sum,
     lanes,
     load,
+    narrowed,
+    padded_copy,
+    padded_zeros,
     prefetch,
+    put,
     splat,
     store,
 )
-from manyclass._solvers.dual.sweep import CURVATURE, GAP, LOSS, SLACK, STIFFNESS, WEIGHT
+from manyclass._numerics.tiles import copy_run, four_dots
+from manyclass._solvers.dual.notes import CURVATURE, GAP, LOSS, SHARE, SLACK, STIFFNESS, WEIGHT
 
-_AHEAD = 4  # Classes whose weights are asked for before they are needed.
+_CACHED_WEIGHTS = 2**18  # Beyond so many, a dense row asks for its classes' weights ahead.
 
 
 class State(NamedTuple):
@@ -43,29 +50,73 @@ class Context(NamedTuple):
     class_gains: Floats
     weights: Floats  # Padded; classes x features for dense rows, else features x classes.
     features: Floats  # For a dense row: itself, and itself times the gains.
-    scratch: Floats
+    scores: Floats  # These two have room for every class.
+    duals: Floats
+
+
+def new_context(
+    loss: Loss, notes: Floats, class_gains: Floats, rows: Packed, gains: Floats, weights: Floats
+) -> Context:
+    dtype, step = weights.dtype, row_step_address(loss, weights.dtype)
+    features = padded_zeros(2, weights.shape[1] * rows.is_dense, dtype)
+    scratch = (padded_zeros(n_rows, len(class_gains), dtype) for n_rows in (2, 1))
+    gains = padded_copy(gains[None], dtype)[0]
+    return Context(step, rows, notes, gains, class_gains, weights, features, *scratch)
+
+
+def visit(
+    loss: Loss,
+    notes: Floats,
+    state: State,
+    class_gains: Floats,
+    rows: Packed,
+    order: Integers,
+    gains: Floats,
+    weights: Floats,
+) -> None:
+    sweep_live(new_context(loss, notes, class_gains, rows, gains, weights), state, order)
+
+
+def turned(working: Floats, rows: Rows, n_classes: int) -> Floats:
+    """Classes x features: only so does a dense row meet a class in one run of memory."""
+    return padded_copy(working[: rows.n_used_features, :n_classes].T, working.dtype)
+
+
+def turn_back(weights: Floats, working: Floats) -> None:
+    n_features = min(weights.shape[1], len(working))
+    working[:n_features, : len(weights)] = weights[:, :n_features].T
 
 
 @helper
 def open_row(context: Context, row: int) -> None:
-    rows, features = context.rows, context.features
-    if rows.is_dense:
-        last, start = len(context.feature_gains) - 1, rows.starts[row]
-        for k in range(last):
-            features[0, k] = item(rows.values, start + k)
-        features[0, last] = rows.bias
-        for k in range(last + 1):
-            features[1, k] = features[0, k] * context.feature_gains[k]
+    features = context.features
+    if context.rows.is_dense:
+        copy_row(context.rows, row, features, 0)
+        for k in range(0, features.shape[1], lanes(features)):
+            store(
+                features, features.shape[1] + k, load(features, k) * load(context.feature_gains, k)
+            )
 
 
 @helper
-def _score(context: Context, row: int, j: int) -> Any:
+def _score_dense(context: Context, classes: Integers, start: int, count: int, out: Floats) -> None:
+    weights, last = context.weights, start + count - 1
+    for t in range(start, last + 1, 4):
+        for ahead in range(t + 4, min(t + 8, last + 1) if weights.size > _CACHED_WEIGHTS else 0):
+            for k in range(0, weights.shape[1], lanes(weights)):
+                prefetch(weights, item(classes, ahead) * weights.shape[1] + k)
+        four = (
+            item(classes, t),
+            item(classes, min(t + 1, last)),
+            item(classes, min(t + 2, last)),
+            item(classes, min(t + 3, last)),
+        )
+        four_dots(context.features, 0, weights, four, out, t - start)
+
+
+@helper
+def _score_sparse(context: Context, row: int, j: int) -> Any:
     rows, weights, width = context.rows, context.weights, context.weights.shape[1]
-    if rows.is_dense:
-        sums = splat(weights, 0.0)
-        for k in range(0, width, lanes(weights)):
-            sums += load(context.features, k) * load(weights, j * width + k)
-        return 1.0 * lane_sum(sums)
     score = rows.bias * item(weights, weights.size - width + j)
     for t in range(rows.starts[row], rows.starts[row + 1]):
         score += item(rows.values, t) * item(weights, item(rows.columns, t) * width + j)
@@ -73,14 +124,22 @@ def _score(context: Context, row: int, j: int) -> Any:
 
 
 @helper
+def add_to_class(features: Floats, at: int, factor: float, weights: Floats, j: int) -> None:
+    """Add a multiple of ``features[at:]`` to class j of turned weights."""
+    width, factors = weights.shape[1], splat(weights, factor)
+    for k in range(0, width, lanes(weights)):
+        store(
+            weights, j * width + k, load(weights, j * width + k) + load(features, at + k) * factors
+        )
+
+
+@helper
 def move(context: Context, row: int, j: int, fall: float) -> None:
     """Let class j's weights follow a fall of the row's dual."""
-    rows, weights, width = context.rows, context.weights, context.weights.shape[1]
-    factor = fall * context.notes[row, WEIGHT] * context.class_gains[j]
+    rows, weights = context.rows, context.weights
+    factor = fall * context.notes[row, WEIGHT] * item(context.class_gains, j)
     if rows.is_dense:
-        for k in range(0, width, lanes(weights)):
-            at = j * width + k
-            store(weights, at, load(weights, at) + load(context.features, width + k) * factor)
+        add_to_class(context.features, weights.shape[1], factor, weights, j)
         return
     last = weights.shape[0] - 1
     weights[last, j] += rows.bias * context.feature_gains[last] * factor
@@ -91,33 +150,52 @@ def move(context: Context, row: int, j: int, fall: float) -> None:
 
 @helper
 def step_row(context: Context, state: State, row: int) -> None:
+    """The duals are those of a row whose weight is its own times its share."""
     start, count = state.places[row, 0], state.places[row, 1]
-    notes, weights, per_line = context.notes, context.weights, lanes(context.scratch)
-    width = (count + per_line - 1) // per_line * per_line
-    scores = context.scratch[: 2 * width].reshape(2, width)
-    duals = context.scratch[2 * width : 3 * width].reshape(1, width)
+    notes, per_line = context.notes, lanes(context.scores)
+    width, share = (count + per_line - 1) // per_line * per_line, notes[row, SHARE]
+    scores, duals = narrowed(context.scores, width), narrowed(context.duals, width)
     store(duals, width - per_line, splat(duals, 0.0))
-    store(scores, width - per_line, splat(scores, 0.0))
+    if context.rows.is_dense:
+        _score_dense(context, state.classes, start, count, scores)
+    else:
+        for t in range(count):
+            put(scores, t, _score_sparse(context, row, item(state.classes, start + t)))
+    for t in range(count if len(state.lifts) else 0):
+        put(scores, t, item(scores, t) + item(state.lifts, start + t))
+    store(
+        scores,
+        width - per_line,
+        fill_from(load(scores, width - per_line), count - width + per_line, 0.0),
+    )
+    copy_run(state.duals, start, count, duals, 0)
+    found = call_row_step(context.step, scores, duals, 0, 0, count, notes[row, STIFFNESS] * share)
+    notes[row, LOSS], notes[row, SLACK] = found[0], found[3]
+    notes[row, GAP], notes[row, CURVATURE] = found[1] * share, found[2] * share
+    copy_run(duals, 0, count, state.duals, start)
     for t in range(count):
-        if context.rows.is_dense and t + _AHEAD < count:
-            for k in range(0, weights.shape[1], per_line):
-                prefetch(weights, item(state.classes, start + t + _AHEAD) * weights.shape[1] + k)
-        score = _score(context, row, item(state.classes, start + t))
-        scores[0, t] = score + item(state.lifts, start + t)
-        duals[0, t] = item(state.duals, start + t)
-    found = call_row_step(context.step, scores, duals, 0, 0, count, notes[row, STIFFNESS])
-    notes[row, LOSS], notes[row, GAP], notes[row, CURVATURE], notes[row, SLACK] = found
-    for t in range(count):
-        state.duals[start + t] = duals[0, t]
-        if scores[0, t] != 0:
-            move(context, row, item(state.classes, start + t), scores[0, t])
+        if item(scores, t) != 0:
+            move(context, row, item(state.classes, start + t), item(scores, t) * share)
 
 
 @kernel
 def sweep_live(context: Context, state: State, order: Integers) -> None:
-    for row in order:
-        open_row(context, row)
-        step_row(context, state, row)
+    """The order is random, so the memory that the next rows need is asked for ahead."""
+    rows = context.rows
+    for position in range(len(order)):
+        if position + 2 < len(order):
+            prefetch(state.places, 2 * order[position + 2])
+            prefetch(rows.starts, order[position + 2])
+            ahead = order[position + 1]
+            prefetch(context.notes, ahead * context.notes.shape[1])
+            for t in range(rows.starts[ahead], rows.starts[ahead + 1], lanes(rows.values)):
+                prefetch(rows.values, t)
+            start = state.places[ahead, 0]
+            for t in range(start, start + state.places[ahead, 1], lanes(state.duals)):
+                prefetch(state.classes, t)
+                prefetch(state.duals, t)
+        open_row(context, order[position])
+        step_row(context, state, order[position])
 
 
 @kernel

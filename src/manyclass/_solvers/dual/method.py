@@ -9,8 +9,14 @@ from manyclass._data.base import StateLostError
 from manyclass._norms.block import BlockNorm
 from manyclass._objective.problem import Problem
 from manyclass._solvers.base import Iterate, Start
-from manyclass._solvers.dual.frame import is_worth_rotating
-from manyclass._solvers.dual.run import LEAST_LIVE_BYTES, Run, can_be_sparse
+from manyclass._solvers.dual.forms import (
+    LEAST_LIVE_BYTES,
+    Form,
+    can_be_sparse,
+    form_for,
+    is_rotated,
+)
+from manyclass._solvers.dual.run import Run
 
 _FLOAT32_GAP = 3e-7  # Below this, rounding in float32 outweighs progress.
 _PATIENCE = 12
@@ -24,12 +30,13 @@ class DualAscent:
 
     def memory(self, problem: Problem) -> float:
         data, (n_features, n_classes) = problem.data, problem.data.weights_shape
-        duals = 4 * (n_classes + 16)
+        form, duals = form_for(problem), 4 * (n_classes + 16)
         duals = min(duals, LEAST_LIVE_BYTES) if can_be_sparse(problem) else duals
-        rotated = n_features if is_worth_rotating(problem) else 0
+        rotated = n_features if is_rotated(problem, form) else 0
         # Three working matrices and the best iterate, and the float64 ones of a measurement.
         weights = n_features * (n_classes + 16) * (4 * 4 + 8 * data.n_parts)
         weights *= 1 if isinstance(problem.norm, BlockNorm) else 5
+        weights *= 4 if form is Form.ANCHORED else 1
         return data.rows_in_memory * (duals + 4.0 * (rotated + 40)) + weights
 
     def steps(
@@ -52,7 +59,7 @@ class DualAscent:
 
 
 def _sweeps(run: Run, tol: float, rng: np.random.Generator) -> Iterator[Run]:
-    best, best_at, setbacks = math.inf, 0, 0
+    best, best_at, setbacks, last_low = math.inf, 0, 0, math.inf
     for count in range(1, 2**62):
         run.advance(tol, rng)
         yield run
@@ -62,7 +69,9 @@ def _sweeps(run: Run, tol: float, rng: np.random.Generator) -> Iterator[Run]:
         if run.excess < 0.99 * best:
             best, best_at = run.excess, count
         elif is_stuck:
-            if (setbacks := setbacks + 1) > _SETBACKS:
+            setbacks += best > last_low / 2  # A restart that halved the gap was no setback.
+            last_low = min(best, last_low)
+            if setbacks > _SETBACKS:
                 return
             run.restart()
             best, best_at = run.excess, count

@@ -18,12 +18,17 @@ from manyclass._data.dataset import Dataset
 from manyclass._losses.base import Loss
 from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.passes import Stored
-from manyclass._solvers.dual import live, realignment, schedule
+from manyclass._objective.problem import Problem
+from manyclass._solvers.dual import live, realignment
+from manyclass._solvers.dual.crew import Crew
 from manyclass._solvers.dual.frame import Frame
 from manyclass._solvers.dual.live_sample import Demand
-from manyclass._solvers.dual.sweep import CURVATURE, GAP, LOSS, SLACK, STIFFNESS, new_notes, sweep
+from manyclass._solvers.dual.notes import CURVATURE, GAP, LOSS, Visiting, new_notes, visiting_order
+from manyclass._solvers.dual.sweep import sweep
 
 _T = TypeVar("_T")
+
+_USUAL_LIVE = 48
 
 
 class Swept(NamedTuple):
@@ -36,16 +41,25 @@ class Swept(NamedTuple):
     n_live: float  # Unweighted.
 
 
+class Started(NamedTuple):
+    """Weights in the working frame, their loss, and the slope of the duals that were set."""
+
+    weights: Floats
+    loss: float
+    free: Floats  # The part that :meth:`RowState.shrink` scales.
+    fixed: Floats | float = 0.0
+
+
 @dataclass(frozen=True)
 class Orders:
     """All that a sweep is told, beside the weights."""
 
     loss: Loss
     gains: tuple[Floats, Floats]
-    stiffness: float  # Per unit of a row's length.
-    pace: schedule.Pace
+    visiting: Visiting
     seed: int
     demand: Demand
+    settled: Floats  # The last proximal point.
 
 
 class RowState:
@@ -56,7 +70,15 @@ class RowState:
         self._store, self._stamp = data.new_store(), 0
         self._timing, self._loss = realignment.Timing(), 0.0
         self._averaged: Floats = np.zeros(0)  # The working weights after the last sweep.
-        self._change(_allocate, frame, dtype, is_sparse)
+        self._crew: Crew | None = None
+        self._rotate(dtype)
+        self._allocate(dtype)
+        self._crew = self._new_crew()
+
+    @property
+    def least_pull(self) -> float:
+        """See :func:`schedule.fit_metric`."""
+        return 0.0
 
     @property
     def duals(self) -> Stored:
@@ -73,21 +95,42 @@ class RowState:
         """
         self.data, self._timing = data, realignment.Timing()
         found = self._change(_adopt, curvature)
-        return found[:-1], float(found[-1])
+        self._energies = found[:-1]
+        return self._energies, float(found[-1])
+
+    def start(self, problem: Problem, weights: Floats | None) -> Started | None:
+        """Take the gradients at ``weights`` as duals. Live duals start at zero."""
+        if weights is None:
+            return None
+        point, plane = problem.tangent(weights, None if self.is_sparse else self.duals)
+        slope = self.frame.enter(plane.slope) * (not self.is_sparse)
+        return Started(self.frame.enter(point.weights), point.loss, slope)
 
     def shrink(self, factor: float) -> None:
-        self._change(_shrink, factor)
+        if not self.is_sparse:
+            self._change(_shrink, factor)
 
-    def measure_lengths(self, inverse_shape: Floats, added: float) -> float:
+    def measure_lengths(self, inverse_shape: Floats, added: float, *, is_smooth: bool) -> float:
         """Keep each row's squared length in this metric. Returns the sum of the rows' loads."""
+        if self._crew:
+            inverse_shape = self._crew.inflated(inverse_shape, self._energies, is_smooth=is_smooth)
         return float(self._change(_measure_lengths, inverse_shape, added))
 
     def widen(self) -> None:
-        self._change(_widen, self.frame)
+        self._rotate(np.float64)
+        self._change(_widen)
+
+    def restart(self) -> None:
+        """Go on with more care."""
+
+    def hosted(self, working: Floats) -> Floats:
+        """The working weights, where a sweep wants them."""
+        return self._crew.hosted(working) if self._crew else working
 
     def make_dense(self) -> None:
         self._change(_make_dense)
         self.is_sparse = False
+        self._crew = self._new_crew()
 
     def sweep(self, orders: Orders, working: Floats) -> Swept:
         """``working`` changes in place."""
@@ -95,7 +138,9 @@ class RowState:
             self._realign(orders, working)
         self._stamp += 1
         n_lanes = self.data.n_lanes
-        job = partial(_sweep_lane, orders, working, n_lanes, self._stamp, _address(working))
+        job = partial(
+            _sweep_lane, orders, working, n_lanes, self._crew, self._stamp, _address(working)
+        )
         moved, sums = zip(*self.data.run(job, self._store), strict=True)
         if len(moved) != n_lanes:
             raise StateLostError("The number of workers has changed.")
@@ -106,6 +151,29 @@ class RowState:
             self._timing.observe(swept.row_gaps)
             self._averaged, self._loss = working[:, : self.data.n_classes].copy(), swept.loss
         return swept
+
+    def _rotate(self, dtype: type) -> None:
+        self._change(_rotate, self.frame, dtype)
+        if self._crew and self.frame.axes is not None:
+            self._crew.packed = self._working.rows.packed
+
+    def _allocate(self, dtype: type) -> None:
+        self._change(_allocate, dtype, self.is_sparse)
+
+    def _new_crew(self) -> Crew | None:
+        """Only rows that stay in memory are dealt to threads."""
+        if not isinstance(self.data, Dataset) or (
+            self.is_sparse and not self._working.rows.is_dense
+        ):
+            return None
+        n_met = _USUAL_LIVE if self.is_sparse else self.data.n_classes
+        return Crew(self._working, self.data.n_threads, n_met)
+
+    @property
+    def _working(self) -> Dataset:
+        """Rows in memory, in the working frame."""
+        assert isinstance(self.data, Dataset)
+        return Frame.view(self.data, self._store.get("rotated"))
 
     def _realign(self, orders: Orders, working: Floats) -> None:
         n_classes, (by_feature, by_class) = self.data.n_classes, orders.gains
@@ -145,10 +213,13 @@ def _working(shard: Shard) -> Dataset:
     return Frame.view(shard.data, shard.kept.get("rotated"))
 
 
-def _allocate(shard: Shard, frame: Frame, dtype: type, is_sparse: bool) -> None:
-    data, kept = shard.data, shard.kept
+def _rotate(shard: Shard, frame: Frame, dtype: type) -> None:
     if frame.axes is not None:
-        kept["rotated"] = frame.rotated(data.rows, dtype)
+        shard.kept["rotated"] = frame.rotated(shard.data, dtype)
+
+
+def _allocate(shard: Shard, dtype: type, is_sparse: bool) -> None:
+    data, kept = shard.data, shard.kept
     if is_sparse:
         live.allocate(shard, dtype)
     else:
@@ -186,15 +257,14 @@ def _move(shard: Shard, share: float) -> None:
 
 
 def _measure_lengths(shard: Shard, inverse_shape: Floats, added: float) -> float:
-    lengths = shard.data.row_weights * _working(shard).rows.row_squares(inverse_shape)
+    data = _working(shard)
+    lengths = data.row_weights * data.rows.row_squares(inverse_shape, data.n_threads)
     shard.kept["lengths"] = lengths
     return float(lengths @ (shard.kept["notes"][:, CURVATURE] + added))
 
 
-def _widen(shard: Shard, frame: Frame) -> None:
+def _widen(shard: Shard) -> None:
     kept = shard.kept
-    if frame.axes is not None:
-        kept["rotated"] = frame.rotated(shard.data.rows, np.float64)
     if "duals" in kept:
         kept["duals"] = padded_copy(kept["duals"][:, : shard.data.n_classes], np.float64)
     else:
@@ -210,29 +280,38 @@ def _address(array: Floats) -> tuple[int, int]:
 
 
 def _sweep_lane(
-    orders: Orders, working: Floats, n_lanes: int, stamp: int, home: tuple[int, int], lane: Lane
+    orders: Orders,
+    working: Floats,
+    n_lanes: int,
+    crew: Crew | None,
+    stamp: int,
+    home: tuple[int, int],
+    lane: Lane,
 ) -> tuple[Floats, Floats]:
     if n_lanes > 1 or _address(working) != home:  # What was sent may be shared, or unaligned.
         working = padded_copy(working, working.dtype)
     sums = np.zeros(len(Swept._fields))
     for place in np.random.default_rng(orders.seed).permutation(len(lane)):
-        sums += _stamped(stamp, _sweep_shard, (orders, working, n_lanes), lane[place]())
+        sums += _stamped(stamp, _sweep_shard, (orders, working, n_lanes, crew), lane[place]())
     return working, sums
 
 
-def _sweep_shard(shard: Shard, orders: Orders, working: Floats, n_lanes: int) -> Swept:
+def _sweep_shard(
+    shard: Shard, orders: Orders, working: Floats, n_lanes: int, crew: Crew | None
+) -> Swept:
     data, notes = _working(shard), shard.kept["notes"]
     rng = np.random.default_rng([orders.seed, shard.number])
-    # A row of zeros has no stiffness, and a hinge's step divides by it.
-    notes[:, STIFFNESS] = np.maximum(shard.kept["lengths"] * (orders.stiffness * n_lanes), 1e-12)
-    gains = (orders.gains[0] * n_lanes, orders.gains[1].copy())
-    loads = notes[:, STIFFNESS] * notes[:, CURVATURE]
-    order = schedule.visiting_order(loads, notes[:, SLACK], data.row_weights > 0, orders.pace, rng)
-    outside = n_live = 0.0
+    rule = orders.visiting._replace(stiffness=orders.visiting.stiffness * n_lanes)
+    order_of = partial(visiting_order, shard.kept["lengths"], notes, rule)
+    gains, class_gains = orders.gains[0] * n_lanes, orders.gains[1].copy()
+    crew, outside, n_live = crew or Crew(data, 1, data.n_classes), 0.0, 0.0
     if "duals" in shard.kept:
-        sweep(data, orders.loss, order, notes, gains, shard.kept["duals"], working)
+        visit = partial(sweep, orders.loss, data.n_classes, notes, shard.kept["duals"], class_gains)
+        for planned in crew.plan(order_of, rng):
+            crew.run(visit, planned, gains, working)
     elif data.n_used:
-        rows = live.LiveRows(shard._replace(data=data), orders.loss, gains, working)
-        outside, n_live = rows.sweep(order, orders.demand, rng)
-    loss, gaps = (float(data.row_weights @ notes[:, column]) for column in (LOSS, GAP))
-    return Swept(loss, gaps, outside, float(shard.kept["masses"] @ notes[:, CURVATURE]), n_live)
+        rows = live.LiveRows(shard._replace(data=data), orders.loss, (gains, class_gains), working)
+        outside, n_live = rows.sweep(crew, crew.plan(order_of, rng), orders.demand, rng)
+    sums = data.row_weights @ notes
+    bends = float(shard.kept["masses"] @ notes[:, CURVATURE])
+    return Swept(sums[LOSS], sums[GAP], outside, bends, n_live)

@@ -11,11 +11,10 @@ from typing import Literal
 
 import numpy as np
 
-from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._core.arrays import Floats
+from manyclass._solvers.dual.notes import TURNS, Visiting
 
 _MOST_BOOST = 2**12
-_MOST_VISITS = 200
-_TURNS = 5
 # The share of a feature's mean curvature that is trusted to hold in its flattest direction.
 _TRUSTED_CURVATURE = 1e-3
 
@@ -58,7 +57,7 @@ class Pace:
 class Metric:
     pulls: Floats
     convexities: Floats  # The objective's assumed least curvature along each feature.
-    scale: float  # The pulls over the shape by which the rows' lengths were measured.
+    scale: float  # The least of the pulls over the shape by which the rows' lengths were measured.
     curvature: float
     ridge: float
     typical_pull: float
@@ -71,17 +70,19 @@ def fit_metric(
     ridge: float,
     form: Literal["even", "scaled", "rotated"],
     overload: Callable[[Floats], float],
+    least_pull: float = 0.0,
 ) -> Metric:
     """Pulls that grow with a feature's curvature, so that large ones do not hold up the rest.
 
     ``class_energies`` are the features' energies over the number of classes. ``overload`` takes
     one over some pulls, and says by what factor they make the rows' mean load too high.
+    ``least_pull`` is per unit of ``class_energies``.
     """
     bends = class_energies * curvature
     trusted = _TRUSTED_CURVATURE * bends * (form != "even")
     shape = trusted + (np.sqrt(ridge * (ridge + bends)) if form == "rotated" else ridge)
     scale = max(overload(1 / shape), 1e-3)
-    pulls = shape * scale
+    pulls = np.maximum(shape * scale, least_pull * class_energies)
     shares = bends / pulls + 1e-300
     pull, bend = (np.exp(np.average(np.log(x + 1e-300), weights=shares)) for x in (pulls, bends))
     return Metric(pulls, trusted, scale, curvature, ridge, pull, bend)
@@ -107,17 +108,7 @@ def momenta(metric: Metric, ridge: float, pace: Pace) -> Floats:
     return np.minimum((1 - root) / (1 + root), min(pace.age / (pace.age + 3), pace.top_momentum))
 
 
-def visiting_order(
-    loads: Floats, slacks: Floats, is_used: Array, pace: Pace, rng: np.random.Generator
-) -> Integers:
-    """The rows in use, shuffled: loaded ones more than once, and those with slack in turns.
-
-    Scores move less as a run ages, so less slack then earns a rest.
-    """
-    visits = np.clip(pace.visits_per_load / pace.boost * loads, 1, _MOST_VISITS) * is_used
-    is_resting = slacks > max(0.02, 1 / (2 + pace.age))
-    is_resting[pace.age % _TURNS :: _TURNS] = False
-    visits[is_resting] = 0
-    order = np.repeat(np.arange(len(loads)), (visits + rng.random(len(loads))).astype(np.int64))
-    rng.shuffle(order)
-    return order
+def visiting(stiffness: float, pace: Pace) -> Visiting:
+    """Scores move less as a run ages, so less slack then earns a rest."""
+    resting_slack = max(0.02, 1 / (2 + pace.age))
+    return Visiting(stiffness, pace.visits_per_load / pace.boost, resting_slack, pace.age % TURNS)

@@ -4,159 +4,212 @@ When a row's duals fall by ``change``, weight (k, j) gains
 ``row weight * feature gain[k] * class gain[j] * x[k] * change[j]``.
 """
 
-from typing import Any
-
-import numpy as np
-from scipy.linalg import blas
+from typing import Any, NamedTuple
 
 from manyclass._core.arrays import Floats, Integers
-from manyclass._data.dataset import Dataset
-from manyclass._data.kernels import Packed, add_row, add_row_vector, score_row
-from manyclass._data.rows import BLAS_CLASSES
+from manyclass._data.dense_kernels import copy_row
+from manyclass._data.kernels import Packed, add_row, add_row_vector, ask_for_weights, score_row
 from manyclass._losses.base import Loss, call_row_step, row_step_address
 from manyclass._numerics.jit import helper, kernel
-from manyclass._numerics.simd import any_lane, item, lanes, load, padded_zeros, prefetch, store
+from manyclass._numerics.simd import (
+    any_lane,
+    item,
+    lanes,
+    load,
+    padded_copy,
+    padded_zeros,
+    prefetch,
+    store,
+)
+from manyclass._numerics.tiles import four_dots, multiply
+from manyclass._solvers.dual.few_classes import ROWS, update_and_score
+from manyclass._solvers.dual.notes import CURVATURE, GAP, LABEL, LOSS, SLACK, STIFFNESS, WEIGHT
 
-_BATCH = 48  # Rows per BLAS product: the correction within a batch grows with its square.
-_CACHED_WEIGHTS = 2**17  # Weights beyond this count do not stay in the core's own cache.
+_FEW_CLASSES, _FEATURES_PER_CLASS = 24, 12  # Where vectors had better run along the features.
+_FEATURES_AT_ONCE = 16  # Of a batch's update. The next batch's rows are fetched in between.
 
 
-# The columns of the notes that a sweep keeps on each row; one cache line holds all of them.
-LABEL, WEIGHT, STIFFNESS, LOSS, GAP, CURVATURE, SLACK = range(7)
+class _Stepper(NamedTuple):
+    step: tuple[int, int]
+    n_classes: int
+    notes: Floats
+    duals: Floats
+    class_gains: Floats
+    scratch: Floats
 
 
-def new_notes(data: Dataset) -> Floats:
-    """A row's step reads the first three columns, and writes its estimates to the others."""
-    notes = padded_zeros(data.rows.n_rows, SLACK + 1, np.float64)
-    notes[:, LABEL] = data.labels
-    notes[:, WEIGHT] = data.row_weights
-    return notes
+class _Batch(NamedTuple):
+    features: Floats
+    moved: Floats  # The features times their gains, of the rows whose duals have moved.
+    scores: Floats  # The changes of those rows take the place of their scores.
+    overlaps: Floats
 
 
 def sweep(
-    data: Dataset,
     loss: Loss,
-    order: Integers,
+    n_classes: int,
     notes: Floats,
-    gains: tuple[Floats, Floats],
     duals: Floats,
+    class_gains: Floats,
+    rows: Packed,
+    order: Integers,
+    gains: Floats,
     weights: Floats,
 ) -> None:
     """Visit the rows in ``order``; ``duals`` and ``weights`` are padded, and change in place."""
-    step = row_step_address(loss, duals.dtype)
-    scratch = padded_zeros(2, data.n_classes, weights.dtype)
-    if not (data.rows.is_dense and data.n_classes >= BLAS_CLASSES):
-        rows = data.rows.packed
-        _sweep_rows(step, rows, order, data.n_classes, notes, gains, duals, weights, scratch)
+    dtype = weights.dtype
+    scratch = padded_zeros(2, n_classes, dtype)
+    stepper = _Stepper(row_step_address(loss, dtype), n_classes, notes, duals, class_gains, scratch)
+    if not rows.is_dense:
+        _sweep_rows(stepper, rows, order, gains, weights)
         return
-
-    # Dense rows with many classes: score a batch at once, then correct each row's scores for the
-    # steps before it. The result is that of single rows, at the speed of matrix products.
-    multiply = blas.get_blas_funcs("gemm", (weights,))
-    buffer = padded_zeros(_BATCH, data.n_classes, weights.dtype)
-    movers = np.empty(_BATCH, np.int64)
-    for start in range(0, len(order), _BATCH):
-        batch = order[start : start + _BATCH]
-        features = data.rows.take(batch, weights.dtype.type)
-        scaled = features * gains[0]
-        scores = np.matmul(features, weights, out=buffer[: len(batch)])
-        gram = features @ scaled.T
-        count = _sweep_batch(
-            step, batch, data.n_classes, notes, gains[1], gram, duals, scores, scratch, movers
-        )
-        if count:
-            changes, moved = scores[:count].T, scaled[movers[:count]].T
-            multiply(1.0, changes, moved, beta=1.0, c=weights.T, trans_b=True, overwrite_c=True)
+    n_used, padded_gains = len(gains) - (not rows.bias), padded_copy(gains[None], dtype)
+    has_few = n_classes <= _FEW_CLASSES and n_used >= _FEATURES_PER_CLASS * n_classes
+    # Larger batches pass over the weights less often, but their overlaps grow with their square.
+    size = ROWS if has_few else 8 if n_classes <= 32 else 16 if weights.size <= 2**17 else 32
+    features, moved = (padded_zeros(size, n_used, dtype) for _ in range(2))
+    scores, overlaps = padded_zeros(size, n_classes, dtype), padded_zeros(1, size, dtype)
+    batch = _Batch(features, moved, scores, overlaps)
+    if not has_few:
+        _sweep_batches(stepper, rows, order, padded_gains, weights, batch)
+        return
+    turned = padded_zeros(n_classes + n_classes % 2, n_used, dtype)
+    turned[:n_classes, :n_used] = weights[:n_used, :n_classes].T
+    _sweep_turned(stepper, rows, order, padded_gains, turned, batch)
+    weights[:n_used, :n_classes] = turned[:n_classes, :n_used].T
 
 
 @helper
-def _step_row(
-    step: tuple[int, int], row: int, n_classes: int, notes: Floats, duals: Floats, scratch: Floats
-) -> Any:
-    """Step one row whose scores are in ``scratch``, and return its weight."""
+def _step_row(stepper: _Stepper, row: int) -> Any:
+    """Step one row whose scores are in the scratch, and return its weight."""
+    notes = stepper.notes
     label, stiffness = int(notes[row, LABEL]), notes[row, STIFFNESS]
-    estimates = call_row_step(step, scratch, duals, row, label, n_classes, stiffness)
+    estimates = call_row_step(
+        stepper.step, stepper.scratch, stepper.duals, row, label, stepper.n_classes, stiffness
+    )
     notes[row, LOSS], notes[row, GAP], notes[row, CURVATURE], notes[row, SLACK] = estimates
     return notes[row, WEIGHT]
 
 
+@helper
+def _ask_for_state(stepper: _Stepper, row: int) -> None:
+    width, per_line = stepper.duals.shape[1], lanes(stepper.duals)
+    prefetch(stepper.notes, row * stepper.notes.shape[1])
+    for j in range(0, min(width, 32 * per_line), per_line):
+        prefetch(stepper.duals, row * width + j)
+
+
 @kernel
 def _sweep_rows(
-    step: tuple[int, int],
-    rows: Packed,
-    order: Integers,
-    n_classes: int,
-    notes: Floats,
-    gains: tuple[Floats, Floats],
-    duals: Floats,
-    weights: Floats,
-    scratch: Floats,
+    stepper: _Stepper, rows: Packed, order: Integers, gains: Floats, weights: Floats
 ) -> None:
     """The order is random, so the memory that the next rows need is asked for ahead."""
-    width, per_line = weights.shape[1], lanes(weights)
-    reach = min(width, 4 * per_line)
-    scattered = weights.size > _CACHED_WEIGHTS and not rows.is_dense
+    width, per_line, scratch = weights.shape[1], lanes(weights), stepper.scratch
     for position in range(len(order)):
-        if position + 3 < len(order):
-            prefetch(rows.starts, order[position + 3])
-            ahead = order[position + 2]
-            prefetch(notes, ahead * notes.shape[1])
-            for t in range(rows.starts[ahead], rows.starts[ahead + 1], lanes(rows.values)):
-                prefetch(rows.values, t)
-                prefetch(rows.columns, 0 if rows.is_dense else t)
-            for j in range(0, min(width, 16 * per_line), per_line):
-                prefetch(duals, ahead * width + j)
-            if scattered:
-                ahead = order[position + 1]
-                for t in range(rows.starts[ahead], rows.starts[ahead + 1]):
-                    for j in range(0, reach, per_line):
-                        prefetch(weights, item(rows.columns, t) * width + j)
-        row = order[position]
+        row, after = order[position], order[min(position + 1, len(order) - 1)]
+        ahead = order[min(position + 2, len(order) - 1)]
+        prefetch(rows.starts, order[min(position + 3, len(order) - 1)])
+        entries = range(rows.starts[ahead], rows.starts[ahead + 1], lanes(rows.values))
+        _ask_for_state(stepper, ahead)
+        for t in entries:
+            prefetch(rows.columns, t)
         score_row(rows, row, weights, scratch, 0)
-        weight = _step_row(step, row, n_classes, notes, duals, scratch)
+        for t in entries:
+            prefetch(rows.values, t)
+        ask_for_weights(rows, after, weights)
+        weight = _step_row(stepper, row)
         n_changed = 0
         for j in range(0, width, per_line):
-            change = load(scratch, j) * load(gains[1], j)
+            change = load(scratch, j) * load(stepper.class_gains, j)
             store(scratch, j, change)
             n_changed += any_lane(change)
         if 3 * n_changed * per_line > width:
-            add_row(rows, row, gains[0], weight, scratch, 0, weights)
+            add_row(rows, row, after, gains, weight, scratch, 0, (0, width), weights)
         elif n_changed:  # A hinge moves few classes, or none.
             for j in range(0, width, per_line):
                 if any_lane(load(scratch, j)):
-                    add_row_vector(rows, row, gains[0], load(scratch, j) * weight, j, weights)
+                    add_row_vector(rows, row, gains, load(scratch, j) * weight, j, weights)
 
 
 @kernel
-def _sweep_batch(
-    step: tuple[int, int],
-    batch: Integers,
-    n_classes: int,
-    notes: Floats,
-    class_gains: Floats,
-    gram: Floats,
-    duals: Floats,
-    scores: Floats,
-    scratch: Floats,
-    movers: Integers,
-) -> int:
-    """Return how many rows moved. Their places go to ``movers``, their changes to ``scores``."""
-    width, per_line = scores.shape[1], lanes(scores)
-    count = 0
-    for i in range(len(batch)):
-        row = batch[i]
-        for j in range(0, width, per_line):
-            prefetch(duals, row * width + j)
-            corrected = load(scores, i * width + j)
-            for earlier in range(count):
-                overlap = item(gram, i * len(batch) + item(movers, earlier))
-                corrected += overlap * load(scores, earlier * width + j)
-            store(scratch, j, corrected)
-        weight = _step_row(step, row, n_classes, notes, duals, scratch)
-        has_moved = False
-        for j in range(0, width, per_line):
-            store(scores, count * width + j, load(scratch, j) * load(class_gains, j) * weight)
-            has_moved |= any_lane(load(scratch, j))
-        movers[count] = i
-        count += has_moved
+def _sweep_batches(
+    stepper: _Stepper, rows: Packed, order: Integers, gains: Floats, weights: Floats, batch: _Batch
+) -> None:
+    """Score a batch of dense rows at once, and correct each row's scores for the steps before it.
+
+    The result is that of single rows, at the speed of matrix products.
+    """
+    features, moved, scores, _ = batch
+    (size, stride), width = features.shape, weights.shape[1]
+    depth = rows.starts[1] + (rows.bias != 0)
+    for start in range(0, len(order), size):
+        chosen, coming = order[start : start + size], order[start + size : start + 2 * size]
+        _open_batch(stepper, rows, chosen, features)
+        multiply((features, 0, stride, 1), (len(chosen), depth, width), weights, scores, 0, False)
+        count = _step_batch(stepper, chosen, gains, batch)
+        for k in range(0, depth, _FEATURES_AT_ONCE):
+            for row in coming:
+                for t in range(k, k + _FEATURES_AT_ONCE, lanes(rows.values)):
+                    prefetch(rows.values, row * rows.starts[1] + t)
+            if count:
+                sizes = (min(_FEATURES_AT_ONCE, depth - k), count, width)
+                multiply((moved, k, 1, stride), sizes, scores, weights, k, True)
+
+
+@kernel
+def _sweep_turned(
+    stepper: _Stepper, rows: Packed, order: Integers, gains: Floats, turned: Floats, batch: _Batch
+) -> None:
+    """The same for few classes. A batch's update waits for the next, and the last one is empty."""
+    count, n_given, last = 0, rows.starts[1], len(order) - 1
+    for start in range(0, len(order) + ROWS if len(order) else 0, ROWS):
+        chosen = order[start : start + ROWS]
+        _open_batch(stepper, rows, chosen, batch.features)
+        starts = (
+            item(order, min(start + 4, last)) * n_given,
+            item(order, min(start + 5, last)) * n_given,
+            item(order, min(start + 6, last)) * n_given,
+            item(order, min(start + 7, last)) * n_given,
+        )
+        coming = (rows.values, starts)
+        for j in range(0, len(turned), 2):
+            update_and_score(turned, j, batch.moved, count, batch.features, batch.scores, coming)
+        count = _step_batch(stepper, chosen, gains, batch)
+
+
+@helper
+def _open_batch(stepper: _Stepper, rows: Packed, chosen: Integers, features: Floats) -> None:
+    for i in range(len(chosen)):
+        copy_row(rows, chosen[i], features, i)
+        _ask_for_state(stepper, chosen[i])
+
+
+@helper
+def _step_batch(stepper: _Stepper, chosen: Integers, gains: Floats, batch: _Batch) -> int:
+    """Step the scored rows in turn, and return how many have moved."""
+    features, moved, stride, count = batch.features, batch.moved, batch.moved.shape[1], 0
+    for i in range(len(chosen)):
+        if _step_in_batch(stepper, chosen[i], batch, i, count):
+            for k in range(0, stride, lanes(moved)):
+                store(moved, count * stride + k, load(features, i * stride + k) * load(gains, k))
+            count += 1
     return count
+
+
+@helper
+def _step_in_batch(stepper: _Stepper, row: int, batch: _Batch, i: int, count: int) -> bool:
+    """Step the batch's row i, after ``count`` rows have moved. True if it moves too."""
+    features, moved, scores, overlaps = batch
+    width, per_line, scratch = scores.shape[1], lanes(scores), stepper.scratch
+    for e in range(0, count, 4):
+        four_dots(features, i * features.shape[1], moved, (e, e + 1, e + 2, e + 3), overlaps, e)
+    for j in range(0, width, per_line):
+        corrected = load(scores, i * width + j)
+        for earlier in range(count):
+            corrected += item(overlaps, earlier) * load(scores, earlier * width + j)
+        store(scratch, j, corrected)
+    weight, has_moved = _step_row(stepper, row), False
+    for j in range(0, width, per_line):
+        store(scores, count * width + j, load(scratch, j) * load(stepper.class_gains, j) * weight)
+        has_moved |= any_lane(load(scratch, j))
+    return has_moved

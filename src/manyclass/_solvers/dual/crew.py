@@ -1,0 +1,203 @@
+"""One sweep on several threads, with the same result each time.
+
+The rows are dealt to the threads, and the sweep is cut into a few *rounds*. In a round, a thread
+steps its rows against private copies of the weights that another thread also needs, and the
+changes are then added up. Along a feature that one thread settles by itself within a round, that
+sum would overshoot. So a thread works with the feature's gain *inflated*, as if the others did the
+same, by a factor of up to the number of threads. Rounds are short, so most are hardly inflated.
+
+Each sweep deals the rows anew. If a thread kept its rows, their duals would keep fitting that
+thread's own weights, and the gap would close ten times more slowly.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._data.dataset import Dataset
+from manyclass._data.kernels import Packed
+from manyclass._numerics.jit import kernel, read_only
+from manyclass._numerics.simd import item, lanes, load, padded_copy, padded_zeros, splat, store
+from manyclass._numerics.threads import even_spans, map_parts, map_spans
+
+# Steps some rows in order: it takes the rows, the order, the features' gains and the weights.
+Visit: TypeAlias = Callable[[Packed, Integers, Floats, Floats], None]
+
+_MOST_THREADS = 4  # More need too many sweeps.
+_MOST_ROUNDS = 24
+_SPARSE_ROUNDS = 3
+_WORK_PER_TURN = 1e6  # Vector operations: some milliseconds, beside a tenth to wake a thread.
+_WORK_PER_ROW = 60
+_LEAST_TURN = 200  # Rows.
+_LEAST_SPARSE_TURNS = 16  # Shorter sweeps do not repay finding the features that need copies.
+_LEAST_INFLATION = 0.6  # Per thread. At one half, an error in a settled direction would never fade.
+_REUSE = 25  # Entries for each feature in a turn, that make it cheap to copy all of the weights.
+
+
+class Round(NamedTuple):
+    orders: Sequence[Integers]  # One for each thread.
+    shared: Integers | None = None  # The features that need copies, unless all get them.
+
+
+class Crew:
+    """The threads of a run. With one, it does no more than call the visit."""
+
+    def __init__(self, data: Dataset, n_threads: int, n_met: int) -> None:
+        """A visit meets ``n_met`` classes."""
+        rows = data.rows
+        work = rows.n_entries * -(-n_met // 16) + _WORK_PER_ROW * rows.n_rows
+        n_turns = int(min(work / _WORK_PER_TURN, rows.n_rows / _LEAST_TURN))
+        size = max(1, min(n_threads, _MOST_THREADS, n_turns // 4))
+        n_rounds = min(n_turns // size, _MOST_ROUNDS)
+        self._copies_all = (
+            rows.is_dense or rows.n_entries >= _REUSE * rows.n_features * size * n_rounds
+        )
+        if size == 1 or (not self._copies_all and n_turns < _LEAST_SPARSE_TURNS):
+            size, n_rounds, self._copies_all = 1, 1, True
+        self.size, self.n_rounds = size, n_rounds
+        if not self._copies_all:
+            self.n_rounds = min(
+                n_rounds, _SPARSE_ROUNDS
+            )  # These weights are many, and far from the cache.
+            self._columns = np.empty_like(rows.packed.columns)
+        self.packed = rows.packed
+        self._room: Floats = np.zeros((0, 0))
+        self._n_rows, self._n_classes = rows.n_rows, data.n_classes
+        self._inflation: Floats = np.ones(rows.n_features)
+
+    def inflated(self, inverse_shape: Floats, energies: Floats, *, is_smooth: bool) -> Floats:
+        """Adopt gains of this shape, and return it as the threads will see it."""
+        if self.size == 1:
+            return inverse_shape
+        loads = energies * inverse_shape  # A row's load is about one, so these have a known sum.
+        loads *= self._n_rows / (self._n_classes * self.size * self.n_rounds * loads.sum() + 1e-300)
+        settled = loads / (1 + loads) if is_smooth else np.ones(len(loads))  # A kink settles all.
+        self._inflation = np.maximum(1 + (self.size - 1) * settled, _LEAST_INFLATION * self.size)
+        return inverse_shape * self._inflation
+
+    def hosted(self, weights: Floats) -> Floats:
+        """``weights``, moved if need be to where copies of some lines can follow them in memory."""
+        if self._copies_all or weights.ctypes.data == self._room.ctypes.data:
+            return weights
+        # The pages that no copy reaches are never touched, and take no memory.
+        self._room = padded_zeros((1 + self.size) * len(weights), weights.shape[1], weights.dtype)
+        self._room[: len(weights)] = weights
+        return self._room[: len(weights)]
+
+    def plan(
+        self,
+        order_of: Callable[[Integers, np.random.Generator], Integers],
+        rng: np.random.Generator,
+        n_parts: int = 1,
+    ) -> list[Round]:
+        """The rounds of one sweep. Their number is a multiple of ``n_parts``."""
+        owners = rng.integers(self.size, size=self._n_rows, dtype=np.uint8)
+        rngs, n_rounds = rng.spawn(self.size), -(-self.n_rounds // n_parts) * n_parts
+        marks = (self.size, n_rounds, 0 if self._copies_all else len(self._inflation))
+        is_needed = np.zeros(marks, np.uint8)
+
+        def plan_for(thread: int) -> list[Integers]:
+            order = order_of(np.flatnonzero(owners == thread), rngs[thread])
+            turns = [order[span] for span in even_spans(len(order), n_rounds)]
+            for number in range(0 if self._copies_all else n_rounds):
+                _mark_features(self.packed, turns[number], is_needed[thread, number])
+            return turns
+
+        orders = zip(*map_parts(plan_for, range(self.size)), strict=True)
+        if self._copies_all:
+            return [Round(turns) for turns in orders]
+        is_needed[:, :, -1] = 1
+        users = is_needed.sum(axis=0, dtype=np.uint8)
+        return [Round(turns, np.flatnonzero(n > 1)) for turns, n in zip(orders, users, strict=True)]
+
+    def run(
+        self,
+        visit: Visit,
+        planned: Round,
+        gains: Floats,
+        weights: Floats,
+        *,
+        is_turned: bool = False,
+    ) -> None:
+        """``weights`` are :meth:`hosted`. Turned ones, of dense rows, are classes x features."""
+        if self.size == 1:
+            visit(self.packed, planned.orders[0], gains, weights)
+            return
+        dtype, (n_lines, width) = weights.dtype, weights.shape
+        inflated = (gains * self._inflation).astype(dtype)
+        if (shared := planned.shared) is None:
+            if (self._room.shape, self._room.dtype) != ((self.size * n_lines, width), dtype):
+                self._room = padded_zeros(self.size * n_lines, width, dtype)
+            shared, copies = np.arange(n_lines), self._room
+        else:
+            copies = self._room[n_lines : n_lines + self.size * len(shared)]
+            inflated = np.concatenate([gains, *[inflated[shared]] * self.size])
+
+        def take_turn(thread: int) -> None:
+            order, start = planned.orders[thread], thread * len(shared)
+            _spread(weights, shared, own := copies[start : start + len(shared)])
+            if planned.shared is None:
+                visit(self.packed, order, inflated, own)
+                return
+            # The thread's copies come last, as kernels look for the constant feature there.
+            places = np.arange(n_lines)
+            places[shared] = n_lines + start + np.arange(len(shared))
+            _renumber(self.packed, order, places, self._columns)
+            rows = self.packed._replace(columns=read_only(self._columns))
+            visit(rows, order, inflated, self._room[: places[-1] + 1])
+
+        map_parts(take_turn, range(self.size))
+        deflation = (1 / self._inflation).astype(dtype)
+        by_line = np.ones(n_lines, dtype) if is_turned else deflation
+        by_column = padded_copy((deflation if is_turned else np.ones(width))[None], dtype)
+        map_spans(
+            lambda span: _merge(weights, shared, copies, by_line, by_column, span.start, span.stop),
+            len(shared),
+            copies.size,
+            self.size,
+        )
+
+
+@kernel
+def _mark_features(rows: Packed, order: Integers, is_needed: Array) -> None:
+    for row in order:
+        for t in range(rows.starts[row], rows.starts[row + 1]):
+            is_needed[np.uint32(item(rows.columns, t))] = 1
+
+
+@kernel
+def _renumber(rows: Packed, order: Integers, places: Integers, columns: Integers) -> None:
+    for row in order:
+        for t in range(rows.starts[row], rows.starts[row + 1]):
+            columns[np.uint64(t)] = item(places, item(rows.columns, t))
+
+
+@kernel
+def _spread(weights: Floats, shared: Integers, copy: Floats) -> None:
+    width = weights.shape[1]
+    for i in range(len(shared)):
+        for j in range(0, width, lanes(weights)):
+            store(copy, i * width + j, load(weights, shared[i] * width + j))
+
+
+@kernel
+def _merge(
+    weights: Floats,
+    shared: Integers,
+    copies: Floats,
+    by_line: Floats,
+    by_column: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    """Add the changes of all copies, deflated, to these of the shared lines."""
+    width = weights.shape[1]
+    for i in range(start, stop):
+        line = shared[i]
+        for j in range(0, width, lanes(weights)):
+            before, change = load(weights, line * width + j), splat(weights, 0.0)
+            for place in range(i, len(copies), len(shared)):
+                change += load(copies, place * width + j) - before
+            store(weights, line * width + j, before + change * load(by_column, j) * by_line[line])

@@ -1,0 +1,191 @@
+"""Setting the tails of rows at an anchor, and writing them out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manyclass._core.arrays import Floats, Integers
+from manyclass._data.dense_kernels import copy_row
+from manyclass._data.kernels import Packed
+from manyclass._losses.logistic import exponentiate
+from manyclass._numerics.jit import helper, kernel
+from manyclass._numerics.simd import (
+    exceeds,
+    item,
+    lane_bits,
+    lane_max,
+    lane_sum,
+    lanes,
+    load,
+    lowest_bit,
+    prefetch,
+    splat,
+    store,
+)
+from manyclass._numerics.tiles import multiply
+from manyclass._solvers.dual.live_kernels import State, add_to_class
+from manyclass._solvers.dual.notes import LABEL, SHARE, STIFFNESS, WEIGHT
+
+_LEAST_SHARE = 1e-12
+_MOST_LOAD = 0.1  # A tail class's probability times the row's stiffness: its step ignores that.
+
+
+class Rule(NamedTuple):
+    n_classes: int
+    level: float  # The probability from which a class is live.
+    n_slots: int  # Of a row, the label's included.
+    entry: float  # The most that a rival's dual may be when it turns live.
+
+
+class Sums(NamedTuple):
+    """Over rows. The first two are classes x features."""
+
+    tails: Floats  # The slope of the tails.
+    moves: Floats  # The change of the live duals' slope.
+    masses: Floats  # Each class's probability in tails, weighted.
+    losses: Floats  # One number: the weighted loss at the anchor.
+
+
+@kernel
+def anchor_rows(
+    rows: Packed,
+    chosen: Integers,
+    anchor: Floats,
+    rule: Rule,
+    notes: Floats,
+    state: State,
+    tail_masses: Floats,
+    sums: Sums,
+    features: Floats,
+    terms: Floats,
+) -> None:
+    """Score a batch, split each row into live classes and a tail, and add up the tails' slope.
+
+    A batch's terms stay in the core's own cache between the two products. They are left
+    unnormalised: it is cheaper to scale the row's features.
+    """
+    (size, stride), depth = features.shape, rows.starts[1]
+    for start in range(0, len(chosen), size):
+        count = min(size, len(chosen) - start)
+        for i in range(count):
+            copy_row(rows, chosen[start + i], features, i)
+        multiply((features, 0, stride, 1), (count, depth, anchor.shape[1]), anchor, terms, 0, False)
+        for i in range(count):
+            if start + size + i < len(chosen):
+                _ask_for_row(rows, chosen[start + size + i], notes, state, rule.n_slots)
+            row = chosen[start + i]
+            tail_masses[row] = _split_row(row, i, rule, notes, state, sums, features, terms)
+        sizes = (rule.n_classes, count, stride)
+        multiply((terms, 0, 1, terms.shape[1]), sizes, features, sums.tails, 0, True)
+
+
+@helper
+def _ask_for_row(rows: Packed, row: int, notes: Floats, state: State, n_slots: int) -> None:
+    prefetch(notes, row * notes.shape[1])
+    prefetch(state.places, 2 * row)
+    for k in range(0, rows.starts[1], lanes(rows.values)):
+        prefetch(rows.values, row * rows.starts[1] + k)
+    for t in range(0, n_slots // 2, lanes(state.duals)):
+        prefetch(state.classes, row * n_slots + t)
+        prefetch(state.duals, row * n_slots + t)
+
+
+@helper
+def _split_row(
+    row: int,
+    i: int,
+    rule: Rule,
+    notes: Floats,
+    state: State,
+    sums: Sums,
+    features: Floats,
+    terms: Floats,
+) -> float:
+    """Turn row i's scores into its tail's terms, and return the tail's probability."""
+    width, step, at_features = terms.shape[1], lanes(terms), i * features.shape[1]
+    at, label, weight = i * width, int(notes[row, LABEL]), notes[row, WEIGHT]
+    lead, own, rivals = exponentiate(terms, at, label, rule.n_classes)
+    total, terms[i, label] = 1.0 * own + rivals, 0
+    sums.losses[0] += weight * (lead + np.log(total))
+    level = min(rule.level, _MOST_LOAD / notes[row, STIFFNESS])
+    floor, n_above = _fitting_floor(terms, at, level * total, rule.n_slots - 1)
+
+    # While the live classes change, their duals are probabilities among all classes.
+    first, share = state.places[row, 0], notes[row, SHARE]
+    filled, spare, live, held = first + 1, rule.n_slots - 1 - n_above, 1.0 * own, 0.0
+    for t in range(first + 1, first + state.places[row, 1]):
+        j, dual = item(state.classes, t), share * item(state.duals, t)
+        term = item(terms, at + j)
+        if term > floor or (spare > 0 and dual * total > floor):
+            state.classes[filled], state.duals[filled], terms[i, j] = j, dual, 0
+            filled, spare, live, held = (
+                filled + 1,
+                spare - (term <= floor),
+                live + term,
+                held + dual,
+            )
+        else:
+            add_to_class(features, at_features, -weight * dual, sums.moves, j)
+    for begin in range(0, width, 64):
+        bits = 0
+        for j in range(begin, min(begin + 64, width), step):
+            bits |= lane_bits(exceeds(load(terms, at + j), floor)) << (j - begin)
+        while bits and filled < first + rule.n_slots:
+            j, bits = begin + lowest_bit(bits), bits & (bits - 1)
+            term = item(terms, at + j)
+            dual = min(term / total, rule.entry)
+            state.classes[filled], state.duals[filled], terms[i, j] = j, dual, 0
+            filled, live, held = filled + 1, live + term, held + dual
+            add_to_class(features, at_features, weight * dual, sums.moves, j)
+
+    new_share = max(live / total, _LEAST_SHARE)
+    kept = new_share / held if held > new_share else 1.0  # The label cannot go below zero.
+    for t in range(first + 1, filled if kept < 1.0 else 0):
+        fall = (1.0 - kept) * state.duals[t]
+        add_to_class(features, at_features, -weight * fall, sums.moves, state.classes[t])
+    for t in range(first + 1, filled):
+        state.duals[t] *= kept / new_share
+    rise = -held * kept - share * state.duals[first]
+    add_to_class(features, at_features, weight * rise, sums.moves, label)
+    state.duals[first], state.places[row, 1] = -held * kept / new_share, filled - first
+    notes[row, SHARE] = new_share
+
+    tails, scale = splat(terms, 0.0), splat(terms, weight / total)
+    for j in range(0, width, step):
+        tails += load(terms, at + j)
+        store(sums.masses, j, load(sums.masses, j) + load(terms, at + j) * scale)
+    terms[i, label] = -lane_sum(tails)
+    for k in range(at_features, at_features + features.shape[1], step):
+        store(features, k, load(features, k) * scale)
+    return lane_sum(tails) / total
+
+
+@helper
+def _fitting_floor(terms: Floats, at: int, floor: float, most: int) -> tuple[float, int]:
+    """``floor``, raised until at most so many terms exceed it, and their number."""
+    while True:
+        counts, floors = splat(terms, 0.0), splat(terms, floor)
+        for j in range(0, terms.shape[1], lanes(terms)):
+            counts += exceeds(load(terms, at + j), floors)
+        if not lane_sum(counts) > most:
+            return 1.0 * lane_max(floors), int(lane_sum(counts))  # As the comparison rounded it.
+        floor = 1.5 * floor + 1e-30
+
+
+@kernel
+def write_duals(
+    chosen: Integers, n_classes: int, notes: Floats, state: State, tail_masses: Floats, out: Floats
+) -> None:
+    """Turn the rows' scores at their anchor into their duals. The label's is left out."""
+    width = out.shape[1]
+    for i in range(len(chosen)):
+        row = chosen[i]
+        first, stop = state.places[row, 0], state.places[row, 0] + state.places[row, 1]
+        for t in range(first, stop):
+            out[i, state.classes[t]] = -np.inf
+        _, _, total = exponentiate(out, i * width, state.classes[first], n_classes)
+        scale = splat(out, tail_masses[row] / total)
+        for j in range(i * width, (i + 1) * width, lanes(out)):
+            store(out, j, load(out, j) * scale)
+        for t in range(first + 1, stop):
+            out[i, state.classes[t]] = notes[row, SHARE] * state.duals[t]

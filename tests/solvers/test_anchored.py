@@ -1,0 +1,94 @@
+"""The softmax of many classes, with tails held at anchors."""
+
+import numpy as np
+import pytest
+from referees import blobs, name_of, objective
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from manyclass import LinearClassifier
+from manyclass._solvers.dual import forms
+from manyclass._solvers.dual.anchored import AnchoredState
+
+
+@pytest.fixture
+def fit(monkeypatch):
+    """Fits with anchors, and checks the result, its gap and its sweeps against dense duals."""
+    sweeps, sweep = [], AnchoredState.sweep
+    monkeypatch.setattr(AnchoredState, "sweep", lambda *given: sweeps.append(1) or sweep(*given))
+
+    def fit(X, y, weights=None, **options):
+        monkeypatch.setattr(forms, "SPARSE_ROTATED_FROM", 2)
+        sweeps.clear()
+        model = LinearClassifier(solver="dual", **options).fit(X, y, weights)
+        assert sweeps
+        monkeypatch.setattr(forms, "SPARSE_ROTATED_FROM", 10**6)
+        exact = options | {"C": model.C_, "tol": min(model.tol, 1e-6), "max_iter": 10_000}
+        dense = LinearClassifier(**exact).fit(X, y, weights)
+        plain = LinearClassifier(solver="dual", **options).fit(X, y, weights)
+        assert model.n_iter_ <= 3 * plain.n_iter_ + 10
+        assert -dense.gap_ <= model.objective_ / dense.objective_ - 1 <= model.gap_
+        if weights is None:
+            assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
+        return model
+
+    return fit
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"C": 1e-4},
+        {"C": 0.1, "fit_intercept": False},
+        {"C": 100.0},
+        {"C": 1.0, "tol": 1e-9},
+        {"C": 0.1, "p": 1.5},
+        {"radius": 5.0, "p": 4},
+        {"radius": 60.0, "p": 1},
+        {},
+    ],
+    ids=name_of,
+)
+def test_it_reaches_the_optimum(fit, options):
+    fit(*blobs(1500, 8, 150, separation=2), **options)
+
+
+def test_sparse_rows_of_few_features_are_anchored_too(fit):
+    X, y = blobs(1000, 12, 100, separation=3, density=0.4)
+    fit(sparse.csr_matrix(X.astype(np.float32)), y, C=10)
+
+
+@pytest.mark.parametrize(
+    "kind", ["sorted", "long_tail", "zeros", "noise", "scales", "two", "equal"]
+)
+def test_awkward_rows(fit, kind):
+    rng = np.random.default_rng(0)
+    X, y = blobs(1200, 6, 100, separation=0 if kind == "noise" else 2)
+    weights = None
+    if kind == "sorted":
+        X, y = X[np.argsort(y)], np.sort(y)
+    elif kind == "long_tail":
+        weights = 1000.0 / (1 + y) ** 2 * (rng.random(len(y)) < 0.9)
+    elif kind == "two":
+        y[200:] = X[200:, 0] + rng.normal(size=1000) > 0
+    elif kind == "zeros":
+        X[::3], X[:, 2] = 0, 0
+    elif kind == "scales":
+        X = (X + 3) * 10.0 ** np.arange(-3, 3)
+    elif kind == "equal":
+        X[:] = 1
+    fit(X, y, weights, C=1)
+
+
+@pytest.mark.parametrize("max_iter", [1, 2, 5])
+def test_the_gap_is_true_at_any_stop(fit, max_iter):
+    with pytest.warns(ConvergenceWarning):
+        fit(*blobs(1000, 8, 100, separation=2), C=10, max_iter=max_iter)
+
+
+def test_a_warm_start_saves_sweeps(monkeypatch):
+    monkeypatch.setattr(forms, "SPARSE_ROTATED_FROM", 2)
+    X, y = blobs(1500, 8, 150, separation=2)
+    model = LinearClassifier(C=10, solver="dual", warm_start=True)
+    cold = model.fit(X, y).n_iter_
+    assert model.fit(X, y).n_iter_ < cold / 2
