@@ -72,6 +72,7 @@ def test_sorted_weighted_rows_reach_the_optimum(options, form, tmp_path, shard_c
 
 def test_sparse_duals_live_on_disk_too(shard_counts, monkeypatch):
     monkeypatch.setattr(forms, "SPARSE_FROM", 0)
+    monkeypatch.setattr(forms, "MOST_DENSE_BYTES", 0)
     X, y = blobs(1500, 8, 70, separation=2)
     model = LinearClassifier(C=1, memory=5e5, tol=1e-3).fit(X, y)
     assert shard_counts[0] > 1

@@ -76,15 +76,22 @@ def test_anchoring_splits_the_softmax_and_accounts_for_every_change(dtype, toler
     data, X, notes, state = live_rows(np.asarray, dtype, intercept=False)
     W, before = scale * np.random.default_rng(1).normal(size=(D + 1, C)), dense_duals(state, notes)
     masses, own = np.zeros(N), np.eye(C, dtype=bool)[data.labels]
-    slopes = (padded_zeros(C, D, dtype) for _ in range(2))
+    slopes = (padded_zeros(C, D, dtype) for _ in range(3))
     sums = tail_kernels.Sums(*slopes, padded_zeros(1, 80, dtype)[0], np.zeros(1))
-    rule, rows = tail_kernels.Rule(C, level, SLOTS, level), np.arange(N)
+    gains, class_gains = np.full((1, D), 0.3), np.linspace(0.5, 1, C)
+    both = (padded_copy(gains, dtype), class_gains.astype(dtype))
+    rule, rows = tail_kernels.Rule(C, level, SLOTS, level, *both), np.arange(N)
     batch = (padded_zeros(16, D, dtype), padded_zeros(16, 80, dtype))
     tail_kernels.anchor_rows(
         data.rows.packed, rows, padded_copy(W, dtype), rule, notes, state, masses, sums, *batch
     )
 
-    P, live = special.softmax(X @ W, axis=1), dense_duals(state, notes)
+    live, scores, drifts = dense_duals(state, notes), X @ W, np.zeros((C, D + 1))
+    rises = data.row_weights * (masses - live[own] + before[own])
+    for i, label in enumerate(data.labels):
+        scores[i, label] += X[i] @ drifts[label]
+        drifts[label] += 0.3 * class_gains[label] * rises[i] * X[i]
+    P = special.softmax(scores, axis=1)
     is_live = dense_duals(state._replace(duals=np.ones_like(state.duals)), notes) > 0
     tails = P * ~is_live
     has_room = (~own & (0.99 * level < P)).sum(axis=1) < SLOTS
@@ -101,7 +108,7 @@ def test_anchoring_splits_the_softmax_and_accounts_for_every_change(dtype, toler
     )
     np.testing.assert_allclose(sums.moves[:, :D], (live - before).T @ weighted, **close)
     np.testing.assert_allclose(sums.masses[:C], data.row_weights @ tails, **close)
-    losses = special.logsumexp(X @ W, axis=1) - (X @ W)[own]
+    losses = special.logsumexp(scores, axis=1) - scores[own]
     assert sums.losses[0] == pytest.approx(data.row_weights @ losses, rel=tolerance)
 
     tail_kernels.write_duals(rows, C, notes, state, masses, block := padded_copy(X @ W, dtype))

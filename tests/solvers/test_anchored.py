@@ -7,8 +7,13 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from manyclass import LinearClassifier
-from manyclass._solvers.dual import forms
+from manyclass._solvers.dual import forms, method, tails
 from manyclass._solvers.dual.anchored import AnchoredState
+
+
+@pytest.fixture(autouse=True)
+def _any_class_sizes(monkeypatch):
+    monkeypatch.setattr(forms, "_EVEN", np.inf)
 
 
 @pytest.fixture
@@ -18,11 +23,11 @@ def fit(monkeypatch):
     monkeypatch.setattr(AnchoredState, "sweep", lambda *given: sweeps.append(1) or sweep(*given))
 
     def fit(X, y, weights=None, **options):
-        monkeypatch.setattr(forms, "SPARSE_ROTATED_FROM", 2)
+        monkeypatch.setattr(forms, "ANCHORED_FROM", 2)
         sweeps.clear()
         model = LinearClassifier(solver="dual", **options).fit(X, y, weights)
         assert sweeps
-        monkeypatch.setattr(forms, "SPARSE_ROTATED_FROM", 10**6)
+        monkeypatch.setattr(forms, "ANCHORED_FROM", 10**6)
         exact = options | {"C": model.C_, "tol": min(model.tol, 1e-6), "max_iter": 10_000}
         dense = LinearClassifier(**exact).fit(X, y, weights)
         plain = LinearClassifier(solver="dual", **options).fit(X, y, weights)
@@ -87,8 +92,32 @@ def test_the_gap_is_true_at_any_stop(fit, max_iter):
 
 
 def test_a_warm_start_saves_sweeps(monkeypatch):
-    monkeypatch.setattr(forms, "SPARSE_ROTATED_FROM", 2)
+    monkeypatch.setattr(forms, "ANCHORED_FROM", 2)
     X, y = blobs(1500, 8, 150, separation=2)
     model = LinearClassifier(C=10, solver="dual", warm_start=True)
     cold = model.fit(X, y).n_iter_
     assert model.fit(X, y).n_iter_ < cold / 2
+
+
+@pytest.mark.parametrize("C", [0.01, 0.1, 1])
+def test_large_classes_with_heavy_tails_do_not_overshoot(fit, monkeypatch, C):
+    monkeypatch.setattr(tails, "_MOST_SLOTS", 8)
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 101) ** 1.3
+    y = np.r_[np.arange(100), rng.choice(100, 6000, p=shares / shares.sum())]
+    X = rng.normal(size=(100, 24))[y] / 2 + rng.normal(size=(len(y), 24))
+    fit(X, y, C=C, tol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_anchors_never_cost_many_times_the_sweeps(fit, seed):
+    """Rows that overlap, at a large C, have heavy tails that swing. The duals then turn dense."""
+    X, y = blobs(1200, 16, 150, seed=seed, separation=0.3)
+    fit(X / 4 + seed % 2, y, C=10.0**seed)
+
+
+def test_a_run_that_stalls_goes_on_without_anchors(monkeypatch):
+    monkeypatch.setattr(forms, "ANCHORED_FROM", 2)
+    monkeypatch.setattr(AnchoredState, "_move", lambda *_: 1e9)
+    monkeypatch.setattr(method, "_PATIENCE", 3)
+    X, y = blobs(1000, 8, 100, separation=2)
+    assert LinearClassifier(C=1, solver="dual").fit(X, y).gap_ <= 1e-4

@@ -75,7 +75,8 @@ def test_tuning_works_on_shards():
 def live_counts(monkeypatch):
     """Keeps the duals sparse, and records the live entries after each sweep."""
     monkeypatch.setattr(forms, "SPARSE_FROM", 0)
-    monkeypatch.setattr(forms, "SPARSE_ROTATED_FROM", 10**6)
+    monkeypatch.setattr(forms, "MOST_DENSE_BYTES", 0)
+    monkeypatch.setattr(forms, "ANCHORED_FROM", 10**6)
     monkeypatch.setattr(live_schedule, "_DENSE_SHARE", 1.0)
     counts, sweep = [], RowState.sweep
 

@@ -19,6 +19,8 @@ from manyclass._solvers.dual import crew, forms
 @pytest.fixture(autouse=True)
 def _small_work_is_shared(monkeypatch):
     monkeypatch.setattr(crew, "_WORK_PER_TURN", 100)
+    monkeypatch.setattr(forms, "ANCHORED_FROM", 80)
+    monkeypatch.setattr(forms, "TURNED_FROM", 80)
     monkeypatch.setattr(crew, "_LEAST_TURN", 50)
     monkeypatch.setattr(crew, "_LEAST_SPARSE_TURNS", 1)
     monkeypatch.setattr(threads, "_WORK_PER_THREAD", 100)
@@ -68,8 +70,7 @@ def test_a_round_adds_up_what_each_thread_would_do_alone(kind, n_threads):
     [{"C": 3.0, "tol": 1e-9}, {"radius": 4.0, "p": 4}, {"C": 0.05, "loss": "crammer_singer"}],
     ids=name_of,
 )
-def test_threads_reach_the_optimum_in_about_as_many_sweeps(kind, options, monkeypatch):
-    monkeypatch.setattr(forms, "SPARSE_ROTATED_FROM", 80)
+def test_threads_reach_the_optimum_in_about_as_many_sweeps(kind, options):
     X, y = rows_of(kind)
     one, two = (LinearClassifier(solver="dual", n_jobs=n, **options).fit(X, y) for n in (1, 2))
     assert two.objective_ == pytest.approx(objective(two, X, y), rel=1e-10)
@@ -79,7 +80,6 @@ def test_threads_reach_the_optimum_in_about_as_many_sweeps(kind, options, monkey
 
 @pytest.mark.parametrize("kind", ["dense", "text", "many"])
 def test_the_model_does_not_depend_on_which_thread_runs_what(kind, monkeypatch):
-    monkeypatch.setattr(forms, "SPARSE_ROTATED_FROM", 80)
     model, data = LinearClassifier(C=1, solver="dual", n_jobs=4), rows_of(kind)
     together = model.fit(*data).coef_
 

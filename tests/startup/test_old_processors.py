@@ -17,7 +17,7 @@ FITS = [
     ((60, 6, 4), False, {"solver": "quasi_newton"}),
     ((60, 6, 4), True, {"loss": "crammer_singer"}),
     ((60, 40, 3), False, {"solver": "dual"}),
-    ((600, 3, 256), False, {"solver": "dual"}),
+    ((1100, 3, 512), False, {"solver": "dual"}),
 ]
 PROGRAM = """
 import json, sys

@@ -29,6 +29,8 @@ from manyclass._solvers.dual.tails import Group, Tails
 
 _PATIENCE = 0.45  # The tails' heaviness times the sweeps between two moves. More is unstable.
 _UNSEEN = 3.0  # A move does not see the gap of the classes that it makes live.
+# It lags if so many moves of every anchor, within so many sweeps, cut the gap by less than this.
+_LAG_PASSES, _LAG_SWEEPS, _LAG_FALL = 2, 10, 4.0
 _REACH = 0.9  # Of the way to the weights, that an anchor moves at most.
 
 
@@ -54,6 +56,8 @@ class AnchoredState(RowState):
 
     def adopt(self, data: Data, curvature: float) -> tuple[Floats, float]:
         before = self._store.get("notes")
+        self._n_moves = 0
+        self._lows: deque[tuple[int, float]] = deque(maxlen=_LAG_SWEEPS)
         if data.n_used > self.data.n_used:  # The new rows have no live classes yet.
             self._due = len(self._queue)
         found = super().adopt(data, curvature)
@@ -68,7 +72,7 @@ class AnchoredState(RowState):
         loss, turned_slopes = 0.0, np.zeros((2, *self._queue[0].slope.shape))
         for group in self._queue:
             group.anchor[:, : data.n_classes] = weights
-            sums = self._tails.set(data, self._store["notes"], group, is_first=True)
+            sums = self._tails.set(data, self._store["notes"], group)
             loss += float(sums.losses[0])
             turned_slopes[0] += sums.moves
             turned_slopes[1] += sums.tails
@@ -92,6 +96,7 @@ class AnchoredState(RowState):
         notes, rng = kept["notes"], np.random.default_rng(orders.seed)
         self._due += max(n_groups * self._tails.heaviness / self._patience, 1)
         n_moves, self._due = min(int(self._due), n_groups), self._due % 1
+        self._n_moves += n_moves
         if n_moves == n_groups:
             self._queue = deque(self._queue[place] for place in rng.permutation(n_groups))
         weights = turned(working, data.rows, data.n_classes)
@@ -112,6 +117,25 @@ class AnchoredState(RowState):
         return Swept(
             float(loss), float(sums[GAP]), _UNSEEN * stale * n_groups / n_moves, float(bends), 0.0
         )
+
+    def is_lagging(self, excess: float) -> bool:
+        """Told the gap after each sweep: whether dense sweeps would likely close it for less."""
+        low = min(excess, self._lows[-1][1]) if self._lows else excess
+        enough = self._n_moves - _LAG_PASSES * len(self._queue)
+        earlier = [before for n_moves, before in self._lows if n_moves <= enough]
+        self._lows.append((self._n_moves, low))
+        return bool(earlier) and not low < earlier[-1] / _LAG_FALL
+
+    def densified(self, curvature: float) -> RowState:
+        """The same duals, written out."""
+        data = self._working
+        dense = RowState(self.data, self.frame, data.rows.matrix.dtype.type, is_sparse=False)
+        dense.adopt(self.data, curvature)
+        for rows in self._tails.blocks(data.block_rows):
+            block = self._tails.duals(data, self._store["notes"], rows)
+            block[np.arange(len(rows)), data.labels[rows]] = -block.sum(axis=1)
+            dense._store["duals"][rows] = block
+        return dense
 
     def _allocate(self, dtype: type) -> None:
         self._tails: Tails = Tails(self._working, dtype)
@@ -134,7 +158,7 @@ class AnchoredState(RowState):
         step += 1 / _REACH
         np.divide(aim[:, :n_classes] - group.anchor[:, :n_classes], step, out=step)
         group.anchor[:, :n_classes] += step
-        change = self._tails.set(data, self._store["notes"], group).moves
+        change = self._tails.set(data, self._store["notes"], group, orders.gains).moves
         change += group.slope
         change -= old_slope
         used = data.rows.n_used_features

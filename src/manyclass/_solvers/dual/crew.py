@@ -26,7 +26,7 @@ from manyclass._numerics.threads import even_spans, map_parts, map_spans
 Visit: TypeAlias = Callable[[Packed, Integers, Floats, Floats], None]
 
 _MOST_THREADS = 4  # More need too many sweeps.
-_MOST_ROUNDS = 24
+_MOST_ROUNDS = 8
 _SPARSE_ROUNDS = 3
 _WORK_PER_TURN = 1e6  # Vector operations: some milliseconds, beside a tenth to wake a thread.
 _WORK_PER_ROW = 60

@@ -9,9 +9,12 @@ from manyclass._objective.problem import Problem
 from manyclass._solvers.dual.frame import is_worth_rotating
 
 SPARSE_FROM = 2000  # Classes. With fewer, the duals are live ones only if memory is short.
-SPARSE_ROTATED_FROM = 256  # The same, for rows that can be put on their principal axes.
+TURNED_FROM = 256  # The same for a hinge on rows that can be put on their principal axes.
+ANCHORED_FROM = 512
 LEAST_LIVE_BYTES = 1024  # For each row: some 40 entries, in the old state and the new.
+MOST_DENSE_BYTES = 2e9
 _ROWS_PER_ANCHORED_FEATURE = 32  # With fewer, the anchors would outweigh dense duals.
+_EVEN = 3.0  # The largest class over the mean one. Beyond it, anchors often need many sweeps.
 
 
 class Form(Enum):
@@ -31,28 +34,33 @@ def room_per_row(problem: Problem) -> float:
     return problem.data.room_per_row if is_wide and can_be_sparse(problem) else math.inf
 
 
-def form_for(problem: Problem) -> Form:
+def can_afford_dense(problem: Problem) -> bool:
+    row_bytes = 4 * problem.data.n_classes
+    is_modest = row_bytes * problem.data.layout.n_rows <= MOST_DENSE_BYTES
+    has_few = problem.data.n_classes < SPARSE_FROM
+    return row_bytes <= room_per_row(problem) and (has_few or is_modest)
+
+
+def form_for(problem: Problem, *, may_anchor: bool = True) -> Form:
+    """A hinge loses nothing by live classes. For a softmax, dense duals are the surest."""
     data, (n_features, n_classes) = problem.data, problem.data.weights_shape
-    is_in_memory = isinstance(data, Dataset)
+    if not can_be_sparse(problem):
+        return Form.DENSE
+    can_turn = isinstance(data, Dataset) and is_worth_rotating(problem, wants_dense=True)
+    is_affordable = can_afford_dense(problem)
+    if not problem.loss.has_probabilities:
+        has_many = n_classes >= (TURNED_FROM if can_turn else SPARSE_FROM)
+        return Form.DENSE if is_affordable and not has_many else Form.LIVE
     if (
-        is_in_memory
-        and n_classes >= SPARSE_ROTATED_FROM
-        and is_worth_rotating(problem, wants_dense=True)
+        may_anchor
+        and can_turn
+        and isinstance(problem.loss, Logistic)
+        and n_classes >= ANCHORED_FROM
+        and data.layout.n_rows >= _ROWS_PER_ANCHORED_FEATURE * n_features
+        and (data.class_totals.max() <= _EVEN * data.class_totals.mean() or not is_affordable)
     ):
-        is_tall = data.layout.n_rows >= _ROWS_PER_ANCHORED_FEATURE * n_features
-        if isinstance(problem.loss, Logistic) and is_tall:
-            return Form.ANCHORED
-        if can_be_sparse(problem) and not problem.loss.has_probabilities:
-            return Form.LIVE
-    # A sampled softmax is slow at large C, so dense duals stay unless they dwarf the weights.
-    is_light = (
-        problem.loss.has_probabilities
-        and data.layout.n_rows <= _ROWS_PER_ANCHORED_FEATURE * n_features
-    )
-    has_many = n_classes >= SPARSE_FROM and not is_light
-    if can_be_sparse(problem) and (has_many or 4 * n_classes > room_per_row(problem)):
-        return Form.LIVE
-    return Form.DENSE
+        return Form.ANCHORED
+    return Form.DENSE if is_affordable else Form.LIVE
 
 
 def is_rotated(problem: Problem, form: Form) -> bool:

@@ -117,7 +117,7 @@ class LiveRows:
             def score(span: slice) -> None:
                 np.matmul(features, weights[span].T, out=scores[:, span])
 
-            map_spans(score, data.n_classes, features.size * data.n_classes // 32, data.n_threads)
+            map_spans(score, data.n_classes, features.size * data.n_classes // 8, data.n_threads)
         else:
             kernels.score_chosen(data.rows.packed, rows, self._working, scores)
         return scores

@@ -52,6 +52,10 @@ class DualAscent:
                 continue
             try:
                 yield from _sweeps(run, tol, rng)
+                if run.is_anchored:  # Steps on whole groups have stalled; those on rows may not.
+                    weights = run.as_start().weights if math.isfinite(run.excess) else None
+                    run = Run(problem, weights, may_anchor=False)
+                    yield from _sweeps(run, tol, rng)
                 return
             except StateLostError:
                 start = Start(run.as_start().weights)
@@ -71,7 +75,7 @@ def _sweeps(run: Run, tol: float, rng: np.random.Generator) -> Iterator[Run]:
         elif is_stuck:
             setbacks += best > last_low / 2  # A restart that halved the gap was no setback.
             last_low = min(best, last_low)
-            if setbacks > _SETBACKS:
+            if setbacks > (1 if run.is_anchored else _SETBACKS):
                 return
             run.restart()
             best, best_at = run.excess, count

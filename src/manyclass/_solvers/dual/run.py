@@ -32,8 +32,11 @@ class Run:
     _outside: float
     _least_pull: float
 
-    def __init__(self, problem: Problem, weights: Floats | None) -> None:
-        data, form = problem.data, forms.form_for(problem)
+    def __init__(
+        self, problem: Problem, weights: Floats | None, *, may_anchor: bool = True
+    ) -> None:
+        data, form = problem.data, forms.form_for(problem, may_anchor=may_anchor)
+
         frame = Frame.principal(data) if forms.is_rotated(problem, form) else Frame(None)
         dtype = np.float32 if _suits_float32(problem) else np.float64
         self.estimate = self.excess = math.inf
@@ -87,6 +90,19 @@ class Run:
         if self._live.prefers_dense(swept.n_live, itemsize):
             self._undo_completion()
             self._rows.make_dense()
+        rows = self._rows
+        if (
+            isinstance(rows, AnchoredState)
+            and rows.is_lagging(self.excess)
+            and forms.can_afford_dense(problem)
+        ):
+            self._rows, self._pace = rows.densified(self._metric.curvature), schedule.Pace(True)
+            self._refresh_metric(force=True)
+            weights.step(problem, self._metric, self._pace)
+
+    @property
+    def is_anchored(self) -> bool:
+        return isinstance(self._rows, AnchoredState)
 
     @property
     def is_measured(self) -> bool:

@@ -35,13 +35,16 @@ class Rule(NamedTuple):
     level: float  # The probability from which a class is live.
     n_slots: int  # Of a row, the label's included.
     entry: float  # The most that a rival's dual may be when it turns live.
+    gains: Floats  # Of the features, padded.
+    class_gains: Floats
 
 
 class Sums(NamedTuple):
-    """Over rows. The first two are classes x features."""
+    """Over rows. The first three are classes x features."""
 
     tails: Floats  # The slope of the tails.
     moves: Floats  # The change of the live duals' slope.
+    drifts: Floats  # How far the labels' changed duals have moved their weights.
     masses: Floats  # Each class's probability in tails, weighted.
     losses: Floats  # One number: the weighted loss at the anchor.
 
@@ -63,6 +66,9 @@ def anchor_rows(
 
     A batch's terms stay in the core's own cache between the two products. They are left
     unnormalised: it is cheaper to scale the row's features.
+
+    The rows of a large class all pull on its weights in one direction, and would overshoot
+    together. So each row's label is scored with what the rows before it have done.
     """
     (size, stride), depth = features.shape, rows.starts[1]
     for start in range(0, len(chosen), size):
@@ -74,9 +80,26 @@ def anchor_rows(
             if start + size + i < len(chosen):
                 _ask_for_row(rows, chosen[start + size + i], notes, state, rule.n_slots)
             row = chosen[start + i]
-            tail_masses[row] = _split_row(row, i, rule, notes, state, sums, features, terms)
+            label, at = int(notes[row, LABEL]), i * stride
+            terms[i, label] += _dot(features, at, sums.drifts, label * stride)
+            before = tail_masses[row] - notes[row, SHARE] * state.duals[state.places[row, 0]]
+            tail_masses[row], scale = _split_row(row, i, rule, notes, state, sums, features, terms)
+            rise = tail_masses[row] - notes[row, SHARE] * state.duals[state.places[row, 0]] - before
+            rise *= notes[row, WEIGHT] * rule.class_gains[label]
+            for k in range(0, stride, lanes(features)):
+                x, place = load(features, at + k), label * stride + k
+                store(sums.drifts, place, load(sums.drifts, place) + x * load(rule.gains, k) * rise)
+                store(features, at + k, x * scale)
         sizes = (rule.n_classes, count, stride)
         multiply((terms, 0, 1, terms.shape[1]), sizes, features, sums.tails, 0, True)
+
+
+@helper
+def _dot(features: Floats, at: int, weights: Floats, start: int) -> float:
+    sums = splat(features, 0.0)
+    for k in range(0, features.shape[1], lanes(features)):
+        sums += load(features, at + k) * load(weights, start + k)
+    return 1.0 * lane_sum(sums)
 
 
 @helper
@@ -100,8 +123,8 @@ def _split_row(
     sums: Sums,
     features: Floats,
     terms: Floats,
-) -> float:
-    """Turn row i's scores into its tail's terms, and return the tail's probability."""
+) -> tuple[float, float]:
+    """Turn row i's scores into its tail's terms. Return their probability and their weight."""
     width, step, at_features = terms.shape[1], lanes(terms), i * features.shape[1]
     at, label, weight = i * width, int(notes[row, LABEL]), notes[row, WEIGHT]
     lead, own, rivals = exponentiate(terms, at, label, rule.n_classes)
@@ -155,9 +178,7 @@ def _split_row(
         tails += load(terms, at + j)
         store(sums.masses, j, load(sums.masses, j) + load(terms, at + j) * scale)
     terms[i, label] = -lane_sum(tails)
-    for k in range(at_features, at_features + features.shape[1], step):
-        store(features, k, load(features, k) * scale)
-    return lane_sum(tails) / total
+    return lane_sum(tails) / total, weight / total
 
 
 @helper

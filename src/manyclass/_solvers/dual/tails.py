@@ -14,6 +14,7 @@ from manyclass._solvers.dual.notes import SHARE
 from manyclass._solvers.dual.tail_kernels import Rule, Sums, anchor_rows, write_duals
 
 _N_GROUPS = 8
+_MOST_SLOTS = 128
 _BATCH = 48
 _FILL = 0.4  # Of the slots, on average.
 _LEAST_FILL = 0.4  # Of that. With fewer classes, a visit is hardly cheaper.
@@ -34,7 +35,7 @@ class Tails:
     def __init__(self, data: Dataset, dtype: type) -> None:
         rows, n_classes = data.rows, data.n_classes
         # The label has the first slot, and some class is always left for the tail.
-        self._n_slots = n_slots = min(64 if n_classes < 768 else 128, n_classes - 1)
+        self._n_slots = n_slots = min(_MOST_SLOTS // (1 + (n_classes < 768)), n_classes - 1)
         self.n_live = math.ceil(_FILL * n_slots)  # What it aims at.
         places = np.column_stack([np.arange(rows.n_rows) * n_slots, np.ones(rows.n_rows, np.int64)])
         classes = np.zeros(rows.n_rows * n_slots, np.int32)
@@ -56,23 +57,30 @@ class Tails:
         # In the group that was set last: a tail's mean probability, and that over the live rivals'.
         self.mean_mass, self.heaviness = 0.0, 1.0
 
-    def set(self, data: Dataset, notes: Floats, group: Group, *, is_first: bool = False) -> Sums:
-        """Set the group's tails at its anchor. Unless it is the first time, live duals stay."""
+    def set(
+        self, data: Dataset, notes: Floats, group: Group, gains: tuple[Floats, Floats] | None = None
+    ) -> Sums:
+        """Set the group's tails at its anchor. Without ``gains``, also its live duals."""
         chosen, dtype = group.rows[data.row_weights[group.rows] > 0], group.anchor.dtype
-        rule = Rule(data.n_classes, self._level, self._n_slots, 1.0 if is_first else self._level)
+        n_parts = max(1, min(data.n_parts, len(chosen) // (4 * _BATCH)))
+        by_feature, by_class = gains or (np.zeros(data.rows.n_features), np.zeros(data.n_classes))
+        # A thread takes the others' rows to move a class as its own do.
+        both = (padded_copy(n_parts * by_feature[None], dtype), by_class.astype(dtype))
+        rule = Rule(
+            data.n_classes, self._level, self._n_slots, self._level if gains else 1.0, *both
+        )
         # An odd number of vectors: with a power of two, a column would crowd one set of the cache.
         per_vector, stride = padded_width(1, dtype), group.slope.shape[1]
         width = (group.anchor.shape[1] // per_vector | 1) * per_vector
 
         def add_up(span: slice) -> Sums:
-            tails, moves = (padded_zeros(data.n_classes, stride, dtype) for _ in range(2))
-            sums = Sums(tails, moves, padded_zeros(1, width, dtype)[0], np.zeros(1))
+            tails, moves, drifts = (padded_zeros(data.n_classes, stride, dtype) for _ in range(3))
+            sums = Sums(tails, moves, drifts, padded_zeros(1, width, dtype)[0], np.zeros(1))
             batch = (padded_zeros(_BATCH, stride, dtype), padded_zeros(_BATCH, width, dtype))
             state = (notes, self.live, self.masses)
             anchor_rows(data.rows.packed, chosen[span], group.anchor, rule, *state, sums, *batch)
             return sums
 
-        n_parts = max(1, min(data.n_parts, len(chosen) // (4 * _BATCH)))
         sums, *others = map_parts(add_up, even_spans(len(chosen), n_parts))
         for other in others:
             for total, term in zip(sums, other, strict=True):
