@@ -141,6 +141,17 @@ def test_a_file_is_not_scored_past_a_models_own_predict(write):
         certify(contrary("subclass", X[:100], y[:100]), write(lines))
 
 
+def test_jobs_that_go_by_the_scores_refuse_a_models_own_predict(tmp_path):
+    X, y = blobs(100, 2, 2, separation=3)
+    model = contrary("subclass", X, y)
+    for job in (
+        lambda: manyclass.evaluate(model, X, y),
+        lambda: manyclass.save(model, tmp_path / "m"),
+    ):
+        with pytest.raises(InputError, match="a predict of its own"):
+            job()
+
+
 @pytest.mark.filterwarnings("ignore:Outlier label")
 def test_a_promise_to_answer_every_input_covers_those_without_any_probability():
     X, y = blobs(700, 2, 2, separation=4)

@@ -17,7 +17,6 @@ _RULES = {
     "structural_risk": "structural risk",
     "validation": "validation",
     "leave_one_out": "approximate leave-one-out",
-    None: "validation or leave-one-out",
 }
 
 
@@ -166,7 +165,7 @@ def _fit(facts: Facts) -> Lines:
     if chosen := [step for step in facts["path"] if step.get("chosen") and "radius" in step]:
         strength = (
             f"p = {float(chosen[0]['p']):g} and radius {chosen[0]['radius']:g} (the best of "
-            f"{len(facts['path']):,} by {_RULES[facts['select']]})"
+            f"{len(facts['path']):,} by {_RULES.get(facts['select'], 'an unnamed rule')})"
         )
     elif facts["C"] is None:
         strength = f"radius {settings['radius']:g}" if settings["radius"] else "a given radius"

@@ -86,6 +86,15 @@ def has_own_predict(model: Any) -> bool:
     return not str(module).startswith(("manyclass.", "sklearn."))
 
 
+def require_own_scores(model: Any) -> None:
+    """For a job that goes by the scores of a model of ours."""
+    for each in filter(has_own_predict, wrappers_of(model)):
+        raise InputError(
+            f"This {type(each).__name__} has a predict of its own, which its scores would leave "
+            "behind. Give a plain classifier, or count its answers with manyclass.certify."
+        )
+
+
 def _flat(steps: list[tuple[str, Any]]) -> list[Any]:
     found = []
     for _, step in steps:

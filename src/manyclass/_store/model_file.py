@@ -22,7 +22,7 @@ from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.model import Model, Parts, parts_of
 from manyclass._estimators.search import NormSearch
-from manyclass._estimators.steps import parts_digest
+from manyclass._estimators.steps import parts_digest, require_own_scores
 from manyclass._store import checks
 from manyclass._store.container import damaged, read_container, too_large, write_container
 from manyclass._store.matrices import packed, unpacked
@@ -68,6 +68,7 @@ def save(
     Of a search, the winner is written. An older file stays whole until the new one is complete.
     """
     parts = parts_of(model._best if isinstance(model, NormSearch) else model)
+    require_own_scores(model)
     content: dict[str, Any] = {
         "written_by": __version__,
         "classifier": _classifier_record(parts.classifier),

@@ -41,7 +41,7 @@ def describe(parts: Parts) -> dict[str, Any]:
         "has_label_sets": parts.evidence is not None,
         "parameters": classifier.get_params(deep=False),
         "path": classifier.path_,
-        "select": _search_rule(classifier),
+        "select": getattr(classifier, "_search_rule", None),
         "provenance": parts.provenance or None,
         "classes": classifier.classes_.tolist(),
     }
@@ -94,14 +94,6 @@ def _compression(classifier: Classifier) -> dict[str, Any] | None:
         "weights": sum(math.prod(factor.shape) for factor in classifier._own_factors),
         "nonzero": sum(map(count_nonzero, classifier._own_factors)),
     }
-
-
-def _search_rule(classifier: Classifier) -> str | None:
-    """Where no rule was recorded, the structural risk still shows: the score repeats its column."""
-    if not (classifier.path_ and "chosen" in classifier.path_[0]):
-        return None
-    is_risk = all(step.get("score") == step.get("structural_risk") for step in classifier.path_)
-    return getattr(classifier, "_search_rule", None) or ("structural_risk" if is_risk else None)
 
 
 def _kernel(classifier: KernelClassifier) -> dict[str, Any]:

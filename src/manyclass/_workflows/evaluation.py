@@ -10,6 +10,7 @@ from manyclass._core.arrays import Integers
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.model import Model, parts_for_data
+from manyclass._estimators.steps import require_own_scores
 from manyclass._prediction import ranking
 from manyclass._readers.sources import as_path
 from manyclass._store.paths import loaded
@@ -69,7 +70,8 @@ def evaluate(
     ``label`` names the label column, if it is not the one that the model was trained on.
     ``index_base`` (0 or 1) numbers a LIBSVM file's features for a bare classifier.
     """
-    parts = parts_for_data(loaded(model), X, index_base)
+    parts = parts_for_data(given := loaded(model), X, index_base)
+    require_own_scores(given)
     top_k = ranking.checked_k(top_k)
     n_classes, temperature = len(parts.classifier.classes_), parts.classifier.temperature_
 

@@ -68,11 +68,15 @@ def _count_visits(
 
 @kernel
 def _deal(rows: Integers, visits: Floats, draws: Floats, order: Integers) -> None:
-    """Repeat and shuffle in one pass: each entry takes a random place among those so far."""
-    filled = 0
+    """Repeat the rows, then shuffle. Writing each twice saves an unpredictable branch."""
+    filled, last = 0, len(order) - 1
     for i in range(len(rows)):
-        for _ in range(int(visits[i])):
-            place = min(int(draws[filled] * (filled + 1)), filled)
-            order[filled] = order[place]
-            order[place] = rows[i]
-            filled += 1
+        if filled > last:
+            break
+        order[filled] = order[min(filled + 1, last)] = rows[i]
+        for extra in range(2, int(visits[i])):
+            order[filled + extra] = rows[i]
+        filled += int(visits[i])
+    for i in range(len(order)):
+        place = min(int(draws[i] * (i + 1)), i)
+        order[i], order[place] = order[place], order[i]

@@ -141,12 +141,8 @@ def _split_row(
         term = item(terms, at + j)
         if term > floor or (spare > 0 and dual * total > floor):
             state.classes[filled], state.duals[filled], terms[i, j] = j, dual, 0
-            filled, spare, live, held = (
-                filled + 1,
-                spare - (term <= floor),
-                live + term,
-                held + dual,
-            )
+            filled, spare = filled + 1, spare - (term <= floor)
+            live, held = live + term, held + dual
         else:
             add_to_class(features, at_features, -weight * dual, sums.moves, j)
     for begin in range(0, width, 64):
