@@ -13,8 +13,6 @@ from manyclass._numerics.threads import map_spans
 
 # Below this share of non-zeros, a CSR copy is smaller than the dense matrix, and faster.
 _SPARSE_SHARE = 0.35
-# Dense products go to BLAS from this many classes; with fewer, its packing costs too much.
-_BLAS_CLASSES = 256
 
 
 class Rows:
@@ -86,9 +84,7 @@ class Rows:
 
     def scores(self, span: slice, weights: Floats, out: Floats) -> None:
         """``out = X[span] @ weights``."""
-        if self._uses_blas(weights):
-            np.matmul(self.take(span), weights, out=out)
-        elif self.is_dense:
+        if self.is_dense:
             dense_kernels.score_rows(self.packed, span.start, _batch(self.n_features), weights, out)
         else:
             kernels.score_rows(self.packed, span.start, weights, out)
@@ -97,9 +93,7 @@ class Rows:
         self, span: slice, factors: Floats, source: Floats, out: Floats, n_threads: int = 1
     ) -> None:
         """``out += X[span].T @ (factors[:, None] * source)``. Threads take CSR rows by class."""
-        if self._uses_blas(out):
-            out += (self.take(span) * factors[:, None]).T @ source
-        elif self.is_dense:
+        if self.is_dense:
             batches = (_batch(self.n_features), _batch(out.shape[1]))
             dense_kernels.add_rows(self.packed, span.start, *batches, factors, source, out)
         else:
@@ -127,9 +121,6 @@ class Rows:
     @cached_property
     def _ones(self) -> Floats:
         return np.ones(self.n_features)
-
-    def _uses_blas(self, weights: Floats) -> bool:
-        return self.is_dense and weights.shape[1] >= _BLAS_CLASSES
 
 
 def _batch(width: int) -> Floats:

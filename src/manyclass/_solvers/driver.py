@@ -56,7 +56,7 @@ def solve(
             is_last = n_iter == max_iter or is_late(deadline)
             is_due = is_last or (n_iter >= 64 and n_iter.bit_count() == 1)
             if iterate.is_measured or is_due or expected <= tol:
-                expected = record.measure(iterate)
+                expected = record.measure(iterate, tol)
                 if 0 < iterate.estimate < math.inf:
                     true_per_estimate = min(expected / iterate.estimate, 30.0)
             elif n_iter > max_iter - _WATCHED_ITERATIONS:
@@ -65,7 +65,7 @@ def solve(
             if record.gap <= tol or is_last:
                 break
         else:
-            record.measure(iterate)
+            record.measure(iterate, tol)
         if record.gap > tol:
             record.offer(problem.point(starting_weights(problem, start)))
     if record.best is None:
@@ -127,10 +127,12 @@ class _Record:
         if point.upper < (self.best.upper if self.best else math.inf):
             self.best = point
 
-    def measure(self, iterate: Iterate) -> float:
-        """Take the iterate in, and return its own gap."""
+    def measure(self, iterate: Iterate, tol: float) -> float:
+        """Take the iterate in, and return its own gap, unless an earlier bound meets ``tol``."""
         point = iterate.point()
         self.offer(point)
+        if self.lower > 0 and self.gap <= tol:
+            return self.gap
         lower = iterate.lower_bound()
         self.lower = max(self.lower, lower)
         return self._problem.gap(point.upper, lower)

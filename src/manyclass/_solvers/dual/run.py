@@ -96,7 +96,7 @@ class Run:
             and rows.is_lagging(self.excess)
             and forms.can_afford_dense(problem)
         ):
-            self._rows, self._pace = rows.densified(self._metric.curvature), schedule.Pace(True)
+            self._rows, self._pace = rows.densified(self._metric.curvature), self._new_pace()
             self._refresh_metric(force=True)
             weights.step(problem, self._metric, self._pace)
 
@@ -167,8 +167,12 @@ class Run:
         self._problem, self._inside, self._outside = problem, self._value, 0.0
         self._live.adopt(problem)
         self._energies, self._bends = self._rows.adopt(problem.data, curvature)
-        self._pace = schedule.Pace(problem.loss.is_smooth)
+        self._pace = self._new_pace()
         self._refresh_metric(force=True)
+
+    def _new_pace(self) -> schedule.Pace:
+        is_dense = self._problem.data.layout.is_dense or self._rows.frame.axes is not None
+        return schedule.Pace(self._problem.loss.is_smooth, is_dense)
 
     def _start_at(self, started: Started) -> None:
         """The duals are the gradients at the weights, shrunk if they would cause a wild step."""

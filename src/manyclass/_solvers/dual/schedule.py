@@ -22,11 +22,14 @@ _TRUSTED_CURVATURE = 1e-3
 class Pace:
     """How boldly a run proceeds."""
 
-    def __init__(self, is_smooth: bool) -> None:
+    def __init__(self, is_smooth: bool, is_dense: bool) -> None:
         self._is_smooth = is_smooth
         self._lead = 0
         self.age = 0  # Sweeps since the last restart.
-        self.load, self.visits_per_load = 1.2, 1.1
+        # Dense rows at their kinks contest the same weights. With under two visits a sweep, the
+        # gap can ring for hundreds of sweeps, on several threads above all.
+        is_contested = is_dense and not is_smooth
+        self.load, self.visits_per_load = (1.6, 1.3) if is_contested else (1.2, 1.1)
         self.boost = 1.0  # A factor on the load that buys no more visits.
         # At a kink a sweep may remove almost none of the error in some direction, whatever the
         # pull. The recursion of centre and duals is then stable only for momenta up to one half.
