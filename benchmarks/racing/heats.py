@@ -163,19 +163,20 @@ def by_log(heat: Heat, excess_of_mean: Callable[[float], float], every: int) -> 
     """Cyanure's log says how many iterations it needs. A clean run of so many is then judged."""
     heat.lane.measure_memory()
     heat.lane.tell(do="fit", settings={"max_iter": 10**5, "log_every": every})
-    began = time.monotonic()
+    began, n_iter = time.monotonic(), every
     while not closest(heat.curve) <= heat.target:
         logged = heat.lane.hear(began + heat.limit + _SPARE - time.monotonic())
         heat.spent = logged.get("ended") or logged["seconds"]
         if "ended" in logged:
-            heat.gave_up = True
+            _past_its_own_stop(heat, n_iter)
             return
+        n_iter = int(logged["n_iter"])
         heat.curve.append(Run(heat.spent, excess_of_mean(logged["mean"])))
         if heat.is_hopeless() and not closest(heat.curve) <= heat.target:
             return
     heat.lane.stop()
     share = _crossing(*heat.curve[-2:], heat.target) if len(heat.curve) > 1 else 1
-    n_iter = int(logged["n_iter"]) - every + max(math.ceil(share * every), 1)
+    n_iter += max(math.ceil(share * every), 1) - every
     for _ in range(3):  # The log is rounded to the data's precision, and may be hopeful.
         heat.lane.measure_memory()
         run = heat.fit(max_iter=n_iter)
@@ -191,6 +192,21 @@ def by_log(heat: Heat, excess_of_mean: Callable[[float], float], every: int) -> 
             break
         n_iter = math.ceil(1.1 * n_iter)
     heat.curve, heat.spent = [*(point for point in earlier if point < run), run], run.seconds
+
+
+def _past_its_own_stop(heat: Heat, n_iter: int) -> None:
+    """Cyanure's checks end a fit whose gap stands still, even if its objective is falling."""
+    heat.lane.stop()
+    most = math.floor(n_iter * heat.limit / heat.spent)
+    if heat.is_hopeless() or is_flat(heat.curve, heat.spent) or most <= n_iter:
+        heat.gave_up = True
+        return
+    heat.curve.append(run := heat.fit(max_iter=most))
+    heat.arrive(run, {"max_iter": most})
+    if heat.arrival:
+        by_settings(heat, "max_iter", range(n_iter, most + 1), most)
+    else:
+        heat.spent = run.seconds
 
 
 def _crossing(before: Run, after: Run, target: float) -> float:

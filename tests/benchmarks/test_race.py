@@ -77,3 +77,25 @@ def test_a_peer_that_never_arrives_is_charged_only_what_it_was_seen_to_take(need
     ours = {"library": "manyclass", "arrived": True, "seconds": 1}
     entries = {"manyclass": ours, "peer": entry | {"library": "LIBLINEAR"}}
     assert tables.lead({"entries": entries}) == f"> {entry['seconds']}x"
+
+
+class QuittingLane(ScriptedLane):
+    """With a log, it ends by itself after eight iterations, as Cyanure's checks can make it."""
+
+    def tell(self, do, settings):
+        logged = [{"n_iter": n, "mean": n, "seconds": n} for n in (4, 8)]
+        self.answers = iter([*logged, {"ended": 8}])
+
+    def hear(self, seconds):
+        return next(self.answers)
+
+
+@pytest.mark.parametrize("needed", [9, 40, 85, 86, 500])
+def test_a_peer_is_not_held_to_its_own_early_stop(needed):
+    def excess(n_iter):
+        return 0.99e-4 ** (n_iter / needed)
+
+    heat = heats.Heat(QuittingLane(), excess, 1e-4, 85, math.inf)
+    entry = heat.run(heats.by_log, excess, 4)
+    assert entry["arrived"] == (needed <= 85)
+    assert min(needed, 85) <= entry["seconds"] <= min(1.07 * needed, 85)
