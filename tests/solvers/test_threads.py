@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from referees import blobs, name_of, objective
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 from manyclass import LinearClassifier
 from manyclass._data.dataset import Dataset
@@ -43,7 +44,7 @@ def test_a_round_adds_up_what_each_thread_would_do_alone(kind, n_threads):
     data = Dataset(Rows(X, intercept=True), y.astype(np.int32), np.ones(len(y)), 6)
     team, rng = crew.Crew(data, n_threads, 6), np.random.default_rng(0)
     gains, W = rng.random(X.shape[1] + 1), rng.normal(size=(X.shape[1] + 1, 6))
-    assert (team.inflated(gains, data.column_energies, is_smooth=True) > gains).all()
+    assert (team.inflated(gains, data.column_energies) > gains).all()
     rounds = team.plan(lambda rows, rng: rng.permutation(rows), rng)
     assert sorted(np.concatenate([turn for r in rounds for turn in r.orders])) == list(
         range(len(y))
@@ -76,6 +77,32 @@ def test_threads_reach_the_optimum_in_about_as_many_sweeps(kind, options):
     assert two.objective_ == pytest.approx(objective(two, X, y), rel=1e-10)
     assert -one.gap_ <= two.objective_ / one.objective_ - 1 <= two.gap_ <= two.tol
     assert two.n_iter_ <= 1.6 * one.n_iter_ + 3
+
+
+@pytest.mark.parametrize("least_turn", [50, 720, 1000])
+@pytest.mark.parametrize("n_jobs", [2, 3])
+def test_threads_do_not_ring_on_words_that_belong_to_one_class(least_turn, n_jobs, monkeypatch):
+    """Each thread settles such a word's weight by itself, though its load looks light."""
+    monkeypatch.setattr(crew, "_LEAST_TURN", least_turn)
+    rng = np.random.default_rng(0)
+    y, words = rng.integers(20, size=8000), rng.zipf(1.5, (8000, 6))
+    words = (words + 137 * (y[:, None] + 1) * (rng.random(words.shape) < 0.3)) % 3000
+    counts = sparse.csr_matrix((np.ones(words.size), (np.arange(words.size) // 6, words.ravel())))
+    X, options = TfidfTransformer().fit_transform(counts), {"C": 1000, "solver": "dual"}
+    one, more = (LinearClassifier(n_jobs=n, tol=1e-4, **options).fit(X, y) for n in (1, n_jobs))
+    assert more.n_iter_ <= (1 + n_jobs / 4) * one.n_iter_
+
+
+@pytest.mark.parametrize("kind", ["dense", "sparse", "text"])
+def test_a_shared_sweep_has_four_rounds_or_more(kind, monkeypatch):
+    X, y = rows_of(kind)
+    data = Dataset(Rows(X, intercept=True), y.astype(np.int32), np.ones(len(y)), 6)
+    found = set()
+    for least_turn in range(50, 400, 10):
+        monkeypatch.setattr(crew, "_LEAST_TURN", least_turn)
+        teams = [crew.Crew(data, n_threads, 6) for n_threads in (2, 3, 4)]
+        found |= {team.n_rounds for team in teams if team.size > 1}
+    assert min(found) == 4
 
 
 @pytest.mark.parametrize("kind", ["dense", "text", "many"])

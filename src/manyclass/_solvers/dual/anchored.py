@@ -37,8 +37,10 @@ _REACH = 0.9  # Of the way to the weights, that an anchor moves at most.
 class AnchoredState(RowState):
     _crew: Crew
 
-    def __init__(self, data: Data, frame: Frame, dtype: type, *, is_sparse: bool) -> None:
-        super().__init__(data, frame, dtype, is_sparse=is_sparse)
+    def __init__(
+        self, data: Data, frame: Frame, dtype: type, *, is_sparse: bool, is_smooth: bool
+    ) -> None:
+        super().__init__(data, frame, dtype, is_sparse=is_sparse, is_smooth=is_smooth)
         self._queue = deque(self._tails.groups)
         self._due, self._patience = 0.0, _PATIENCE  # The first counts groups.
 
@@ -129,7 +131,9 @@ class AnchoredState(RowState):
     def densified(self, curvature: float) -> RowState:
         """The same duals, written out."""
         data = self._working
-        dense = RowState(self.data, self.frame, data.rows.matrix.dtype.type, is_sparse=False)
+        dense = RowState(
+            self.data, self.frame, data.rows.matrix.dtype.type, is_sparse=False, is_smooth=True
+        )
         dense.adopt(self.data, curvature)
         for rows in self._tails.blocks(data.block_rows):
             block = self._tails.duals(data, self._store["notes"], rows)

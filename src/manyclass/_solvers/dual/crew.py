@@ -26,8 +26,9 @@ from manyclass._numerics.threads import even_spans, map_parts, map_spans
 Visit: TypeAlias = Callable[[Packed, Integers, Floats, Floats], None]
 
 _MOST_THREADS = 4  # More need too many sweeps.
-_MOST_ROUNDS = 8
-_SPARSE_ROUNDS = 3
+# A round can turn an error into -2/3 of itself, and momentum diverges if a sweep leaves less than
+# -1/3 of one. Three rounds come too near that.
+_LEAST_ROUNDS, _MOST_ROUNDS = 4, 8
 _WORK_PER_TURN = 1e6  # Vector operations: some milliseconds, beside a tenth to wake a thread.
 _WORK_PER_ROW = 60
 _LEAST_TURN = 200  # Rows.
@@ -44,36 +45,39 @@ class Round(NamedTuple):
 class Crew:
     """The threads of a run. With one, it does no more than call the visit."""
 
-    def __init__(self, data: Dataset, n_threads: int, n_met: int) -> None:
-        """A visit meets ``n_met`` classes."""
+    def __init__(
+        self, data: Dataset, n_threads: int, n_met: int, *, is_smooth: bool = True
+    ) -> None:
+        """A visit meets ``n_met`` classes. ``is_smooth`` is said of the loss."""
         rows = data.rows
         work = rows.n_entries * -(-n_met // 16) + _WORK_PER_ROW * rows.n_rows
         n_turns = int(min(work / _WORK_PER_TURN, rows.n_rows / _LEAST_TURN))
-        size = max(1, min(n_threads, _MOST_THREADS, n_turns // 4))
+        size = max(1, min(n_threads, _MOST_THREADS, n_turns // _LEAST_ROUNDS))
         n_rounds = min(n_turns // size, _MOST_ROUNDS)
         self._copies_all = (
             rows.is_dense or rows.n_entries >= _REUSE * rows.n_features * size * n_rounds
         )
-        if size == 1 or (not self._copies_all and n_turns < _LEAST_SPARSE_TURNS):
+        # A hinge on many sparse features needs twice the sweeps on two threads, and gains nothing.
+        pays = self._copies_all or (is_smooth and n_turns >= _LEAST_SPARSE_TURNS)
+        if size == 1 or not pays:
             size, n_rounds, self._copies_all = 1, 1, True
-        self.size, self.n_rounds = size, n_rounds
+        self.size, self.n_rounds, self._is_smooth = size, n_rounds, is_smooth
         if not self._copies_all:
-            self.n_rounds = min(
-                n_rounds, _SPARSE_ROUNDS
-            )  # These weights are many, and far from the cache.
+            self.n_rounds = _LEAST_ROUNDS  # These weights are many, and far from the cache.
             self._columns = np.empty_like(rows.packed.columns)
         self.packed = rows.packed
         self._room: Floats = np.zeros((0, 0))
         self._n_rows, self._n_classes = rows.n_rows, data.n_classes
         self._inflation: Floats = np.ones(rows.n_features)
 
-    def inflated(self, inverse_shape: Floats, energies: Floats, *, is_smooth: bool) -> Floats:
+    def inflated(self, inverse_shape: Floats, energies: Floats) -> Floats:
         """Adopt gains of this shape, and return it as the threads will see it."""
         if self.size == 1:
             return inverse_shape
         loads = energies * inverse_shape  # A row's load is about one, so these have a known sum.
         loads *= self._n_rows / (self._n_classes * self.size * self.n_rounds * loads.sum() + 1e-300)
-        settled = loads / (1 + loads) if is_smooth else np.ones(len(loads))  # A kink settles all.
+        # A kink settles every direction.
+        settled = loads / (1 + loads) if self._is_smooth else np.ones(len(loads))
         self._inflation = np.maximum(1 + (self.size - 1) * settled, _LEAST_INFLATION * self.size)
         return inverse_shape * self._inflation
 

@@ -65,8 +65,10 @@ class Orders:
 class RowState:
     """The handle that the solver holds. Any method may raise :class:`StateLostError`."""
 
-    def __init__(self, data: Data, frame: Frame, dtype: type, *, is_sparse: bool) -> None:
-        self.data, self.frame, self.is_sparse = data, frame, is_sparse
+    def __init__(
+        self, data: Data, frame: Frame, dtype: type, *, is_sparse: bool, is_smooth: bool
+    ) -> None:
+        self.data, self.frame, self.is_sparse, self._is_smooth = data, frame, is_sparse, is_smooth
         self._store, self._stamp = data.new_store(), 0
         self._timing, self._loss = realignment.Timing(), 0.0
         self._averaged: Floats = np.zeros(0)  # The working weights after the last sweep.
@@ -110,10 +112,10 @@ class RowState:
         if not self.is_sparse:
             self._change(_shrink, factor)
 
-    def measure_lengths(self, inverse_shape: Floats, added: float, *, is_smooth: bool) -> float:
+    def measure_lengths(self, inverse_shape: Floats, added: float) -> float:
         """Keep each row's squared length in this metric. Returns the sum of the rows' loads."""
         if self._crew:
-            inverse_shape = self._crew.inflated(inverse_shape, self._energies, is_smooth=is_smooth)
+            inverse_shape = self._crew.inflated(inverse_shape, self._energies)
         return float(self._change(_measure_lengths, inverse_shape, added))
 
     def widen(self) -> None:
@@ -167,7 +169,7 @@ class RowState:
         ):
             return None
         n_met = _USUAL_LIVE if self.is_sparse else self.data.n_classes
-        return Crew(self._working, self.data.n_threads, n_met)
+        return Crew(self._working, self.data.n_threads, n_met, is_smooth=self._is_smooth)
 
     @property
     def _working(self) -> Dataset:

@@ -41,7 +41,8 @@ class Run:
         dtype = np.float32 if _suits_float32(problem) else np.float64
         self.estimate = self.excess = math.inf
         state = AnchoredState if form is forms.Form.ANCHORED else RowState
-        self._rows = state(data, frame, dtype, is_sparse=form is forms.Form.LIVE)
+        is_sparse, is_smooth = form is forms.Form.LIVE, problem.loss.is_smooth
+        self._rows = state(data, frame, dtype, is_sparse=is_sparse, is_smooth=is_smooth)
         kind = BlockWeights if isinstance(problem.norm, BlockNorm) else GeneralWeights
         n_features = data.layout.n_features if frame.axes is None else frame.axes.shape[1]
         self._weights: ProximalWeights = kind(problem, n_features, dtype)
@@ -204,13 +205,13 @@ class Run:
             added = max(0.4 - change, 0) * self._metric.curvature
         wanted = data.n_used * self._pace.load * self._pace.boost / data.n_lanes
         self._least_pull = self._rows.least_pull
-        is_rotated, is_smooth = self._rows.frame.axes is not None, problem.loss.is_smooth
+        is_rotated = self._rows.frame.axes is not None
         self._metric = schedule.fit_metric(
             self._energies / data.n_classes,
             curvature + added,
             ridge,
             ("rotated" if is_rotated else "scaled") if self._weights.has_feature_pulls else "even",
-            lambda shape: self._rows.measure_lengths(shape, added, is_smooth=is_smooth) / wanted,
+            lambda shape: self._rows.measure_lengths(shape, added) / wanted,
             self._least_pull,
         )
 
