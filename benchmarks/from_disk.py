@@ -94,7 +94,7 @@ def main() -> None:
         print(
             f"| {name} | {'yes' if is_streamed else 'no'} | {run['wall']:.1f} | {run['cpu']:.1f} | "
             f"{format_bytes(run['peak'])} | {run['n_iter']} | {run['gap']:.1e} | "
-            f"{run['certificate']['upper']:.4f} |"
+            f"{run['certificate']['upper']:.3g} |"
         )
     whole, capped = runs.values()
     wall, cpu = (capped[clock] / whole[clock] for clock in ("wall", "cpu"))
