@@ -49,8 +49,10 @@ TESTS = (
     "tests/files/test_readers.py",
     "tests/files/test_validation_rows.py",
     "tests/kernels/test_simd.py",
+    "tests/kernels/test_tiles.py",
     "tests/reference/test_optima.py",
     "tests/report/test_page.py",
+    "tests/solvers/test_threads.py",
 )
 TEST_TOOLS = ("hypothesis", "openpyxl", "pandas", "polars", "pytest")
 
