@@ -36,7 +36,6 @@ class Run:
         self, problem: Problem, weights: Floats | None, *, may_anchor: bool = True
     ) -> None:
         data, form = problem.data, forms.form_for(problem, may_anchor=may_anchor)
-
         frame = Frame.principal(data) if forms.is_rotated(problem, form) else Frame(None)
         dtype = np.float32 if _suits_float32(problem) else np.float64
         self.estimate = self.excess = math.inf
