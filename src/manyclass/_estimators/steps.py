@@ -88,10 +88,16 @@ def has_own_predict(model: Any) -> bool:
 
 def require_own_scores(model: Any) -> None:
     """For a job that goes by the scores of a model of ours."""
-    for each in filter(has_own_predict, wrappers_of(model)):
+    remedy = "Give a plain classifier, or count its answers with manyclass.certify."
+    refuse_own_predict(wrappers_of(model), "its scores", remedy)
+
+
+def refuse_own_predict(models: list[Any], taken: str, remedy: str) -> None:
+    """``taken`` names what the job goes by in place of ``predict``."""
+    for each in filter(has_own_predict, models):
         raise InputError(
-            f"This {type(each).__name__} has a predict of its own, which its scores would leave "
-            "behind. Give a plain classifier, or count its answers with manyclass.certify."
+            f"This {type(each).__name__} has a predict of its own, which {taken} would leave "
+            f"behind. {remedy}"
         )
 
 

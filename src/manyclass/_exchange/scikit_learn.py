@@ -26,7 +26,7 @@ from manyclass._estimators.linear_weights import (
     scaling_of,
 )
 from manyclass._estimators.model import Model, Parts
-from manyclass._estimators.steps import has_own_predict, steps_of, wrappers_of
+from manyclass._estimators.steps import refuse_own_predict, steps_of, wrappers_of
 from manyclass._exchange.folding import folded_weights, numeric_inputs, unit_cautions
 from manyclass._exchange.imported import imported_classifier
 from manyclass._prediction import ranking
@@ -111,11 +111,8 @@ def _probe(classifier: Any, weights: Floats) -> bool:
 def _require_plain_wrappers(model: Any) -> None:
     """Only the weights are taken. Another library's last step is probed instead."""
     *outer, last = wrappers_of(model)
-    for each in filter(has_own_predict, [*outer, *[last] * isinstance(last, Classifier)]):
-        raise InputError(
-            f"This {type(each).__name__} has a predict of its own, which the weights would leave "
-            f"behind. Give the plain classifier inside it. {_CERTIFY_DIRECTLY}"
-        )
+    remedy = f"Give the plain classifier inside it. {_CERTIFY_DIRECTLY}"
+    refuse_own_predict([*outer, *[last] * isinstance(last, Classifier)], "the weights", remedy)
 
 
 def _require_scaling(step: Any) -> None:
