@@ -57,7 +57,7 @@ class Crew:
         self._copies_all = (
             rows.is_dense or rows.n_entries >= _REUSE * rows.n_features * size * n_rounds
         )
-        # A hinge on many sparse features needs twice the sweeps on two threads, and gains nothing.
+        # A hinge on many sparse features needs about twice the sweeps on two threads.
         pays = self._copies_all or (is_smooth and n_turns >= _LEAST_SPARSE_TURNS)
         if size == 1 or not pays:
             size, n_rounds, self._copies_all = 1, 1, True
