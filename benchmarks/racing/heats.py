@@ -188,9 +188,10 @@ def by_log(heat: Heat, excess_of_mean: Callable[[float], float], every: int) -> 
             heat.arrive(run, {"max_iter": n_iter})
             heat.repeat()
             return
-        if run.seconds > heat.limit / 3:
+        most = math.floor(n_iter * heat.limit / run.seconds)
+        if most <= n_iter:
             break
-        n_iter = math.ceil(1.1 * n_iter)
+        n_iter = min(math.ceil(1.1 * n_iter), most)
     heat.curve, heat.spent = [*(point for point in earlier if point < run), run], run.seconds
 
 

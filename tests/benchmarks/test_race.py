@@ -99,3 +99,23 @@ def test_a_peer_is_not_held_to_its_own_early_stop(needed):
     entry = heat.run(heats.by_log, excess, 4)
     assert entry["arrived"] == (needed <= 85)
     assert min(needed, 85) <= entry["seconds"] <= min(1.07 * needed, 85)
+
+
+class LoggingLane(QuittingLane):
+    def tell(self, do, settings):
+        self.answers = ({"n_iter": n, "mean": n, "seconds": n} for n in range(4, 400, 4))
+
+
+@pytest.mark.parametrize("needed", [10, 20, 40, 60, 80, 85, 200])
+@pytest.mark.parametrize("hope", [1, 1.05, 1.15])
+def test_a_peer_is_not_held_to_a_hopeful_log(needed, hope):
+    def excess(n_iter):
+        return 0.99e-4 ** (n_iter / needed)
+
+    heat = heats.Heat(LoggingLane(), excess, 1e-4, 85, math.inf)
+    entry = heat.run(heats.by_log, lambda n_iter: excess(hope * n_iter), 4)
+    assert entry["arrived"] == (needed <= 85)
+    if entry["arrived"]:
+        assert needed <= entry["seconds"] <= min(1.1 * needed + 1, 85)
+    else:
+        assert entry["seconds"] == 88  # The first line of the log past the limit.
