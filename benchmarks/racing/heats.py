@@ -79,6 +79,10 @@ class Heat:
         for _ in range(min(4, math.floor(_REPEAT_WITHIN / self.arrival.seconds))):
             self.arrive(self.fit(**self.setting), self.setting)
 
+    def most_iterations(self, n_iter: int, seconds: float) -> int:
+        """How many fit within the limit, if ``n_iter`` took ``seconds``."""
+        return math.floor(n_iter * self.limit / seconds)
+
     def patience(self) -> float:
         """When the contestant will be hopeless, if it shows nothing better until then."""
         own = closest(self.curve)
@@ -188,7 +192,7 @@ def by_log(heat: Heat, excess_of_mean: Callable[[float], float], every: int) -> 
             heat.arrive(run, {"max_iter": n_iter})
             heat.repeat()
             return
-        most = math.floor(n_iter * heat.limit / run.seconds)
+        most = heat.most_iterations(n_iter, run.seconds)
         if most <= n_iter:
             break
         n_iter = min(math.ceil(1.1 * n_iter), most)
@@ -198,7 +202,7 @@ def by_log(heat: Heat, excess_of_mean: Callable[[float], float], every: int) -> 
 def _past_its_own_stop(heat: Heat, n_iter: int) -> None:
     """Cyanure's checks end a fit whose gap stands still, even if its objective is falling."""
     heat.lane.stop()
-    most = math.floor(n_iter * heat.limit / heat.spent)
+    most = heat.most_iterations(n_iter, heat.spent)
     if heat.is_hopeless() or is_flat(heat.curve, heat.spent) or most <= n_iter:
         heat.gave_up = True
         return
