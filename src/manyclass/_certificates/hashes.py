@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from manyclass._certificates.fingerprints import text_prints
+from manyclass._core.added_fields import hashed_members
 from manyclass._core.arrays import Array
 from manyclass._core.tensors import untensored
 
@@ -86,7 +87,7 @@ def _members(value: Any) -> list[Any]:
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
     if dataclasses.is_dataclass(value):
-        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+        return hashed_members(value)
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return []
     return _state(value)
