@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from manyclass import InputError
 from manyclass._features import table, text
-from manyclass._features.numbers import read_numbers
+from manyclass._features.number_cells import read_numbers
 from manyclass._features.table import TableEncoder
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.notation import Marks, read_cell

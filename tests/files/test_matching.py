@@ -8,7 +8,7 @@ from referees import LETTER_TEST
 
 import manyclass
 from manyclass import InputError
-from manyclass._features.numbers import read_numbers
+from manyclass._features.number_cells import read_numbers
 from manyclass._readers import limits
 from manyclass._readers.sources import read_batches
 from manyclass._workflows.train.loading import load_labelled

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
-from manyclass._features.numbers import is_missing_word
+from manyclass._features.number_cells import is_missing_word
 from manyclass._features.text import UNSPACED
 from manyclass._readers.batch import Batch, Origin
 from manyclass._readers.cells import (

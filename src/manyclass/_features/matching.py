@@ -11,7 +11,7 @@ from scipy import sparse
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._features.base import are_strings, require_sound
-from manyclass._features.numbers import read_numbers
+from manyclass._features.number_cells import read_numbers
 from manyclass._readers.batch import Batch
 from manyclass._readers.cells import as_lists, as_table
 from manyclass._readers.labels import folded

@@ -9,8 +9,8 @@ from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed, quoted
 from manyclass._features.base import Affine, require_width, select_columns
 from manyclass._features.matching import Columns
-from manyclass._features.numbers import read_numbers
-from manyclass._features.vectors import vector_blocks
+from manyclass._features.number_cells import read_numbers
+from manyclass._features.vector_cells import vector_blocks
 from manyclass._readers.batch import Batch
 from manyclass._readers.cells import as_lists
 from manyclass._readers.labels import choose_label_column, column_names

@@ -1,5 +1,6 @@
 """The encoder for tables, and for dense arrays, which are tables of one vector column."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -13,7 +14,8 @@ from manyclass._features.base import Affine, are_strings, require_sound
 from manyclass._features.categories import CategoryColumn
 from manyclass._features.kinds import Roles, column_kinds
 from manyclass._features.matching import Columns
-from manyclass._features.numbers import NumberColumn, standardised
+from manyclass._features.numbers import NumberColumn
+from manyclass._features.scaling import affine_map, joint_scaling
 from manyclass._features.text import TextBudget, TextColumn
 from manyclass._features.vectors import VectorColumn
 from manyclass._readers.batch import Batch
@@ -99,14 +101,9 @@ class TableEncoder:
         return [name for column in self.columns for name in column.feature_names()]
 
     def affine(self) -> Affine | None:
-        means, scales = [], []
-        for column in self.columns:
-            if isinstance(column, CategoryColumn | TextColumn):
-                return None
-            means.append(column.mean if isinstance(column, NumberColumn) else column.means)
-            scales.append(column.scale if isinstance(column, NumberColumn) else column.scales)
-        mean, scale = np.hstack(means), np.hstack(scales)
-        return Affine(self.feature_names(), 1 / scale, -mean / scale, mean)
+        if any(isinstance(column, CategoryColumn | TextColumn) for column in self.columns):
+            return None
+        return affine_map(self.columns, self.feature_names())
 
     def describe(self) -> str:
         parts = []
@@ -138,15 +135,15 @@ class TableEncoder:
         is_plain = cells.dtype.kind in "fi" and cells.shape[1] == len(self.columns)
         if not (is_plain and cells.size <= _FEW_CELLS and np.isfinite(cells).all()):
             return None
-        return standardised(np.ascontiguousarray(cells, np.float64), *self._scaling)
+        return self._scaling(np.ascontiguousarray(cells, np.float64))
 
     @cached_property
-    def _scaling(self) -> tuple[Floats, Floats] | None:
-        """The means and scales, if every training column is one number."""
+    def _scaling(self) -> Callable[[Floats], Floats] | None:
+        """That of all columns at once, if every training column is one number."""
         numbers = self._of_type(NumberColumn)
         if [column.name for column in numbers] != list(self.layout.names):
             return None
-        return np.array([c.mean for c in numbers]), np.array([c.scale for c in numbers])
+        return joint_scaling(numbers)
 
     @property
     def _names(self) -> list[str]:

@@ -1,26 +1,17 @@
 """A column with a vector in each cell, such as an embedding; or the columns of an array."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from manyclass._core.arrays import Array, Floats
-from manyclass._core.errors import InputError
-from manyclass._core.wording import counted, quoted
-from manyclass._features.base import BLOCK_ENTRIES, are_floats, require_sound
-from manyclass._features.numbers import (
-    not_finite_remedy,
-    read_numbers,
-    standardised,
-    stands_for_missing,
-)
+from manyclass._core.arrays import Floats
+from manyclass._features.base import are_floats, require_sound
+from manyclass._features.numbers import standardised
+from manyclass._features.vector_cells import vector_blocks, vector_width
 from manyclass._readers.batch import Batch
-from manyclass._readers.cells import as_lists, is_blank, is_list, is_null
 
 
 @dataclass(frozen=True)
@@ -77,70 +68,3 @@ def means_and_scales(blocks: Callable[[], Iterable[Floats]], width: int) -> tupl
     scales = np.sqrt(squares / np.maximum(counts, 1)) * tops
     constants = np.where(np.isfinite(lows), lows, 0.0)
     return np.where(is_varied, means * tops, constants), np.where(scales > 0, scales, 1.0)
-
-
-def vector_width(name: str, cells: Any, batch: Batch) -> int:
-    """The commonest length."""
-    if isinstance(cells, np.ndarray):
-        return cells.shape[1]
-    lengths = pc.drop_null(pc.list_value_length(_lists(name, cells, batch))).to_numpy()
-    values, counts = np.unique(lengths[lengths > 0], return_counts=True)
-    return int(values[counts.argmax()]) if len(values) else 1
-
-
-def vector_blocks(name: str, cells: Any, batch: Batch, width: int) -> Iterator[tuple[int, Floats]]:
-    """The first row's number and the values, block by block; NaN where they are missing."""
-    size = max(1, BLOCK_ENTRIES // width)
-    for start in range(0, len(cells), size):
-        read = _from_array if isinstance(cells, np.ndarray) else _from_lists
-        yield start, read(name, cells[start : start + size], batch, start, width)
-
-
-def _from_array(name: str, cells: Array, batch: Batch, start: int, width: int) -> Floats:
-    try:
-        values = cells.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{batch.origin.name}: {quoted(name)} takes numbers ({error}).") from None
-    is_missing = stands_for_missing(values, batch.origin)
-    if (is_wrong := ~(np.isfinite(values) | is_missing)).any():
-        row, place = divmod(int(is_wrong.argmax()), width)
-        raise InputError(
-            f"{batch.where(start + row)}: {name}[{place}] is {values[row, place]}. "
-            + not_finite_remedy(values[row, place], batch.origin)
-        )
-    values[is_missing] = np.nan
-    return values
-
-
-def _from_lists(name: str, cells: Any, batch: Batch, start: int, width: int) -> Floats:
-    lists = _lists(name, cells, batch)
-    lengths = pc.fill_null(pc.list_value_length(lists), 0).to_numpy()
-    if (is_wrong := (lengths != width) & (lengths != 0)).any():
-        row = int(is_wrong.argmax())
-        raise InputError(
-            f"{batch.where(start + row)}: {quoted(name)} has {counted(int(lengths[row]), 'number')}"
-            f", but the model takes {width:,}. Give each row a vector of that length."
-        )
-    rows = np.flatnonzero(lengths)
-    items = read_numbers(
-        name,
-        pc.list_flatten(lists),
-        batch.origin,
-        lambda at: batch.where(start + rows[at // width]),
-    )
-    values = np.full((len(lists), width), np.nan)
-    values[rows] = items.reshape(len(rows), width)
-    return values
-
-
-def _lists(name: str, cells: Any, batch: Batch) -> Any:
-    if is_list(cells):
-        return cells
-    if (lists := as_lists(cells)) is not None:
-        return lists
-    if (is_null(cells) | is_blank(cells)).all():
-        return pa.nulls(len(cells), pa.large_list(pa.float64()))
-    raise InputError(
-        f"{batch.origin.name}: {quoted(name)} must hold a vector of numbers in each row, such as "
-        "[0.1, 0.2]."
-    )

@@ -1,0 +1,23 @@
+"""The scaling of several numeric and vector columns, taken together."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from manyclass._core.arrays import Floats
+from manyclass._features.base import Affine
+from manyclass._features.numbers import NumberColumn, standardised
+
+
+def joint_scaling(columns: Sequence[NumberColumn]) -> Callable[[Floats], Floats]:
+    """From rows of the columns' values to their features."""
+    means, scales = np.array([[column.mean, column.scale] for column in columns]).T
+    return partial(standardised, means=means, scales=scales)
+
+
+def affine_map(columns: Sequence[Any], feature_names: list[str]) -> Affine:
+    mean = np.hstack([c.mean if isinstance(c, NumberColumn) else c.means for c in columns])
+    scale = np.hstack([c.scale if isinstance(c, NumberColumn) else c.scales for c in columns])
+    return Affine(feature_names, 1 / scale, -mean / scale, mean)
