@@ -16,6 +16,7 @@ from manyclass._core.memory import fits_in_memory, format_bytes, is_allowed
 from manyclass._readers.cells import is_list
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.notation import Marks
+from manyclass._readers.style import Style
 
 ROWS_PER_FILE = 2**40  # Among several files, each one's positions start at a multiple of this.
 
@@ -32,14 +33,23 @@ class Origin:
     types: Mapping[str, str] = field(default_factory=dict)  # Declared: "category" or "text".
     is_zero_based: bool = False  # Declared; a LIBSVM file may be so without saying it.
     parts: tuple[str, ...] = ()  # The files' names, if there are several.
+    style: Style = field(default_factory=Style)
 
     @property
     def missing(self) -> tuple[str, ...]:
-        return tuple(self.file.missing) if self.file else ()
+        return (*(self.file.missing if self.file else ()), *self.style.missing)
+
+    @property
+    def is_documents(self) -> bool:
+        """Whether each row is a whole file."""
+        return self.style.format == "documents"
+
+    def file_name(self, position: int) -> str:
+        return self.parts[position // ROWS_PER_FILE] if self.parts else self.name
 
     def where(self, position: int) -> str:
-        number, position = divmod(position, ROWS_PER_FILE)
-        return f"{self.parts[number] if self.parts else self.name}, {self.place.format(position)}"
+        place = self.place and f", {self.place.format(position % ROWS_PER_FILE)}"
+        return self.file_name(position) + place
 
 
 def lines_of(file: DataFile, **facts: Any) -> Origin:

@@ -31,6 +31,7 @@ from manyclass._readers.streams import (
     open_bytes,
     refuse_bomb,
 )
+from manyclass._readers.style import Style
 from manyclass._readers.text_lines import LABEL_WORD, read_fasttext, read_text
 from manyclass._readers.workbook import read_workbook
 
@@ -73,9 +74,16 @@ def as_path(data: object) -> Path | None:
     return file._local if file else None
 
 
-def read_batches(data: Any) -> Iterator[Batch]:
-    """At least one row, in batches of bounded size if ``data`` is a file."""
+def read_batches(
+    data: Any, style: Style | None = None, *, to_predict: bool = False
+) -> Iterator[Batch]:
+    """At least one row, in batches of bounded size if ``data`` is a file.
+
+    ``style`` is that of a model's training file. Rows ``to_predict`` count even if they are empty.
+    """
     file = as_data_file(data)
+    if file and to_predict and style and style.format == "fasttext":
+        file = as_lines_unless_table(file)
     is_empty = True
     for batch in _read_file(file) if file else [_from_memory(data)]:
         if len(batch):
@@ -155,7 +163,7 @@ def _is_json(line: str) -> bool:
 
 
 def _from_memory(data: Any) -> Batch:
-    origin, data = Origin("The data"), untensored(data)
+    origin, data = Origin("The data"), _as_columns(untensored(data))
     if not (sparse.issparse(data) or isinstance(data, Mapping) or hasattr(data, "columns")):
         is_listed_text = isinstance(data, list | tuple) and all(isinstance(v, str) for v in data)
         data = np.asarray(data, object if is_listed_text else None)
@@ -171,3 +179,18 @@ def _from_memory(data: Any) -> Batch:
     table = as_table(data)
     check_names(table.column_names, origin.name)
     return Batch("table", table, np.arange(len(table)), origin)
+
+
+def _as_columns(data: Any) -> Any:
+    """A dictionary with a lone value in it is one row, and a list of dictionaries is rows."""
+    if hasattr(data, "iloc") and data.ndim == 1 and len(data) and isinstance(data.iloc[0], Mapping):
+        data = data.tolist()
+    if isinstance(data, Mapping):
+        is_row = any(
+            isinstance(v, str | bytes) or not hasattr(v, "__iter__") for v in data.values()
+        )
+        data = [data] if is_row else dict(data)
+    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
+        names = dict.fromkeys(name for row in data for name in row)
+        return {name: [row.get(name) for row in data] for name in names}
+    return data

@@ -1,0 +1,43 @@
+"""How a file was written. A model keeps this, for new files that do not show it themselves."""
+
+import codecs
+from dataclasses import dataclass
+
+NAMES_KEPT = 50
+
+
+@dataclass(frozen=True)
+class Style:
+    """A record of the model file. What is empty is unknown, or has no meaning in the format."""
+
+    format: str = ""
+    names: tuple[str, ...] = ()  # The header's first.
+    width: int = 0
+    separator: str = ""
+    quote: str = ""
+    escape: str = ""
+    encoding: str = ""
+    missing: tuple[str, ...] = ()
+    skip_rows: int = 0
+    sheet: str = ""
+    member: str = ""
+
+    def __post_init__(self) -> None:
+        marks = (self.separator, self.quote, self.escape)
+        words = (self.format, self.encoding, self.sheet, self.member, *marks)
+        if not (
+            type(self.names) is type(self.missing) is tuple
+            and all(type(word) is str for word in (*words, *self.names, *self.missing))
+            and all(type(count) is int and count >= 0 for count in (self.width, self.skip_rows))
+            and all(len(mark) < 2 and mark not in ("\r", "\n", "\0") for mark in marks)
+            and is_encoding(self.encoding or "utf-8")
+        ):
+            raise ValueError("the style of the training file is damaged")
+
+
+def is_encoding(name: str) -> bool:
+    try:
+        "".encode(codecs.lookup(name).name)
+    except (LookupError, ValueError):
+        return False
+    return True
