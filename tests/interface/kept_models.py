@@ -7,11 +7,14 @@ kind of model, add a recipe. The rows are generated.
 """
 
 import json
-from contextlib import chdir
+from contextlib import chdir, nullcontext
 from pathlib import Path
 
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from distributed import Client
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 from sklearn.linear_model import LogisticRegression
@@ -47,6 +50,14 @@ def write_rows(part, n_rows, seed):
     dump_svmlight_file(X * (abs(X) > 0.5), codes, f"{part}.svm", zero_based=False)
 
 
+def write_many_rows():
+    """Too many to train on within a megabyte."""
+    rng, codes = np.random.default_rng(3), np.arange(6000) % len(LABELS)
+    X = np.round(8 * (2 * np.eye(4)[codes] + rng.normal(size=(len(codes), 4)))) / 8 + 0
+    table = pd.DataFrame(X, columns=NUMBERS).assign(label=np.take(LABELS, codes))
+    table.to_csv("many.csv.gz", index=False, lineterminator="\n")
+
+
 def rows(form, part):
     """``X`` and ``y`` of "train.csv" or "new.csv". ``y`` is None if ``X`` holds the labels."""
     table = pd.read_csv(FOLDER / f"{part}.csv", dtype={"label": str})
@@ -55,6 +66,12 @@ def rows(form, part):
     match form:
         case "table":
             return FOLDER / f"{part}.csv", None
+        case "large table":
+            return FOLDER / ("many.csv.gz" if part == "train" else "new.csv"), None
+        case "dask array":
+            return da.from_array(X, (17, 4)), da.from_array(y, 17)
+        case "dask frame":
+            return dd.from_pandas(table, npartitions=3), None
         case "libsvm":
             return FOLDER / f"{part}.svm", None
         case "text":
@@ -96,8 +113,14 @@ def compressed(recipe, **options):
     return lambda X, y: manyclass.compress(recipe(X, y), **options)
 
 
-def calibrated(X, y):
-    return manyclass.calibrate(LinearClassifier(C=1).fit(X, y), *rows("array", "new"))
+def calibrated(recipe, form):
+    return lambda X, y: manyclass.calibrate(recipe(X, y), *rows(form, "new"))
+
+
+def certified_on_dask():
+    return CertifiedClassifier(LinearClassifier(C=1), random_state=0).fit(
+        *rows("dask array", "train")
+    )
 
 
 def imported(X, y):
@@ -124,14 +147,37 @@ RECIPES = {
     "nystroem": ("wide", fit(KernelClassifier(kernel="poly", n_components=8, C=1))),
     "precomputed": ("gram", fit(KernelClassifier(kernel="precomputed", C=1))),
     "certified": ("array", fit(CertifiedClassifier(LinearClassifier(C=1), random_state=0))),
-    "calibrated": ("array", calibrated),
+    "calibrated": ("array", calibrated(fit(LinearClassifier(C=1)), "array")),
     "pac_bayes": ("array", fit(CertifiedClassifier(LinearClassifier(C=1), "pac_bayes", 0.1, 0))),
     "table": ("table", train(ignore="note", **ROLES)),
     "text": ("text", train(text="note")),
     "compressed_text": ("text", compressed(train(text="note"), keep=0.02, bits=16)),
     "vectors": ("vectors", train(certificate="pick_to_learn")),
     "libsvm": ("libsvm", train()),
+    "streamed": ("large table", train(memory="1MB")),
+    "streamed_calibrated": ("table", calibrated(train(ignore=["note", "site", "id"]), "table")),
+    "cluster_trained": ("libsvm", train(workers=1)),
+    "dask_certified": ("array", lambda *_: certified_on_dask()),
+    "dask_calibrated": ("table", calibrated(train(ignore="note", **ROLES), "dask frame")),
 }
+# The rows that a certificate rests on, where those are not the recipe's own.
+CERTIFIED_ON = {
+    "calibrated": ("array", "new"),
+    "streamed_calibrated": ("table", "new"),
+    "dask_certified": ("dask array", "train"),
+    "dask_calibrated": ("dask frame", "new"),
+}
+
+
+def certified_on(name):
+    return rows(*CERTIFIED_ON.get(name, (RECIPES[name][0], "train")))
+
+
+def cluster_for(name):
+    """One worker in this process, if the model's certificate rests on Dask's rows."""
+    if not name.startswith("dask"):
+        return nullcontext()
+    return Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None)
 
 
 def answers(name):
@@ -154,8 +200,8 @@ def answers(name):
     if certificate := getattr(model, "certificate_", None):
         found["certificate"] = certificate.to_dict()
     if certificate and certificate.method == "holdout":
-        given = trained_on if name != "calibrated" else rows(form, "new")
-        found["verified"] = manyclass.verify(certificate, model, *given).upper
+        with cluster_for(name):
+            found["verified"] = manyclass.verify(certificate, model, *certified_on(name)).upper
         found["per_class"] = model.restate(top_k=2, per_class=True).to_dict()
         for score in ("lac", "aps", "raps", "top_k"):
             found[f"{score} sets"] = model.predict_set(X, 0.8, score=score)[:6]
@@ -179,9 +225,12 @@ if __name__ == "__main__":
         if not Path("train.csv").exists():
             write_rows("train", 60, seed=1)
             write_rows("new", 24, seed=2)
+        if not Path("many.csv.gz").exists():
+            write_many_rows()
         for name, (form, recipe) in RECIPES.items():
             if not (path := Path(f"{name}.safetensors")).exists():
-                manyclass.save(recipe(*rows(form, "train")), path)
+                with cluster_for(name):
+                    manyclass.save(recipe(*rows(form, "train")), path)
                 lines = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in answers(name).items()]
                 Path(f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf8")
                 print(path, path.stat().st_size, "bytes")

@@ -3,12 +3,13 @@
 import json
 import re
 
+import pandas as pd
 import pytest
 
 import manyclass
 from manyclass._store.container import read_container
 from manyclass._store.records import _RECORDS
-from tests.interface.kept_models import FOLDER, RECIPES, answers
+from tests.interface.kept_models import FOLDER, RECIPES, answers, certified_on, cluster_for
 
 
 def assert_holds(found, recorded, place):
@@ -34,6 +35,40 @@ def test_it_loads_whole_and_answers_as_it_did(name):
     if "per_class" in recorded:  # It is stated anew, and perhaps in other words.
         recorded["per_class"] = {"per_class": recorded["per_class"]["per_class"]}
     assert_holds(answers(name), recorded, name)
+
+
+def loaded(name):
+    return manyclass.load(FOLDER / f"{name}.safetensors")
+
+
+@pytest.mark.parametrize(("name", "method"), [("pac_bayes",) * 2, ("vectors", "pick_to_learn")])
+def test_certificates_without_held_out_rows_verify(name, method):
+    """Those with held-out rows are verified among the answers."""
+    certificate = (model := loaded(name)).certificate_
+    again = manyclass.verify(certificate, model, *certified_on(name))
+    assert (again.method, again.upper) == (method, pytest.approx(certificate.upper))
+
+
+@pytest.mark.parametrize("name", ["streamed", "cluster_trained"])
+def test_the_hold_out_of_a_stream_was_drawn_row_by_row(name):
+    assert loaded(name).certificate_.settings["is_drawn_by_row"]
+
+
+def test_a_streamed_certificate_verifies_in_any_blocks_and_on_no_other_rows(cli, tmp_path):
+    path, (data, _) = FOLDER / "streamed.safetensors", certified_on("streamed")
+    assert "Verified" in cli("certify", path, data, "--verify", "--memory", "1MB").stderr
+    pd.read_csv(data, dtype=str)[::-1].to_csv(other := tmp_path / "other.csv", index=False)
+    with pytest.raises(manyclass.InputError, match="other rows"):
+        manyclass.verify(loaded("streamed").certificate_, path, other)
+
+
+def test_a_dask_certificate_verifies_in_any_blocks_and_on_no_other_rows():
+    model, (X, y) = loaded("dask_certified"), certified_on("dask_certified")
+    with cluster_for("dask_certified"):
+        again = manyclass.verify(model.certificate_, model, X.rechunk((40, 4)), y)
+        assert again.data_hash == model.certificate_.data_hash
+        with pytest.raises(manyclass.InputError, match="other rows"):
+            manyclass.verify(model.certificate_, model, X + 1e-9, y)
 
 
 def test_the_files_hold_every_form_of_the_format():
