@@ -35,10 +35,10 @@ def test_the_label_is_the_named_column_else_label_else_the_last(write):
         classes({"topic": ["a", "b"] * 150, "message": [f"text {k}" for k in range(300)]})
 
 
-def test_an_unlabelled_row_is_refused_and_an_empty_one_passed_over(write):
+def test_an_unlabelled_row_is_counted_and_an_empty_one_passed_over(write):
     assert len(load_labelled(write("x,y\n1,p\n,\n2,q\n"), None).labels) == 2
-    with pytest.raises(InputError, match="line 3: 'y' is empty"):
-        load_labelled(write("x,y\n1,p\n2,\n3,q\n"), None)
+    with pytest.warns(UserWarning, match="line 3: 'y' is empty. Left out 1 row"):
+        assert len(load_labelled(write("x,y\n1,p\n2,\n3,q\n"), None).labels) == 2
 
 
 def test_labels_that_nearly_match_stay_apart_with_a_warning(write):

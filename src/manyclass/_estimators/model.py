@@ -44,6 +44,10 @@ class Parts:
     evidence: Evidence | None = None  # How it did on held-out rows.
     training_groups: Array | None = None  # The prints of their names.
 
+    def read(self, data: Any, *, to_predict: bool = False) -> Iterator[Batch]:
+        """New rows, read as the training file was unless they show otherwise."""
+        return read_batches(data, getattr(self.encoder, "style", None), to_predict=to_predict)
+
     def scores(self, batches: Iterable[Batch]) -> Iterator[Floats]:
         """Blocks of scores, in the rows' order. Warns at the end if entries were dropped."""
         n_dropped = 0
@@ -130,14 +134,16 @@ class Model(Guarantees):
         return self.classes_
 
     def _chances(self, X: Any) -> Iterator[Floats]:
-        blocks = self._parts.scores(read_batches(X))
-        return (chances_of(self._parts.classifier, scores) for scores in blocks)
+        return (chances_of(self._parts.classifier, scores) for scores in self._scores(X))
 
     def _evidence(self) -> Evidence | None:
         return self._parts.evidence
 
     def _reduce(self, X: Any, reduce: Callable[[Floats], Array]) -> Array:
-        return np.concatenate([reduce(block) for block in self._parts.scores(read_batches(X))])
+        return np.concatenate([reduce(block) for block in self._scores(X)])
+
+    def _scores(self, X: Any) -> Iterator[Floats]:
+        return self._parts.scores(self._parts.read(X, to_predict=True))
 
 
 def parts_of(model: object, index_base: int = 1) -> Parts:

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from dataclasses import replace
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,17 @@ from scipy import sparse
 
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
-from manyclass._core.wording import listed, quoted
+from manyclass._core.wording import counted, listed, quoted
 from manyclass._readers.batch import Batch
-from manyclass._readers.cells import as_lists, as_strings, in_one_piece, is_blank, is_list, matches
+from manyclass._readers.cells import (
+    as_lists,
+    as_strings,
+    in_one_piece,
+    is_blank,
+    is_list,
+    is_text,
+    matches,
+)
 from manyclass._readers.layout import numbered_name
 
 _NUMBERED = re.compile(r"(?:column )?([1-9][0-9]{0,8})")
@@ -84,25 +93,56 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def split_labels(batch: Batch, column: str | None) -> tuple[Batch, Array]:
-    """The batch without its labels, and the labels. Rows with every cell empty are passed over."""
+@dataclass
+class MissingLabels:
+    """The count of the rows that were left out for want of a label."""
+
+    count: int = 0
+    n_labelled: int = 0
+    first: str = ""  # Where the first one is, and what it lacks.
+
+    def report(self) -> None:
+        if self.count and not self.n_labelled:
+            raise InputError(
+                f"{self.first}, and no row has a label. Label the rows, or name the label column "
+                "with --label (label= in Python)."
+            )
+        if self.count:
+            warnings.warn(
+                f"{self.first}. Left out {counted(self.count, 'row')} without a label, of "
+                f"{self.count + self.n_labelled:,}.",
+                stacklevel=2,
+            )
+
+
+def split_labels(
+    batch: Batch, column: str | None, missing: MissingLabels | None = None
+) -> tuple[Batch, Array]:
+    """The rows that have a label, without it, and their labels.
+
+    The others are counted in ``missing``, or else reported at once. Empty rows are no rows.
+    """
     batch, labels = (batch, batch.labels) if column is None else _without_column(batch, column)
     if batch.kind == "libsvm" and matches(labels, ",").any():
         labels = pc.split_pattern(labels, ",")
+    elif is_text(labels) and batch.origin.file and batch.origin.file.keep_label:
+        labels = pc.split_pattern_regex(labels, r"\s*\|\s*")
     if is_list(labels):
         labels = _one_of_each(in_one_piece(labels), batch)
-    is_unlabelled = is_blank(labels)
+    tally, is_unlabelled = missing or MissingLabels(), is_blank(labels)
     if is_unlabelled.any():
         is_empty = is_unlabelled & (batch.kind == "table")
         for cells in batch.cells.columns if batch.kind == "table" else ():
             is_empty &= is_blank(cells)
-        if (is_wrong := is_unlabelled & ~is_empty).any():
-            what = "the line has no label" if column is None else f"{quoted(column)} is empty"
-            raise InputError(
-                f"{batch.where(int(is_wrong.argmax()))}: {what}. Label the row, or remove it."
-            )
-        kept = np.flatnonzero(~is_empty)
+        if len(rows := np.flatnonzero(is_unlabelled & ~is_empty)):
+            what = "the row has no label" if column is None else f"{quoted(column)} is empty"
+            tally.first = tally.first or f"{batch.where(int(rows[0]))}: {what}"
+            tally.count += len(rows)
+        kept = np.flatnonzero(~is_unlabelled)
         batch, labels = batch.take(kept), labels.take(kept)
+    tally.n_labelled += len(batch)
+    if missing is None:
+        tally.report()
     if batch.origin.file is None:
         return batch, labels.to_numpy(zero_copy_only=False)
     # A file's labels are text in every format. Rows of one class share one string.
@@ -116,6 +156,8 @@ def _usual_column(batch: Batch) -> str:
         if not (batch.cells[:, -1] == np.round(batch.cells[:, -1].astype(np.float64))).all():
             raise _no_labels(batch)
         return names[-1]
+    if declared := [name for name in names if batch.origin.types.get(name) == "label"]:
+        return declared[0]
     if (found := find_column(names, "label")) is not None:
         return found
     return next(

@@ -20,7 +20,6 @@ from manyclass._readers.batch import Batch
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_names, column_of
-from manyclass._readers.sources import as_lines_unless_table, read_batches
 from manyclass._workflows.predict.answers import Answer, Column, LabelLists, Labels
 from manyclass._workflows.predict.writers import output_format_for, write_tables
 
@@ -44,8 +43,6 @@ def write_predictions(
         check_output(output, model_path, *paths_of(file))
     if carry_ids and not (isinstance(parts.encoder, TableEncoder) and parts.encoder.identifiers):
         raise InputError("This model has no identifier columns. Name a column with --carry.")
-    if file and isinstance(parts.encoder, TableEncoder) and parts.encoder.layout.is_lines:
-        file = as_lines_unless_table(file)
     with ExitStack() as stack:
         stream: Any = stack.enter_context(replacing(output)) if output else sys.stdout.buffer
         if output and output.suffix.lower() == ".gz":
@@ -63,7 +60,7 @@ def _tables(
     waiting: deque[Any] = deque()  # The carried columns of rows that have yet to be scored.
 
     def batches() -> Iterator[Batch]:
-        for batch in read_batches(data):
+        for batch in parts.read(data, to_predict=True):
             if carried := _carried(parts, batch, carry, carry_ids):
                 waiting.append(pa.table(carried))
             yield batch
@@ -85,6 +82,8 @@ def _carried(parts: Parts, batch: Batch, carry: Sequence[str], carry_ids: bool) 
     carried = {}
     if carry_ids and isinstance(encoder := parts.encoder, TableEncoder):
         carried = dict(zip(encoder.identifiers, encoder.identifier_cells(batch), strict=True))
+    if batch.origin.is_documents:
+        carried["file"] = pa.array(map(batch.origin.file_name, batch.positions.tolist()))
     for wanted in carry:
         if batch.kind != "table":
             raise InputError(f"{batch.origin.name} is no table, and has no columns to carry.")

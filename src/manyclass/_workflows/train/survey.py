@@ -24,7 +24,7 @@ from manyclass._features.base import Encoder, places_among
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._readers import limits
 from manyclass._readers.batch import Batch, join, row_sizes
-from manyclass._readers.labels import split_labels
+from manyclass._readers.labels import MissingLabels, split_labels
 from manyclass._readers.sources import read_batches
 from manyclass._workflows.train.loading import Roles, checked_classes, fit_encoder, label_column_of
 
@@ -48,12 +48,14 @@ class Survey:
     sample_labels: Array
 
 
-def labelled_stream(data: Any, label: str | None) -> Iterator[tuple[Batch, Array, str | None]]:
+def labelled_stream(
+    data: Any, label: str | None, missing: MissingLabels | None = None
+) -> Iterator[tuple[Batch, Array, str | None]]:
     """Each batch without its labels, the labels, and their column."""
-    column = None
+    column, missing = None, missing or MissingLabels()
     for number, batch in enumerate(read_batches(data)):
         column = column if number else label_column_of(batch, label)
-        batch, labels = split_labels(batch, column)
+        batch, labels = split_labels(batch, column, missing)
         if len(batch):
             yield batch, labels, column
 
@@ -66,14 +68,15 @@ def survey(data: Any, label: str | None, roles: Roles, seed: int, size: float | 
     sure_from = USUAL_SHARE if size is None else size  # Such a draw trains, whatever the share.
     draws, sample, indices = RowDraws(seed), _Sample(), _Indices()
     top_draws: dict[Any, float] = {}
-    n_rows = 0
-    for batch, labels, column in labelled_stream(data, label):  # noqa: B007
+    n_rows, missing = 0, MissingLabels()
+    for batch, labels, column in labelled_stream(data, label, missing):  # noqa: B007
         drawn, n_rows = draws.take(len(batch)), n_rows + len(batch)
         _note_top_draws(top_draws, labels, drawn)
         sample.offer(batch, labels, np.where(drawn >= sure_from, drawn, -1.0))
         indices.note(batch.cells, drawn >= sure_from)
         if len(top_draws) > limits.MOST_CLASSES:
             break  # It is refused just below.
+    missing.report()
     if not n_rows:
         raise InputError(f"{data} has no rows.")
     names = np.array(list(top_draws), labels.dtype)
