@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from manyclass._core.added_fields import added_field
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._features.base import are_strings, require_sound
@@ -15,6 +16,7 @@ from manyclass._features.number_cells import read_numbers
 from manyclass._readers.batch import Batch
 from manyclass._readers.cells import as_lists, as_table
 from manyclass._readers.labels import folded
+from manyclass._readers.style import Style
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,14 @@ class Columns:
     label_place: int | None  # With each vector spread over columns. None if the labels lay apart.
     has_header: bool
     is_lines: bool = False  # A text a line, as fastText has it.
+    style: Style | None = added_field(None)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         is_place = self.label_place is None or (
             type(self.label_place) is int and self.label_place >= 0
         )
-        require_sound(are_strings(self.names) and is_place, "the columns")
+        is_style = isinstance(self.style, Style | None)
+        require_sound(are_strings(self.names) and is_place and is_style, "the columns")
 
     def find(self, batch: Batch, wanted: Sequence[str], vectors: Mapping[str, int]) -> list[Any]:
         """The cells of each wanted column. A vector that spans columns comes as a NumPy array."""

@@ -8,6 +8,7 @@ from manyclass._features.numbers import NumberColumn
 from manyclass._features.table import TableEncoder
 from manyclass._features.text import TextColumn
 from manyclass._features.vectors import VectorColumn
+from manyclass._readers.style import Style
 
 FEATURE_RECORDS: dict[str, type] = {
     "category_column": CategoryColumn,
@@ -15,6 +16,7 @@ FEATURE_RECORDS: dict[str, type] = {
     "indexed_encoder": IndexedEncoder,
     "kernel": Kernel,
     "number_column": NumberColumn,
+    "style": Style,
     "table_encoder": TableEncoder,
     "text_column": TextColumn,
     "vector_column": VectorColumn,

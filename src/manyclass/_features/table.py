@@ -19,6 +19,7 @@ from manyclass._features.scaling import affine_map, joint_scaling
 from manyclass._features.text import TextBudget, TextColumn
 from manyclass._features.vectors import VectorColumn
 from manyclass._readers.batch import Batch
+from manyclass._readers.style import Style
 
 Column = NumberColumn | VectorColumn | CategoryColumn | TextColumn
 _C = TypeVar("_C", bound=Column)
@@ -51,7 +52,8 @@ class TableEncoder:
     def fit(cls, batch: Batch, roles: Roles, n_classes: int) -> "TableEncoder":
         if batch.is_array:
             vector = VectorColumn.fit("X", batch.cells, batch)
-            return cls([vector], Columns(["X"], batch.label_place, False), [])
+            layout = Columns(["X"], batch.label_place, False, style=batch.origin.style)
+            return cls([vector], layout, [])
         kinds = column_kinds(batch, roles)
         n_texts = max(1, sum(kind.role == "text" for kind in kinds.values()))
         most = int(np.clip(_TEXT_WEIGHTS // n_classes, *_TERMS_RANGE))
@@ -72,12 +74,18 @@ class TableEncoder:
                     label_place += columns[-1].n_features - 1
         identifiers = [name for name, kind in kinds.items() if kind.role == "identifier"]
         is_lines = batch.origin.types == {"text": "text"}
-        layout = Columns(list(kinds), label_place, batch.origin.has_header, is_lines)
+        layout = Columns(
+            list(kinds), label_place, batch.origin.has_header, is_lines, batch.origin.style
+        )
         return cls(columns, layout, identifiers)
 
     @property
     def n_features(self) -> int:
         return sum(column.n_features for column in self.columns)
+
+    @property
+    def style(self) -> Style | None:
+        return self.layout.style or (Style("fasttext") if self.layout.is_lines else None)
 
     def encode(self, batch: Batch) -> tuple[Matrix, int]:
         if (few := self._encode_few_numbers(batch)) is not None:
@@ -133,6 +141,7 @@ class TableEncoder:
         if batch.kind != "array" or not isinstance(cells, np.ndarray) or self._scaling is None:
             return None
         is_plain = cells.dtype.kind in "fi" and cells.shape[1] == len(self.columns)
+        is_plain &= not batch.origin.missing
         if not (is_plain and cells.size <= _FEW_CELLS and np.isfinite(cells).all()):
             return None
         return self._scaling(np.ascontiguousarray(cells, np.float64))

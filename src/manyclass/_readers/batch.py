@@ -34,6 +34,8 @@ class Origin:
     is_zero_based: bool = False  # Declared; a LIBSVM file may be so without saying it.
     parts: tuple[str, ...] = ()  # The files' names, if there are several.
     style: Style = field(default_factory=Style)
+    # How the columns of earlier batches were read, so that later ones are read alike.
+    settled: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def missing(self) -> tuple[str, ...]:
