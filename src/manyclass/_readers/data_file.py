@@ -44,6 +44,8 @@ class DataFile:
         Any that Python knows, such as "shift_jis".
     decimal : {".", ","}, optional
         The decimal mark. The other one then groups thousands.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of day, month and year in dates such as 01/02/24.
     missing : str or list of str
         More ways in which the file writes a missing number, such as "-999".
     sheet : str, optional
@@ -64,6 +66,7 @@ class DataFile:
     skip_rows: int | None = None
     encoding: str | None = None
     decimal: str | None = None
+    date_order: str | None = None
     missing: str | Sequence[str] = ()
     sheet: str | None = None
     member: str | None = None
@@ -75,6 +78,7 @@ class DataFile:
             raise InputError(f"DataFile takes a path, not a {type(self.path).__name__}.")
         _require_choice("The input format", self.format, FORMATS)
         _require_choice("The decimal mark", self.decimal, (".", ","))
+        _require_choice("The order of dates", self.date_order, ("dmy", "mdy", "ymd"))
         _require_choice("The label to keep", self.keep_label, ("first", "last"))
         _require_choice("header", self.header, (True, False))
         if self.separator is not None:

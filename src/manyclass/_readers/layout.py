@@ -165,6 +165,11 @@ def _is_number(cell: str) -> bool:
     return read_cell(cell, Marks()) is not None
 
 
+def _unit(cell: str) -> str | None:
+    reading = read_cell(cell, Marks())
+    return reading.unit if reading else None
+
+
 def _judge(rows: Sequence[Row], file: DataFile) -> str:
     """What the first row is: "header", "data", "either", or "unproven", which passes for one."""
     first = [cell.strip() for cell in rows[0].cells]
@@ -179,7 +184,9 @@ def _judge(rows: Sequence[Row], file: DataFile) -> str:
             continue
         sample = column[:50]
         is_numeric = sum(map(_is_number, sample)) > len(sample) * (0.9 if sample[20:] else 0.5)
-        if _is_number(cell) and (is_numeric or not sample):
+        # A name such as "400nm" is no number among plain ones.
+        is_alike = is_numeric and _unit(cell) in {"", *map(_unit, sample)}
+        if _is_number(cell) and (is_alike or not sample):
             numbers.append(cell)
             has_fractions |= any("." in other or "," in other for other in sample)
         elif cell in column:

@@ -12,23 +12,21 @@ class Style:
 
     format: str = ""
     names: tuple[str, ...] = ()  # The header's first.
-    width: int = 0
+    width: int = 0  # With the labels. 0 for a model from before styles were kept.
     separator: str = ""
     quote: str = ""
     escape: str = ""
     encoding: str = ""
     missing: tuple[str, ...] = ()
-    skip_rows: int = 0
     sheet: str = ""
-    member: str = ""
 
     def __post_init__(self) -> None:
         marks = (self.separator, self.quote, self.escape)
-        words = (self.format, self.encoding, self.sheet, self.member, *marks)
+        words = (self.format, self.encoding, self.sheet, *marks)
         if not (
             type(self.names) is type(self.missing) is tuple
             and all(type(word) is str for word in (*words, *self.names, *self.missing))
-            and all(type(count) is int and count >= 0 for count in (self.width, self.skip_rows))
+            and type(self.width) is int
             and all(len(mark) < 2 and mark not in ("\r", "\n", "\0") for mark in marks)
             and is_encoding(self.encoding or "utf-8")
         ):

@@ -40,6 +40,9 @@ def _data(
         str | None, _option("--encoding", "NAME", "Default: UTF-8, UTF-16 or Windows-1252.")
     ] = None,
     decimal: Annotated[str | None, _option("--decimal", ".|,", "The decimal mark.")] = None,
+    date_order: Annotated[
+        str | None, _option("--date-order", "dmy|mdy|ymd", "For dates such as 01/02/24.")
+    ] = None,
     missing: Annotated[
         list[str] | None,
         _option("--missing", "TEXT", "Also stands for a missing number. May be repeated."),
@@ -63,6 +66,7 @@ def _data(
         skip_rows=skip_rows,
         encoding=encoding,
         decimal=decimal,
+        date_order=date_order,
         missing=missing or (),
         sheet=sheet,
         member=member,
