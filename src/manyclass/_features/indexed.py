@@ -75,6 +75,16 @@ class IndexedEncoder:
             return self
         return replace(self, indices=indices, means=None, scales=_divisors(tops))
 
+    def with_tops(self, tops: Floats) -> "IndexedEncoder":
+        return replace(self, scales=_divisors(tops))
+
+    def entry_blocks(self, batch: Batch) -> Iterator[tuple[int, Matrix]]:
+        """The first row's number and the unscaled features, for rows like the training ones."""
+        start = 0
+        for part, _ in _selected(_checked(batch), self.indices):
+            yield start, part
+            start += part.shape[0]
+
     @property
     def n_features(self) -> int:
         return len(self.indices)

@@ -1,6 +1,7 @@
 """A numeric column, standardised."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,9 +38,12 @@ class NumberColumn:
     def n_features(self) -> int:
         return 1
 
+    def value_blocks(self, cells: Any, batch: Batch) -> Iterator[Floats]:
+        """Before scaling, with NaN for a gap."""
+        yield read_numbers(self.name, cells, batch.origin, batch.where, self.unit)[:, None]
+
     def encode(self, cells: Any, batch: Batch) -> Floats:
-        values = read_numbers(self.name, cells, batch.origin, batch.where, self.unit)
-        return standardised(values, self.mean, self.scale)[:, None]
+        return standardised(next(self.value_blocks(cells, batch)), self.mean, self.scale)
 
     def feature_names(self) -> list[str]:
         return [self.name]

@@ -1,6 +1,6 @@
 """A column with a vector in each cell, such as an embedding; or the columns of an array."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -36,6 +36,10 @@ class VectorColumn:
     @property
     def n_features(self) -> int:
         return len(self.means)
+
+    def value_blocks(self, cells: Any, batch: Batch) -> Iterator[Floats]:
+        """Before scaling, with NaN for a gap."""
+        return (block for _, block in vector_blocks(self.name, cells, batch, self.n_features))
 
     def encode(self, cells: Any, batch: Batch) -> Floats:
         features = np.empty((len(batch), self.n_features), np.float32)
