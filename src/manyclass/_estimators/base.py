@@ -29,6 +29,7 @@ from manyclass._estimators import inputs, parameters, shortfalls
 from manyclass._estimators.optional import available_if
 from manyclass._estimators.shards import on_cluster, on_disk
 from manyclass._estimators.shards.sharded_rows import ShardedRows
+from manyclass._features.outliers import WithOutliers
 from manyclass._losses import LOSSES
 from manyclass._losses.scalar import BASES
 from manyclass._norms import NORMS
@@ -216,6 +217,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, sample_weight: Any, rng: np.random.Generator
     ) -> tuple[Data, Array]:
         """The rows and the classes. It sets what the estimator remembers of them."""
+        if isinstance(X, WithOutliers):
+            data, classes = self._training_data(X.blanked(), y, sample_weight, rng)
+            codes = inputs.encode_labels(y, X.features.shape[0])[1]
+            self._training_prints = fingerprint_rows(X.features, classes, codes)
+            return data, classes
         if on_cluster.is_dask(X):
             X = on_cluster.shards_of(self, X, y, sample_weight)
         if isinstance(X, ShardedRows):

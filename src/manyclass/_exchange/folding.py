@@ -75,6 +75,7 @@ def unit_cautions(parts: Parts) -> list[str]:
     units = {column.name: column.unit for column in columns if isinstance(column, NumberColumn)}
     rules = {
         DATE: "days since 1899-12-30, as a spreadsheet counts them",
+        "time": "days, as a spreadsheet counts them: 06:00 is 0.25",
         "%": "fractions: 5% is 0.05",
     }
     return [

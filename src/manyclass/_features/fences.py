@@ -70,7 +70,9 @@ def _at_gaps(values: Floats, stride: int) -> tuple[Floats, Array]:
 def _before_codes(values: Floats) -> tuple[float, float, bool] | None:
     """For nines at an end of one column, in any number: two fences, and if they are absurd."""
     values = values[~np.isnan(values)]
-    ends = [end for end in (values.min(), values.max()) if abs(end) in _CODES] if len(values) else []
+    ends = (
+        [end for end in (values.min(), values.max()) if abs(end) in _CODES] if len(values) else []
+    )
     if not ends or not len(rest := values[~np.isin(values, ends)]):
         return None
     distances = abs(rest - (median := np.median(rest)))

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
+from manyclass._core.first_release import fits_as_first_release
 from manyclass._core.wording import counted, quoted
 from manyclass._features.base import Encoder
 from manyclass._features.fences import TAIL, are_outside, find_fences
@@ -25,7 +26,7 @@ from manyclass._readers.batch import Batch
 
 _SAMPLED_CELLS, _SAMPLED_ROWS = 2**21, (2048, 20_000)
 _SUSPECT_TOP = 10.0  # In a sparse column, over the geometric mean of its entries.
-_ROOM_IF_UNSUSPECTED = 1000.0
+_ROOM_IF_UNSUSPECTED = 100.0
 _MOST_NAMED = 3
 
 _Blocks = Callable[[], Iterator[Floats]]
@@ -39,14 +40,25 @@ class Outliers(NamedTuple):
     values: Floats
 
     def blank_in(self, features: Matrix) -> Matrix:
-        """A gap's feature is zero. It overwrites a dense matrix."""
+        """A gap's feature is zero."""
         if not len(self.rows):
             return features
         if not sparse.issparse(features):
+            features = features.copy()
             features[self.rows, self.features] = 0
             return features
         marks = (np.ones(len(self.rows), features.dtype), (self.rows, self.features))
         return features - features.multiply(sparse.csr_matrix(marks, features.shape))
+
+
+class WithOutliers(NamedTuple):
+    """Rows for a classifier of ours, which fits them blanked and remembers them as they are."""
+
+    features: Matrix
+    outliers: Outliers
+
+    def blanked(self) -> Matrix:
+        return self.outliers.blank_in(self.features)
 
 
 @dataclass(frozen=True)
@@ -61,6 +73,8 @@ class Fences:
         """From an encoder that was fitted on every cell of ``training``."""
         codes = np.unique(labels, return_inverse=True)[1]
         limits = np.tile([[-np.inf], [np.inf]], encoder.n_features)
+        if fits_as_first_release():
+            return cls(encoder, limits)
         if isinstance(encoder, IndexedEncoder) and encoder.means is None:
             rows = np.arange(0, len(codes), -(-training.cells.nnz // _SAMPLED_CELLS) or 1)
             parts = [part for _, part in encoder.entry_blocks(training.take(rows))]
@@ -74,6 +88,15 @@ class Fences:
                 inside = partial(_inside, blocks, limits[:, span])
                 encoder = _rescaled(encoder, place, *means_and_scales(inside, len(is_crossed)))
         return cls(encoder, limits)
+
+    def for_training(self, features: Matrix, batch: Batch) -> Matrix | WithOutliers:
+        found = self.outliers(batch)
+        return WithOutliers(features, found) if len(found.rows) else features
+
+    def warn_of_outliers(self, batch: Batch) -> None:
+        report = OutlierReport(self)
+        report.note(batch)
+        report.warn()
 
     def outliers(self, batch: Batch) -> Outliers:
         found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
@@ -207,7 +230,8 @@ def _fence_sparse(entries: Matrix, codes: Integers, limits: Floats) -> Floats:
         span = slice(*entries.indptr[place : place + 2])
         n_zeros = min(len(codes) - counts[place], 20 * counts[place])  # More would change nothing.
         values, labels = (
-            np.pad(part, (0, n_zeros)) for part in (entries.data[span], codes[entries.indices[span]])
+            np.pad(part, (0, n_zeros))
+            for part in (entries.data[span], codes[entries.indices[span]])
         )
         limits[:, place] = find_fences(values[:, None], labels, shares)[:, 0]
         tops[place] = abs(values[~are_outside(values, limits[:, place])]).max()
