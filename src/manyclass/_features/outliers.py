@@ -146,9 +146,10 @@ class OutlierReport:
         if self._n_cells == 1:
             what = f"{cells}, which is extremely far from the rest of its column."
         else:
+            cells += "; ..." * (self._n_cells > len(self._named))
             what = (
                 f"{self._n_cells:,} cells in {counted(self._n_rows, 'row')} are extremely far from "
-                f"the rest of their columns ({cells}{'; ...' * (self._n_cells > len(self._named))})."
+                f"the rest of their columns ({cells})."
             )
         warnings.warn(
             f"{what} Training takes such a cell for a gap, but a prediction takes it as written, "
