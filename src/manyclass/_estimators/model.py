@@ -23,7 +23,10 @@ from manyclass._estimators.steps import steps_of
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.plain import PlainEncoder
+from manyclass._features.table import TableEncoder
+from manyclass._features.text import TextColumn
 from manyclass._prediction import ranking
+from manyclass._readers.bare_text import names_data
 from manyclass._readers.batch import Batch
 from manyclass._readers.sources import as_path, read_batches
 
@@ -47,6 +50,12 @@ class Parts:
     def read(self, data: Any, *, to_predict: bool = False) -> Iterator[Batch]:
         """New rows, read as the training file was unless they show otherwise."""
         return read_batches(data, getattr(self.encoder, "style", None), to_predict=to_predict)
+
+    def takes_as_text(self, data: object) -> bool:
+        """Whether this is a text to classify, and no file's name."""
+        columns = self.encoder.columns if isinstance(self.encoder, TableEncoder) else []
+        is_for_text = len(columns) == 1 and isinstance(columns[0], TextColumn)
+        return is_for_text and isinstance(data, str) and not names_data(data)
 
     def scores(self, batches: Iterable[Batch]) -> Iterator[Floats]:
         """Blocks of scores, in the rows' order. Warns at the end if entries were dropped."""
@@ -73,8 +82,9 @@ class Model(Guarantees):
     """What :func:`manyclass.train` returns: preprocessing, a classifier and its certificates.
 
     Its methods take a data file of any format that ``train`` reads, as a path or a
-    :class:`DataFile`; a data frame; a dictionary of columns; an array with the training columns in
-    their order; or, for one text column, a list of texts.
+    :class:`DataFile`; a data frame; a dictionary of columns, or of one row's cells; an array with
+    the training columns in their order; or, for one text column, a list of texts, or one text that
+    names no file. There is an answer for each row, so one row gives an array of length one.
     A model cannot be changed, so its certificates always speak of it.
     """
 
@@ -143,6 +153,7 @@ class Model(Guarantees):
         return np.concatenate([reduce(block) for block in self._scores(X)])
 
     def _scores(self, X: Any) -> Iterator[Floats]:
+        X = [X] if self._parts.takes_as_text(X) else X
         return self._parts.scores(self._parts.read(X, to_predict=True))
 
 

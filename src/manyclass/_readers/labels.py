@@ -160,9 +160,8 @@ def _usual_column(batch: Batch) -> str:
         return declared[0]
     if (found := find_column(names, "label")) is not None:
         return found
-    return next(
-        (name for name in reversed(names) if not _is_embedding(batch.cells[name])), names[-1]
-    )
+    own = (name for name in reversed(names) if batch.origin.types.get(name) != "index")
+    return next((name for name in own if not _is_embedding(batch.cells[name])), names[-1])
 
 
 def _is_embedding(cells: Any) -> bool:

@@ -30,11 +30,13 @@ def labelled_batches(
 
     Rows without a label are counted in ``missing``, and warned of at the end.
     """
-    missing = MissingLabels() if missing is None else missing
+    missing, codes = missing or MissingLabels(), LabelCodes(parts.classifier.classes_)
     for batch in parts.read(data):
         usual = parts.label_column if batch.kind == "table" and batch.labels is None else None
-        yield split_labels(batch, choose_label_column(batch, label or usual), missing)
+        batch, labels = split_labels(batch, choose_label_column(batch, label or usual), missing)
+        yield batch, codes.respelled(labels)
     missing.report()
+    codes.warn_of_doubtful_matches()
 
 
 def assuming_labelled(certified: Certified, missing: MissingLabels) -> Certified:

@@ -41,12 +41,12 @@ def command(
     index_base: IndexBase = None,
     memory: Memory = None,
 ) -> None:
-    """Write a prediction for each row. DATA need not have labels."""
+    """Write a prediction for each row. DATA need not have labels, and may be one quoted text."""
     from manyclass._core.memory import allowing
     from manyclass._estimators.model import parts_for_data
     from manyclass._store.model_file import load
     from manyclass._workflows.predict import answers
-    from manyclass._workflows.predict.predictions import write_predictions
+    from manyclass._workflows.predict.predictions import text_or_file, write_predictions
 
     if coverage is None and (score or per_class or (delta is not None and abstain is None)):
         raise InputError("--score, --per-class and --delta shape label sets. Add --coverage 0.95.")
@@ -63,6 +63,6 @@ def command(
         )
         promises.append(f"Label sets: {promise}")
     with allowing(memory):
-        write_predictions(parts, data, answer, model_path=model, **output)
+        write_predictions(parts, text_or_file(parts, data), answer, model_path=model, **output)
     for promise in promises:
         print(promise, file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import gzip
 import sys
+import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -17,11 +18,20 @@ from manyclass._core.wording import listed, quoted
 from manyclass._estimators.model import Parts
 from manyclass._features.table import TableEncoder
 from manyclass._readers.batch import Batch
-from manyclass._readers.data_file import as_data_file
+from manyclass._readers.data_file import DataFile, as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_names, column_of
 from manyclass._workflows.predict.answers import Answer, Column, LabelLists, Labels
 from manyclass._workflows.predict.writers import output_format_for, write_tables
+
+
+def text_or_file(parts: Parts, file: DataFile) -> list[str] | DataFile:
+    """On a command line one word may be a mistyped path, so it takes several to make a text."""
+    text = str(file.path)
+    if len(text.split()) < 2 or file != DataFile(text) or not parts.takes_as_text(text):
+        return file
+    warnings.warn(f"{quoted(text)} names no file, so it is taken for a text.", stacklevel=2)
+    return [text]
 
 
 def write_predictions(

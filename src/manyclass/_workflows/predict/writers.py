@@ -1,4 +1,4 @@
-"""Tables as CSV, TSV, JSON Lines or Parquet. Only the first two ever change a cell."""
+"""Tables as CSV, TSV, JSON Lines or Parquet. Only the first two ever change a cell's value."""
 
 import json
 import math
@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from manyclass._core.control_codes import escape_controls
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
 from manyclass._readers.cells import is_list
@@ -49,17 +50,22 @@ def output_format_for(output: Path | None, asked: str | None) -> str:
 
 def write_tables(tables: Iterator[Any], stream: BinaryIO, name: str, raw: bool) -> None:
     """Nothing is written before the first table is ready, so a refused file leaves no header."""
+    is_shown = stream.isatty()
     if name == "parquet":
+        if is_shown:
+            raise InputError("Parquet is not for a terminal. Give a file with -o, or a pipe.")
         _write_parquet(tables, stream)
         return
     for count, table in enumerate(tables):
         if name == "jsonl":
             lines = list(map(_as_json, table.to_pylist()))
+            lines = list(map(escape_controls, lines)) if is_shown else lines
         else:
             rows = list(zip(*(_spelled(cells, raw) for cells in table.columns), strict=True))
             header = [] if count else [[_cell(heading, raw) for heading in table.column_names]]
             separator = "\t" if name == "tsv" else ","
-            lines = [separator.join(row) or '""' for row in header + rows]
+            cells = (map(escape_controls, row) if is_shown else row for row in header + rows)
+            lines = [separator.join(row) or '""' for row in cells]
         stream.write("".join(line + "\n" for line in lines).encode(errors="backslashreplace"))
 
 

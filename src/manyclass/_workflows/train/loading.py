@@ -1,46 +1,48 @@
 """Labelled rows for training: read whole, and turned into features."""
 
 import math
-import warnings
-from collections import defaultdict
+import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
-from manyclass._core.wording import listed, quoted
-from manyclass._estimators.inputs import encode_labels
+from manyclass._core.wording import quoted
+from manyclass._estimators.inputs import distinct_labels, encode_labels
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.kinds import Roles
 from manyclass._features.table import TableEncoder
+from manyclass._prediction.labels import LabelCodes
 from manyclass._readers import limits
 from manyclass._readers.batch import Batch, join, row_sizes
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import files_of, sha256_of
 from manyclass._readers.labels import (
+    MissingLabels,
     choose_label_column,
     folded,
     required_label_column,
     split_labels,
 )
 from manyclass._readers.sources import read_batches
+from manyclass._workflows.train.classes import classes_among, warn_of_synonyms, warn_of_twins
+from manyclass._workflows.train.label_checks import NAME_THE_LABEL, question_labels
 
 __all__ = [
     "LabelledRows",
     "Roles",
     "TooLargeError",
-    "checked_classes",
+    "check_labels",
     "fit_encoder",
     "label_column_of",
     "load_labelled",
     "source_facts",
 ]
-
-_MANY_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,14 @@ class LabelledRows:
     codes: Integers
     label_column: str | None
     source: dict[str, Any]  # For the provenance.
+    missing: MissingLabels
+
+    def spelled_as(self, training: Integers) -> "LabelledRows":
+        """With one spelling for each label of the ``training`` rows, which alone choose it."""
+        classes = classes_among(self.classes[np.unique(self.codes[training])])
+        names, places = distinct_labels(LabelCodes(classes).respelled(self.classes))
+        codes = places[self.codes]
+        return replace(self, labels=names[codes], classes=names, codes=codes)
 
 
 class TooLargeError(Exception):
@@ -61,11 +71,11 @@ def load_labelled(data: Any, label: str | None, most_bytes: float = math.inf) ->
     file = as_data_file(data)
     whole = join(_within(most_bytes, file) if file else read_batches(data))
     column = label_column_of(whole, label)
-    whole, labels = split_labels(whole, column)
-    if not len(whole):
-        raise InputError(f"{whole.origin.name} has no rows.")
-    classes, codes = checked_classes(labels, len(labels), whole, column, label)
-    return LabelledRows(whole, labels, classes, codes, column, source_facts(file, whole.kind))
+    whole, labels = split_labels(whole, column, missing := MissingLabels())
+    classes, codes = distinct_labels(labels)
+    check_labels(classes, np.bincount(codes), missing, whole, column, label)
+    source = source_facts(file, whole.kind)
+    return LabelledRows(whole, labels, classes, codes.astype(np.int32), column, source, missing)
 
 
 def label_column_of(batch: Batch, label: str | None) -> str | None:
@@ -73,18 +83,50 @@ def label_column_of(batch: Batch, label: str | None) -> str | None:
     return column if column is None or label is None else required_label_column(batch, label)
 
 
-def checked_classes(
-    labels: Array, n_rows: int, batch: Batch, column: str | None, label: str | None
-) -> tuple[Array, Integers]:
-    """The sorted classes of data with ``n_rows`` rows, and the place of each of ``labels``."""
-    where = batch.origin.name + ("" if column is None else f", column {quoted(column)}")
+def check_labels(
+    spellings: Array,
+    counts: Integers,
+    missing: MissingLabels,
+    batch: Batch,
+    column: str | None,
+    label: str | None,
+) -> None:
+    """Refuse or question the distinct labels of all rows. ``counts`` are their rows."""
+    where, guess = where_labels_are(batch, column), None
+    is_declared = column is None or "label" in (folded(column), batch.origin.types.get(column))
+    if column and label is None and not is_declared:
+        guess = shlex.quote(column) if column.isprintable() else str((batch.label_place or 0) + 1)
+    if guess and missing.count > missing.n_labelled > 0:
+        raise InputError(
+            f"{where}: it is empty in most rows, so it does not seem to hold the labels. "
+            f"{NAME_THE_LABEL} To train on the rows that have one here, give --label {guess}."
+        )
+    missing.report()
+    if not len(spellings):
+        raise InputError(f"{batch.origin.name} has no rows.")
+    if len(spellings) > limits.MOST_CLASSES:
+        raise InputError(
+            f"{where}: there are {len(spellings):,} classes, and the limit is "
+            f"{limits.MOST_CLASSES:,}. Merge some. If these are not the labels: {NAME_THE_LABEL}"
+        )
+    is_fractional = spellings.dtype.kind == "f" and (spellings != spellings.round()).any()
+    if is_fractional and 2 * len(spellings) > counts.sum():
+        raise InputError(
+            f"{where}: it looks continuous, as for regression. {NAME_THE_LABEL} If its numbers "
+            "are class names, make them strings."
+        )
+    question_labels(spellings.tolist(), counts, where, column, guess)
+    if len(classes := classes_among(spellings)) < 2:
+        warn_of_synonyms(spellings, classes, where)
     try:
-        classes, codes = encode_labels(labels, len(labels))
+        encode_labels(classes.astype(object), len(classes))
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    is_guessed = label is None and column is not None and folded(column) != "label"
-    _check_classes(classes, n_rows, where, is_guessed)
-    return classes, codes
+    warn_of_twins(spellings, where)
+
+
+def where_labels_are(batch: Batch, column: str | None) -> str:
+    return batch.origin.name + ("" if column is None else f", column {quoted(column)}")
 
 
 def fit_encoder(training: Batch, whole: Batch, roles: Roles, n_classes: int) -> Encoder:
@@ -107,33 +149,6 @@ def fit_encoder(training: Batch, whole: Batch, roles: Roles, n_classes: int) -> 
             "separator with --separator, or the file's format with --input-format."
         )
     return encoder
-
-
-def _check_classes(classes: Array, n_rows: int, where: str, is_guessed: bool) -> None:
-    name_it = "Name the label column with --label (label= in Python)."
-    if len(classes) > limits.MOST_CLASSES:
-        raise InputError(
-            f"{where}: there are {len(classes):,} classes, and the limit is "
-            f"{limits.MOST_CLASSES:,}. Merge some. If these are not the labels: {name_it}"
-        )
-    if is_guessed and n_rows >= _MANY_ROWS and len(classes) > 0.9 * n_rows:
-        raise InputError(
-            f"{where}: it has {len(classes):,} values in {n_rows:,} rows, so it does not seem to "
-            f"hold the labels. {name_it}"
-        )
-    spellings = defaultdict(list)
-    for name in classes.tolist():
-        if isinstance(name, str):
-            spellings[folded(name)].append(name)
-    if twins := [names for names in spellings.values() if len(names) > 1]:
-        shown = "; ".join(map(listed, twins[:5])) + f"; and {len(twins) - 5:,} more" * (
-            len(twins) > 5
-        )
-        warnings.warn(
-            f"{where}: some labels differ only by case, spaces or how letters are coded ({shown}). "
-            "They stay separate classes; spell them alike if they are one.",
-            stacklevel=6,
-        )
 
 
 def source_facts(data: Any, kind: str) -> dict[str, Any]:

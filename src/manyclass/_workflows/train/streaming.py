@@ -37,10 +37,13 @@ from manyclass._estimators.shards.sharded_rows import ShardedRows
 from manyclass._estimators.steps import steps_of
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
+from manyclass._readers.labels import MissingLabels
 from manyclass._workflows.certify.streamed_cases import (
     StreamedCase,
     certified_by_draws,
 )
+from manyclass._workflows.train.baseline import JUDGED_ROWS, Trial, on_training_rows
+from manyclass._workflows.train.classes import respell_class_weight
 from manyclass._workflows.train.loading import Roles, source_facts
 from manyclass._workflows.train.survey import Survey, labelled_stream, survey
 from manyclass._workflows.train.validation import ValidationRows
@@ -56,6 +59,8 @@ _MOST_PRINTS = 2**18  # For finding copies.
 class Trained(NamedTuple):
     parts: Parts  # Its provenance has the source and the counts of rows.
     certified: Certified | None
+    trial: Trial
+    missing: MissingLabels
 
 
 def why_not_streamed(classifier: Any, request: Request, group: str | None) -> str | None:
@@ -88,6 +93,7 @@ def train_streaming(
     _log.info("surveying the data")
     found = survey(data, label, roles, request.seed, 0.0 if all_rows else request.holdout)
     warn_of_lost_labels(found.lost_labels)
+    respell_class_weight(classifier, found.classes, found.lost_labels)
     n_trained, n_classes = found.n_rows - found.n_held_out, len(found.classes)
     count = min(len(found.sample), _EXAMPLE_ROWS)
     if not sparse.issparse(found.encoder.encode(found.sample.take(np.arange(1)))[0]):
@@ -100,7 +106,8 @@ def train_streaming(
     n_shards = math.ceil(plan.shard_count() / least_shards) * least_shards
     source, is_sparse = source_facts(data, found.sample.kind), sparse.issparse(example)
     found = replace(found, sample=found.sample.take(rows[:0]))
-    del example
+    judged = np.arange(0, count, math.ceil(count / JUDGED_ROWS))
+    example, codes = example[judged], codes[judged]
     tuning: dict[str, Any] = {}
     if validation is not None:
         given = ValidationRows.read(validation, found.label_column, found.classes)
@@ -116,6 +123,7 @@ def train_streaming(
             Spool(scratch.path / "train", n_trained, n_shards, n_classes, dealer),
             Spool(scratch.path / "held", found.n_held_out, n_other_shards, n_classes, None),
             RowsDigest(),
+            np.zeros(n_classes, np.int64),
         )
         held_prints = spools.fill(data, label, found, request.seed, is_sparse)
         source_for = source_for or partial(plan.source, scratch=scratch)
@@ -128,7 +136,8 @@ def train_streaming(
         provenance = {**source, "rows": found.n_rows, **counts}
         parts = Parts(fitted, found.encoder, found.label_column, provenance=provenance)
         if not found.n_held_out:
-            return Trained(parts, None)
+            trial = on_training_rows(fitted, spools.class_rows, example, codes)
+            return Trained(parts, None, trial, found.missing)
         scored = total(source_for(spools.held_out.loaders()), partial(_scored, fitted))
     finally:
         scratch.close()
@@ -136,7 +145,8 @@ def train_streaming(
         [evidence for _, evidence in sorted(scored, key=lambda pair: pair[0])]
     )
     case = StreamedCase.of(parts, evidence, spools.digest, held_prints, found.classes[:1])
-    return Trained(parts, certified_by_draws(case, replace(request, holdout=found.share)))
+    certified = certified_by_draws(case, replace(request, holdout=found.share))
+    return Trained(parts, certified, Trial(spools.class_rows, evidence, True), found.missing)
 
 
 @dataclass(frozen=True)
@@ -144,16 +154,18 @@ class _Spools:
     training: Spool
     held_out: Spool
     digest: RowsDigest  # Of the held-out rows.
+    class_rows: Array  # Of the training rows.
 
     def fill(
         self, data: Any, label: str | None, found: Survey, seed: int, is_sparse: bool
     ) -> Array:
         """Returns the prints of the held-out rows."""
-        draws, coder = RowDraws(seed), LabelCodes(found.classes)
+        draws, speller, coder = RowDraws(seed), LabelCodes(found.classes), LabelCodes(found.classes)
         # Copies have equal prints, so they are kept or passed over together.
         stride, n_rows = np.uint64(math.ceil(found.n_rows / _MOST_PRINTS)), 0
         watched, held_prints = [], []
-        for batch, labels, _ in labelled_stream(data, label):
+        for batch, written, _ in labelled_stream(data, label):
+            labels = speller.respelled(written)
             features, codes = found.encoder.encode(batch)[0], coder.of(labels)
             is_held, prints = draws.take(len(batch)) < found.share, row_prints(features)
             if (n_rows := n_rows + len(batch)) > found.n_rows or UNKNOWN in codes[~is_held]:
@@ -162,6 +174,7 @@ class _Spools:
             held_prints.append(prints[is_held])
             kept, held = features[~is_held], features[is_held]
             self.training.add(sparse.csr_matrix(kept) if is_sparse else kept, codes[~is_held])
+            np.add.at(self.class_rows, codes[~is_held], 1)
             if is_held.any():
                 self.held_out.add(held, codes[is_held])
                 self.digest.add(held, labels[is_held])

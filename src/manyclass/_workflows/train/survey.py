@@ -1,6 +1,7 @@
 """The first pass over data that is too large to hold: its labels, its hold-out and a sample."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,11 +23,20 @@ from manyclass._core.memory import available_bytes
 from manyclass._estimators.inputs import distinct_labels
 from manyclass._features.base import Encoder, places_among
 from manyclass._features.indexed import IndexedEncoder
+from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers import limits
 from manyclass._readers.batch import Batch, join, row_sizes
 from manyclass._readers.labels import MissingLabels, split_labels
 from manyclass._readers.sources import read_batches
-from manyclass._workflows.train.loading import Roles, checked_classes, fit_encoder, label_column_of
+from manyclass._workflows.train.classes import classes_among, warn_of_synonyms
+from manyclass._workflows.train.loading import (
+    Roles,
+    check_labels,
+    fit_encoder,
+    label_column_of,
+    where_labels_are,
+)
 
 _SAMPLE_SHARE = 1 / 32  # Of memory: learning a vocabulary takes many times its texts' size.
 _LARGEST_SAMPLE = {"table": 2**27, "other": 2**23}  # Numbers need few rows, and words many.
@@ -46,6 +56,7 @@ class Survey:
     encoder: Encoder
     sample: Batch
     sample_labels: Array
+    missing: MissingLabels
 
 
 def labelled_stream(
@@ -68,43 +79,55 @@ def survey(data: Any, label: str | None, roles: Roles, seed: int, size: float | 
     sure_from = USUAL_SHARE if size is None else size  # Such a draw trains, whatever the share.
     draws, sample, indices = RowDraws(seed), _Sample(), _Indices()
     top_draws: dict[Any, float] = {}
+    counts: Counter[Any] = Counter()
     n_rows, missing = 0, MissingLabels()
     for batch, labels, column in labelled_stream(data, label, missing):  # noqa: B007
         drawn, n_rows = draws.take(len(batch)), n_rows + len(batch)
-        _note_top_draws(top_draws, labels, drawn)
+        _note_labels(top_draws, counts, labels, drawn)
         sample.offer(batch, labels, np.where(drawn >= sure_from, drawn, -1.0))
         indices.note(batch.cells, drawn >= sure_from)
         if len(top_draws) > limits.MOST_CLASSES:
             break  # It is refused just below.
-    missing.report()
     if not n_rows:
+        missing.report()
         raise InputError(f"{data} has no rows.")
-    names = np.array(list(top_draws), labels.dtype)
-    every = checked_classes(names, n_rows, batch, column, label)[0]
     if size is None and n_rows < LEAST_ROWS:
         return survey(data, label, roles, seed, 0.0)
+    every = distinct_labels(np.array(list(top_draws), labels.dtype))[0]
     tops = np.array([top_draws[name] for name in every.tolist()])
-    share = default_share(n_rows, int((tops >= sure_from).sum())) if size is None else size
+    check_labels(
+        every, np.array([counts[n] for n in every.tolist()]), missing, batch, column, label
+    )
+    n_sure_classes = len(classes_among(every[tops >= sure_from]))
+    share = default_share(n_rows, n_sure_classes) if size is None else size
     n_held_out = _count_below(share, seed, n_rows)
     if (share and not n_held_out) or not sample.pieces:
         raise one_side_empty(share, n_rows)
-    if len(classes := every[tops >= share]) < 2:
+    if len(classes := classes_among(every[tops >= share])) < 2:
         raise InputError(
             "Only one class is left to train on once rows are held out. Add rows of the rare "
             "labels, or train on all rows without a certificate."
         )
+    warn_of_synonyms(every, classes, where_labels_are(batch, column))
     rows, sample_labels = sample.joined()
     encoder = fit_encoder(rows, indices.outline(rows), roles, len(classes))
     if isinstance(encoder, IndexedEncoder):
         encoder = encoder.over(indices.used, indices.tops, indices.n_entries / indices.n_rows)
-    lost = every[tops < share].tolist()
-    return Survey(n_rows, n_held_out, share, classes, lost, column, encoder, rows, sample_labels)
+    coder = LabelCodes(classes)
+    every, sample_labels = coder.respelled(every), coder.respelled(sample_labels)
+    lost = every[LabelCodes(classes).of(every) == UNKNOWN].tolist()
+    return Survey(
+        n_rows, n_held_out, share, classes, lost, column, encoder, rows, sample_labels, missing
+    )
 
 
-def _note_top_draws(top_draws: dict[Any, float], labels: Array, drawn: Floats) -> None:
+def _note_labels(
+    top_draws: dict[Any, float], counts: Counter[Any], labels: Array, drawn: Floats
+) -> None:
     names, codes = distinct_labels(labels)
     tops = np.zeros(len(names))
     np.maximum.at(tops, codes, drawn)
+    counts.update(dict(zip(names.tolist(), np.bincount(codes).tolist(), strict=True)))
     for name, top in zip(names.tolist(), tops.tolist(), strict=True):
         top_draws[name] = max(top, top_draws.get(name, 0.0))
 

@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
+from manyclass._certificates.draws import USUAL_SHARE
 from manyclass._certificates.holdout import holdout_certificate
 from manyclass._certificates.request import Request
-from manyclass._certificates.splits import LEAST_ROWS
+from manyclass._certificates.splits import LEAST_ROWS, split_rows
+from manyclass._core.arrays import Array
 from manyclass._core.atomic import check_output
 from manyclass._core.errors import InputError
 from manyclass._core.interrupts import never_deferring
@@ -44,12 +46,28 @@ from manyclass._estimators.certification.shadows import fitted_on
 from manyclass._estimators.certified import seed_from
 from manyclass._estimators.model import Model, Parts
 from manyclass._estimators.steps import steps_of
+from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_of
 from manyclass._store.model_file import save
 from manyclass._workflows.certify import cases
-from manyclass._workflows.train.loading import LabelledRows, Roles, TooLargeError, load_labelled
+from manyclass._workflows.labelled import assuming_labelled
+from manyclass._workflows.train import baseline
+from manyclass._workflows.train.classes import (
+    classes_among,
+    has_synonyms,
+    respell_class_weight,
+    warn_of_synonyms,
+)
+from manyclass._workflows.train.loading import (
+    LabelledRows,
+    Roles,
+    TooLargeError,
+    load_labelled,
+    where_labels_are,
+)
 from manyclass._workflows.train.options import classifier_for
 from manyclass._workflows.train.streaming import Trained, train_streaming, why_not_streamed
 from manyclass._workflows.train.validation import ValidationRows, check_use_of_validation
@@ -95,7 +113,8 @@ def train(
         Where to save the model. Ctrl-C ends the fit early, and the model is still certified and
         saved; if there is an older file, then beside it, with ".interrupted" added to its name.
     label : str, optional
-        The label column. By default it is the one named "label", or else the last.
+        The label column. By default it is the one named "label", or else the last. Rows without
+        a label are left out, and labels that are the same number or truth value are one class.
     text, category, number : str or list of str
         Columns to read as that type, whatever they look like.
     identifier, ignore : str or list of str
@@ -153,6 +172,7 @@ def train(
     with ExitStack() as stack:
         stack.enter_context(allowing(memory))
         stack.enter_context(scratch_in(scratch))
+        verdicts = stack.enter_context(baseline.holding_verdicts())
         rows: LabelledRows | None = None
         cluster: dict[str, Any] = {}
         if scheduler is None and workers is None:
@@ -178,6 +198,7 @@ def train(
     model = _finished(trained, request)
     if output is not None:
         save(model, path_if_interrupted(Path(output)) if was_interrupted(model) else output)
+    baseline.warn_unless_better(trained.parts.classifier, trained.trial, verdicts)
     return model
 
 
@@ -240,12 +261,17 @@ def _train_in_memory(
             roles = replace(roles, ignore=[*roles.ignore, group])
     extras = Extras(groups, cases.read_whole(unlabelled))
     extras.check(request)
+    is_holdout = request.methods == ("holdout",)
+    is_certified = not all_rows and not (is_holdout and len(whole) < LEAST_ROWS)
+    if has_synonyms(rows.classes):
+        rows = _spelled_alike(rows, request if is_certified and is_holdout else None, groups)
+    respell_class_weight(classifier, rows.classes)
     encoding = cases.encoding_for(whole, roles)
     if set(request.methods) & set(INSIDE_METHODS):  # A refusal should not wait for the fit.
         require_scaling(encoding.learn(whole, rows.labels))
 
     case = Case(cases.pipeline_of(encoding, classifier), whole, rows.labels)
-    certified, is_holdout = None, request.methods == ("holdout",)
+    certified = None
     facts, tuning_groups = {"groups": group, "roles": asdict(roles)}, np.zeros(0, object)
     # A pipeline encodes validation rows only with routing, and passes groups on only without.
     with config_context(enable_metadata_routing=validation is not None):
@@ -254,7 +280,7 @@ def _train_in_memory(
             case, facts["validation"] = given.tuning(case), given.facts
             if group is not None and groups is not None:
                 tuning_groups = given.groups_apart_from(group, groups)
-        if not all_rows and not (is_holdout and len(whole) < LEAST_ROWS):
+        if is_certified:
             with nullcontext() if is_holdout else never_deferring():  # The others fit many times.
                 certified = fit_certified(case, rows.codes, request, extras)
         grouped = with_groups(case, group_codes(groups, len(case)))
@@ -266,19 +292,46 @@ def _train_in_memory(
         parts = replace(
             parts, training_groups=cases.group_prints(np.append(trained, tuning_groups))
         )
-    return Trained(parts, certified)
+    return Trained(parts, certified, _trial(parts, rows, certified), rows.missing)
+
+
+def _spelled_alike(
+    rows: LabelledRows, holdout: Request | None, groups: Array | None
+) -> LabelledRows:
+    training = np.arange(len(rows.codes))
+    if holdout:  # The usual split depends on the count of classes among the rows sure to train.
+        units, seed, size = group_codes(groups, len(training)), holdout.seed, holdout.holdout
+        sure = split_rows(rows.codes, seed, units, size or USUAL_SHARE).kept
+        training = split_rows(rows.spelled_as(sure).codes, seed, units, size).kept
+    classes = classes_among(rows.classes[np.unique(rows.codes[training])])
+    warn_of_synonyms(rows.classes, classes, where_labels_are(rows.batch, rows.label_column))
+    return rows.spelled_as(training)
+
+
+def _trial(parts: Parts, rows: LabelledRows, certified: Certified | None) -> baseline.Trial:
+    codes = LabelCodes(parts.classifier.classes_).of(rows.classes)[rows.codes]
+    trained = codes[certified.split.kept] if certified and certified.split else codes
+    counts = np.bincount(trained[trained != UNKNOWN], minlength=len(parts.classifier.classes_))
+    if certified and certified.evidence:
+        return baseline.Trial(counts, certified.evidence, is_held_out=True)
+    some = np.sort(np.random.default_rng(0).permutation(len(codes))[: baseline.JUDGED_ROWS])
+    features = parts.encoder.encode(rows.batch.take(some))[0]
+    return baseline.on_training_rows(parts.classifier, counts, features, codes[some])
 
 
 def _finished(trained: Trained, request: Request) -> Model:
-    parts, certified = trained
+    parts, certified, _, missing = trained
     libraries = {name: version(name) for name in ("numba", "numpy", "scikit-learn", "scipy")}
     versions = {"manyclass": __version__, "python": platform.python_version(), **libraries}
     provenance = {**parts.provenance, "versions": versions}
+    if missing.count:
+        provenance["rows_without_label"] = missing.count
     if getattr(parts.classifier, "_was_interrupted", False):
         provenance["interrupted"] = True
     if getattr(parts.classifier, "checkpoint", None):  # A later refit must not touch that file.
         parts.classifier.set_params(checkpoint=None, resume=False)
     if certified:
+        certified = assuming_labelled(certified, missing)
         certificates = {1: certified.certificate}
         if certified.evidence:
             certificates[5] = holdout_certificate(certified.evidence, 5, request.delta)

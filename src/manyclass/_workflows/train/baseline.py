@@ -1,0 +1,102 @@
+"""Whether a model does better than always answering the commonest class."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from manyclass._certificates.evidence import Evidence
+from manyclass._core.arrays import Array, Integers, Matrix
+from manyclass._core.wording import counted, quoted
+from manyclass._estimators.base import Classifier
+from manyclass._estimators.certification.cases import own_evidence
+from manyclass._estimators.inputs import class_factors
+from manyclass._prediction.ranking import UNKNOWN
+
+JUDGED_ROWS = 1024  # Of the training rows, where none is held out.
+
+_CLEAR_GAIN = 0.2  # Of the baseline's errors. On few rows, no gain is beyond their noise.
+_STANDARD_ERRORS = 2
+_FEW_ROWS = 20
+_VERDICT = "commonest class"
+
+
+class Trial(NamedTuple):
+    """How a model did on some rows."""
+
+    class_rows: Array  # Each class's count among the training rows.
+    seen: Evidence
+    is_held_out: bool
+
+
+@contextmanager
+def holding_verdicts() -> Iterator[list[Warning | str]]:
+    """Each fit that tunes judges itself on its validation rows, and the user is told only once."""
+    verdicts: list[Warning | str] = []
+    show = warnings.showwarning
+
+    def hold(message: Warning | str, *rest: Any, **more: Any) -> None:
+        if _VERDICT in str(message):
+            verdicts.append(message)
+        else:
+            show(message, *rest, **more)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", f".*{_VERDICT}")
+        warnings.showwarning = hold
+        yield verdicts
+
+
+def on_training_rows(
+    classifier: Classifier, class_rows: Array, features: Matrix, codes: Integers
+) -> Trial:
+    seen = own_evidence(classifier, features, codes, lambda _: "A training row", False)
+    return Trial(class_rows, seen, is_held_out=False)
+
+
+def warn_unless_better(classifier: Classifier, trial: Trial, verdicts: list[Warning | str]) -> None:
+    """Held-out rows have the last word, then tuning's validation rows, then the training rows."""
+    counts, seen, is_held_out = trial
+    if verdicts and not is_held_out:
+        warnings.warn(verdicts[0], stacklevel=3)
+        return
+    factors = np.ones(len(counts))
+    if classifier.class_weight is not None:  # The model was asked to count errors in this way.
+        factors = class_factors(classifier.class_weight, classifier.classes_, counts)
+    commonest = int(np.lexsort((counts, np.round(counts * factors, 6)))[-1])
+    weights = np.where(seen.codes == UNKNOWN, 1.0, factors[seen.codes])
+    own, plain = weights * seen.misses, weights * (seen.codes != commonest)
+    gain, noise = (plain - own).sum(), math.sqrt(((plain - own) ** 2).sum())
+    if not own.any() or gain > min(_STANDARD_ERRORS * noise, _CLEAR_GAIN * plain.sum()):
+        return
+    rows = counted(len(weights), "held-out row" if is_held_out else "training row")
+    errors = [f"{each.sum() / weights.sum():.1%}" for each in (own, plain)]
+    warnings.warn(
+        f"The model is no better than always answering the commonest class, "
+        f"{quoted(classifier.classes_[commonest])}{', beyond chance' * bool(gain > 0)}: its "
+        f"{'weighted ' * (classifier.class_weight is not None)}error on "
+        f"{rows} is {errors[0]}, against {errors[1]}. "
+        f"{_advice(classifier, seen)}",
+        stacklevel=3,
+    )
+
+
+def _advice(classifier: Classifier, seen: Evidence) -> str:
+    n_rows, n_unseen = len(seen.codes), int((seen.codes == UNKNOWN).sum())
+    check = "that the label column is the right one (--label; label= in Python)"
+    if 2 * n_unseen > n_rows:
+        return (
+            f"No training row has the label of {n_unseen:,} of them, as happens with ids and "
+            f"prices. Check {check}, or merge rare labels."
+        )
+    if getattr(classifier, "_was_interrupted", False) or (classifier.gap_ or 0) > classifier.tol:
+        return "The fit stopped early: let it finish."
+    if n_rows < _FEW_ROWS:
+        return f"So few rows prove little. Add rows, and check {check}."
+    if not classifier._is_self_tuning and not classifier.path_:
+        return f"Leave out C and the radius, so that they are tuned, and check {check}."
+    curved = "" if hasattr(classifier, "kernel") else " If they do, try --kernel rbf."
+    return f"Check {check}, and that the features bear on it.{curved}"
