@@ -215,8 +215,8 @@ def test_mistakes_in_a_folder_name_their_file(tmp_path):
     table[table.columns[::-1]].to_csv(path, index=False)
     assert manyclass.train(folder, C=1).certificate_.upper < 0.4
     table.assign(label=table.label.mask(table.index == 5, "")).to_csv(path, index=False)
-    with pytest.raises(InputError, match=r"part-1\.csv, line 7: 'label' is empty"):
-        manyclass.train(folder)
+    with pytest.warns(UserWarning, match=r"part-1\.csv, line 7: 'label' is empty"):
+        manyclass.train(folder, C=1)
     table.drop(columns="x3").to_csv(path, index=False)
     with pytest.raises(InputError, match=r"part-1\.csv has the columns .* but .*part-0\.csv has"):
         manyclass.train(folder)

@@ -122,5 +122,7 @@ def test_errors_are_weighted_as_the_classes_are():
 def test_the_advice_fits_the_cause(train):
     [message] = verdicts(train, table("label", [f"A-{k}" for k in range(100)]))
     assert re.search(r"100\.0%.*ids and prices.*--label", message)
-    [message] = verdicts(train, noise(0, signal=3), C=1e-9, loss="logistic", tol=1e-9)
-    assert "Leave out C" in message or "stopped early" in message
+    [message] = verdicts(train, noise(0), C=1)
+    assert "Leave out C" in message
+    [message] = verdicts(train, noise(0), C=None)
+    assert "features bear on it" in message

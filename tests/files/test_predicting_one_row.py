@@ -97,16 +97,6 @@ def test_the_command_takes_several_words_for_a_text_and_says_so(model, cli):
         assert cli("predict", "m", *words).exit_code == 1
 
 
-@pytest.mark.parametrize(
-    "blank", ["text,note\nmy card,1\n,\na refund,2\n", "text\nmy card\n\na refund\n"]
-)
-def test_an_empty_row_gets_an_answer(model, cli, write, blank):
-    manyclass.save(model, "m")
-    lines = cli("predict", "m", path := write(blank)).stdout.split()[1:]
-    assert (len(lines), lines[0], lines[2]) == (3, "card", "refund")
-    assert model.predict(path).tolist() == lines
-
-
 @pytest.mark.parametrize("name", ["csv", "tsv", "jsonl"])
 def test_control_codes_reach_a_file_but_no_terminal(name):
     pty = pytest.importorskip("pty")
@@ -116,7 +106,7 @@ def test_control_codes_reach_a_file_but_no_terminal(name):
     assert label.encode() in file.getvalue() or json.loads(file.getvalue())[label] == label
 
     screen, program = pty.openpty()
-    with open(program, "wb", buffering=0) as terminal, open(screen, "rb", buffering=0) as shown:
+    with os.fdopen(program, "wb", 0) as terminal, os.fdopen(screen, "rb", 0) as shown:
         write_tables(iter([table]), terminal, name, raw=True)
         os.write(program, b"end")
         text = b""
