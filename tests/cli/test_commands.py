@@ -104,8 +104,8 @@ def test_unseen_labels_are_misses_and_are_counted(cli, write, tmp_path):
 @pytest.mark.parametrize(
     ("template", "labels"),
     [
-        ("word{0},{1}", ["NA", "None", "007", "7", "nan", " 7"]),
-        ("{1} {0}:1", ["1.2", "1.7", "3000000001", "3000000002", "+1", "1", "-1"]),
+        ("word{0},{1}", ["NA", "None", "007", "7", "nan", " NA"]),
+        ("{1} {0}:1", ["1.2", "1.7", "3000000001", "3000000002", "+1", "01", "-1"]),
     ],
 )
 def test_labels_stay_as_written_through_train_and_predict(template, labels, cli, write, tmp_path):

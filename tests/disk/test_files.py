@@ -153,7 +153,8 @@ def test_shards_can_go_to_another_source():
 
     data, options = frame(X, Y), {"all_rows": False, "source_for": source_for, "least_shards": 4}
     classifier = LinearClassifier(C=1)
-    parts, certified = train_streaming(data, classifier, Request(), None, Roles(), None, **options)
+    trained = train_streaming(data, classifier, Request(), None, Roles(), None, **options)
+    parts, certified = trained.parts, trained.certified
     is_wrong = manyclass.Model(parts).predict(data) != Y
     np.testing.assert_array_equal(certified.evidence.misses, is_wrong[RowDraws(0).take(5000) < 0.2])
 

@@ -4,10 +4,12 @@ import re
 from collections.abc import Hashable, Iterable
 from decimal import Decimal
 
+import numpy as np
+
 # A zero in front, as in 007, marks a code.
 _NUMBER = re.compile(r"[+-]?((0|[1-9]\d*)(\.\d*|,00?)?|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _DOTTED = re.compile(r"(\d{1,18})\.(\d{1,18})", re.ASCII)
-_DOUBLE_DIGITS = 17
+_FLOAT_DIGITS = 15
 # A label of the first form is a code, if some label that is no number has the second.
 _CODES_BESIDE = {
     re.compile(r"\d+\.\d*0"): re.compile(r"[A-Za-z]*\d+\.\d[\d.]*"),  # 250.0 beside V10.1 or 1.2.3
@@ -37,9 +39,12 @@ class Meanings:
         if not _NUMBER.fullmatch(text) or (isinstance(label, str) and self._is_code(text)):
             return None
         value = Decimal(text.replace(",", "."))
-        if len(value.as_tuple().digits) >= _DOUBLE_DIGITS and value != value.to_integral_value():
-            return Decimal(repr(float(value)))  # NumPy saves 0.1 as 1.000000000000000056e-01.
-        return value
+        if len(value.as_tuple().digits) < _FLOAT_DIGITS or value == value.to_integral_value():
+            return value
+        # A float in full: NumPy saves 0.1 as 1.000000000000000056e-01, and float32 is further off.
+        with np.errstate(over="ignore"):
+            single = np.float32(double := float(value))
+        return Decimal(str(single) if float(single) == double else repr(double))
 
     def _is_code(self, text: str) -> bool:
         """Versions, sections and diagnoses count up after the dot: 1.9, 1.10; 250.00, 250.01."""

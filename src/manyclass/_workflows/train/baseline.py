@@ -75,8 +75,8 @@ def warn_unless_better(classifier: Classifier, trial: Trial, verdicts: list[Warn
     rows = counted(len(weights), "held-out row" if is_held_out else "training row")
     errors = [f"{each.sum() / weights.sum():.1%}" for each in (own, plain)]
     warnings.warn(
-        f"The model is no better than always answering the commonest class, "
-        f"{quoted(classifier.classes_[commonest])}{', beyond chance' * bool(gain > 0)}: its "
+        f"The model is no better{', within chance,' * bool(gain > 0)} than always answering the "
+        f"commonest class, {quoted(classifier.classes_[commonest])}: its "
         f"{'weighted ' * (classifier.class_weight is not None)}error on "
         f"{rows} is {errors[0]}, against {errors[1]}. "
         f"{_advice(classifier, seen)}",

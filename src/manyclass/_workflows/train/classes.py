@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,6 @@ from manyclass._prediction.spellings import Meanings, by_meaning
 from manyclass._readers.labels import folded
 
 _SHOWN = 5
-
-
-def has_synonyms(spellings: Array) -> bool:
-    """Whether any two of them could be one label."""
-    return bool(_synonyms(spellings.tolist(), Meanings(())))
 
 
 def classes_among(spellings: Array) -> Array:
@@ -68,7 +63,7 @@ def warn_of_twins(spellings: Array, where: str) -> None:
         )
 
 
-def respell_class_weight(classifier: Any, classes: Array, lost: Sequence[Any] = ()) -> None:
+def respell_class_weight(classifier: Any, classes: Array, lost: Collection[Any]) -> None:
     """Keys that match no class are left for the fit to judge, but for ``lost`` labels."""
     single = getattr(classifier, "estimator", classifier)
     if not isinstance(given := single.class_weight, Mapping):

@@ -10,6 +10,7 @@ import numpy as np
 from manyclass._core.arrays import Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
+from manyclass._prediction.spellings import Meanings
 
 NAME_THE_LABEL = "Name the label column with --label (label= in Python)."
 
@@ -109,8 +110,8 @@ def _as_tags(names: list[str]) -> _Doubt | None:
 def _warn_of_gaps(names: list[str], where: str) -> None:
     """R writes NA for no label. Among words, though, it may be North America."""
     gaps = [name for name in names if name.lower() in _NO_VALUE]
-    n_values = sum(bool(re.fullmatch(r"(?i)[+-]?[\d.]+|true|false", name)) for name in names)
-    if gaps and n_values > 1 and len(gaps) + n_values == len(names):
+    n_values = sum(meaning is not None for meaning in map(Meanings(()).of, names)) if gaps else 0
+    if n_values > 1 and len(gaps) + n_values == len(names):
         warnings.warn(
             f"{where}: {listed(gaps)} is taken for a class. If it means that a row has no label, "
             "empty those cells, and the rows will be left out.",

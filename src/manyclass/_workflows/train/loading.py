@@ -55,9 +55,11 @@ class LabelledRows:
     source: dict[str, Any]  # For the provenance.
     missing: MissingLabels
 
-    def spelled_as(self, training: Integers) -> "LabelledRows":
-        """With one spelling for each label of the ``training`` rows, which alone choose it."""
-        classes = classes_among(self.classes[np.unique(self.codes[training])])
+    def classes_of(self, rows: Integers) -> Array:
+        return classes_among(self.classes[np.unique(self.codes[rows])])
+
+    def spelled_as(self, classes: Array) -> "LabelledRows":
+        """A label that is none of these classes stays as it is."""
         names, places = distinct_labels(LabelCodes(classes).respelled(self.classes))
         codes = places[self.codes]
         return replace(self, labels=names[codes], classes=names, codes=codes)

@@ -57,7 +57,6 @@ from manyclass._workflows.labelled import assuming_labelled
 from manyclass._workflows.train import baseline
 from manyclass._workflows.train.classes import (
     classes_among,
-    has_synonyms,
     respell_class_weight,
     warn_of_synonyms,
 )
@@ -263,9 +262,10 @@ def _train_in_memory(
     extras.check(request)
     is_holdout = request.methods == ("holdout",)
     is_certified = not all_rows and not (is_holdout and len(whole) < LEAST_ROWS)
-    if has_synonyms(rows.classes):
-        rows = _spelled_alike(rows, request if is_certified and is_holdout else None, groups)
-    respell_class_weight(classifier, rows.classes)
+    classes = _training_classes(rows, request if is_certified and is_holdout else None, groups)
+    warn_of_synonyms(rows.classes, classes, where_labels_are(whole, rows.label_column))
+    rows = rows.spelled_as(classes)
+    respell_class_weight(classifier, classes, set(rows.classes.tolist()) - set(classes.tolist()))
     encoding = cases.encoding_for(whole, roles)
     if set(request.methods) & set(INSIDE_METHODS):  # A refusal should not wait for the fit.
         require_scaling(encoding.learn(whole, rows.labels))
@@ -276,7 +276,7 @@ def _train_in_memory(
     # A pipeline encodes validation rows only with routing, and passes groups on only without.
     with config_context(enable_metadata_routing=validation is not None):
         if validation is not None:
-            given = ValidationRows.read(validation, rows.label_column, rows.classes)
+            given = ValidationRows.read(validation, rows.label_column, classes)
             case, facts["validation"] = given.tuning(case), given.facts
             if group is not None and groups is not None:
                 tuning_groups = given.groups_apart_from(group, groups)
@@ -295,17 +295,13 @@ def _train_in_memory(
     return Trained(parts, certified, _trial(parts, rows, certified), rows.missing)
 
 
-def _spelled_alike(
-    rows: LabelledRows, holdout: Request | None, groups: Array | None
-) -> LabelledRows:
-    training = np.arange(len(rows.codes))
-    if holdout:  # The usual split depends on the count of classes among the rows sure to train.
-        units, seed, size = group_codes(groups, len(training)), holdout.seed, holdout.holdout
-        sure = split_rows(rows.codes, seed, units, size or USUAL_SHARE).kept
-        training = split_rows(rows.spelled_as(sure).codes, seed, units, size).kept
-    classes = classes_among(rows.classes[np.unique(rows.codes[training])])
-    warn_of_synonyms(rows.classes, classes, where_labels_are(rows.batch, rows.label_column))
-    return rows.spelled_as(training)
+def _training_classes(rows: LabelledRows, holdout: Request | None, groups: Array | None) -> Array:
+    """The usual split depends on the count of classes among the rows that are sure to train."""
+    if holdout is None:
+        return classes_among(rows.classes)
+    units, seed, size = group_codes(groups, len(rows.codes)), holdout.seed, holdout.holdout
+    sure = rows.classes_of(split_rows(rows.codes, seed, units, size or USUAL_SHARE).kept)
+    return rows.classes_of(split_rows(rows.spelled_as(sure).codes, seed, units, size).kept)
 
 
 def _trial(parts: Parts, rows: LabelledRows, certified: Certified | None) -> baseline.Trial:
