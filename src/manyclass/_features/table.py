@@ -84,13 +84,17 @@ class TableEncoder:
         return sum(column.n_features for column in self.columns)
 
     @property
-    def style(self) -> Style | None:
-        return self.layout.style or (Style("fasttext") if self.layout.is_lines else None)
+    def style(self) -> Style:
+        return self.layout.style or Style("fasttext" if self.layout.is_lines else "")
+
+    def cells_of(self, batch: Batch) -> list[Any]:
+        """What each of the columns takes from the batch."""
+        return self.layout.find(batch, self._names, self._vector_widths)
 
     def encode(self, batch: Batch) -> tuple[Matrix, int]:
         if (few := self._encode_few_numbers(batch)) is not None:
             return few, 0
-        found = self.layout.find(batch, self._names, self._vector_widths)
+        found = self.cells_of(batch)
         parts = [c.encode(cells, batch) for c, cells in zip(self.columns, found, strict=True)]
         if len(parts) == 1:
             return parts[0], 0
