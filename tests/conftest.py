@@ -11,6 +11,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """Many tests evaluate a model on its own file. ``pytest.warns`` still sees the warning."""
+    config.addinivalue_line("filterwarnings", "ignore:These rows .*so the figures flatter it")
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     """``random_state=None`` draws from NumPy's global generator."""

@@ -5,12 +5,13 @@ counts is more matches than two independent samples of one population would have
 """
 
 import hashlib
-import warnings
+import zlib
 from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
+from manyclass._certificates.copies import warn_of_copies as warn_of_copies
 from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.tensors import untensored
 
@@ -19,12 +20,11 @@ _MOST_CELLS = 2**22
 _BLOCK_CELLS = 2**16
 _LABEL_BITS = np.uint64(16)
 _FALSE_ALARM = 1e-5
-_MANY_COPIES = 0.2
-_LEAST_ROWS_TO_WARN = 100
+_LEAST_LABEL_BYTES = 32  # Compressed. Fewer could agree by chance.
 
 
-class DuplicateRowsWarning(UserWarning):
-    """So many rows repeat one another that they may not be independent draws."""
+class TrainingRowsWarning(UserWarning):
+    """Some of the rows trained the model, or seem to have."""
 
 
 def fingerprint_rows(matrix: Matrix, classes: Array, codes: Integers) -> Array:
@@ -60,34 +60,70 @@ def with_labels(prints: Array, codes: Integers) -> Array:
     return prints >> _LABEL_BITS << _LABEL_BITS | codes.astype(np.uint16)
 
 
+def some_prints(prints: Array, count: int = MOST_ROWS) -> Array:
+    return prints[_spread(len(prints), count)]
+
+
+def are_among(known: Array, new: Array) -> Array:
+    """Whether each ``new`` row has the features of a ``known`` one."""
+    return np.isin(new >> _LABEL_BITS, known >> _LABEL_BITS)
+
+
 def are_reused(known: Array, new: Array) -> bool:
     """Whether the ``new`` rows include ``known`` ones, whatever their labels are now."""
-    known, new = known >> _LABEL_BITS, new >> _LABEL_BITS
-    if len(new) >= len(known) and _is_same_sample(known, new[_spread(len(new), len(known))]):
-        return True
-    values, counts = np.unique(np.concatenate([known, new]), return_counts=True)
-    values, counts = values[counts > 1], counts[counts > 1]
-    on_both_sides = int((np.isin(values, known) & np.isin(values, new)).sum())
-    if not on_both_sides:
+    if not (is_known := are_among(known, new)).any():
         return False
+    known, new = known >> _LABEL_BITS, new >> _LABEL_BITS
+    if len(new) >= len(known) and _is_same_sample(known, some_prints(new, len(known))):
+        return True
+    counts, n_new = _repeated(known, new)
+    is_shared = (n_new > 0) & (n_new < counts)
     # In independent samples, each copy of a repeated row falls on either side at random.
     share = len(known) / (len(known) + len(new))
-    chance = float(np.mean(1 - share**counts - (1 - share) ** counts))
-    p_value = special.bdtrc(on_both_sides - 1, len(values), chance)
-    is_subset = on_both_sides == len(new) == len(values) and counts.max() == 2
-    return bool(p_value < (1e-2 if is_subset else _FALSE_ALARM))
+    chances = 1 - share**counts - (1 - share) ** counts
+    is_subset = is_shared.sum() == len(new) == len(counts) and counts.max() == 2
+    if _chance_of_so_many(is_shared, chances) < (1e-2 if is_subset else _FALSE_ALARM):
+        return True
+    if not is_known.all():
+        return False
+    # Copies among the known rows raise the overlap that is expected, but only at their own count.
+    sizes = np.unique(counts)
+    least = min(_chance_of_so_many(is_shared[counts == k], chances[counts == k]) for k in sizes)
+    return bool(least * len(sizes) < _FALSE_ALARM)
 
 
-def warn_of_copies(prints: Array) -> None:
-    copies = len(prints) - len(np.unique(prints))
-    if len(prints) >= _LEAST_ROWS_TO_WARN and copies > _MANY_COPIES * len(prints):
-        warnings.warn(
-            f"{copies:,} of {len(prints):,} rows are duplicates of others. If they are copies, as "
-            "after oversampling, the certificate is too low: remove them, or name a group for "
-            "each row. If independent rows can be equal, it stands.",
-            DuplicateRowsWarning,
-            stacklevel=3,
-        )
+def repeat_more(known: Array, new: Array) -> bool:
+    """Whether most ``new`` rows are duplicates, more so than draws like the ``known``."""
+    if 2 * len(np.unique(new)) > len(new):
+        return False
+    counts, n_new = _repeated(known, new)
+    share = len(new) / (len(known) + len(new))
+    if _chance_of_so_many(n_new == counts, share**counts) < _FALSE_ALARM:
+        return True
+    # Or a few rows that both have are far more frequent among the new.
+    return bool(special.bdtrc(n_new - 1, counts, share).min() * len(counts) < _FALSE_ALARM**4)
+
+
+def have_same_labels(known: Array, codes: Integers) -> bool:
+    """In the same order, which is too irregular to recur: not sorted, and not in a cycle."""
+    labels = known.astype(np.uint16)
+    if not np.array_equal(labels, some_prints(codes, len(known)).astype(np.uint16)):
+        return False
+    shuffled = np.random.default_rng(0).permutation(labels)
+    own, most = (len(zlib.compress(order.tobytes())) for order in (labels, shuffled))
+    return own > max(0.8 * most, _LEAST_LABEL_BYTES)
+
+
+def _repeated(known: Array, new: Array) -> tuple[Integers, Integers]:
+    """For each row that occurs more than once: how often in all, and how often among the new."""
+    _, places, counts = np.unique(
+        np.concatenate([known, new]), return_inverse=True, return_counts=True
+    )
+    return counts[counts > 1], np.bincount(places[len(known) :], minlength=len(counts))[counts > 1]
+
+
+def _chance_of_so_many(events: Array, chances: Array) -> float:
+    return float(special.bdtrc(int(events.sum()) - 1, len(events), float(chances.mean())))
 
 
 def _is_same_sample(known: Array, new: Array) -> bool:

@@ -4,36 +4,55 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from manyclass._certificates.evidence import Evidence, Outcomes
 from manyclass._certificates.hashes import RowsDigest, digest
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
+from manyclass._core.wording import listed
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes, as_labels
+
+_NUMBERED_COLUMNS = "The columns of scores belong to the labels 0, 1, 2 and so on, in that order."
+_SAY_WHICH = (
+    "If each column belongs to a class, name the columns with classes=. If they rank labels, give "
+    "the first column alone, or for three classes or more, integers that differ within a row."
+)
 
 
 def evidence_from(
     predictions: Any, labels: Array, classes: Any, rows: Integers, top_k: int
 ) -> tuple[Evidence, Array]:
     """From ``rows`` of labels, of ranked labels, or of scores. Also returns the classes."""
-    table = np.asarray(untensored(predictions))
+    given = untensored(predictions)
+    table = given.toarray() if sparse.issparse(given) else np.asarray(given)
     table = as_labels(predictions, "The predictions")[:, None] if table.ndim == 1 else table
     if table.ndim != 2 or len(table) != len(labels) or not table.size:
         raise InputError(
             f"The predictions have shape {table.shape}, and there are {len(labels):,} labels. Give "
             "a fitted classifier, or for each row a label, ranked labels or a score a class."
         )
+    assumptions: tuple[str, ...] = ()
+    has_scores = table.shape[1] > 1 and (classes is not None or _are_scores(table, labels))
+    if has_scores and classes is None:
+        classes = _named_columns(predictions, table, labels)
+        assumptions = (_NUMBERED_COLUMNS,) if classes is None else ()
     table, labels = table[rows], labels[rows]
-    if table.shape[1] > 1 and (classes is not None or table.dtype.kind == "f"):
+    if has_scores:
         classes = _score_columns(table, labels, classes)
         outcomes = _of_scores(table.astype(np.float64), LabelCodes(classes).of(labels))
     else:
         classes = np.fromiter(dict.fromkeys(labels.tolist()), object)
         outcomes = _of_labels(table, labels, classes, top_k)
-    hashes = digest(table), str(RowsDigest().add(np.zeros(0), labels))
-    return replace(Evidence.gather([outcomes]), model_hash=hashes[0], data_hash=hashes[1]), classes
+    evidence = replace(
+        Evidence.gather([outcomes]),
+        assumptions=assumptions,
+        model_hash=digest(table),
+        data_hash=str(RowsDigest().add(np.zeros(0), labels)),
+    )
+    return evidence, classes
 
 
 def softmax(scores: Floats) -> Floats:
@@ -44,6 +63,64 @@ def checked_scores(scores: Floats, name: str) -> Floats:
     if np.isnan(scores).any():
         raise InputError(f"{name} holds NaN, which ranks no label. Mend the model or the rows.")
     return scores
+
+
+def _are_scores(table: Array, labels: Array) -> bool:
+    """Or else ranked labels. A table that could be either is refused: the two readings differ."""
+    if table.dtype.kind in "SU" and not np.isin(table, ["0", "1"]).all():
+        return False
+    try:
+        numbers = table.astype(np.float64)
+    except (TypeError, ValueError):
+        return False
+    is_float = table.dtype.kind == "f"
+    if _are_indicators(numbers):
+        if not is_float and table.shape[1] == 2:
+            raise InputError(f"The predictions may be one-hot, or ranked labels. {_SAY_WHICH}")
+        return True
+    if table.dtype.kind == "O" and any(isinstance(cell, str) for cell in table[:, 0].tolist()):
+        return False
+    if (np.nan_to_num(numbers) % 1).any():
+        return is_float or not _are_labels(np.unique(numbers[:, 0]), labels).all()
+    ordered = np.sort(numbers, axis=1)
+    twice = np.unique(ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]])
+    if is_float:
+        is_ambiguous = not len(twice) and _are_labels(np.unique(numbers), labels).all()
+    else:
+        is_ambiguous = _are_labels(twice, labels).any()  # A ranking may repeat what pads it.
+    if is_ambiguous:
+        raise InputError(f"The predictions may be scores or votes, or ranked labels. {_SAY_WHICH}")
+    return is_float
+
+
+def _are_indicators(numbers: Floats) -> bool:
+    """Two values in all, such as 0 and 1. In three columns or more, no ranking has so few."""
+    low, high = numbers.min(), numbers.max()
+    if not ((numbers == low) | (numbers == high)).all():
+        return False
+    return numbers.shape[1] > 2 or {low, high} <= {0, 1} or {low, high} == {-1, 1}
+
+
+def _are_labels(values: Array, labels: Array) -> Array:
+    """Of values that are distinct."""
+    codes = LabelCodes(values).of(np.fromiter(set(labels.tolist()), object))
+    return np.isin(np.arange(len(values)), codes)
+
+
+def _named_columns(frame: Any, table: Array, labels: Array) -> Array | None:
+    """The names of a frame's columns, if those are labels."""
+    names = list(getattr(frame, "column_names", getattr(frame, "columns", ())))
+    if not names or names == list(range(len(names))):
+        return None
+    classes = np.fromiter(names, object)
+    if _are_labels(classes, labels).any():
+        return classes
+    if _are_indicators(table.astype(np.float64)):  # A label that is never predicted has no column.
+        raise InputError(
+            f"The one-hot columns ({listed(names, 3)}) are not named after labels. Give each "
+            "column's label with classes=."
+        )
+    return None
 
 
 def _score_columns(table: Array, labels: Array, classes: Any) -> Array:

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from manyclass._core.control_codes import escape_controls
 from manyclass._core.wording import at_most, counted, listed, percent_at_most, quoted
 
 Facts: TypeAlias = dict[str, Any]
@@ -30,7 +31,7 @@ def laid_out(lines: Lines) -> str:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10**6
     return "\n".join(
         textwrap.fill(
-            text,
+            escape_controls(text),
             max(width, 40),
             initial_indent=heading.ljust(indent),
             subsequent_indent=" " * indent,
@@ -123,6 +124,10 @@ def evaluation(facts: Facts) -> Lines:
     if facts["unseen_rows"]:
         rows = f"{counted(facts['unseen_rows'], 'row')} ({listed(facts['unseen_labels'])})"
         lines.append(("Unseen labels", f"{rows}: counted as misses, and left out of the log loss"))
+    if facts["rows_without_label"]:
+        lines.append(
+            ("Without a label", f"{counted(facts['rows_without_label'], 'row')}: left out")
+        )
     return lines
 
 
@@ -147,8 +152,12 @@ def _data(facts: Facts) -> Lines:
         label = f"column {quoted(facts['label'])}"
     elif provenance["format"] == "npy":
         label = "an array of labels"
+    elif provenance["format"] == "table":
+        label = "the folders' names or a label file"
     else:
         label = "the start of each line"
+    if skipped := provenance.get("rows_without_label"):
+        source += f"; left out {counted(skipped, 'more row')} without a label"
     return [
         ("Data", f"{counted(provenance['rows'], 'row')} from {source}"),
         ("Label", f"{label}, {classes}"),
@@ -204,7 +213,10 @@ def _certificates(facts: Facts) -> Lines:
     basis = stated[0]["basis"]
     if len(stated) > 1:  # They rest on the same rows.
         basis = f"from {counts} errors in {basis.partition(' in ')[2]}"
-    return _under("Certificate", [*(certificate["sentence"] for certificate in stated), basis])
+    texts = [*(certificate["sentence"] for certificate in stated), basis]
+    if stated[0]["upper"] >= 1 and stated[0]["method"] != "holdout":
+        texts.append("this method is too loose for this model; holdout is tighter on most data")
+    return _under("Certificate", texts)
 
 
 def _details(certificate: Facts) -> Lines:

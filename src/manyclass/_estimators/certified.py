@@ -1,7 +1,9 @@
 """A classifier that fits any other, and certifies it."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -29,6 +31,7 @@ from manyclass._estimators.certification.certifying import (
     fit_certified,
 )
 from manyclass._estimators.certification.guarantees import Guarantees
+from manyclass._estimators.certification.independence import History
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.optional import available_if
 from manyclass._estimators.shards import on_cluster
@@ -36,6 +39,7 @@ from manyclass._estimators.steps import (
     as_rows,
     count_rows,
     deployed,
+    has_own_predict,
     model_digest,
     steps_of,
     transformed,
@@ -138,8 +142,8 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
             return self._adopt(self._fit_on_cluster(X, y, request, extras, fit_params))
         template, X, extras = self._template, as_rows(X), Extras(groups, as_rows(unlabelled))
         if isinstance(template, FrozenEstimator):
-            case = labelled_case(deployed(template), X, y)
-            return self._adopt(certify_fitted(case, request, extras, for_sets=True))
+            case = replace(labelled_case(deployed(template), X, y), fit_arguments=fit_params)
+            return self._adopt(self._certify_frozen(case, request, extras))
         if hasattr(template, "__sklearn_tags__") and get_tags(template).input_tags.pairwise:
             raise InputError(
                 "The columns of a precomputed kernel are rows too, so none can be held out. Fit "
@@ -230,11 +234,21 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
             return cluster_cases.fit_certified(self._template, X, y, request, extras, fit_params)
         cluster_cases.require_classes(model := deployed(self._template))
         case, extras = cluster_cases.cluster_case(model, X, y, extras, request)
-        return certify_fitted(case, request, extras, for_sets=True)
+        return self._certify_frozen(case, request, extras)
+
+    def _certify_frozen(self, case: Case, request: Request, extras: Extras) -> Certified:
+        history = History.of(self._template)
+        found = certify_fitted(case, request, extras, for_sets=True, history=history)
+        return found._replace(evidence=found.reusable_evidence)
 
     def _adopt(self, certified: Certified) -> Self:
+        if has_own_predict(self):
+            own = f"The predict of {type(self).__name__} answers as its estimator_ does."
+            message = "The certificate is of estimator_, not of this subclass's own predict."
+            warnings.warn(f"{message} Put that rule inside the estimator.", stacklevel=3)
+            certified = certified.assuming(own)
         self.estimator_, self._certificate = certified.model, certified.certificate
-        self._held_out = certified.evidence
+        self._held_out, self._input_prints = certified.evidence, certified.input_prints
         return self
 
     def _classes(self) -> Array:

@@ -22,6 +22,9 @@ from manyclass._features.plain import PlainEncoder
 from manyclass._readers.batch import Batch
 
 _FROZEN_STEPS = "The frozen steps were fitted on other rows."
+# The methods that a call of predict may pass through.
+_OUR_PREDICT = ("predict", "_reduce")
+_THEIR_PREDICT = ("predict", "decision_function", "_decision_function", "predict_proba")
 
 
 class Encoding(BaseEstimator):  # type: ignore[misc]
@@ -51,8 +54,10 @@ class Encoding(BaseEstimator):  # type: ignore[misc]
 
 
 def deployed(model: Any) -> Any:
-    """Without the wrappers that freeze or certify it."""
+    """Without the wrappers that freeze or certify it, unless they change what it answers."""
     while isinstance(model, FrozenEstimator) or hasattr(type(model), "_deployed"):
+        if has_own_predict(model):
+            break
         model = model.estimator if isinstance(model, FrozenEstimator) else model._deployed
     return model
 
@@ -82,8 +87,19 @@ def predicts_by_own_scores(model: Any) -> bool:
 
 def has_own_predict(model: Any) -> bool:
     """Whether its ``predict`` is neither ours nor scikit-learn's, and so may do anything."""
-    module = getattr(getattr(model, "predict", None), "__module__", "")
-    return not str(module).startswith(("manyclass.", "sklearn."))
+    kinds = type(model).__mro__
+    theirs = [kind for kind in kinds if not kind.__module__.startswith(("manyclass.", "sklearn."))]
+    if len(theirs) == len(kinds):
+        return True
+    names = _OUR_PREDICT if isinstance(model, Classifier) else _THEIR_PREDICT
+    definers = (next((kind for kind in kinds if name in vars(kind)), None) for name in names)
+    return any(name in vars(model) for name in names) or any(kind in theirs for kind in definers)
+
+
+def has_hidden_rule(model: Any) -> bool:
+    """Whether any ``predict`` in it is someone else's. Trying it on some rows proves nothing."""
+    wrappers = wrappers_of(model)
+    return any(map(has_own_predict, [*wrappers, *getattr(wrappers[-1], "estimators_", ())]))
 
 
 def require_own_scores(model: Any) -> None:

@@ -86,8 +86,13 @@ def compress(
     if certify is not None:
         _log.info("certifying the compressed model")
         reading = Reading(label, index_base)
-        found = certified(result, certify, y, request, Extras(groups), reading, for_sets=True)
-        result = carrying(result, _paying_for_reuse(found, original, request))
+        extras = Extras(groups)
+        found = certified(
+            result, certify, y, request, extras, reading, for_sets=True, original=model
+        )
+        if request.candidates == 1:
+            _warn_of_reuse(found, original)
+        result = carrying(result, found)
     if output is not None:
         save(result, output)
     return result
@@ -107,20 +112,13 @@ def _compressible(parts: Parts) -> LinearClassifier:
     return parts.classifier
 
 
-def _paying_for_reuse(found: Certified, original: Parts, request: Request) -> Certified:
+def _warn_of_reuse(found: Certified, original: Parts) -> None:
     """Rows that judged the original can judge this model too, if every choice is paid for."""
-    data_hash, evidence = found.certificate.data_hash, found.evidence
-    earlier = [each for each in original.certificates.values() if each.data_hash == data_hash]
-    if not earlier:
-        return found
-    if request.candidates == 1:
+    if any(
+        each.data_hash == found.certificate.data_hash for each in original.certificates.values()
+    ):
         warnings.warn(
             "These rows also certified the original model. If you choose between the two, or "
             "among settings, by their bounds, count them with --candidates (candidates=).",
             stacklevel=3,
         )
-    n_picked_from = max(each.settings.get("candidates", 1) for each in earlier)
-    request = replace(request, candidates=request.candidates * n_picked_from)
-    assert evidence is not None
-    certificate = request.from_evidence(evidence, original.classifier.classes_)
-    return found._replace(certificate=request.least([certificate]))

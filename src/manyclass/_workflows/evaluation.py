@@ -1,25 +1,33 @@
 """How well a model does on labelled data."""
 
 import os
+import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from manyclass._core.arrays import Integers
+from manyclass._certificates.fingerprints import TrainingRowsWarning, are_reused, row_prints
+from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.model import Model, parts_for_data
+from manyclass._estimators.certification.independence import History, has_training_labels
+from manyclass._estimators.model import Model, Parts, parts_for_data, warn_of_dropped
 from manyclass._estimators.steps import require_own_scores
 from manyclass._prediction import ranking
+from manyclass._prediction.labels import LabelCodes
+from manyclass._readers.batch import Batch
+from manyclass._readers.labels import MissingLabels
 from manyclass._readers.sources import as_path
 from manyclass._store.paths import loaded
 from manyclass._workflows.labelled import (
-    LabelledScores,
     beside_labels,
     check_one_source,
     labelled_batches,
 )
+
+_MOST_PRINTS = 2**20  # Later rows are not compared with the training rows.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +50,8 @@ class Evaluation:
     unseen_rows : int
     unseen_labels : tuple of str
         The labels that the model never saw, commonest first.
+    rows_without_label : int
+        They are left out of everything else.
     """
 
     rows: int
@@ -53,6 +63,7 @@ class Evaluation:
     mean_probability: float | None
     unseen_rows: int
     unseen_labels: tuple[str, ...]
+    rows_without_label: int = 0
 
 
 def evaluate(
@@ -66,6 +77,8 @@ def evaluate(
 ) -> Evaluation:
     """Score a model, or a model file, on labelled rows, a block of them at a time.
 
+    It warns if the rows include ones that trained the model.
+
     ``y`` is left out if ``X``, a file or a data frame, holds the labels.
     ``label`` names the label column, if it is not the one that the model was trained on.
     ``index_base`` (0 or 1) numbers a LIBSVM file's features for a bare classifier.
@@ -76,11 +89,12 @@ def evaluate(
     n_classes, temperature = len(parts.classifier.classes_), parts.classifier.temperature_
 
     check_one_source(y, label)
-    rows = labelled_batches(parts, X, label) if y is None else beside_labels(X, y)
-    blocks = LabelledScores(parts, rows)
+    missing = MissingLabels()
+    rows = labelled_batches(parts, X, label, missing) if y is None else beside_labels(X, y, parts)
+    coder = LabelCodes(parts.classifier.classes_)
     actual, predicted, right = np.zeros((3, n_classes), np.int64)
     top_hits, summed_loss, summed_probability = 0, 0.0, 0.0
-    for scores, codes in blocks:
+    for scores, codes in _scored(parts, rows, coder):
         best, is_known = ranking.top_k(scores, top_k), codes != ranking.UNKNOWN
         actual += np.bincount(codes[is_known], minlength=n_classes)
         predicted += np.bincount(best[:, 0], minlength=n_classes)
@@ -97,12 +111,44 @@ def evaluate(
         accuracy=int(right.sum()) / n_rows,
         top_k=top_k,
         top_k_accuracy=top_hits / n_rows,
-        macro_f1=macro_f1(actual, predicted, right, len(blocks.unseen)),
+        macro_f1=macro_f1(actual, predicted, right, len(coder.unseen)),
         log_loss=summed_loss / int(actual.sum()) if temperature and actual.any() else None,
         mean_probability=summed_probability / n_rows if temperature else None,
-        unseen_rows=blocks.unseen.total(),
-        unseen_labels=tuple(name for name, _ in blocks.unseen.most_common()),
+        unseen_rows=coder.unseen.total(),
+        unseen_labels=tuple(name for name, _ in coder.unseen.most_common()),
+        rows_without_label=missing.count,
     )
+
+
+def _scored(
+    parts: Parts, labelled: Iterable[tuple[Batch, Array]], coder: LabelCodes
+) -> Iterator[tuple[Floats, Integers]]:
+    """Blocks of scores with each row's class number. It warns at the end."""
+    watched, n_rows, n_dropped = [], 0, 0
+    for batch, labels in labelled:
+        if len(batch):
+            (features, dropped), codes, done = parts.encoder.encode(batch), coder.of(labels), 0
+            for scores in parts.classifier._score_blocks(features, batch.where):
+                yield scores, codes[done : (done := done + len(scores))]
+            if n_rows < _MOST_PRINTS:
+                watched.append((row_prints(features), codes))
+            n_rows, n_dropped = n_rows + len(batch), n_dropped + dropped
+    if watched:
+        warn_of_dropped(batch, n_dropped)
+        _warn_of_training_rows(parts, *map(np.concatenate, zip(*watched, strict=True)))
+
+
+def _warn_of_training_rows(parts: Parts, prints: Array, codes: Integers) -> None:
+    if (known := getattr(parts.classifier, "_training_prints", None)) is None:
+        return
+    is_sure = are_reused(known, prints)
+    if is_sure or has_training_labels(known, codes, History.of(Model(parts))):
+        warnings.warn(
+            f"These rows {'include' if is_sure else 'seem to include'} ones that trained the "
+            "model, so the figures flatter it. Evaluate it on rows that it has never seen.",
+            TrainingRowsWarning,
+            stacklevel=4,
+        )
 
 
 def macro_f1(actual: Integers, predicted: Integers, right: Integers, n_unseen_labels: int) -> float:

@@ -18,6 +18,7 @@ from manyclass._cli.flags.common import (
 from manyclass._cli.flags.reading import Data
 from manyclass._cli.terminal import progress
 from manyclass._core.errors import InputError
+from manyclass._core.wording import percent_at_most
 
 _GATE_FAILED = 3  # 1 is a mistake in the input, and 2 in the command line.
 
@@ -38,7 +39,9 @@ def command(
     top: Annotated[int, typer.Option(metavar="K", min=1, help="Bound the top-K error.")] = 1,
     max_error: Annotated[
         float | None,
-        typer.Option(metavar="RATE", help="Exit with code 3 unless the bound is at most this."),
+        typer.Option(
+            metavar="RATE", help="Exit with code 3 unless the bound on all rows is at most this."
+        ),
     ] = None,
     per_class: PerClass = False,
     abstain: Abstain = None,
@@ -75,7 +78,12 @@ def command(
         from manyclass._readers.folders import paths_of
         from manyclass._store.model_file import load, save
         from manyclass._workflows.certify.cases import Reading
-        from manyclass._workflows.certify.certification import carrying, certified, verify
+        from manyclass._workflows.certify.certification import (
+            carrying,
+            certified,
+            on_all_rows,
+            verify,
+        )
 
         if max_error is not None and not 0 <= max_error <= 1:
             raise InputError(f"--max-error is a rate from 0 to 1, such as 0.1, not {max_error}.")
@@ -92,12 +100,14 @@ def command(
             if (stored := parts_of(loaded).certificates.get(top)) is None:
                 raise InputError(f"{model} holds no top-{top} certificate to verify.")
             given = {"groups": groups, "unlabelled": unlabelled, "label": label}
-            certificate = verify(stored, loaded, data, index_base=index_base, **given)  # type: ignore[arg-type]
+            certificate = overall = verify(stored, loaded, data, index_base=index_base, **given)  # type: ignore[arg-type]
         else:
             extras, reading = Extras(groups, unlabelled), Reading(label, index_base)
             found = certified(loaded, data, None, request, extras, reading, for_sets=bool(output))
-            certificate = found.certificate
-    has_passed = max_error is None or certificate.upper <= max_error
+            certificate, overall = found.certificate, on_all_rows(found)
+    # Abstention leaves out the rows that are not answered, and classes those with unseen labels.
+    upper = overall.upper if abstain else max(overall.upper, certificate.upper)
+    has_passed = max_error is None or upper <= max_error
     if output and has_passed:
         save(carrying(loaded, found), output)
     summaries.show(certificate.to_dict(), summaries.certification, as_json)
@@ -105,5 +115,8 @@ def command(
         print("Verified: the model and the data give the stored certificate.", file=sys.stderr)
     if not has_passed:
         unsaved = f" {output} was not written." if output else ""
-        print(f"Failed: the bound is above --max-error {max_error:g}.{unsaved}", file=sys.stderr)
+        bound = "the bound"
+        if overall != certificate and overall.upper == upper:
+            bound = f"the bound on all rows, {percent_at_most(overall.upper)},"
+        print(f"Failed: {bound} is above --max-error {max_error:g}.{unsaved}", file=sys.stderr)
         raise typer.Exit(_GATE_FAILED)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from manyclass._certificates.evidence import Evidence, Outcomes
-from manyclass._certificates.fingerprints import are_reused, row_prints
+from manyclass._certificates.fingerprints import are_reused, row_prints, some_prints
 from manyclass._certificates.hashes import RowsDigest
 from manyclass._certificates.predictions import checked_scores, softmax
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
@@ -32,6 +32,7 @@ from manyclass._readers.batch import Batch
 _BLOCK_CELLS = 2**21
 # A model may give an outlier no probability at all. A threshold of 0 must still let it through.
 _LEAST_CHANCE = 1e-300
+_DEEPEST_PART = 3
 
 
 @dataclass(frozen=True)
@@ -91,10 +92,34 @@ class Case:
     def data_hash(self) -> str:
         return str(RowsDigest().add(self.inputs, self.labels))
 
+    @property
+    def sample_weights(self) -> Any:
+        found = (v for name, v in self.fit_arguments.items() if name.endswith("sample_weight"))
+        return next(found, None)
+
+    @cached_property
+    def known_prints(self) -> Array | None:
+        """Of the rows that the last step remembers."""
+        found = list(_remembered(self.last, _DEEPEST_PART))
+        return max(found, key=len) if found else None
+
+    @cached_property
+    def input_prints(self) -> Array:
+        return row_prints(self.inputs)
+
+    @cached_property
+    def model_prints(self) -> Array:
+        """Of these rows in the form in which the model remembers rows, if it does."""
+        is_same = self.known_prints is None or isinstance(self.X, Batch)
+        return self.input_prints if is_same else row_prints(self.features)
+
+    def inputs_at(self, rows: Integers) -> tuple[Integers, Any]:
+        """Those of the rows that are at hand, and their inputs."""
+        return rows, take(self.inputs, rows)
+
     def was_trained_on(self) -> bool:
-        """As far as can be told: only our own classifiers remember their rows."""
-        known = getattr(self.last, "_training_prints", None)
-        return known is not None and are_reused(known, row_prints(self.features))
+        """As far as can be told: few classifiers but our own remember their rows."""
+        return self.known_prints is not None and are_reused(self.known_prints, self.model_prints)
 
     def predictions(self) -> Array:
         if not self.predicts_by_own_scores:
@@ -160,6 +185,20 @@ def own_evidence(
 
 def chances_of(classifier: Classifier, scores: Floats) -> Floats:
     return ranking.probabilities(scores.astype(np.float64), classifier.temperature_ or 1)
+
+
+def _remembered(model: Any, depth: int) -> Iterator[Array]:
+    """What a classifier, or one inside an ensemble or a wrapper, has kept of its training rows."""
+    state = getattr(model, "__dict__", {})
+    if state.get("_training_prints") is not None:
+        yield state["_training_prints"]
+    elif hasattr(state.get("_fit_X"), "shape"):  # Nearest neighbours.
+        yield some_prints(row_prints(state["_fit_X"]))
+    elif depth:
+        for value in state.values():
+            for part in value[:1] if isinstance(value, list) else [value]:
+                if hasattr(part, "predict") or hasattr(part, "predict_proba"):
+                    yield from _remembered(part, depth - 1)
 
 
 def _predictions(model: Any, X: Any) -> Array:

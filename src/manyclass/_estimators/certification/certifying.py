@@ -7,20 +7,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
+from sklearn.base import clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from manyclass._certificates.certificate import RAW_ROWS, Certificate
+from manyclass._certificates.copies import warn_of_copies
 from manyclass._certificates.data_free import data_free_certificate
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.fingerprints import row_prints, warn_of_copies, with_labels
+from manyclass._certificates.fingerprints import row_prints, some_prints, with_labels
 from manyclass._certificates.margin import linear_margin_certificate
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import Split, one_of_each, split_rows
+from manyclass._certificates.tails import binomial_upper
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.independence import (
+    History,
+    picking_record,
+    repeats,
+    require_apart,
+    require_unseen,
+    validation_sets,
+)
 from manyclass._estimators.certification.kernel_form import kernel_margin_certificate
 from manyclass._estimators.certification.linear_form import (
     linear_assumptions,
@@ -28,10 +39,18 @@ from manyclass._estimators.certification.linear_form import (
     require_foldable,
 )
 from manyclass._estimators.certification.picking import pick_to_learn
+from manyclass._estimators.certification.row_weights import UNWEIGHTED, is_weighted, warn_of_weights
 from manyclass._estimators.certification.saved_search import search_settings
 from manyclass._estimators.certification.shadows import by_anchor, by_transfer, fitted_on
 from manyclass._estimators.kernel import KernelClassifier
-from manyclass._estimators.steps import count_rows, frozen_assumptions, model_digest, steps_of
+from manyclass._estimators.steps import (
+    Encoding,
+    count_rows,
+    frozen_assumptions,
+    model_digest,
+    steps_of,
+)
+from manyclass._features.plain import PlainEncoder
 from manyclass._prediction.labels import as_labels
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.batch import Batch
@@ -39,7 +58,8 @@ from manyclass._readers.batch import Batch
 _log = logging.getLogger("manyclass.certify")
 
 INSIDE_METHODS = ("pac_bayes", "pac_bayes_data_free", "margin")  # They look inside a model.
-UNSEEN_ROWS = "These rows played no part in fitting, tuning or preprocessing."
+_NO_HISTORY = History()
+_ROWS_TO_DOUBT_LABELS = 10
 
 
 class Certified(NamedTuple):
@@ -47,6 +67,20 @@ class Certified(NamedTuple):
     certificate: Certificate
     evidence: Evidence | None  # This and the next come with the hold-out method.
     split: Split | None = None
+    input_prints: Array | None = None  # Of some training rows, before any preprocessing.
+
+    @property
+    def reusable_evidence(self) -> Evidence | None:
+        """Rows that picked the model cannot calibrate it, or be restated as if they had not."""
+        return None if "candidates" in self.certificate.settings else self.evidence
+
+    def assuming(self, *lines: str) -> "Certified":
+        """The evidence takes them too, so that every restatement has them."""
+
+        def added(record: Any) -> Any:
+            return record and replace(record, assumptions=(*record.assumptions, *lines))
+
+        return self._replace(certificate=added(self.certificate), evidence=added(self.evidence))
 
 
 class Extras(NamedTuple):
@@ -68,47 +102,62 @@ class Extras(NamedTuple):
             )
 
 
-def certify_fitted(case: Case, request: Request, extras: Extras, *, for_sets: bool) -> Certified:
+def certify_fitted(
+    case: Case, request: Request, extras: Extras, *, for_sets: bool, history: History = _NO_HISTORY
+) -> Certified:
     extras.check(request)
     if "pick_to_learn" in request.methods:
         raise InputError(
             "Pick-to-Learn certifies a way of fitting, not a fitted model. Use "
             "CertifiedClassifier(method='pick_to_learn'), or train --certificate pick_to_learn."
         )
-    if "holdout" in request.methods and case.was_trained_on():
-        raise InputError(
-            "These rows include ones that trained the model, so their errors say little about new "
-            "rows. Give rows that it has never seen, or use the method 'transfer' or 'pac_bayes'."
-        )
+    unseen = require_unseen(case, history) if "holdout" in request.methods else ()
     if (case.codes == UNKNOWN).all():
         warnings.warn(
             f"No label, such as {listed(case.labels[:1].tolist())}, is one of the model's classes "
             f"({listed(case.classes.tolist(), 3)}), so every row is an error. Check the labels.",
             stacklevel=4,
         )
-    if extras.groups is None:
-        warn_of_copies(with_labels(row_prints(case.inputs), case.codes))
+    request = replace(request, candidates=max(request.candidates, history.candidates_on(case)))
+    is_warned = extras.groups is None and warn_of_copies(with_labels(case.input_prints, case.codes))
     model_hash, evidence, found = model_digest(case.model), None, []
     for method in request.methods:
         if method == "holdout":
             groups = group_codes(extras.groups, len(case))
-            evidence = _held_out(case, groups, request, with_chances=for_sets)
-            evidence = replace(evidence, assumptions=(UNSEEN_ROWS,), model_hash=model_hash)
+            evidence = _held_out(
+                case, groups, request, history.input_prints, is_warned, with_chances=for_sets
+            )
+            assumptions = (*unseen, *evidence.assumptions)
+            evidence = replace(evidence, assumptions=assumptions, model_hash=model_hash)
             found.append(request.from_evidence(evidence, case.classes))
         else:
-            certificate = _by_method(method, case, request, extras)
+            certificate = _by_method(method, case, request, extras, is_warned)
             data_hash = certificate.data_hash or case.data_hash
             found.append(replace(certificate, model_hash=model_hash, data_hash=data_hash))
-    return Certified(case.model, request.least(found), evidence)
+    certificate, picking = request.least(found), picking_record(case, request)
+    certificate = replace(certificate, settings={**certificate.settings, **picking})
+    if evidence is None:
+        warn_of_weights(case, certificate.upper, lambda: case.evidence().misses)
+    elif picking:
+        evidence = replace(evidence, settings={**evidence.settings, **picking})
+    certified = Certified(case.model, certificate, evidence, input_prints=history.input_prints)
+    # A model that was fitted on arrays does not say whether its rows had weights.
+    encoders = (step.encoder_ for step in steps_of(case.model)[0] if isinstance(step, Encoding))
+    is_of_arrays = all(isinstance(encoder, PlainEncoder) for encoder in encoders)
+    return certified.assuming(*[UNWEIGHTED] * (is_of_arrays or is_weighted(case)))
 
 
 def fit_certified(case: Case, codes: Integers, request: Request, extras: Extras) -> Certified:
     """``case`` holds a model that is yet to be fitted, and ``codes`` number its labels."""
     extras.check(request)
+    for rows in validation_sets(case.fit_arguments):
+        require_apart(case.input_prints, rows)
     if not {"holdout", "pick_to_learn"} & set(request.methods):
         if set(request.methods) & set(INSIDE_METHODS):
             require_foldable(case.model)
-        return certify_fitted(case.under(fitted_on(case)), request, extras, for_sets=False)
+        case = case.under(fitted_on(case))
+        certified = certify_fitted(case, request, extras, for_sets=False)
+        return certified._replace(input_prints=_input_prints(case, np.arange(len(case))))
     if len(request.methods) > 1:
         raise InputError(
             f"{listed(request.methods)} deploy different models, so there is no least bound of "
@@ -117,27 +166,25 @@ def fit_certified(case: Case, codes: Integers, request: Request, extras: Extras)
     groups = group_codes(extras.groups, len(case))
     split = split_for(request, case.labels, codes, groups)
     if request.methods == ("holdout",):
-        model = fitted_on(with_groups(case, groups).take(split.kept))
-        held_out = case.take(split.held_out).under(model)
-        certified = recount(held_out, split, groups, request)
-    else:
-        model, certificate = pick_to_learn(case, split, request.each_delta)
-        held_out = case.take(split.held_out).under(model)
-        certificate = replace(
-            certificate,
-            settings=request.split_settings | search_settings(case.model),
-            model_hash=model_digest(model),
-            data_hash=case.under(model).data_hash,
-        )
-        certified = Certified(model, request.least([certificate]), None)
-    if groups is None:
-        if isinstance(case.X, Batch):
-            prints = np.concatenate([steps_of(model)[0][0].prints_, row_prints(held_out.features)])
-            codes = codes[np.concatenate(split)]
-        else:
-            prints = row_prints(case.X)
-        warn_of_copies(with_labels(prints, codes))
-    return certified
+        kept = with_groups(case.take(split.kept), None if groups is None else groups[split.kept])
+        case = case.under(fitted_on(kept))
+        certified = recount(case, codes, split, groups, request)
+        return certified._replace(input_prints=_input_prints(case, split.kept))
+    model, certificate, first_errors = pick_to_learn(case, split, request.each_delta)
+    settings, case = request.split_settings | search_settings(case.model), case.under(model)
+    certificate = replace(
+        certificate,
+        settings=settings,
+        model_hash=model_digest(model),
+        data_hash=case.data_hash,
+    )
+    offered, prints = case.take(split.held_out), case.input_prints
+    is_warned = warn_of_copies(with_labels(prints, codes))
+    more = repeats(offered, first_errors, prints[split.kept], is_warned=is_warned)
+    warn_of_weights(offered, certificate.upper, lambda: first_errors)
+    known = _input_prints(case, np.arange(len(case)))
+    certified = Certified(model, request.least([certificate]), None, input_prints=known)
+    return certified.assuming(*more, *[UNWEIGHTED] * is_weighted(case))
 
 
 def split_for(request: Request, labels: Array, codes: Integers, groups: Integers | None) -> Split:
@@ -150,39 +197,65 @@ def split_for(request: Request, labels: Array, codes: Integers, groups: Integers
         )
     if request.methods == ("holdout",):
         lost = labels[~np.isin(codes, codes[split.kept])].tolist()
-        warn_of_lost_labels(list(dict.fromkeys(lost)), "use the method 'pick_to_learn', ")
+        other_remedy = "use the method 'pick_to_learn', "
+        warn_of_lost_labels(list(dict.fromkeys(lost)), other_remedy, len(split.held_out))
     return split
 
 
-def recount(held_out: Case, split: Split, groups: Integers | None, request: Request) -> Certified:
-    """The hold-out certificate of a model that was fitted on ``split.kept``."""
+def recount(
+    case: Case, codes: Integers, split: Split, groups: Integers | None, request: Request
+) -> Certified:
+    """The hold-out certificate of a model that was fitted on the rows ``split.kept`` of these."""
+    held_out, front = case.take(split.held_out), steps_of(case.model)[0]
+    known = getattr(front[0], "prints_", None) if isinstance(case.X, Batch) else None
+    if known is None:
+        known = case.input_prints[split.kept]
+    prints = np.concatenate([known, held_out.input_prints])
+    is_warned = groups is None and warn_of_copies(with_labels(prints, codes[np.concatenate(split)]))
+    if not isinstance(case.X, Batch):
+        known = np.concatenate([known, *map(row_prints, validation_sets(case.fit_arguments))])
+    groups = None if groups is None else groups[split.held_out]
+    return count_held_out(held_out, groups, request, known, is_warned)._replace(split=split)
+
+
+def count_held_out(
+    held_out: Case, groups: Integers | None, request: Request, known: Array | None, is_warned: bool
+) -> Certified:
+    """``known`` are the prints of the training rows' inputs."""
     _log.info("certifying on %s", counted(len(held_out), "held-out row"))
     model, frozen = held_out.model, frozen_assumptions(held_out.model)
     if frozen and held_out.was_trained_on():
         raise InputError("A frozen step was trained on these rows. Give rows that it has not seen.")
-    groups = None if groups is None else groups[split.held_out]
+    evidence = _held_out(held_out, groups, request, known, is_warned, with_chances=True)
+    weighted = [UNWEIGHTED] * is_weighted(held_out)
     evidence = replace(
-        _held_out(held_out, groups, request, with_chances=True),
+        evidence,
         settings={**request.split_settings, "is_split": True},
-        assumptions=(RAW_ROWS, *frozen),
+        assumptions=(RAW_ROWS, *frozen, *evidence.assumptions, *weighted),
         model_hash=model_digest(model),
     )
     certificate = request.least([request.from_evidence(evidence, held_out.classes)])
-    return Certified(model, certificate, evidence, split)
+    return Certified(model, certificate, evidence)
 
 
 def with_groups(case: Case, groups: Integers | None) -> Case:
     """With the groups as an argument of ``fit``, if the model's own tuning can use them."""
+    if groups is None:
+        return case
     model, prefix = case.model, ""
     while hasattr(model, "steps"):
         prefix, model = f"{prefix}{model.steps[-1][0]}__", model.steps[-1][1]
     splits_groups = "Group" in type(getattr(model, "cv", None)).__name__
-    if groups is None or not (splits_groups or has_fit_parameter(model, "groups")):
+    if not (splits_groups or has_fit_parameter(model, "groups")):
         return case
-    if prefix and get_config()["enable_metadata_routing"]:  # Then a step must ask for them.
-        prefix = ""
-        if not get_routing_for_object(case.model).consumes("fit", ["groups"]):
+    if get_config()["enable_metadata_routing"]:
+        if prefix and not get_routing_for_object(case.model).consumes("fit", ["groups"]):
             return case
+        prefix = ""
+    elif not (has_fit_parameter(model, "groups") or hasattr(model, "return_train_score")):
+        # Without routing only a search hands them to its splitter. The others take ready folds.
+        folds = list(model.cv.split(np.zeros(len(case)), case.labels, groups))
+        return case.under(clone(case.model).set_params(**{f"{prefix}cv": folds}))
     return replace(case, fit_arguments={**case.fit_arguments, f"{prefix}groups": groups})
 
 
@@ -201,23 +274,41 @@ def group_codes(groups: Any, n_rows: int) -> Integers | None:
     return np.fromiter(map(places.__getitem__, names), np.intp, n_rows)
 
 
+def _input_prints(case: Case, rows: Integers) -> Array | None:
+    """For a wrapper to remember. Only a model of arrays can have steps that hide its rows."""
+    return None if isinstance(case.X, Batch) else some_prints(case.input_prints[rows])
+
+
 def _held_out(
-    case: Case, groups: Integers | None, request: Request, *, with_chances: bool
+    case: Case,
+    groups: Integers | None,
+    request: Request,
+    known: Array | None,
+    is_warned: bool,
+    *,
+    with_chances: bool,
 ) -> Evidence:
     if groups is not None:
         case = replace(case.take(one_of_each(groups, request.seed)), known_classes=case.classes)
     evidence = case.evidence(request.top_k, with_chances=with_chances or bool(request.abstain))
     if groups is not None:
         evidence = replace(evidence, unit="group", settings={"random_state": request.seed})
-    return replace(evidence, data_hash=case.data_hash)
+    if not (request.per_class or request.abstain):
+        errors = evidence.errors(request.top_k)
+        upper = binomial_upper(int(errors.sum()), len(errors), request.each_delta)
+        warn_of_weights(case, upper, lambda: errors)
+    assumptions = repeats(case, evidence.misses, known, is_warned=is_warned)
+    return replace(evidence, assumptions=assumptions, data_hash=case.data_hash)
 
 
-def _by_method(method: str, case: Case, request: Request, extras: Extras) -> Certificate:
+def _by_method(
+    method: str, case: Case, request: Request, extras: Extras, is_warned: bool
+) -> Certificate:
     delta, settings = request.each_delta, request.split_settings | search_settings(case.model)
     if method == "transfer":
-        return replace(by_transfer(case, extras.unlabelled, request), settings=settings)
+        return replace(by_transfer(case, extras.unlabelled, request, is_warned), settings=settings)
     if method == "pac_bayes":
-        return replace(by_anchor(case, request), settings=settings)
+        return replace(by_anchor(case, request, is_warned), settings=settings)
     if method == "pac_bayes_data_free":
         certificate = data_free_certificate(linear_rows(case), delta)
     elif isinstance(case.last, KernelClassifier):
@@ -225,14 +316,23 @@ def _by_method(method: str, case: Case, request: Request, extras: Extras) -> Cer
     else:
         certificate = linear_margin_certificate(linear_rows(case), request.top_k, delta)
     more = (*linear_assumptions(case.model), *frozen_assumptions(case.model))
+    more += repeats(case, None, None, is_warned=is_warned)
     return replace(certificate, assumptions=(*certificate.assumptions, *more))
 
 
-def warn_of_lost_labels(lost: list[Any], other_remedy: str = "") -> None:
+def warn_of_lost_labels(lost: list[Any], other_remedy: str = "", n_held_out: int = 0) -> None:
+    remedy = (
+        f"Add rows of the rare labels, {other_remedy}or train with --all-rows (all_rows=True in "
+        "Python)."
+    )
+    if 2 * len(lost) > n_held_out >= _ROWS_TO_DOUBT_LABELS:
+        remedy = (
+            "Most labels have a single row, as ids and prices do. Check the label column (--label; "
+            "label= in Python)."
+        )
     if lost:
         warnings.warn(
             f"{counted(len(lost), 'label')} fell among the held-out rows only: {listed(lost)}. "
-            "The model cannot predict them, and they count as errors. Add rows of the rare labels, "
-            f"{other_remedy}or train with --all-rows (all_rows=True in Python).",
+            f"The model cannot predict them, and they count as errors. {remedy}",
             stacklevel=5,
         )

@@ -3,8 +3,9 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,6 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.fingerprints import (
-    are_reused,
-    row_prints,
-    warn_of_copies,
-    with_labels,
-)
 from manyclass._certificates.request import Request
 from manyclass._cluster.blocks import Part
 from manyclass._core.arrays import Array, Integers
@@ -27,6 +22,8 @@ from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification import certifying
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.certifying import Certified, Extras
+from manyclass._estimators.certification.independence import require_apart, validation_sets
+from manyclass._estimators.certification.row_weights import UNWEIGHTED
 from manyclass._estimators.certification.shadows import fitted_on
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.search import NormSearch
@@ -55,9 +52,17 @@ class ClusterCase(Case):
     def inputs(self) -> Array:
         return self.digests
 
-    def was_trained_on(self) -> bool:
-        known = getattr(self.last, "_training_prints", None)
-        return known is not None and are_reused(known, np.concatenate(self.each(_feature_prints)))
+    @cached_property
+    def input_prints(self) -> Array:
+        return np.concatenate(self.each(attrgetter("input_prints")))
+
+    @cached_property
+    def model_prints(self) -> Array:
+        return np.concatenate(self.each(attrgetter("model_prints")))
+
+    def inputs_at(self, rows: Integers) -> tuple[Integers, Any]:
+        blocks = self.take(rows).each(attrgetter("inputs"))
+        return rows, sparse.vstack(blocks) if sparse.issparse(blocks[0]) else np.concatenate(blocks)
 
     def evidence(self, top_k: int = 1, *, with_chances: bool = False) -> Evidence:
         task = partial(Case.evidence, top_k=top_k, with_chances=with_chances)
@@ -112,10 +117,11 @@ def fit_certified(
     codes = inputs.encode_labels(case.labels, len(case))[1]
     groups = certifying.group_codes(extras.groups, len(case))
     split = certifying.split_for(request, case.labels, codes, groups)
+    for rows in validation_sets(arguments):
+        require_apart(case.input_prints, rows)
     fitted = fitted_on(replace(case.take(split.kept), fit_arguments=arguments))
-    if groups is None:
-        warn_of_copies(with_labels(row_prints(case.digests), codes))
-    return certifying.recount(case.take(split.held_out).under(fitted), split, groups, request)
+    certified = certifying.recount(case.under(fitted), codes, split, groups, request)
+    return certified if weights is None else certified.assuming(UNWEIGHTED)
 
 
 def _on_block(
@@ -123,10 +129,6 @@ def _on_block(
 ) -> Any:
     with numbering(part):
         return task(Case(model, read(part.X) if read else part.X, part.columns["y"]))
-
-
-def _feature_prints(case: Case) -> Array:
-    return row_prints(case.features)
 
 
 def _digests(part: Part) -> Array:

@@ -31,7 +31,7 @@ from manyclass._estimators.linear_weights import (
     scaling_of,
 )
 from manyclass._estimators.search_choices import searched_features
-from manyclass._estimators.steps import Encoding, steps_of, take, transformed
+from manyclass._estimators.steps import Encoding, has_hidden_rule, steps_of, take, transformed
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.numbers import NumberColumn
@@ -109,6 +109,8 @@ class LinearForm:
 def linear_rows(case: Case) -> LinearRows:
     """The model's weights and the rows, both before any fitted scaling."""
     require_unsearched(case.model)
+    if has_hidden_rule(case.model):
+        raise not_linear(case.model)
     form, front = LinearForm.of(case.model), steps_of(case.model)[0]
     fixed = front[: count_fixed(front)]
     if len(fixed) < len(front) and isinstance(front[0], Encoding):
@@ -225,7 +227,8 @@ def _require_no_gaps(case: Case, encoder: TableEncoder) -> None:
 
 
 def not_linear(last: Any) -> InputError:
+    doubt = ", as far as can be told of a predict of its own" if has_hidden_rule(last) else ""
     return InputError(
-        f"This {type(last).__name__} does not predict the largest of one linear score a class, as "
-        f"PAC-Bayes and margin bounds need. {_REMEDY}"
+        f"This {type(last).__name__} does not predict the largest of one linear score a class"
+        f"{doubt}. PAC-Bayes and margin bounds need that. {_REMEDY}"
     )

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from manyclass._certificates.anchored import Anchor, anchored_certificate
 from manyclass._certificates.certificate import RAW_ROWS, Certificate, widened
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.fingerprints import are_reused, row_prints
+from manyclass._certificates.fingerprints import are_reused, repeat_more
 from manyclass._certificates.hashes import RowsDigest, digest
 from manyclass._certificates.linear import LinearRows
 from manyclass._certificates.request import Request
@@ -23,6 +23,7 @@ from manyclass._certificates.transfer import transfer_certificate
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification.cases import Case
+from manyclass._estimators.certification.independence import repeats
 from manyclass._estimators.certification.linear_form import (
     LinearForm,
     linear_assumptions,
@@ -40,12 +41,17 @@ _SAME_C_SHARE = 0.6
 _TRANSFER_SHARE = 0.1  # Of the rows. A shadow that lacks more differs more often.
 
 
-def by_transfer(case: Case, unlabelled: Any, request: Request) -> Certificate:
+def by_transfer(case: Case, unlabelled: Any, request: Request, is_warned: bool) -> Certificate:
     fresh = Case(case.model, unlabelled)
-    if are_reused(row_prints(case.inputs), row_prints(fresh.inputs)) or fresh.was_trained_on():
+    if are_reused(case.input_prints, fresh.input_prints) or fresh.was_trained_on():
         raise InputError(
             "The unlabelled inputs include rows that trained the model, on which it agrees with "
             "its shadow too often. Give inputs that it has never seen."
+        )
+    if repeat_more(case.input_prints, fresh.input_prints):
+        raise InputError(
+            "The unlabelled inputs repeat one another far more than the labelled rows do, so they "
+            "are no independent draws like those. Give each input once, or use 'pick_to_learn'."
         )
     split = split_rows(case.codes, request.seed, size=request.holdout or _TRANSFER_SHARE)
     shadow = _shadow_of(case.take(split.kept))
@@ -53,20 +59,22 @@ def by_transfer(case: Case, unlabelled: Any, request: Request) -> Certificate:
         LabelCodes(case.classes).of(fresh.under(m).predictions()) for m in (case.model, shadow)
     )
     differs = (own != shadows) | (own == UNKNOWN)
-    evidence, delta = _evidence(case, shadow, split), request.each_delta
+    evidence, delta = _evidence(case, shadow, split, is_warned), request.each_delta
+    more = repeats(fresh, differs, case.input_prints, is_warned=is_warned, rows="unlabelled inputs")
+    evidence = replace(evidence, assumptions=(*evidence.assumptions, *more))
     certificate = transfer_certificate(evidence, differs, delta / _count_copied(case))
     data_hash = digest([case.data_hash, str(RowsDigest().add(fresh.inputs))])
     return widened(replace(certificate, data_hash=data_hash), delta, "the tuning that it copies")
 
 
-def by_anchor(case: Case, request: Request) -> Certificate:
+def by_anchor(case: Case, request: Request, is_warned: bool) -> Certificate:
     rows, delta = linear_rows(case), request.each_delta
     if (case.codes == UNKNOWN).any():
         raise InputError("These rows have labels that the model lacks. Give the rows that fit it.")
     split = split_rows(case.codes, request.seed, size=request.holdout)
     shadow = _shadow_of(kept := case.take(split.kept))
     share = _follow_tuning(case.last, kept.under(shadow)) / _count_copied(case)
-    evidence = _evidence(case, shadow, split)
+    evidence = _evidence(case, shadow, split, is_warned)
 
     # Both models are put on the shadow's scaled features, and its classes come first.
     form = LinearForm.of(shadow).on(LinearForm.of(case.model).names)
@@ -125,11 +133,13 @@ def _shadow_of(case: Case) -> Any:
     return fitted_on(case)
 
 
-def _evidence(case: Case, shadow: Any, split: Split) -> Evidence:
+def _evidence(case: Case, shadow: Any, split: Split, is_warned: bool) -> Evidence:
     held_out, frozen = case.take(split.held_out).under(shadow), frozen_assumptions(shadow)
     if frozen and held_out.was_trained_on():
         raise InputError("A frozen step was trained on these rows, so no shadow can forget them.")
-    return replace(held_out.evidence(), assumptions=(RAW_ROWS, *frozen))
+    evidence, known = held_out.evidence(), case.input_prints[split.kept]
+    more = repeats(case.take(split.held_out), evidence.misses, known, is_warned=is_warned)
+    return replace(evidence, assumptions=(RAW_ROWS, *frozen, *more))
 
 
 def _count_copied(case: Case) -> int:

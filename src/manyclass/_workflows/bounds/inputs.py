@@ -27,7 +27,14 @@ from manyclass._estimators.model import Model, parts_for_data, parts_of, warn_of
 from manyclass._estimators.search_choices import count_families
 from manyclass._estimators.shards.cluster_shards import numbering
 from manyclass._estimators.shards.on_cluster import is_dask, labelled_blocks
-from manyclass._estimators.steps import as_rows, predicts_by_own_scores, steps_of, take, transformed
+from manyclass._estimators.steps import (
+    as_rows,
+    has_hidden_rule,
+    predicts_by_own_scores,
+    steps_of,
+    take,
+    transformed,
+)
 from manyclass._exchange.imported import imported_classifier
 from manyclass._features.plain import PlainEncoder
 from manyclass._prediction.labels import as_labels
@@ -160,8 +167,8 @@ def _check_agreement(foreign: Any, rows: Any, classifier: Classifier, features: 
     if isinstance(classifier, KernelClassifier):
         probes = classifier._kernel.against(classifier.landmarks_)(probes)
     weights = np.vstack([classifier._weights, classifier.intercept_])
-    if not picks_best(predicted, classifier.classes_, probes, weights):
+    if has_hidden_rule(foreign) or not picks_best(predicted, classifier.classes_, probes, weights):
         raise InputError(
             f"This {type(foreign).__name__} does not predict the class with the highest score of "
-            "coef_ and intercept_, so the bounds do not apply to it."
+            "coef_ and intercept_, or has a predict of its own, so the bounds do not apply to it."
         )

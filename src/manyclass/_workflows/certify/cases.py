@@ -19,7 +19,7 @@ from manyclass._estimators.steps import Encoding, as_rows, deployed
 from manyclass._features.base import Encoder
 from manyclass._features.plain import PlainEncoder
 from manyclass._readers.batch import Batch, join
-from manyclass._readers.labels import column_names, column_of
+from manyclass._readers.labels import MissingLabels, column_names, column_of
 from manyclass._readers.sources import as_path, read_batches
 from manyclass._workflows.labelled import labelled_batches
 from manyclass._workflows.train.loading import Roles, fit_encoder
@@ -32,7 +32,14 @@ class Reading(NamedTuple):
     index_base: int | None = None
 
 
-def case_for(model: Any, X: Any, y: Any, extras: Extras, reading: Reading) -> tuple[Case, Extras]:
+def case_for(
+    model: Any,
+    X: Any,
+    y: Any,
+    extras: Extras,
+    reading: Reading,
+    missing: MissingLabels | None = None,
+) -> tuple[Case, Extras]:
     if not (isinstance(model, Model) or as_path(X) or reading.label):
         if isinstance(extras.groups, str):
             raise InputError("With arrays, groups must hold each row's group, not name a column.")
@@ -40,10 +47,10 @@ def case_for(model: Any, X: Any, y: Any, extras: Extras, reading: Reading) -> tu
         return labelled_case(deployed(model), X, y), extras
     parts = parts_for_data(model, X, reading.index_base)
     if y is None:
-        batches, labels = zip(*labelled_batches(parts, X, reading.label), strict=True)
+        batches, labels = zip(*labelled_batches(parts, X, reading.label, missing), strict=True)
         whole, y = join(batches), np.concatenate(labels)
     else:
-        whole = read_whole(X)
+        whole = join(parts.read(X))
     whole, groups = _groups_of(parts, whole, extras.groups)
     encoding = Encoding.fixed(parts.encoder)
     if isinstance(model, Model):
@@ -52,7 +59,8 @@ def case_for(model: Any, X: Any, y: Any, extras: Extras, reading: Reading) -> tu
     if whole.kind == "libsvm":
         warn_of_dropped(whole, parts.encoder.encode(whole)[1])
     case = labelled_case(pipeline_of(encoding, parts.classifier), whole, y)
-    return case, Extras(groups, read_whole(extras.unlabelled))
+    unlabelled = None if extras.unlabelled is None else join(parts.read(extras.unlabelled))
+    return case, Extras(groups, unlabelled)
 
 
 def encoding_for(whole: Batch, roles: Roles) -> Encoding:
@@ -116,7 +124,8 @@ def warn_of_lost_groups(column: str) -> None:
     )
 
 
-def warn_of_known_groups(model: Any, groups: Any) -> None:
+def warn_of_known_groups(model: Any, groups: Any) -> tuple[str, ...]:
+    """Returns what the certificate must then assume."""
     known = model._parts.training_groups if isinstance(model, Model) else None
     if known is not None and groups is not None:
         names = np.array([str(name) for name in np.asarray(groups, object).ravel()], object)
@@ -126,6 +135,8 @@ def warn_of_known_groups(model: Any, groups: Any) -> None:
                 "model. If they are the same, the certificate is too low: remove their rows.",
                 stacklevel=4,
             )
+            return ("A group that has the name of one that trained the model is another group.",)
+    return ()
 
 
 def _find(batch: Batch, column: str) -> str | None:

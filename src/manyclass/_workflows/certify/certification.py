@@ -17,7 +17,6 @@ from manyclass._core.errors import InputError
 from manyclass._estimators import inputs
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.certifying import (
-    UNSEEN_ROWS,
     Certified,
     Extras,
     certify_fitted,
@@ -25,13 +24,15 @@ from manyclass._estimators.certification.certifying import (
     group_codes,
     recount,
 )
+from manyclass._estimators.certification.independence import BARE_PREDICTIONS, UNSEEN_ROWS, History
 from manyclass._estimators.certification.saved_search import with_its_search
 from manyclass._estimators.certified import CertifiedClassifier, seed_from
 from manyclass._estimators.model import Model, parts_for_data, parts_of
 from manyclass._estimators.shards.on_cluster import is_dask
-from manyclass._estimators.steps import deployed, model_digest
+from manyclass._estimators.steps import deployed, model_digest, refuse_own_predict, wrappers_of
 from manyclass._prediction.labels import as_labels
 from manyclass._readers.data_file import as_data_file
+from manyclass._readers.labels import MissingLabels
 from manyclass._store.paths import loaded
 from manyclass._workflows.certify.cases import Reading, case_for, read_whole, warn_of_known_groups
 from manyclass._workflows.certify.cluster_cases import case_on_cluster
@@ -42,7 +43,7 @@ from manyclass._workflows.certify.streamed_cases import (
     held_out_rows,
     streamed_case,
 )
-from manyclass._workflows.labelled import labelled_batches
+from manyclass._workflows.labelled import assuming_labelled, labelled_batches
 
 
 def certify(
@@ -180,7 +181,7 @@ def verify(
         if model_digest(case.model) != certificate.model_hash:
             raise InputError("The certificate is of another model: their hashes differ.")
         case = case.under(with_its_search(case.model, certificate.settings))
-        again = _recomputed(case, request, extras, is_split)
+        again = _recomputed(case, request, extras, is_split, History.of(model))
     for what, is_same in {
         "rests on other rows: their hashes differ": again.data_hash == certificate.data_hash,
         "is of another model: their hashes differ": again.model_hash == certificate.model_hash,
@@ -202,27 +203,36 @@ def certified(
     reading: Reading,
     *,
     for_sets: bool = False,
+    original: Any = None,
 ) -> Certified:
-    case, extras = _case(model, X, y, request, extras, reading, for_sets=for_sets)
-    found = certify_fitted(case, request, extras, for_sets=for_sets)
-    warn_of_known_groups(model, extras.groups)
-    return found
+    """``original`` is the model that this one was made from. Its candidates are paid for too."""
+    missing = MissingLabels()
+    case, extras = _case(model, X, y, request, extras, reading, missing, for_sets=for_sets)
+    candidates = request.candidates * History.of(original).candidates_on(case)
+    request, history = replace(request, candidates=candidates), History.of(model)
+    found = certify_fitted(case, request, extras, for_sets=for_sets, history=history)
+    return assuming_labelled(found, missing).assuming(*warn_of_known_groups(model, extras.groups))
+
+
+def on_all_rows(found: Certified) -> Certificate:
+    """The certificate itself, or the plain one from the rows behind a finer statement."""
+    certificate, evidence = found.certificate, found.evidence
+    if evidence is None or not (certificate.per_class or certificate.threshold is not None):
+        return certificate
+    plain = replace(Request.behind(certificate), per_class=False, abstain=None)
+    return plain.least([holdout_certificate(evidence, plain.top_k, plain.each_delta)])
 
 
 def carrying(model: Any, found: Certified) -> Any:
     """The model with this certificate in place of any others. Its rows say the rest again."""
-    certificate, evidence = found.certificate, found.evidence
-    if evidence is not None and (certificate.per_class or certificate.threshold is not None):
-        plain = replace(Request.behind(certificate), per_class=False, abstain=None)
-        certificate = plain.least([holdout_certificate(evidence, plain.top_k, plain.each_delta)])
-    if "candidates" in certificate.settings:  # Rows that picked the model cannot calibrate it.
-        evidence = None
+    certificate = on_all_rows(found)
+    found = found._replace(certificate=certificate, evidence=found.reusable_evidence)
     if isinstance(model, Model):
         certificates = {certificate.top_k: certificate}
-        return Model(replace(parts_of(model), certificates=certificates, evidence=evidence))
+        return Model(replace(parts_of(model), certificates=certificates, evidence=found.evidence))
     inner = deployed(model)
     outer = CertifiedClassifier(FrozenEstimator(inner), certificate.method, certificate.delta)
-    return outer.set_params(top_k=certificate.top_k)._adopt(Certified(inner, certificate, evidence))
+    return outer.set_params(top_k=certificate.top_k)._adopt(found._replace(model=inner))
 
 
 def _case(
@@ -232,19 +242,25 @@ def _case(
     request: Request,
     extras: Extras,
     reading: Reading,
+    missing: MissingLabels | None = None,
     *,
     for_sets: bool,
 ) -> tuple[Case, Extras]:
     """The hold-out method takes a labelled file a block at a time, unless its rows have groups."""
+    file = None if is_dask(X) else as_data_file(X)
+    if isinstance(model, Model) or (
+        isinstance(model, CertifiedClassifier) and (file or reading.label)
+    ):
+        remedy = "Certify its predictions: certify(model.predict(X), y)."
+        refuse_own_predict(wrappers_of(model)[:1], "reading the rows for it", remedy)
     if is_dask(X):
         return case_on_cluster(model, X, y, extras, reading.label, request)
-    file = as_data_file(X)
     has_groups = isinstance(model, Model) and model._parts.provenance.get("groups") is not None
     is_plain = request.methods == ("holdout",) and extras.groups is None and not has_groups
     if file is None or y is not None or not is_plain:
-        return case_for(model, X, y, extras, reading)
+        return case_for(model, X, y, extras, reading, missing)
     parts = parts_for_data(model, file, reading.index_base)
-    rows = labelled_batches(parts, file, reading.label)
+    rows = labelled_batches(parts, file, reading.label, missing)
     case = streamed_case(parts, rows, with_chances=for_sets or bool(request.abstain))
     return case, Extras(None, read_whole(extras.unlabelled))
 
@@ -264,22 +280,24 @@ def _certify_predictions(
     groups = group_codes(extras.groups, len(labels))
     rows = np.arange(len(labels)) if groups is None else one_of_each(groups, request.seed)
     evidence, classes = evidence_from(given[0], labels, classes, rows, request.top_k)
-    evidence = replace(evidence, assumptions=(UNSEEN_ROWS,))
+    evidence = replace(evidence, assumptions=(UNSEEN_ROWS, BARE_PREDICTIONS, *evidence.assumptions))
     if groups is not None:
         evidence = replace(evidence, unit="group", settings={"random_state": request.seed})
     return request.least([request.from_evidence(evidence, classes)])
 
 
-def _recomputed(case: Case, request: Request, extras: Extras, is_split: bool) -> Certificate:
+def _recomputed(
+    case: Case, request: Request, extras: Extras, is_split: bool, history: History
+) -> Certificate:
     if not (is_split or "pick_to_learn" in request.methods):
-        return certify_fitted(case, request, extras, for_sets=False).certificate
+        return certify_fitted(case, request, extras, for_sets=False, history=history).certificate
     if isinstance(case, StreamedCase):
         return certified_by_draws(case, request).certificate
     codes = inputs.encode_labels(case.labels, len(case))[1]
     if is_split:
         groups = group_codes(extras.groups, len(case))
         split = split_rows(codes, request.seed, groups, request.holdout)
-        return recount(case.take(split.held_out), split, groups, request).certificate
+        return recount(case, codes, split, groups, request).certificate
     # Another machine may round differently, so the refit need only predict the same.
     again = fit_certified(case, codes, request, extras)
     if np.array_equal(case.under(again.model).predictions(), case.predictions()):

@@ -6,17 +6,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from manyclass._certificates.draws import RowDraws
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.fingerprints import are_reused, row_prints
+from manyclass._certificates.fingerprints import are_among, row_prints
 from manyclass._certificates.hashes import RowsDigest
 from manyclass._certificates.request import Request
-from manyclass._certificates.splits import Split
-from manyclass._core.arrays import Array, Integers
+from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._estimators.certification.cases import Case, own_evidence
-from manyclass._estimators.certification.certifying import Certified, recount
+from manyclass._estimators.certification.certifying import Certified, count_held_out
 from manyclass._estimators.model import Parts, warn_of_dropped
 from manyclass._estimators.steps import Encoding
 from manyclass._prediction.labels import LabelCodes
@@ -24,6 +24,29 @@ from manyclass._readers.batch import Batch
 from manyclass._workflows.certify.cases import pipeline_of
 
 DRAWN_BY_ROW = "is_drawn_by_row"  # Among a certificate's settings.
+_KEPT_ROWS, _KEPT_CELLS = 512, 2**18
+
+
+@dataclass
+class RowSample:
+    """The features of a few rows of a stream: the first, and the first that are ``known``."""
+
+    known: Array | None
+    numbers: list[Integers] = field(default_factory=list)
+    features: list[Matrix] = field(default_factory=list)
+    n_rows: int = 0
+    n_known: int = 0
+
+    def add(self, features: Matrix, prints: Array) -> None:
+        most = min(_KEPT_ROWS, _KEPT_CELLS * len(prints) // max(features.size, 1) + 1)
+        is_kept = self.n_rows + np.arange(len(prints)) < most
+        if self.known is not None and self.n_known < most:
+            known = np.flatnonzero(are_among(self.known, prints))[: most - self.n_known]
+            is_kept[known], self.n_known = True, self.n_known + len(known)
+        if is_kept.any():
+            self.numbers.append(self.n_rows + np.flatnonzero(is_kept))
+            self.features.append(features[is_kept])
+        self.n_rows += len(prints)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,15 +55,25 @@ class StreamedCase(Case):
 
     found: Evidence
     digest: str
-    prints: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
+    sample: RowSample
 
     @classmethod
     def of(
-        cls, parts: Parts, found: Evidence, digest: RowsDigest, prints: Array, some_labels: Array
+        cls,
+        parts: Parts,
+        found: Evidence,
+        digest: RowsDigest,
+        prints: Array,
+        some_labels: Array,
+        sample: RowSample | None = None,
     ) -> "StreamedCase":
         model = pipeline_of(Encoding.fixed(parts.encoder), parts.classifier)
-        facts: dict[str, Any] = {"found": found, "digest": str(digest), "prints": prints}
-        return cls(model, prints.view(np.uint16).reshape(-1, 4), some_labels, **facts)
+        facts: dict[str, Any] = {
+            "found": found,
+            "digest": str(digest),
+            "sample": sample or RowSample(None),
+        }
+        return cls(model, prints, some_labels, **facts)
 
     @cached_property
     def codes(self) -> Integers:
@@ -50,9 +83,24 @@ class StreamedCase(Case):
     def data_hash(self) -> str:
         return self.digest
 
-    def was_trained_on(self) -> bool:
-        known = getattr(self.last, "_training_prints", None)
-        return known is not None and are_reused(known, self.prints)
+    @cached_property
+    def input_prints(self) -> Array:
+        return self.X
+
+    @cached_property
+    def model_prints(self) -> Array:
+        return self.X
+
+    def inputs_at(self, rows: Integers) -> tuple[Integers, Any]:
+        if not (blocks := self.sample.features):
+            return rows[:0], None
+        numbers = np.concatenate(self.sample.numbers)
+        is_sparse = any(map(sparse.issparse, blocks))
+        kept = (
+            sparse.vstack(list(map(sparse.csr_matrix, blocks))) if is_sparse else np.vstack(blocks)
+        )
+        wanted = np.flatnonzero(np.isin(numbers, rows))
+        return numbers[wanted], kept[wanted]
 
     def evidence(self, top_k: int = 1, *, with_chances: bool = False) -> Evidence:
         assert len(self.found.confidences) or not with_chances
@@ -64,18 +112,20 @@ def streamed_case(
 ) -> StreamedCase:
     digest, coder = RowsDigest(), LabelCodes(parts.classifier.classes_)
     found, prints, n_dropped = [], [], 0
+    sample = RowSample(getattr(parts.classifier, "_training_prints", None))
     for batch, labels in labelled:
         if len(batch):
             (features, dropped), codes = parts.encoder.encode(batch), coder.of(labels)
             found.append(own_evidence(parts.classifier, features, codes, batch.where, with_chances))
             prints.append(row_prints(features))
+            sample.add(features, prints[-1])
             digest.add(features, labels)
             n_dropped, some_labels = n_dropped + dropped, labels[:1]
     if not found:
         raise InputError("The data has no labelled rows to certify on.")
     warn_of_dropped(batch, n_dropped)
     return StreamedCase.of(
-        parts, Evidence.joined(found), digest, np.concatenate(prints), some_labels
+        parts, Evidence.joined(found), digest, np.concatenate(prints), some_labels, sample
     )
 
 
@@ -88,10 +138,11 @@ def held_out_rows(
         yield batch.take(rows), labels[rows]
 
 
-def certified_by_draws(held_out: StreamedCase, request: Request) -> Certified:
+def certified_by_draws(
+    held_out: StreamedCase, request: Request, *, is_warned: bool = False
+) -> Certified:
     """For a model that was fitted on the rows whose draws are ``request.holdout`` or more."""
-    no_rows = np.zeros(0, np.intp)  # Only groups need the rows' numbers.
-    evidence = recount(held_out, Split(no_rows, no_rows), None, request).evidence
+    evidence = count_held_out(held_out, None, request, None, is_warned).evidence
     assert evidence is not None
     evidence = replace(evidence, settings={**evidence.settings, DRAWN_BY_ROW: True})
     certificate = request.least([request.from_evidence(evidence, held_out.classes)])

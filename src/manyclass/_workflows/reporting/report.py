@@ -17,11 +17,13 @@ from manyclass._core.wording import counted, listed
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.certifying import Extras, certify_fitted
+from manyclass._estimators.certification.independence import History
 from manyclass._estimators.model import Model, Parts, parts_for_data
 from manyclass._estimators.steps import model_digest
 from manyclass._exchange.scikit_learn import as_ours
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import sha256_of
+from manyclass._readers.labels import MissingLabels
 from manyclass._readers.sources import as_path
 from manyclass._report.page import page
 from manyclass._report.records import Check, Guarantee, Report
@@ -29,7 +31,7 @@ from manyclass._store.model_file import load
 from manyclass._store.paths import model_path
 from manyclass._workflows.bounds.table import bound_table
 from manyclass._workflows.certify.cases import Reading, case_for, warn_of_known_groups
-from manyclass._workflows.labelled import check_one_source
+from manyclass._workflows.labelled import assuming_labelled, check_one_source
 from manyclass._workflows.reporting import report_measures, report_model
 
 _log = logging.getLogger("manyclass.report")
@@ -86,7 +88,8 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         _log.info("reading the data")
-        case, extras = case_for(whole, data, y, Extras(), Reading(reading.label))
+        missing = MissingLabels()
+        case, extras = case_for(whole, data, y, Extras(), Reading(reading.label), missing)
         _log.info("scoring %s", counted(len(case), "row"))
         seen = report_measures.observe(classifier, case)
         if not seen.is_known.any():
@@ -95,8 +98,7 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
                 f"({listed(classifier.classes_.tolist())}). Check the label column."
             )
         was_trained_on = case.was_trained_on() or _is_training_file(parts, data)
-        guarantee = _guarantee(parts, None if was_trained_on else case, extras)
-        warn_of_known_groups(whole, extras.groups)
+        guarantee = _guarantee(parts, None if was_trained_on else case, extras, missing)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=3)
 
@@ -128,16 +130,25 @@ def _is_training_file(parts: Parts, data: Any) -> bool:
     return bool(file and known and sha256_of(file) == known)
 
 
-def _guarantee(parts: Parts, unseen_rows: Case | None, extras: Extras) -> Guarantee:
+def _guarantee(
+    parts: Parts, unseen_rows: Case | None, extras: Extras, missing: MissingLabels
+) -> Guarantee:
     """A stored certificate leads even if these rows give a lower one: to pick would void both."""
     n_classes = len(parts.classifier.classes_)
     stored = [parts.certificates[k] for k in sorted(parts.certificates)]
     stored = [each for each in stored if each.top_k < n_classes] or stored
     if unseen_rows is None:
         return Guarantee(stored, is_stored=True, checks=[])
-    request = Request.of()
-    evidence = certify_fitted(unseen_rows, request, extras, for_sets=False).evidence
+    request, model = Request.of(), Model(parts)
+    found = certify_fitted(unseen_rows, request, extras, for_sets=False, history=History.of(model))
+    found = assuming_labelled(found, missing).assuming(*warn_of_known_groups(model, extras.groups))
+    evidence = found.evidence
     assert evidence is not None
+    # The rows that made a certificate, or picked its model, are no new check of it.
+    if "candidates" in found.certificate.settings or any(
+        each.data_hash == evidence.data_hash for each in stored
+    ):
+        return Guarantee(stored, is_stored=True, checks=[])
     if not stored:
         made = [holdout_certificate(evidence, k, request.delta) for k in (1, 5) if k < n_classes]
         return Guarantee(made, is_stored=False, checks=[])

@@ -44,7 +44,8 @@ class ValidationRows:
     def read(cls, data: Any, label_column: str | None, classes: Array) -> Self:
         """A row of a label that the training data lacks is left out: no model gets it right."""
         whole = read_whole(data)
-        column = choose_label_column(whole, label_column if whole.kind == "table" else None)
+        has_column = whole.kind == "table" and whole.labels is None
+        column = choose_label_column(whole, label_column if has_column else None)
         whole, labels = split_labels(whole, column)
         codes = LabelCodes(classes).of(labels)
         if not len(known := np.flatnonzero(codes != UNKNOWN)):

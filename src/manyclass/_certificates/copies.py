@@ -1,0 +1,147 @@
+"""Rows that equal other rows: whether they are copies, and whether they lower a bound.
+
+No test can tell a copy from a row that recurs by chance, so a certificate always records that rows
+were equal. A warning takes more: they must matter, and must not be of a kind that recurs.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._core.tensors import untensored
+
+_MANY_COPIES = 0.2
+_LEAST_ROWS_TO_WARN = 100
+_NEARLY_ALL = 0.9
+_FALSE_ALARM = 0.01
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 500, 200
+_RECURRING = 7.0  # In nats: a row is expected again in a sample that is 1,000 times as large.
+_UNIQUE_VALUE = 4.0  # In nats, beyond those of a value that two rows share.
+_COMMONER = 0.65  # The chance that a repeated row is likelier than another. For copies it is 0.5.
+_REMEDY = (
+    "If they are copies, as after oversampling, the certificate is too low: remove them, or name "
+    "a group for each row. If independent rows can be equal, it stands."
+)
+
+
+class DuplicateRowsWarning(UserWarning):
+    """So many rows repeat one another that they may not be independent draws."""
+
+
+def warn_of_copies(prints: Array) -> bool:
+    """Returns whether it warned."""
+    copies = len(prints) - len(np.unique(prints))
+    if are_many := len(prints) >= _LEAST_ROWS_TO_WARN and copies > _MANY_COPIES * len(prints):
+        message = f"{copies:,} of {len(prints):,} rows are duplicates of others. {_REMEDY}"
+        warnings.warn(message, DuplicateRowsWarning, stacklevel=3)
+    return are_many
+
+
+def are_repeated(prints: Array) -> Array:
+    _, places, counts = np.unique(prints, return_inverse=True, return_counts=True)
+    return counts[places] > 1
+
+
+def repeats_assumption(is_repeated: Array, rows: str) -> tuple[str, ...]:
+    if not (count := int(is_repeated.sum())):
+        return ()
+    return (f"Duplicates, which {count:,} of the {rows} are, arose by chance and are no copies.",)
+
+
+def warn_of_flattering_copies(
+    prints: Array,
+    is_repeated: Array,
+    is_error: Array | None,
+    n_compared: int,
+    rows_at: Callable[[Integers], tuple[Integers, Any]],
+) -> None:
+    """``rows_at`` gives those of some rows that are at hand: their numbers, and their inputs.
+
+    ``n_compared`` counts the rows that one of these could have been equal to.
+    """
+    repeated, n_rows = int(is_repeated.sum()), len(prints)
+    finding = f"{repeated:,} of {n_rows:,} rows are duplicates of rows here or in the training data"
+    if repeated < _NEARLY_ALL * n_rows:
+        if (
+            is_error is None
+            or not repeated
+            or _chance_of_so_few(is_error, is_repeated) > _FALSE_ALARM
+        ):
+            return
+        rates = (is_error[part].mean() for part in (is_repeated, ~is_repeated))
+        finding += ", and the error on them is {:.1%} against {:.1%} on the others".format(*rates)
+    distinct = np.sort(np.unique(prints, return_index=True)[1])
+    parts = (distinct[is_repeated[distinct] == kind][:_SAMPLE_ROWS] for kind in (True, False))
+    numbers, rows = rows_at(np.sort(np.concatenate(list(parts))))
+    if is_repeated[numbers].any() and not _may_recur(rows, is_repeated[numbers], n_compared):
+        warnings.warn(f"{finding}. {_REMEDY}", DuplicateRowsWarning, stacklevel=3)
+
+
+def _chance_of_so_few(is_error: Array, is_repeated: Array) -> float:
+    """Fisher's exact test, of so few errors among the repeated rows."""
+
+    def log_ways(n: Any, k: Any) -> Any:
+        return -np.log1p(n) - special.betaln(n - k + 1, k + 1)
+
+    n_rows, errors, repeated = len(is_error), int(is_error.sum()), int(is_repeated.sum())
+    few = np.arange(max(0, errors + repeated - n_rows), is_error[is_repeated].sum() + 1)
+    ways = log_ways(errors, few) + log_ways(n_rows - errors, repeated - few)
+    return float(np.exp(ways - log_ways(n_rows, repeated)).sum())
+
+
+def _may_recur(rows: Any, is_repeated: Array, n_compared: int) -> bool:
+    """Chance repeats rows that hold little information, or less than the others. Copying is blind
+    to that."""
+    surprises = _surprises(rows)
+    own, others = surprises[is_repeated], surprises[~is_repeated]
+    if np.median(own) < math.log(n_compared) + _RECURRING:
+        return True
+    order = np.sign(np.round(others[:, None] - own, 6))
+    return bool(order.size and (1 + order.mean()) / 2 > _COMMONER)
+
+
+def _surprises(rows: Any) -> Floats:
+    """Minus each row's log probability, if its values or words were drawn independently."""
+    owners, values, n_rows = _values(rows)
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    nats = np.log(n_rows / counts) + _UNIQUE_VALUE * (counts == 1)
+    return np.bincount(owners, nats[places], n_rows)
+
+
+def _values(rows: Any) -> tuple[Integers, Array, int]:
+    """Each value's row, a name for it, and the number of rows."""
+    if not sparse.issparse(rows := untensored(rows)):
+        is_array = hasattr(rows, "shape")
+        rows = np.asarray(rows) if is_array else _cells(rows)
+        rows = rows.reshape(len(rows), -1)
+        if rows.dtype.kind not in "biuf":
+            words = [
+                (number, f"{column} {word}")
+                for number, row in enumerate(rows[:, :_SAMPLE_COLUMNS].tolist())
+                for column, cell in enumerate(row)
+                for word in set(str(cell).split()[:_SAMPLE_COLUMNS] or [""])
+            ]
+            return (
+                np.array([w[0] for w in words]),
+                np.array([w[1] for w in words], object),
+                len(rows),
+            )
+        if 2 * np.count_nonzero(rows) > rows.size:
+            cells = rows[:, :: -(-rows.shape[1] // _SAMPLE_COLUMNS)]
+            names = [np.unique(column, return_inverse=True)[1] for column in cells.T]
+            values = np.column_stack(names) + len(rows) * np.arange(len(names))
+            return np.repeat(np.arange(len(rows)), len(names)), values.ravel(), len(rows)
+    owners, columns = rows.nonzero()  # The weight of a term varies with the rest of its row.
+    return owners, columns, rows.shape[0]
+
+
+def _cells(rows: Any) -> Array:
+    try:
+        return np.array(rows, np.float64)
+    except (TypeError, ValueError):
+        return np.fromiter(map(str, rows), object)
