@@ -17,7 +17,8 @@ from manyclass._core.tensors import untensored
 
 _MANY_COPIES = 0.2
 _LEAST_ROWS_TO_WARN = 100
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.9  # Then too few other rows are left to compare with.
+_LEAST_DISTINCT = 10  # Fewer rows do not show which values are common.
 _FALSE_ALARM = 0.01
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 500, 200
 _RECURRING = 7.0  # In nats: a row is expected again in a sample that is 1,000 times as large.
@@ -66,7 +67,8 @@ def warn_of_flattering_copies(
     """
     repeated, n_rows = int(is_repeated.sum()), len(prints)
     finding = f"{repeated:,} of {n_rows:,} rows are duplicates of rows here or in the training data"
-    if repeated < _NEARLY_ALL * n_rows:
+    distinct = np.sort(np.unique(prints, return_index=True)[1])
+    if repeated < _NEARLY_ALL * n_rows or len(distinct) < _LEAST_DISTINCT:
         if (
             is_error is None
             or not repeated
@@ -75,7 +77,6 @@ def warn_of_flattering_copies(
             return
         rates = (is_error[part].mean() for part in (is_repeated, ~is_repeated))
         finding += ", and the error on them is {:.1%} against {:.1%} on the others".format(*rates)
-    distinct = np.sort(np.unique(prints, return_index=True)[1])
     parts = (distinct[is_repeated[distinct] == kind][:_SAMPLE_ROWS] for kind in (True, False))
     numbers, rows = rows_at(np.sort(np.concatenate(list(parts))))
     if is_repeated[numbers].any() and not _may_recur(rows, is_repeated[numbers], n_compared):
