@@ -18,6 +18,7 @@ from manyclass._core.tensors import untensored
 from manyclass._estimators.base import Classifier
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import Renumbered
+from manyclass._features.outliers import Fences, WithOutliers
 from manyclass._features.plain import PlainEncoder
 from manyclass._readers.batch import Batch
 
@@ -41,13 +42,14 @@ class Encoding(BaseEstimator):  # type: ignore[misc]
         return encoding
 
     def fit(self, X: Batch, y: Array) -> Self:
-        self.encoder_ = self.learn(X, y)
+        self.fences_ = Fences.fit(self.learn(X, y), X, y)
+        self.encoder_ = self.fences_.encoder
         return self
 
-    def fit_transform(self, X: Batch, y: Array) -> Matrix:
+    def fit_transform(self, X: Batch, y: Array) -> Matrix | WithOutliers:
         features = self.fit(X, y).transform(X)
         self.prints_ = row_prints(features)  # Encoding the rows again to find copies is slow.
-        return features
+        return self.fences_.for_training(features, X)
 
     def transform(self, X: Batch) -> Matrix:
         return self.encoder_.encode(X)[0]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from manyclass._certificates.predictions import evidence_from
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import one_of_each, split_rows
 from manyclass._core.errors import InputError
+from manyclass._core.first_release import fitting_as_first_release
 from manyclass._estimators import inputs
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.certifying import (
@@ -44,6 +46,8 @@ from manyclass._workflows.certify.streamed_cases import (
     streamed_case,
 )
 from manyclass._workflows.labelled import assuming_labelled, labelled_batches
+
+_REFITTING = ("transfer", "pac_bayes", "pick_to_learn")
 
 
 def certify(
@@ -181,7 +185,11 @@ def verify(
         if model_digest(case.model) != certificate.model_hash:
             raise InputError("The certificate is of another model: their hashes differ.")
         case = case.under(with_its_search(case.model, certificate.settings))
-        again = _recomputed(case, request, extras, is_split, History.of(model))
+        recompute = partial(_recomputed, case, request, extras, is_split, History.of(model))
+        again = recompute()
+        if certificate.method in _REFITTING and not _is_same(again, certificate):
+            with fitting_as_first_release():
+                again = earlier if _is_same(earlier := recompute(), certificate) else again
     for what, is_same in {
         "rests on other rows: their hashes differ": again.data_hash == certificate.data_hash,
         "is of another model: their hashes differ": again.model_hash == certificate.model_hash,
@@ -303,6 +311,11 @@ def _recomputed(
     if np.array_equal(case.under(again.model).predictions(), case.predictions()):
         return replace(again.certificate, model_hash=model_digest(case.model))
     return again.certificate
+
+
+def _is_same(first: Certificate, second: Certificate) -> bool:
+    hashes = [(each.model_hash, each.data_hash) for each in (first, second)]
+    return hashes[0] == hashes[1] and _agree(first, second)
 
 
 def _agree(first: Certificate, second: Certificate) -> bool:
