@@ -45,13 +45,13 @@ def load(folder: Path, name: str) -> problems.Split:
     return problems.Split(X[rows], y[rows])
 
 
-class CountingLanes:
-    """A lane for each shard, run in turn. It counts what a cluster would send to and from one."""
+class CountingPartitions:
+    """A partition for each shard, run in turn. It counts a cluster's traffic with one."""
 
     rows_in_memory, room_per_row = 0, 1e9
 
     def __init__(self, shards: list[Dataset]) -> None:
-        self.shards, self.n_lanes = shards, len(shards)
+        self.shards, self.n_partitions = shards, len(shards)
         self.traffic: list[float] = []
 
     def new_store(self):
@@ -69,18 +69,18 @@ class CountingLanes:
 
 def counted_fit(data: problems.Split, order: np.ndarray, n_shards: int, options: dict):
     matrix, n_classes = data.X, int(data.y.max()) + 1
-    lanes = CountingLanes(
+    partitions = CountingPartitions(
         [
             Dataset(Rows(matrix[rows], intercept=True), data.y[rows], np.ones(len(rows)), n_classes)
             for rows in np.array_split(order, n_shards)
         ]
     )
-    rows = ShardedRows(ShardedData(lanes), np.arange(n_classes))
-    return LinearClassifier(**options, max_iter=MOST_SWEEPS).fit(rows, None), lanes.traffic
+    rows = ShardedRows(ShardedData(partitions), np.arange(n_classes))
+    return LinearClassifier(**options, max_iter=MOST_SWEEPS).fit(rows, None), partitions.traffic
 
 
 def rounds(folder: Path, names: list[str], counts: list[int]) -> None:
-    print("data    order     shards  sweeps  rounds  kB a round and lane  MB in all  CPU s  gap")
+    print("data    order     shards  epochs  rounds  kB a round and shard  MB in all  CPU s  gap")
     for name in names:
         data = load(folder, name)
         data, shuffled = data._replace(X=compact(data.X)), np.arange(len(data.y))

@@ -3,8 +3,8 @@
     python benchmarks/passes.py
 
 A pass scores every row against every class, takes the softmax, and adds up the weights' change or
-slope: 4 n d c useful operations. The solver's passes are in float32, and those that measure the gap
-in float64. Each is timed in turns with BLAS on square matrices, on one thread.
+gradient: 4 n d c useful operations. The solver's passes are in float32, and those that measure the
+gap in float64. Each is timed in turns with BLAS on square matrices, on one thread.
 """
 
 import time
@@ -20,30 +20,30 @@ from manyclass._norms.block import BlockNorm
 from manyclass._numerics.simd import padded_zeros
 from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Penalty
-from manyclass._solvers.dual.notes import STIFFNESS, new_notes
-from manyclass._solvers.dual.sweep import sweep
+from manyclass._solvers.dual.epoch import run_epoch
+from manyclass._solvers.dual.row_stats import Q_II, new_row_stats
 from manyclass._solvers.dual.tails import Tails
 
 _SIDE, _REPEATS = 1500, 9
 
 
-def sweep_of(data: Dataset):
-    """One visit to each row, in random order."""
+def epoch_of(data: Dataset):
+    """One update to each row, in random order."""
     (n_features, n_classes), n_rows = data.weights_shape, data.rows.n_rows
-    notes, order = new_notes(data), np.random.default_rng(0).permutation(n_rows)
-    notes[:, STIFFNESS] = data.rows.squared_norms
+    row_stats, order = new_row_stats(data), np.random.default_rng(0).permutation(n_rows)
+    row_stats[:, Q_II] = data.rows.squared_norms
     duals, weights = (padded_zeros(size, n_classes, np.float32) for size in (n_rows, n_features))
     by_feature, by_class = (np.ones(size, np.float32) for size in weights.shape)
-    state = (notes, duals, by_class, data.rows.packed, order, by_feature, weights)
-    return lambda: sweep(Logistic(), n_classes, *state)
+    state = (row_stats, duals, by_class, data.rows.packed, order, by_feature, weights)
+    return lambda: run_epoch(Logistic(), n_classes, *state)
 
 
-def anchoring_of(data: Dataset, weights: np.ndarray):
-    """Every group's anchor is set once."""
-    tails, notes = Tails(data, np.float32), new_notes(data)
+def snapshots_of(data: Dataset, weights: np.ndarray):
+    """Every group's snapshot is set once."""
+    tails, row_stats = Tails(data, np.float32), new_row_stats(data)
     for group in tails.groups:
-        group.anchor[:, : data.n_classes] = weights
-    return lambda: [tails.set(data, notes, group) for group in tails.groups]
+        group.snapshot[:, : data.n_classes] = weights
+    return lambda: [tails.set(data, row_stats, group) for group in tails.groups]
 
 
 def report(name: str, data: Dataset, job, dtype: type) -> None:
@@ -69,9 +69,9 @@ def main() -> None:
         data = Dataset(Rows(X, intercept=False), y, np.ones(len(y)), int(y.max()) + 1)
         weights = np.random.default_rng(0).normal(0, 2, data.weights_shape)
         problem = Problem(data, Logistic(), BlockNorm(2), Penalty(1.0))
-        report("a sweep, float32", data, sweep_of(data), np.float32)
+        report("an epoch, float32", data, epoch_of(data), np.float32)
         if data.n_classes > 100:
-            report("anchoring, float32", data, anchoring_of(data, weights), np.float32)
+            report("snapshots, float32", data, snapshots_of(data, weights), np.float32)
         report(
             "a measurement, float64", data, lambda p=problem, w=weights: p.tangent(w), np.float64
         )

@@ -140,11 +140,11 @@ def killing(monkeypatch, moments):
         if next(rounds) not in moments:
             return run(source, job, store)
         source._client.wait_for_workers(2, timeout=60)
-        victim = source._lanes[0].worker
+        victim = source._partitions[0].worker
         killed.append(pid := source._client.run(os.getpid, workers=[victim])[victim])
 
-        def fatal(lane):
-            found = job(lane)
+        def fatal(partition):
+            found = job(partition)
             if os.getpid() == pid:
                 psutil.Process().kill()
             return found

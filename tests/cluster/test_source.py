@@ -12,7 +12,7 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from lanes import sharded
+from partitions import sharded
 from referees import blobs
 
 from manyclass import InputError
@@ -54,7 +54,7 @@ def test_shards_and_stores_stay_on_the_workers_until_they_die(client):
     for store, expected in [(first, 1), (first, 2), (second, 1), (None, 1), (None, 1)]:
         numbers, visits, pids = zip(*sorted(total(source, visit, store)), strict=True)
         assert (numbers, set(visits)) == (tuple(range(6)), {expected})
-    assert len(set(pids) - {os.getpid()}) == source.n_lanes == 2
+    assert len(set(pids) - {os.getpid()}) == source.n_partitions == 2
     assert kept_on(client) == 12
     del first
     assert soon(lambda: kept_on(client) == 6)
@@ -63,7 +63,7 @@ def test_shards_and_stores_stay_on_the_workers_until_they_die(client):
 
 
 def test_a_job_that_fails_raises_its_own_error(client):
-    def unlucky(lane):
+    def unlucky(partition):
         raise FileNotFoundError("no luck")
 
     source = _source_for(client, LOADERS)
@@ -74,9 +74,9 @@ def test_a_job_that_fails_raises_its_own_error(client):
 
 def test_shards_that_the_scheduler_moves_are_found_again(client):
     source = _source_for(client, LOADERS)
-    source._lanes = [
-        lane._replace(worker=other.worker)
-        for lane, other in zip(source._lanes, source._lanes[::-1], strict=True)
+    source._partitions = [
+        partition._replace(worker=other.worker)
+        for partition, other in zip(source._partitions, source._partitions[::-1], strict=True)
     ]
     assert total(source, lambda shard: shard.data.rows.n_rows) == 120
 
@@ -133,9 +133,13 @@ def test_a_shard_is_pickled_once_over():
     st.lists(st.tuples(st.integers(1, 1000), st.sampled_from("abc")), min_size=1, max_size=30),
     st.fixed_dictionaries(dict.fromkeys("abc", st.integers(1, 3))),
 )
-def test_lanes_are_as_even_as_their_shards_allow(shards, threads):
+def test_partitions_are_as_even_as_their_shards_allow(shards, threads):
     sizes, homes = zip(*shards, strict=True)
-    lanes = placement.lanes_at(sizes, placement.even_homes(sizes, homes, threads), threads)
-    assert sorted(k for lane in lanes for k in lane.shards) == list(range(len(sizes)))
-    fullest = max(sum(sizes[k] for k in lane.shards) for lane in lanes)
-    assert fullest <= 1.05 * sum(sizes) / len(lanes) + max(sizes)
+    partitions = placement.partitions_at(
+        sizes, placement.even_homes(sizes, homes, threads), threads
+    )
+    assert sorted(k for partition in partitions for k in partition.shards) == list(
+        range(len(sizes))
+    )
+    fullest = max(sum(sizes[k] for k in partition.shards) for partition in partitions)
+    assert fullest <= 1.05 * sum(sizes) / len(partitions) + max(sizes)

@@ -3,7 +3,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from lanes import sharded
+from partitions import sharded
 from referees import blobs, name_of, objective
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file

@@ -8,7 +8,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from lanes import PickledLanes
+from partitions import PickledPartitions
 from referees import blobs
 from scipy import sparse, stats
 from sklearn.datasets import dump_svmlight_file
@@ -149,7 +149,7 @@ def test_the_hold_out_s_size_can_be_given(tmp_path):
 
 def test_shards_can_go_to_another_source():
     def source_for(loaders):
-        return PickledLanes([load() for load in pickle.loads(pickle.dumps(loaders))], 2)
+        return PickledPartitions([load() for load in pickle.loads(pickle.dumps(loaders))], 2)
 
     data, options = frame(X, Y), {"all_rows": False, "source_for": source_for, "least_shards": 4}
     classifier = LinearClassifier(C=1)

@@ -13,10 +13,10 @@ def centred(vector, loss):
     return vector - vector.mean() * loss.sums_to_zero
 
 
-def step(loss, scores, duals, label, stiffness, dtype):
+def step(loss, scores, duals, label, q_ii, dtype):
     c, work = len(scores), padded_zeros(2, len(scores), dtype)
     work[0, :c], stored = scores, padded_copy(duals[None], dtype)
-    estimates = loss.row_step.kernel(work, stored, 0, label, c, stiffness, loss.row_step.option)
+    estimates = loss.row_step.kernel(work, stored, 0, label, c, q_ii, loss.row_step.option)
     assert not work[0, c:].any()
     new = stored[0, :c].astype(float)
     np.testing.assert_allclose(
@@ -25,11 +25,11 @@ def step(loss, scores, duals, label, stiffness, dtype):
     return new, estimates
 
 
-def dual_value(loss, duals, scores, held, label, stiffness):
+def dual_value(loss, duals, scores, held, label, q_ii):
     block = padded_copy(duals[None], float)
     offset = loss.offsets(block, np.array([label], np.int32), len(duals))[0]
     np.testing.assert_allclose(block[0, : len(duals)], duals, atol=1e-5 * (1 + abs(duals).max()))
-    return offset + duals @ scores - stiffness / 2 * np.sum(centred(duals - held, loss) ** 2)
+    return offset + duals @ scores - q_ii / 2 * np.sum(centred(duals - held, loss) ** 2)
 
 
 @pytest.mark.parametrize("options", EVERY_LOSS, ids=name_of)
@@ -38,7 +38,7 @@ def test_a_step_stays_feasible_and_reaches_or_approaches_the_conic_optimum(optio
     loss, model = loss_from(options), LinearClassifier(**options)
     for seed in range(12):
         rng = np.random.default_rng(seed)
-        c, label, stiffness = (
+        c, label, q_ii = (
             int(rng.choice([4, 19])),
             int(rng.integers(4)),
             10 ** rng.uniform(-2, 2),
@@ -54,11 +54,11 @@ def test_a_step_stays_feasible_and_reaches_or_approaches_the_conic_optimum(optio
         # By duality, the best value of the step is this minimum.
         t = cp.Variable((1, c))
         goal = conic_losses(model, t, y)[0] + held @ (scores - t[0])
-        goal += cp.sum_squares(t[0] - scores) / (2 * stiffness)
+        goal += cp.sum_squares(t[0] - scores) / (2 * q_ii)
         best = cp.Problem(cp.Minimize(goal), [cp.sum(t) == 0] * loss.sums_to_zero).solve("CLARABEL")
 
-        duals, estimates = step(loss, scores, held, label, stiffness, dtype)
-        before, after = (dual_value(loss, g, scores, held, label, stiffness) for g in (held, duals))
+        duals, estimates = step(loss, scores, held, label, q_ii, dtype)
+        before, after = (dual_value(loss, g, scores, held, label, q_ii) for g in (held, duals))
         share = 0.4 if "logistic" in options.values() else 0.999  # Logistic steps stop short.
         slack = 1e-5 * (1 + abs(best))
         assert share * (best - before) - slack <= after - before <= best - before + slack

@@ -49,12 +49,12 @@ def test_fenchel_young_is_an_equality_at_the_gradient(options, seed):
 
 @each_loss
 @given(seeds)
-def test_any_duals_at_all_give_a_plane_under_the_loss(options, seed):
+def test_any_duals_at_all_give_a_minorant_under_the_loss(options, seed):
     rng, scores, y, c = draw(seed)
     loss, duals = loss_from(options), padded_copy(rng.normal(size=(6, c)) * rng.random(), float)
-    plane = loss.offsets(duals, y, c) + (duals[:, :c] * scores).sum(axis=1)
+    minorant = loss.offsets(duals, y, c) + (duals[:, :c] * scores).sum(axis=1)
     values = loss.values(padded_copy(scores, float), y, c)
-    assert (plane <= values + 1e-12 * (1 + np.abs(scores).max())).all()
+    assert (minorant <= values + 1e-12 * (1 + np.abs(scores).max())).all()
 
 
 @each_loss

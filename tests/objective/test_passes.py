@@ -22,15 +22,15 @@ def test_a_pass_is_the_same_for_any_storage_blocking_and_threads(storage, n_thre
     assert data.n_parts == n_threads
     problem = Problem(data, Logistic(), BlockNorm(2), Penalty(2.0))
     gradients = np.empty((len(y), c))
-    point, plane = problem.tangent(W, gradients)
+    point, minorant = problem.tangent(W, gradients)
 
     scores = with_constant(X) @ W
     loss = weights @ logistic_losses(scores, y)
-    slope = with_constant(X).T @ (weights[:, None] * (special.softmax(scores, 1) - np.eye(c)[y]))
+    gradient = with_constant(X).T @ (weights[:, None] * (special.softmax(scores, 1) - np.eye(c)[y]))
     assert abs(point.value - loss - (W**2).sum() / 4) <= point.rounding
-    for found in (plane, problem.plane(gradients)):
-        np.testing.assert_allclose(found.slope, slope, atol=1e-9)
-        assert found.offset == pytest.approx(loss - np.vdot(slope, W), rel=1e-10)
+    for found in (minorant, problem.minorant(gradients)):
+        np.testing.assert_allclose(found.gradient, gradient, atol=1e-9)
+        assert found.offset == pytest.approx(loss - np.vdot(gradient, W), rel=1e-10)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -81,7 +81,7 @@ def test_many_features_use_the_diagonal_preconditioner():
 
 
 def test_auto_hands_a_slow_dual_fit_over(monkeypatch):
-    monkeypatch.setattr(auto, "_sweeps_before_handover", lambda problem: 3)
+    monkeypatch.setattr(auto, "_epochs_before_handover", lambda problem: 3)
     model = LinearClassifier(C=10).fit(*blobs(2000, 50, 5))
     assert (model.solver_, model.gap_ <= 1e-4) == ("quasi_newton", True)
 
@@ -101,8 +101,8 @@ def test_features_that_are_all_zero(solver, options):
 
 
 @pytest.mark.parametrize("p", [1.33, 4, np.inf])
-def test_a_tight_ball_on_wide_sparse_rows_costs_about_the_sweeps_of_p_2(p):
-    """There the norm's curvature is far above the loss's, so a sweep must feel it."""
+def test_a_tight_ball_on_wide_sparse_rows_costs_about_the_epochs_of_p_2(p):
+    """There the norm's curvature is far above the loss's, so an epoch must feel it."""
     rng = np.random.default_rng(0)
     X = sparse.random(1500, 5000, density=0.004, random_state=0, format="csr") / 3
     y = (X @ rng.normal(size=(5000, 12))).argmax(axis=1)

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from lanes import sharded
+from partitions import sharded
 from referees import blobs, name_of, objective
 from scipy import sparse
 
@@ -12,7 +12,7 @@ from manyclass import LinearClassifier
 from manyclass._data.dataset import Dataset
 from manyclass._selection.base import Brief
 from manyclass._selection.path import tune
-from manyclass._solvers.dual import forms, live_schedule
+from manyclass._solvers.dual import active_schedule, forms
 from manyclass._solvers.dual.row_state import RowState
 
 MACHINES = [
@@ -38,13 +38,15 @@ def assert_at_the_optimum(model, X, y, optimum):
 
 
 @pytest.mark.parametrize("options", [*MACHINES, {"C": 0.1, "loss": "scatter"}], ids=name_of)
-@pytest.mark.parametrize(("n_shards", "n_lanes"), [(5, 1), (7, 3)])
-def test_label_sorted_shards_reach_the_optimum(options, n_shards, n_lanes):
+@pytest.mark.parametrize(("n_shards", "n_partitions"), [(5, 1), (7, 3)])
+def test_label_sorted_shards_reach_the_optimum(options, n_shards, n_partitions):
     X, y = blobs(300, 5, 6)
     X, y = X[np.argsort(y)], np.sort(y)
-    X = sparse.csr_matrix(X) if n_lanes == 1 else X
+    X = sparse.csr_matrix(X) if n_partitions == 1 else X
     optimum = LinearClassifier(**options, tol=1e-6).fit(X, y).objective_
-    assert_at_the_optimum(fitted_on(sharded(X, y, n_shards, n_lanes), **options), X, y, optimum)
+    assert_at_the_optimum(
+        fitted_on(sharded(X, y, n_shards, n_partitions), **options), X, y, optimum
+    )
 
 
 @pytest.mark.parametrize("moment", range(2, 28, 2))
@@ -72,19 +74,19 @@ def test_tuning_works_on_shards():
 
 
 @pytest.fixture
-def live_counts(monkeypatch):
-    """Keeps the duals sparse, and records the live entries after each sweep."""
+def active_counts(monkeypatch):
+    """Keeps the duals sparse, and records the active entries after each epoch."""
     monkeypatch.setattr(forms, "SPARSE_FROM", 0)
     monkeypatch.setattr(forms, "MOST_DENSE_BYTES", 0)
-    monkeypatch.setattr(forms, "ANCHORED_FROM", 10**6)
-    monkeypatch.setattr(live_schedule, "_DENSE_SHARE", 1.0)
-    counts, sweep = [], RowState.sweep
+    monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 10**6)
+    monkeypatch.setattr(active_schedule, "_DENSE_SHARE", 1.0)
+    counts, run_epoch = [], RowState.run_epoch
 
     def counting(*arguments):
-        counts.append((swept := sweep(*arguments)).n_live)
-        return swept
+        counts.append((stats := run_epoch(*arguments)).n_active)
+        return stats
 
-    monkeypatch.setattr(RowState, "sweep", counting)
+    monkeypatch.setattr(RowState, "run_epoch", counting)
     return counts
 
 
@@ -94,31 +96,31 @@ def test_sparse_duals_reach_the_dense_optimum(options, form, request):
     X, y = blobs(700, 8, 70, separation=2, density=0.9)
     X[0] = 0
     optimum = LinearClassifier(**options, tol=1e-5, solver="dual").fit(X, y).objective_
-    counts = request.getfixturevalue("live_counts")
+    counts = request.getfixturevalue("active_counts")
     model = LinearClassifier(**options, tol=1e-3, solver="dual").fit(form(X), y)
     assert_at_the_optimum(model, X, y, optimum)
     assert min(counts) > 0
 
 
-def test_sparse_duals_tune_widen_and_work_on_shards(live_counts):
+def test_sparse_duals_tune_widen_and_work_on_shards(active_counts):
     X, y = blobs(600, 8, 40, separation=3)
     model = fitted_on(sharded(X, y, 4, 2), tune, tol=1e-8, max_iter=600)
     assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
-    assert model.gap_ <= 1e-8 < min(live_counts)
+    assert model.gap_ <= 1e-8 < min(active_counts)
 
 
-def test_short_memory_keeps_few_classes_live(live_counts, monkeypatch):
+def test_short_memory_keeps_few_classes_active(active_counts, monkeypatch):
     monkeypatch.setattr(forms, "SPARSE_FROM", 10**6)
     monkeypatch.setattr(Dataset, "room_per_row", 1100.0)
     X, y = blobs(2000, 16, 400, separation=2)
     model = LinearClassifier(C=1, tol=1e-2).fit(X, y)
     assert model.gap_ <= 1e-2
-    assert 0 < max(live_counts) <= 2000 * 1100 / 24
+    assert 0 < max(active_counts) <= 2000 * 1100 / 24
 
 
-def test_duals_turn_dense_once_many_classes_are_live(live_counts, monkeypatch):
-    monkeypatch.setattr(live_schedule, "_DENSE_SHARE", 0.15)
+def test_duals_chunk_dense_once_many_classes_are_active(active_counts, monkeypatch):
+    monkeypatch.setattr(active_schedule, "_DENSE_SHARE", 0.15)
     X, y = blobs(600, 4, 300, separation=0.3)
     model = LinearClassifier(C=1, solver="dual").fit(X, y)
-    assert live_counts[0] > live_counts[-1] == 0
+    assert active_counts[0] > active_counts[-1] == 0
     assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)

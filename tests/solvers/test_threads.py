@@ -1,4 +1,4 @@
-"""Sweeps on several threads."""
+"""Epochs on several threads."""
 
 import multiprocessing
 import threading
@@ -14,16 +14,16 @@ from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._numerics import threads
 from manyclass._numerics.simd import padded_copy
-from manyclass._solvers.dual import crew, forms
+from manyclass._solvers.dual import forms, parallel_epoch
 
 
 @pytest.fixture(autouse=True)
 def _small_work_is_shared(monkeypatch):
-    monkeypatch.setattr(crew, "_WORK_PER_TURN", 100)
-    monkeypatch.setattr(forms, "ANCHORED_FROM", 80)
-    monkeypatch.setattr(forms, "TURNED_FROM", 80)
-    monkeypatch.setattr(crew, "_LEAST_TURN", 50)
-    monkeypatch.setattr(crew, "_LEAST_SPARSE_TURNS", 1)
+    monkeypatch.setattr(parallel_epoch, "_WORK_PER_CHUNK", 100)
+    monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 80)
+    monkeypatch.setattr(forms, "ROTATED_FROM", 80)
+    monkeypatch.setattr(parallel_epoch, "_LEAST_CHUNK", 50)
+    monkeypatch.setattr(parallel_epoch, "_LEAST_SPARSE_CHUNKS", 1)
     monkeypatch.setattr(threads, "_WORK_PER_THREAD", 100)
 
 
@@ -42,27 +42,29 @@ def rows_of(kind):
 def test_a_round_adds_up_what_each_thread_would_do_alone(kind, n_threads):
     X, y = rows_of(kind)
     data = Dataset(Rows(X, intercept=True), y.astype(np.int32), np.ones(len(y)), 6)
-    team, rng = crew.Crew(data, n_threads, 6), np.random.default_rng(0)
-    gains, W = rng.random(X.shape[1] + 1), rng.normal(size=(X.shape[1] + 1, 6))
-    assert (team.inflated(gains, data.column_energies) > gains).all()
+    team, rng = parallel_epoch.ParallelEpoch(data, n_threads, 6), np.random.default_rng(0)
+    step_sizes, W = rng.random(X.shape[1] + 1), rng.normal(size=(X.shape[1] + 1, 6))
+    assert (team.scaled(step_sizes, data.squared_column_norms) > step_sizes).all()
     rounds = team.plan(lambda rows, rng: rng.permutation(rows), rng)
-    assert sorted(np.concatenate([turn for r in rounds for turn in r.orders])) == list(
+    assert sorted(np.concatenate([chunk for r in rounds for chunk in r.orders])) == list(
         range(len(y))
     )
     assert (team.size, rounds[0].shared is None) == (n_threads, kind != "text")
 
-    def add_rows(rows, order, gains, weights):
+    def add_rows(rows, order, step_sizes, weights):
         for i in order:
             at = slice(rows.starts[i], rows.starts[i + 1])
             lines = np.r_[
                 np.arange(X.shape[1]) if rows.is_dense else rows.columns[at], len(weights) - 1
             ]
-            weights[lines] += (gains[lines] * np.r_[rows.values[at], 1])[:, None]
+            weights[lines] += (step_sizes[lines] * np.r_[rows.values[at], 1])[:, None]
 
     weights = team.hosted(padded_copy(W, np.float64))
     for planned in rounds:
-        team.run(add_rows, planned, gains, weights)
-    np.testing.assert_allclose(weights[:, :6], W + (gains * data.column_sums)[:, None], atol=1e-9)
+        team.run(add_rows, planned, step_sizes, weights)
+    np.testing.assert_allclose(
+        weights[:, :6], W + (step_sizes * data.column_sums)[:, None], atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("kind", ["dense", "sparse", "text", "many"])
@@ -71,7 +73,7 @@ def test_a_round_adds_up_what_each_thread_would_do_alone(kind, n_threads):
     [{"C": 3.0, "tol": 1e-9}, {"radius": 4.0, "p": 4}, {"C": 0.05, "loss": "crammer_singer"}],
     ids=name_of,
 )
-def test_threads_reach_the_optimum_in_about_as_many_sweeps(kind, options):
+def test_threads_reach_the_optimum_in_about_as_many_epochs(kind, options):
     X, y = rows_of(kind)
     one, two = (LinearClassifier(solver="dual", n_jobs=n, **options).fit(X, y) for n in (1, 2))
     assert two.objective_ == pytest.approx(objective(two, X, y), rel=1e-10)
@@ -79,11 +81,11 @@ def test_threads_reach_the_optimum_in_about_as_many_sweeps(kind, options):
     assert two.n_iter_ <= 1.6 * one.n_iter_ + 3
 
 
-@pytest.mark.parametrize("least_turn", [50, 720, 1000])
+@pytest.mark.parametrize("least_chunk", [50, 720, 1000])
 @pytest.mark.parametrize("n_jobs", [2, 3])
-def test_threads_do_not_ring_on_words_that_belong_to_one_class(least_turn, n_jobs, monkeypatch):
+def test_threads_do_not_ring_on_words_that_belong_to_one_class(least_chunk, n_jobs, monkeypatch):
     """Each thread settles such a word's weight by itself, though its load looks light."""
-    monkeypatch.setattr(crew, "_LEAST_TURN", least_turn)
+    monkeypatch.setattr(parallel_epoch, "_LEAST_CHUNK", least_chunk)
     rng = np.random.default_rng(0)
     y, words = rng.integers(20, size=8000), rng.zipf(1.5, (8000, 6))
     words = (words + 137 * (y[:, None] + 1) * (rng.random(words.shape) < 0.3)) % 3000
@@ -94,13 +96,13 @@ def test_threads_do_not_ring_on_words_that_belong_to_one_class(least_turn, n_job
 
 
 @pytest.mark.parametrize("kind", ["dense", "sparse", "text"])
-def test_a_shared_sweep_has_four_rounds_or_more(kind, monkeypatch):
+def test_a_shared_epoch_has_four_rounds_or_more(kind, monkeypatch):
     X, y = rows_of(kind)
     data = Dataset(Rows(X, intercept=True), y.astype(np.int32), np.ones(len(y)), 6)
     found = set()
-    for least_turn in range(50, 400, 10):
-        monkeypatch.setattr(crew, "_LEAST_TURN", least_turn)
-        teams = [crew.Crew(data, n_threads, 6) for n_threads in (2, 3, 4)]
+    for least_chunk in range(50, 400, 10):
+        monkeypatch.setattr(parallel_epoch, "_LEAST_CHUNK", least_chunk)
+        teams = [parallel_epoch.ParallelEpoch(data, n_threads, 6) for n_threads in (2, 3, 4)]
         found |= {team.n_rounds for team in teams if team.size > 1}
     assert min(found) == 4
 

@@ -14,7 +14,7 @@ import psutil
 from manyclass._cluster.tasks import checksum, require_same
 from manyclass._core.arrays import Array, Matrix
 from manyclass._core.memory import available_bytes
-from manyclass._data.base import Lane, Shard
+from manyclass._data.base import Partition, Shard
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._numerics.threads import blas_threads
@@ -76,8 +76,9 @@ def spare_bytes(n_neighbours: int, dask_worker: Any) -> float:
 
 
 class Round(NamedTuple):
-    job: bytes  # Pickled, so that it is unpacked off the worker's event loop, once for each lane.
-    lanes: dict[str, list[list[tuple[int, str]]]]  # By worker: its lanes' shard numbers and keys.
+    # Pickled, so that it is unpacked off the worker's event loop, once for each partition.
+    job: bytes
+    partitions: dict[str, list[list[tuple[int, str]]]]  # By worker: shards' numbers and keys.
     store: str | None
     dead_stores: frozenset[str]
     float_errors: Any  # As ``np.geterr`` gives them.
@@ -114,16 +115,17 @@ KEEPS: WeakKeyDictionary[Any, _Keep] = WeakKeyDictionary()  # Workers may share 
 
 
 async def manyclass_round(orders: Round, dask_worker: Any) -> Any:
-    """Each lane's result; or an error, which is returned so that Dask does not log the orders."""
+    """Each partition's result; or an error, returned so that Dask does not log the orders."""
     logging.getLogger("distributed.worker").addFilter(_is_news)
-    keep, lanes = KEEPS.setdefault(dask_worker, _Keep()), orders.lanes[dask_worker.address]
+    keep = KEEPS.setdefault(dask_worker, _Keep())
+    partitions = orders.partitions[dask_worker.address]
     keep.drop(orders.dead_stores)
     loop, running = asyncio.get_running_loop(), []
     with blas_threads(1):
-        for lane in lanes:
+        for partition in partitions:
             loaders = [
                 partial(_load, dask_worker, number, key, keep.open(dask_worker, key, orders.store))
-                for number, key in lane
+                for number, key in partition
             ]
             running.append(loop.run_in_executor(dask_worker.executor, _work, orders, loaders))
         return _Opaque(await asyncio.gather(*running, return_exceptions=True))
@@ -148,10 +150,10 @@ def _load(worker: Any, number: int, key: str, kept: dict[str, Array]) -> Shard:
         raise ShardMissingError(key) from None
 
 
-def _work(orders: Round, lane: Lane) -> Any:
-    job: Callable[[Lane], Any] = pickle.loads(orders.job)
+def _work(orders: Round, partition: Partition) -> Any:
+    job: Callable[[Partition], Any] = pickle.loads(orders.job)
     with np.errstate(**orders.float_errors):
-        return job(lane)
+        return job(partition)
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -1,4 +1,4 @@
-"""Shards on a cluster, with a lane for each worker thread.
+"""Shards on a cluster, with a partition for each worker thread.
 
 The shards are results of Dask tasks, so the scheduler makes a lost one again from its source, and
 frees them all when this object or its client dies. A round of work on them bypasses the task graph,
@@ -22,8 +22,8 @@ from manyclass._cluster import placement, resident
 from manyclass._cluster.tasks import GLANCE, ClusterError, finish, live_workers, results, submit
 from manyclass._core.memory import format_bytes
 from manyclass._core.wording import counted
-from manyclass._data.base import Lane, StateLostError
-from manyclass._solvers.dual.forms import LEAST_LIVE_BYTES
+from manyclass._data.base import Partition, StateLostError
+from manyclass._solvers.dual.forms import LEAST_ACTIVE_BYTES
 
 _T = TypeVar("_T")
 
@@ -58,8 +58,8 @@ class ClusterSource:
         self._settle(is_first=True)
 
     @property
-    def n_lanes(self) -> int:
-        return len(self._lanes)
+    def n_partitions(self) -> int:
+        return len(self._partitions)
 
     @property
     def room_per_row(self) -> float:
@@ -76,7 +76,7 @@ class ClusterSource:
         weakref.finalize(store, _bury, self._client, workers, self._dead_stores, store.name)
         return store
 
-    def run(self, job: Callable[[Lane], _T], store: Any = None) -> list[_T]:
+    def run(self, job: Callable[[Partition], _T], store: Any = None) -> list[_T]:
         """After a loss, a job without a store runs again. One with a store may be half done."""
         import cloudpickle  # type: ignore[import-untyped]
 
@@ -96,21 +96,21 @@ class ClusterSource:
         )
 
     def _capacities(self) -> dict[str, tuple[float, int, int]]:
-        """For each worker in use: its spare bytes, its rows and its lanes."""
+        """For each worker in use: its spare bytes, its rows and its partitions."""
         found = {worker: (spare, 0, 0) for worker, spare in self._spare.items()}
-        for worker, shards in self._lanes:
-            spare, n_rows, n_lanes = found[worker]
+        for worker, shards in self._partitions:
+            spare, n_rows, n_partitions = found[worker]
             n_rows += sum(self._shards[shard].n_rows for shard in shards)
-            found[worker] = spare, n_rows, n_lanes + 1
+            found[worker] = spare, n_rows, n_partitions + 1
         return found
 
     def _require_room(self) -> None:
         """Dask would kill one worker after another."""
         n_features, n_classes = self._shards[0].weights_shape
-        per_row = min(4 * (n_classes + 16), LEAST_LIVE_BYTES) + _NOTES_BYTES
-        per_lane = _BYTES_PER_WEIGHT * n_features * (n_classes + 16)
-        for worker, (spare, n_rows, n_lanes) in self._capacities().items():
-            if (needed := n_rows * per_row + n_lanes * per_lane) > max(spare, _TRIFLE):
+        per_row = min(4 * (n_classes + 16), LEAST_ACTIVE_BYTES) + _NOTES_BYTES
+        per_partition = _BYTES_PER_WEIGHT * n_features * (n_classes + 16)
+        for worker, (spare, n_rows, n_partitions) in self._capacities().items():
+            if (needed := n_rows * per_row + n_partitions * per_partition) > max(spare, _TRIFLE):
                 raise MemoryError(
                     f"The worker at {worker} needs about {format_bytes(needed)} beside its "
                     f"{n_rows:,} rows, and has {format_bytes(spare)} to spare. Add workers, give "
@@ -118,12 +118,14 @@ class ClusterSource:
                 )
 
     def _round(self, job: bytes, store: _Store | None) -> list[Any]:
-        lanes: dict[str, list[list[tuple[int, str]]]] = {}
-        for worker, shards in self._lanes:
-            lanes.setdefault(worker, []).append([(k, self._futures[k].key) for k in shards])
+        partitions: dict[str, list[list[tuple[int, str]]]] = {}
+        for worker, shards in self._partitions:
+            partitions.setdefault(worker, []).append([(k, self._futures[k].key) for k in shards])
         dead_stores = frozenset(self._dead_stores[-8:])
-        orders = resident.Round(job, lanes, store.name if store else None, dead_stores, np.geterr())
-        answers = self._ask(list(lanes), resident.manyclass_round, orders)
+        orders = resident.Round(
+            job, partitions, store.name if store else None, dead_stores, np.geterr()
+        )
+        answers = self._ask(list(partitions), resident.manyclass_round, orders)
         outcomes = [outcome for answer in answers for outcome in answer.outcomes]
         errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
         if any(isinstance(e, resident.ShardMissingError | asyncio.CancelledError) for e in errors):
@@ -156,7 +158,7 @@ class ClusterSource:
         return [answers[worker] for worker in workers]
 
     def _settle(self, *, is_first: bool = False) -> None:
-        """Wait until every shard is on a live worker, and even out the lanes."""
+        """Wait until every shard is on a live worker, and even out the partitions."""
         sizes = [shard.n_entries for shard in self._shards]
         for _ in range(_MOST_ATTEMPTS):
             homes, threads = self._locate()
@@ -165,11 +167,15 @@ class ClusterSource:
                     check = partial(resident.confirmed, self._shards[k].checksum)
                     self._futures[k] = submit(self._client, check, self._futures[k], at=home)
             is_first, (homes, self._threads) = False, self._locate()
-            lanes = placement.lanes_at(sizes, homes, self._threads)
-            self._lanes = [lane for lane in lanes if lane.shards]
+            partitions = placement.partitions_at(sizes, homes, self._threads)
+            self._partitions = [partition for partition in partitions if partition.shards]
             with suppress(_WorkerLostError):
                 self._spare = self._measure_room(sorted(set(homes)))
-                _log.info("%s in %s", counted(len(sizes), "shard"), counted(self.n_lanes, "lane"))
+                _log.info(
+                    "%s in %s",
+                    counted(len(sizes), "shard"),
+                    counted(self.n_partitions, "partition"),
+                )
                 return
         raise ClusterError("The workers keep dying. If they run out of memory, give them more.")
 

@@ -1,8 +1,9 @@
 """Labelled rows as solvers see them: some totals, and a way to run a job on every shard.
 
-A *shard* is as many rows as are in memory at once. A *lane* is the shards that one worker takes in
-turn. Arrays in memory are one lane of one shard, a file is one lane of many, and a cluster has a
-lane for each worker. Jobs can be pickled, and neither they nor their results grow with the rows.
+A *shard* is as many rows as are in memory at once. A *partition* is the shards that one worker
+takes in turn. Arrays in memory are one partition of one shard, a file is one partition of many, and
+a cluster has a partition for each worker. Jobs can be pickled, and neither they nor their results
+grow with the rows.
 """
 
 import operator
@@ -27,7 +28,7 @@ class Shard(NamedTuple):
     kept: MutableMapping[str, Array]
 
 
-Lane: TypeAlias = Sequence[Callable[[], Shard]]  # Each loads a shard. Hold one at a time.
+Partition: TypeAlias = Sequence[Callable[[], Shard]]  # Each loads a shard. Hold one at a time.
 
 
 class StateLostError(RuntimeError):
@@ -36,13 +37,13 @@ class StateLostError(RuntimeError):
 
 class Runner(Protocol):
     @property
-    def n_lanes(self) -> int: ...
+    def n_partitions(self) -> int: ...
 
     def new_store(self) -> Any:
         """A place for arrays that stay with the shards, for as long as this object lives."""
 
-    def run(self, job: Callable[[Lane], _T], store: Any = None) -> list[_T]:
-        """Run ``job`` once on each lane. Without a store, nothing is kept."""
+    def run(self, job: Callable[[Partition], _T], store: Any = None) -> list[_T]:
+        """Run ``job`` once on each partition. Without a store, nothing is kept."""
 
 
 class Layout(NamedTuple):
@@ -105,7 +106,7 @@ class Data(Runner, Protocol):
     def mean_squared_norm(self) -> float: ...
 
     @property
-    def column_energies(self) -> Floats:
+    def squared_column_norms(self) -> Floats:
         """Each feature's weighted sum of squares."""
 
     @property
@@ -115,7 +116,7 @@ class Data(Runner, Protocol):
 
 def column_variances(data: Data) -> Floats:
     """Zero for a column that is constant, up to rounding."""
-    squares = data.column_energies / data.total_weight
+    squares = data.squared_column_norms / data.total_weight
     variances = squares - (data.column_sums / data.total_weight) ** 2
     return np.where(variances > 1e-10 * squares, variances, 0.0)
 
@@ -130,5 +131,7 @@ def total(
     return reduce(combine, runner.run(partial(_along, task, combine), store))
 
 
-def _along(task: Callable[[Shard], _T], combine: Callable[[_T, _T], _T], lane: Lane) -> _T:
-    return reduce(combine, (task(load()) for load in lane))
+def _along(
+    task: Callable[[Shard], _T], combine: Callable[[_T, _T], _T], partition: Partition
+) -> _T:
+    return reduce(combine, (task(load()) for load in partition))

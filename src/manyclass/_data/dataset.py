@@ -9,7 +9,7 @@ import numpy as np
 
 from manyclass._core.arrays import Floats, Integers
 from manyclass._core.memory import available_bytes
-from manyclass._data.base import Lane, Layout, Shard
+from manyclass._data.base import Layout, Partition, Shard
 from manyclass._data.rows import Rows
 from manyclass._numerics.simd import padded_copy, padded_zeros
 
@@ -29,12 +29,12 @@ class Dataset:
     n_classes: int
     n_threads: int = 1
 
-    n_lanes = 1
+    n_partitions = 1
 
     def new_store(self) -> Any:
         return {}
 
-    def run(self, job: Callable[[Lane], _T], store: Any = None) -> list[_T]:
+    def run(self, job: Callable[[Partition], _T], store: Any = None) -> list[_T]:
         return [job([lambda: Shard(self, 0, {} if store is None else store)])]
 
     @property
@@ -80,7 +80,7 @@ class Dataset:
         return float(self.row_weights @ self.rows.squared_norms) / self.total_weight
 
     @cached_property
-    def column_energies(self) -> Floats:
+    def squared_column_norms(self) -> Floats:
         return self.rows.column_squares(self.row_weights, self.n_threads)
 
     @property

@@ -1,4 +1,4 @@
-"""The products of :mod:`kernels` for dense rows, and their compaction."""
+"""The products of :mod:`kernels` for dense rows, in the same shapes, and their compaction."""
 
 from manyclass._core.arrays import Floats, Integers
 from manyclass._data.kernels import Packed

@@ -1,6 +1,7 @@
 """Products of CSR rows with a weight matrix, one row at a time.
 
-Weights are features x classes, padded to whole vectors; their last row is the intercept's.
+With d features (the constant one last), and c classes padded to whole vectors: ``weights``, and an
+``out`` that is added to, are (d, c); scores and ``source`` are (rows, c); ``step_sizes`` are (d,).
 """
 
 from typing import Any, NamedTuple
@@ -64,20 +65,22 @@ def score_row(rows: Packed, row: int, weights: Floats, out: Floats, at: int) -> 
 
 
 @helper
-def _add_to_intercept(rows: Packed, gains: Floats, vector: Any, j: int, out: Floats) -> None:
+def _add_to_intercept(rows: Packed, step_sizes: Floats, vector: Any, j: int, out: Floats) -> None:
     at = out.size - out.shape[1] + j
-    store(out, at, load(out, at) + vector * (rows.bias * item(gains, out.shape[0] - 1)))
+    store(out, at, load(out, at) + vector * (rows.bias * item(step_sizes, out.shape[0] - 1)))
 
 
 @helper
-def add_row_vector(rows: Packed, row: int, gains: Floats, vector: Any, j: int, out: Floats) -> None:
+def add_row_vector(
+    rows: Packed, row: int, step_sizes: Floats, vector: Any, j: int, out: Floats
+) -> None:
     """:func:`add_row` for the one vector of classes from ``j``."""
     start = rows.starts[row]
     for t in range(start, rows.starts[row + 1]):
         k = item(rows.columns, t)
         w = k * out.shape[1] + j
-        store(out, w, load(out, w) + item(rows.values, t) * item(gains, k) * vector)
-    _add_to_intercept(rows, gains, vector, j, out)
+        store(out, w, load(out, w) + item(rows.values, t) * item(step_sizes, k) * vector)
+    _add_to_intercept(rows, step_sizes, vector, j, out)
 
 
 @helper
@@ -85,14 +88,14 @@ def add_row(
     rows: Packed,
     row: int,
     ahead: int,
-    gains: Floats,
+    step_sizes: Floats,
     factor: float,
     source: Floats,
     at: int,
     span: tuple[int, int],
     out: Floats,
 ) -> None:
-    """Add ``factor * gains[k] * x[k] * source[at:]`` to row ``k`` of ``out``, for each entry.
+    """Add ``factor * step_sizes[k] * x[k] * source[at:]`` to row ``k`` of ``out``, for each entry.
 
     It does the columns in ``span``, and meanwhile fetches what the row ``ahead`` will need.
     """
@@ -109,7 +112,7 @@ def add_row(
         c, d = load(source, at + j + 2 * step) * factor, load(source, at + j + 3 * step) * factor
         for t in range(start, stop):
             k = item(columns, t)
-            x = splat(out, item(values, t) * item(gains, k))
+            x = splat(out, item(values, t) * item(step_sizes, k))
             w = k * width + j
             store(out, w, load(out, w) + x * a)
             store(out, w + step, load(out, w + step) + x * b)
@@ -117,9 +120,9 @@ def add_row(
             store(out, w + 3 * step, load(out, w + 3 * step) + x * d)
         j += 4 * step
     for wide in range(span[0], j, step):
-        _add_to_intercept(rows, gains, load(source, at + wide) * factor, wide, out)
+        _add_to_intercept(rows, step_sizes, load(source, at + wide) * factor, wide, out)
     for rest in range(j, span[1], step):
-        add_row_vector(rows, row, gains, load(source, at + rest) * factor, rest, out)
+        add_row_vector(rows, row, step_sizes, load(source, at + rest) * factor, rest, out)
 
 
 @helper

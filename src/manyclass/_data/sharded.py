@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from manyclass._core.arrays import Floats
-from manyclass._data.base import Lane, Layout, Runner, Shard, total
+from manyclass._data.base import Layout, Partition, Runner, Shard, total
 from manyclass._data.dataset import Dataset
 
 _T = TypeVar("_T")
@@ -31,7 +31,7 @@ class _Totals(NamedTuple):
     n_used: int
     top_weight: float
     top_squared_norm: float
-    column_energies: Floats
+    squared_column_norms: Floats
     column_sums: Floats
 
 
@@ -51,7 +51,7 @@ class ShardedData:
     def new_store(self) -> Any:
         return self.source.new_store()
 
-    def run(self, job: Callable[[Lane], _T], store: Any = None) -> list[_T]:
+    def run(self, job: Callable[[Partition], _T], store: Any = None) -> list[_T]:
         return self.source.run(partial(_through, self.views, job), store)
 
     @cached_property
@@ -59,8 +59,8 @@ class ShardedData:
         return total(self, _totals_of, combine=_merged)
 
     @property
-    def n_lanes(self) -> int:
-        return self.source.n_lanes
+    def n_partitions(self) -> int:
+        return self.source.n_partitions
 
     @property
     def rows_in_memory(self) -> int:
@@ -84,7 +84,7 @@ class ShardedData:
 
     @property
     def n_parts(self) -> int:
-        return self._totals.n_parts + self.n_lanes
+        return self._totals.n_parts + self.n_partitions
 
     @property
     def class_totals(self) -> Floats:
@@ -108,25 +108,25 @@ class ShardedData:
 
     @property
     def mean_squared_norm(self) -> float:
-        return float(self.column_energies.sum()) / self.total_weight
+        return float(self.squared_column_norms.sum()) / self.total_weight
 
     @property
-    def column_energies(self) -> Floats:
-        return self._totals.column_energies
+    def squared_column_norms(self) -> Floats:
+        return self._totals.squared_column_norms
 
     @property
     def column_sums(self) -> Floats:
         return self._totals.column_sums
 
 
-def _through(views: tuple[View, ...], job: Callable[[Lane], _T], lane: Lane) -> _T:
+def _through(views: tuple[View, ...], job: Callable[[Partition], _T], partition: Partition) -> _T:
     def viewed(load: Callable[[], Shard]) -> Shard:
         shard = load()
         for view in views:
             shard = shard._replace(data=view(shard))
         return shard
 
-    return job([partial(viewed, load) for load in lane])
+    return job([partial(viewed, load) for load in partition])
 
 
 def _totals_of(shard: Shard) -> _Totals:
@@ -142,6 +142,6 @@ def _merged(a: _Totals, b: _Totals) -> _Totals:
         a.n_used + b.n_used,
         max(a.top_weight, b.top_weight),
         max(a.top_squared_norm, b.top_squared_norm),
-        a.column_energies + b.column_energies,
+        a.squared_column_norms + b.squared_column_norms,
         a.column_sums + b.column_sums,
     )

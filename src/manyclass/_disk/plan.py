@@ -7,7 +7,7 @@ from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
 from manyclass._disk.scratch import Scratch
 from manyclass._disk.source import DiskSource
 from manyclass._disk.spool import Loader
-from manyclass._solvers.dual.forms import LEAST_LIVE_BYTES, SPARSE_FROM
+from manyclass._solvers.dual.forms import LEAST_ACTIVE_BYTES, SPARSE_FROM
 
 _NOTES = 160  # Bytes that the dual solver keeps for a row, beside its duals.
 _USUAL_SHARD = 2**26  # Larger ones are no faster, unless the weights are larger still.
@@ -32,7 +32,7 @@ class Plan:
     @property
     def least_state_bytes(self) -> float:
         """What the dual solver keeps on all rows, with as few live classes as it can."""
-        duals = self._duals if self.needs_all_duals else min(self._duals, LEAST_LIVE_BYTES)
+        duals = self._duals if self.needs_all_duals else min(self._duals, LEAST_ACTIVE_BYTES)
         return self.n_rows * (duals + self._rotated + _NOTES)
 
     def shard_count(self) -> int:

@@ -1,4 +1,4 @@
-"""One lane of shards, whose rows and solver's state stay in files between visits."""
+"""One partition of shards, whose rows and solver's state stay in files between visits."""
 
 import shutil
 import tempfile
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from manyclass._core.arrays import Array
-from manyclass._data.base import Lane, Shard
+from manyclass._data.base import Partition, Shard
 from manyclass._disk.scratch import Scratch, append, mapped
 from manyclass._disk.spool import Loader
 
@@ -32,12 +32,12 @@ class DiskSource:
     rows_in_memory: int
     room_per_row: float
 
-    n_lanes = 1
+    n_partitions = 1
 
     def new_store(self) -> "_Store":
         return _Store(self.scratch)
 
-    def run(self, job: Callable[[Lane], _T], store: Any = None) -> list[_T]:
+    def run(self, job: Callable[[Partition], _T], store: Any = None) -> list[_T]:
         def load(number: int) -> Shard:
             kept = {} if store is None else store.kept(number)
             return Shard(self.loaders[number](), number, kept)

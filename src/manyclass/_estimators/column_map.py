@@ -28,7 +28,7 @@ def column_map(data: Data, max_features: int) -> Matrix:
     places, signs = np.arange(len(used)), np.ones(len(used))
     if len(used) > max_features:
         n_own = int(_OWN_SHARE * max_features)
-        by_use = np.lexsort((-data.column_energies[used], -uses[used]))
+        by_use = np.lexsort((-data.squared_column_norms[used], -uses[used]))
         own, shared = np.sort(by_use[:n_own]), by_use[n_own:]
         # A hash of its number gives a column the same row and sign in the next fit.
         hashes = murmurhash3_32(used[shared].astype(np.int32), positive=True).astype(np.int64)

@@ -179,7 +179,7 @@ class KernelClassifier(Classifier):
         elif self.kernel == "rbf" and brief:
             gamma = choose_gamma(data, kernel, self._n_landmarks(data), brief)
         else:
-            gamma = 1 / (float(data.column_energies[:-1].sum()) / data.total_weight or 1.0)
+            gamma = 1 / (float(data.squared_column_norms[:-1].sum()) / data.total_weight or 1.0)
         return replace(kernel, gamma=gamma)
 
     def _n_landmarks(self, data: Dataset) -> int:

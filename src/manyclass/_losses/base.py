@@ -54,11 +54,13 @@ class Lipschitz:
 
 
 class RowStep(NamedTuple):
-    """A kernel ``(scores, duals, row, label, n_classes, stiffness, option)``, and its option.
+    """A kernel ``(scores, duals, row, label, n_classes, q_ii, option)``, and its option.
 
     It moves ``duals[row]`` from a to, or towards, the maximiser over g of
-    offset(g) + g . scores - stiffness / 2 * |g - a|^2, and leaves a - g in ``scores[0]``;
+    offset(g) + g . scores - q_ii / 2 * |g - a|^2, and leaves a - g in ``scores[0]``;
     ``scores[1]`` is its workspace. If the weights sum to zero, scores and a - g are centred.
+    ``scores`` is (2, c) and ``duals`` (rows, c), for c padded classes. ``q_ii`` is the row's
+    diagonal entry in the Hessian of the dual's quadratic term.
 
     It returns estimates of the row's loss, of its share of the gap before the step, of its
     curvature, and of its slack: how far its scores must move before its duals will.
@@ -66,7 +68,7 @@ class RowStep(NamedTuple):
 
     kernel: Any
     option: int = 0
-    fewest_rivals: int = 1  # That it needs in a row.
+    fewest_competitors: int = 1  # That it needs in a row.
 
 
 class Loss(Protocol):
@@ -127,7 +129,7 @@ def row_step_address(loss: Loss, dtype: DTypeLike) -> tuple[int, int]:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def call_row_step(
-    _: Any, step: Any, scores: Any, duals: Any, row: Any, label: Any, count: Any, stiffness: Any
+    _: Any, step: Any, scores: Any, duals: Any, row: Any, label: Any, count: Any, q_ii: Any
 ) -> Any:
     """Call a loss's row step from a kernel."""
     callee = _row_step_signature(duals.dtype)

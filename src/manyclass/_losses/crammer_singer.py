@@ -1,6 +1,6 @@
-"""The Crammer-Singer loss: base(t_y - the best rival's score).
+"""The Crammer-Singer loss: base(t_y - the best competitor's score).
 
-Its duals share one slope A of the base among the rivals, and give the label -A.
+Its duals share one slope A of the base among the competitors, and give the label -A.
 """
 
 import math
@@ -14,11 +14,11 @@ from manyclass._losses.scalar import (
     LossOnBase,
     base_report,
     base_step,
+    competitor_slopes,
     newton_within,
     own_entries,
-    rival_slopes,
 )
-from manyclass._losses.summed_step import FAR_BELOW, rivals_only
+from manyclass._losses.summed_step import FAR_BELOW, competitors_only
 from manyclass._numerics.jit import kernel
 from manyclass._numerics.simd import (
     exceeds,
@@ -34,11 +34,11 @@ from manyclass._numerics.simd import (
 
 @kernel
 def _row_step(
-    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float, code: int
+    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, q_ii: float, code: int
 ) -> tuple[float, float, float, float]:
-    """A rival's dual is max(0, aim - level). The level is where their sum is the base's own step.
+    """A competitor's dual is max(0, aim - level). At the level, they sum to the base's step.
 
-    Aims are measured from the best rival, so those that matter keep their digits at any stiffness.
+    Aims are measured from the best competitor, so those that matter keep their digits at any q_ii.
     """
     width, step = scores.shape[1], lanes(scores)
     at, own_score = row * width, scores[0, label]
@@ -46,13 +46,13 @@ def _row_step(
     duals[row, label] = 0
     tops = splat(scores, -np.inf)
     for j in range(0, width, step):
-        tops = maximum(tops, rivals_only(load(scores, j), j, label, n_classes, -np.inf))
+        tops = maximum(tops, competitors_only(load(scores, j), j, label, n_classes, -np.inf))
     top = lane_max(tops)
     violation = splat(scores, top - own_score)
     spread, tops = splat(scores, 0.0), splat(scores, -np.inf)
     for j in range(0, width, step):
-        behind = rivals_only(load(scores, j) - top, j, label, n_classes, FAR_BELOW)
-        aim = load(duals, at + j) + behind * (1.0 / stiffness)
+        behind = competitors_only(load(scores, j) - top, j, label, n_classes, FAR_BELOW)
+        aim = load(duals, at + j) + behind * (1.0 / q_ii)
         store(scores, j, aim)
         store(scores, width + j, behind)
         spread += load(duals, at + j) * behind
@@ -60,19 +60,19 @@ def _row_step(
 
     # The sum is 0 at the highest aim, and covers the base's step where that aim alone does.
     high = 1.0 * lane_max(tops)
-    low = high - lane_max(base_step(code, held, violation + stiffness * high, stiffness)[0])
+    low = high - lane_max(base_step(code, held, violation + q_ii * high, q_ii)[0])
     level, precision = max(low, min(0.0, high)), np.finfo(scores.dtype).eps
     for _ in range(50 if low < high else 0):
         sums = counts = splat(scores, 0.0)
         for j in range(0, width, step):
             sums += maximum(load(scores, j) - level, 0.0)
             counts += exceeds(load(scores, j), level)
-        wanted, slope = base_step(code, held, violation + stiffness * level, stiffness)
+        wanted, slope = base_step(code, held, violation + q_ii * level, q_ii)
         excess = lane_sum(sums) - lane_max(wanted)
         size = lane_max(wanted) + abs(level) * lane_sum(counts)
         if abs(excess) <= 4 * precision * size or high - low <= precision * abs(level):
             break
-        move = excess / (max(lane_sum(counts), 1.0) + stiffness * lane_max(slope))
+        move = excess / (max(lane_sum(counts), 1.0) + q_ii * lane_max(slope))
         low, high = (level, high) if excess > 0 else (low, level)
         level = newton_within(level + move, low, high)
 
@@ -87,17 +87,17 @@ def _row_step(
         counts += exceeds(a + before, 0.0)
         closest = maximum(closest, load(scores, width + j) + exceeds(a + before, 0.0) * FAR_BELOW)
     duals[row, label], scores[0, label] = -lane_sum(kept), lane_sum(changes)
-    loss, gap, bend, slack = base_report(code, held, splat(scores, lane_sum(kept)), violation)
+    loss, gap, curvature, slack = base_report(code, held, splat(scores, lane_sum(kept)), violation)
     estimates = 1.0 * lane_max(loss), 1.0 * lane_max(gap) - lane_sum(spread)
-    if lane_sum(counts) > 1:  # Rivals that tie are a kink too.
+    if lane_sum(counts) > 1:  # Competitors that tie are a kink too.
         return estimates[0], estimates[1], KINK_CURVATURE * min(lane_sum(kept), 1.0), 0.0
     room = min(lane_max(slack), -lane_max(closest)) if lane_sum(counts) else lane_max(slack)
-    return estimates[0], estimates[1], 1.0 * lane_max(bend), 1.0 * room
+    return estimates[0], estimates[1], 1.0 * lane_max(curvature), 1.0 * room
 
 
 class CrammerSinger(LossOnBase):
     step_kernel = _row_step
-    is_smooth = sums_to_zero = False  # The best rival changes abruptly, whatever the base.
+    is_smooth = sums_to_zero = False  # The best competitor changes abruptly, whatever the base.
 
     def values(self, scores: Floats, labels: Integers, n_classes: int) -> Floats:
         own = own_entries(labels)
@@ -111,7 +111,7 @@ class CrammerSinger(LossOnBase):
         return self.base.value(violations)
 
     def offsets(self, duals: Floats, labels: Integers, n_classes: int) -> Floats:
-        slopes = rival_slopes(duals, labels, n_classes, math.inf)
+        slopes = competitor_slopes(duals, labels, n_classes, math.inf)
         totals = slopes.sum(axis=1)
         slopes /= np.maximum(totals / self.base.ceiling, 1)[:, None]
         totals = np.minimum(totals, self.base.ceiling)

@@ -1,22 +1,22 @@
-"""The Lee-Lin-Wahba loss: the sum over rivals j of base(-t_j), for scores that sum to zero."""
+"""The Lee-Lin-Wahba loss: the sum over competitors j of base(-t_j), for scores that sum to zero."""
 
 import math
 
 from manyclass._core.arrays import Floats, Integers
 from manyclass._losses.base import Lipschitz, Reach
-from manyclass._losses.scalar import LossOnBase, own_entries, rival_slopes
-from manyclass._losses.summed_step import FAR_BELOW, mean_score, step_rivals
+from manyclass._losses.scalar import LossOnBase, competitor_slopes, own_entries
+from manyclass._losses.summed_step import FAR_BELOW, mean_score, step_competitors
 from manyclass._numerics.jit import kernel
 from manyclass._numerics.simd import fill_from, lanes, load, store
 
 
 @kernel
 def _row_step(
-    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float, code: int
+    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, q_ii: float, code: int
 ) -> tuple[float, float, float, float]:
     level = mean_score(scores, n_classes)
-    change, _, estimates = step_rivals(
-        scores, duals, row, label, n_classes, stiffness, code, level, -1.0 / n_classes
+    change, _, estimates = step_competitors(
+        scores, duals, row, label, n_classes, q_ii, code, level, -1.0 / n_classes
     )
     for j in range(0, scores.shape[1], lanes(scores)):
         store(scores, j, fill_from(load(scores, j) + change / n_classes, n_classes - j, 0.0))
@@ -34,7 +34,7 @@ class LeeLinWahba(LossOnBase):
         return values
 
     def offsets(self, duals: Floats, labels: Integers, n_classes: int) -> Floats:
-        slopes = rival_slopes(duals, labels, n_classes, self.base.ceiling)
+        slopes = competitor_slopes(duals, labels, n_classes, self.base.ceiling)
         return self.base.offset(slopes).sum(axis=1)
 
     def curvatures(self, gradients: Floats, labels: Integers) -> Floats:
@@ -46,8 +46,10 @@ class LeeLinWahba(LossOnBase):
         return Lipschitz(root, (root, 0.0), n_classes - 1).times(self.base.steepest(reach.radius))
 
     def supremum(self, n_classes: int, reach: Reach) -> float:
-        rivals = n_classes - 1
-        rise = self.base.steepest(reach.radius) * reach.along(0, rivals)
+        competitors = n_classes - 1
+        rise = self.base.steepest(reach.radius) * reach.along(0, competitors)
         return float(
-            min(rivals * self.base.value(reach.radius), rivals * self.base.value(0) + rise)
+            min(
+                competitors * self.base.value(reach.radius), competitors * self.base.value(0) + rise
+            )
         )

@@ -44,7 +44,7 @@ class Logistic:
         return entropies
 
     def shrink_gains(self, duals: Floats, labels: Integers) -> Floats:
-        # Each rival's -s p ln(s p) is s (-p ln p) - p s ln s, and the label's term is concave.
+        # Each competitor's -s p ln(s p) is s (-p ln p) - p s ln s, and the label's term is concave.
         return -duals.ravel().take(np.arange(0, duals.size, duals.shape[1]) + labels)
 
     def curvatures(self, gradients: Floats, labels: Integers) -> Floats:
@@ -79,12 +79,12 @@ def exponentiate(scores: Floats, at: int, label: int, n_classes: int) -> tuple[A
     """Turn one row into exp(t - max t). Return max t - t_y, the label's term, the others' sum."""
     width, step = scores.shape[1], lanes(scores)
     own_score = item(scores, at + label)
-    top, rivals = _top(scores, at, n_classes), splat(scores, 0.0)
+    top, competitors = _top(scores, at, n_classes), splat(scores, 0.0)
     for j in range(0, width, step):
         terms = exp_nonpositive(fill_from(load(scores, at + j), n_classes - j, -np.inf) - top)
         store(scores, at + j, terms)
-        rivals += fill_lane(terms, label - j, 0.0)
-    return top - own_score, item(scores, at + label), lane_sum(rivals)
+        competitors += fill_lane(terms, label - j, 0.0)
+    return top - own_score, item(scores, at + label), lane_sum(competitors)
 
 
 @kernel
@@ -109,11 +109,13 @@ def _gradients(
             at, label, sums = row * width, labels[row], splat(scores, 0.0)
             for j in range(0, width, step):
                 sums += fill_lane(load(scores, at + j), label - j, 0.0)
-            own, rivals = item(scores, at + label), lane_sum(sums)
-            excesses[row] = rivals + (own - 1.0)
-            scale = 1.0 / (own + rivals)
+            own, competitors = item(scores, at + label), lane_sum(sums)
+            excesses[row] = competitors + (own - 1.0)
+            scale = 1.0 / (own + competitors)
             for j in range(0, width, step):
-                store(scores, at + j, fill_lane(load(scores, at + j), label - j, -rivals) * scale)
+                store(
+                    scores, at + j, fill_lane(load(scores, at + j), label - j, -competitors) * scale
+                )
 
 
 @kernel
@@ -146,29 +148,29 @@ def _row_step(
     row: int,
     label: int,
     n_classes: int,
-    stiffness: float,
+    q_ii: float,
     _option: int,
 ) -> tuple[float, float, float, float]:
     """Move the row's probabilities from a towards s, the softmax of the scores.
 
-    The exact maximiser solves ln(p_j / (r s_j)) = stiffness * (a_j - p_j), where r makes p sum
+    The exact maximiser solves ln(p_j / (r s_j)) = q_ii * (a_j - p_j), where r makes p sum
     to 1. Taking the logarithm's slope at max(a_j, r s_j) gives a closed form that stops short of
-    it: p_j = a_j + w_j (r s_j - a_j), with w_j = 1 / (1 + stiffness * max(a_j, r s_j)).
+    it: p_j = a_j + w_j (r s_j - a_j), with w_j = 1 / (1 + q_ii * max(a_j, r s_j)).
     Near the optimum this is Newton's step, and it needs no logarithm.
     """
     width, step = scores.shape[1], lanes(scores)
     at = row * width
-    lead, own, rivals = exponentiate(scores, 0, label, n_classes)
+    lead, own, competitors = exponentiate(scores, 0, label, n_classes)
     held = 1.0 + item(duals, at + label)
     held = held if held > 0.0 else 0.0
-    softmax_scale = 1.0 / (own + rivals)
+    softmax_scale = 1.0 / (own + competitors)
     guess = ratio = softmax_scale
     for _ in range(4):
         guess = ratio
         given = wanted = splat(scores, 0.0)
         for j in range(0, width, step):
             a, terms = fill_lane(load(duals, at + j), label - j, held), load(scores, j)
-            w = 1.0 / (1.0 + maximum(a, terms * guess) * stiffness)
+            w = 1.0 / (1.0 + maximum(a, terms * guess) * q_ii)
             given += w * a
             wanted += w * terms
         ratio = lane_sum(given) / lane_sum(wanted)
@@ -179,7 +181,7 @@ def _row_step(
         a, terms = fill_lane(load(duals, at + j), label - j, held), load(scores, j)
         s = terms * softmax_scale
         distance += (s - a) * ((s - a) / (s + a + 1e-30))  # In this order, no denormal arises.
-        change = (a - terms * ratio) / (1.0 + maximum(a, terms * guess) * stiffness)
+        change = (a - terms * ratio) / (1.0 + maximum(a, terms * guess) * q_ii)
         p = fill_lane(a - change, label - j, 0.0)
         # What was really stored, so that the weights follow the duals through rounding.
         change = fill_lane(a - p, label - j, 0.0)
@@ -191,5 +193,5 @@ def _row_step(
     duals[row, label] = -mass
     scores[0, label] = -lane_sum(moved)
     spread = mass if mass < 0.5 else 0.5
-    loss = lead + math.log1p(rivals + (own - 1.0))
+    loss = lead + math.log1p(competitors + (own - 1.0))
     return loss, 1.0 * lane_sum(distance), spread * (1.0 - spread), 0.0

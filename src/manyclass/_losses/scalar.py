@@ -105,8 +105,8 @@ def own_entries(labels: Integers) -> tuple[Integers, Integers]:
     return np.arange(len(labels)), labels
 
 
-def rival_slopes(duals: Floats, labels: Integers, n_classes: int, ceiling: float) -> Floats:
-    """Clip the rivals' duals into [0, ceiling] and zero all else, in place. Return their view."""
+def competitor_slopes(duals: Floats, labels: Integers, n_classes: int, ceiling: float) -> Floats:
+    """Clip the competitors' duals into [0, ceiling] and zero the rest, in place. Return a view."""
     duals[:, n_classes:] = 0
     duals[own_entries(labels)] = 0
     return np.clip(duals[:, :n_classes], 0, ceiling, out=duals[:, :n_classes])
@@ -120,23 +120,23 @@ def _sigmoid(s: Any) -> tuple[Any, Any]:
 
 
 @helper
-def base_step(code: int, held: Any, s: Any, stiffness: float) -> tuple[Any, Any]:
-    """For vectors: the a that maximises offset(a) + a s - stiffness / 2 (a - held)^2, and da/ds.
+def base_step(code: int, held: Any, s: Any, q_ii: float) -> tuple[Any, Any]:
+    """For vectors: the a that maximises offset(a) + a s - q_ii / 2 (a - held)^2, and da/ds.
 
     The logistic base has no closed form. It takes the largest curvature on the way, and so stops
     short of the maximiser; near the optimum that is Newton's step.
     """
     if code == HINGE:
-        aim = held + (1.0 + s) * (1.0 / stiffness)
+        aim = held + (1.0 + s) * (1.0 / q_ii)
         is_free = exceeds(aim, 0.0) * exceeds(1.0, aim)
-        return minimum(maximum(aim, 0.0), 1.0), is_free * (1.0 / stiffness)
+        return minimum(maximum(aim, 0.0), 1.0), is_free * (1.0 / q_ii)
     if code == SQUARED_HINGE:
-        gain = 1.0 / (stiffness + 0.5)
-        aim = (1.0 + s + held * stiffness) * gain
+        gain = 1.0 / (q_ii + 0.5)
+        aim = (1.0 + s + held * q_ii) * gain
         return maximum(aim, 0.0), exceeds(aim, 0.0) * gain
     aim = _sigmoid(s)[0]
     steepest = minimum(maximum(minimum(held, aim), 0.5), maximum(held, aim))
-    share = 1.0 / (1.0 + steepest * (1.0 - steepest) * stiffness)
+    share = 1.0 / (1.0 + steepest * (1.0 - steepest) * q_ii)
     return held + (aim - held) * share, aim * (1.0 - aim) * share
 
 

@@ -12,19 +12,24 @@ from manyclass._numerics.simd import fill_from, fill_lane, lane_max, lanes, spla
 
 @kernel
 def _row_step(
-    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float, code: int
+    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, q_ii: float, code: int
 ) -> tuple[float, float, float, float]:
     held = splat(scores, -duals[row, label])
     s = splat(scores, mean_score(scores, n_classes) - scores[0, label])
-    a = base_step(code, held, s, stiffness * (1.0 - 1.0 / n_classes))[0]
+    a = base_step(code, held, s, q_ii * (1.0 - 1.0 / n_classes))[0]
     duals[row, label] = -lane_max(a)
     change = lane_max(a - held)
     spread = splat(scores, -change / n_classes)
     for j in range(0, scores.shape[1], lanes(scores)):
         centred = fill_lane(spread, label - j, change - change / n_classes)
         store(scores, j, fill_from(centred, n_classes - j, 0.0))
-    loss, gap, bend, slack = base_report(code, held, a, s)
-    return 1.0 * lane_max(loss), 1.0 * lane_max(gap), 1.0 * lane_max(bend), 1.0 * lane_max(slack)
+    loss, gap, curvature, slack = base_report(code, held, a, s)
+    return (
+        1.0 * lane_max(loss),
+        1.0 * lane_max(gap),
+        1.0 * lane_max(curvature),
+        1.0 * lane_max(slack),
+    )
 
 
 class Scatter(LossOnBase):

@@ -1,7 +1,7 @@
 """The top-k hinge loss: the mean of the k largest of [j != y] + t_j - t_y, if that is positive.
 
-The label's own entry, zero, takes part. So the rivals' duals a, with sum A <= 1, are each at most
-min(1 / k, A / (k - 1)); the label's dual is -A, and the offset is A.
+The label's own entry, zero, takes part. So the competitors' duals a, with sum A <= 1, are each at
+most min(1 / k, A / (k - 1)); the label's dual is -A, and the offset is A.
 """
 
 import math
@@ -14,11 +14,11 @@ from manyclass._losses.base import Lipschitz, Reach, RowStep
 from manyclass._losses.scalar import (
     KINK_CURVATURE,
     MarginLoss,
+    competitor_slopes,
     newton_within,
     own_entries,
-    rival_slopes,
 )
-from manyclass._losses.summed_step import FAR_BELOW, rivals_only
+from manyclass._losses.summed_step import FAR_BELOW, competitors_only
 from manyclass._numerics.jit import helper, kernel
 from manyclass._numerics.simd import (
     exceeds,
@@ -50,13 +50,13 @@ class TopK(MarginLoss):
         return np.maximum(means, 0)
 
     def offsets(self, duals: Floats, labels: Integers, n_classes: int) -> Floats:
-        slopes = rival_slopes(duals, labels, n_classes, 1 / self.k)
+        slopes = competitor_slopes(duals, labels, n_classes, 1 / self.k)
         slopes /= np.maximum(slopes.sum(axis=1), 1)[:, None]
         # Where one dual is above A / (k - 1), mix in equal duals, which are well below that.
-        totals, rivals = slopes.sum(axis=1), n_classes - 1
+        totals, competitors = slopes.sum(axis=1), n_classes - 1
         over = np.maximum((self.k - 1) * slopes.max(axis=1) - totals, 0)
-        mix = over / np.maximum(over + totals * (1 - (self.k - 1) / rivals), 1e-300)
-        slopes += mix[:, None] * (totals[:, None] / rivals - slopes)
+        mix = over / np.maximum(over + totals * (1 - (self.k - 1) / competitors), 1e-300)
+        slopes += mix[:, None] * (totals[:, None] / competitors - slopes)
         duals[own_entries(labels)] = -totals
         return totals
 
@@ -68,7 +68,7 @@ class TopK(MarginLoss):
 
     @property
     def row_step(self) -> RowStep:
-        return RowStep(_row_step, self.k, fewest_rivals=self.k)
+        return RowStep(_row_step, self.k, fewest_competitors=self.k)
 
 
 @helper
@@ -141,22 +141,22 @@ def _project(scores: Floats, count: int, k: int, total: float, held: float) -> t
         low, high = (at, high) if slope < 0 else (low, at)
         if abs(slope) <= 1e-12 * (at + abs(total) + abs(level)) or high - low <= 1e-9 * at:
             break
-        bend = 1.0 + (1.0 - capped / (k - 1)) ** 2 / max(free, 1.0) + capped / (k - 1) ** 2
-        at = newton_within(at - slope / bend, low, high)
+        curvature = 1.0 + (1.0 - capped / (k - 1)) ** 2 / max(free, 1.0) + capped / (k - 1) ** 2
+        at = newton_within(at - slope / curvature, low, high)
     return level, cap
 
 
 @kernel
 def _row_step(
-    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float, k: int
+    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, q_ii: float, k: int
 ) -> tuple[float, float, float, float]:
-    """The exact step. Each rival's dual is clip(aim - level, 0, cap)."""
+    """The exact step. Each competitor's dual is clip(aim - level, 0, cap)."""
     width, step = scores.shape[1], lanes(scores)
     at, held = row * width, -duals[row, label]
     duals[row, label] = 0
     lift, paid, active = 1.0 - scores[0, label], splat(scores, 0.0), splat(scores, 0.0)
     for j in range(0, width, step):
-        terms = rivals_only(load(scores, j) + lift, j, label, n_classes, FAR_BELOW)
+        terms = competitors_only(load(scores, j) + lift, j, label, n_classes, FAR_BELOW)
         store(scores, j, terms)
         paid += terms * load(duals, at + j)
         active += exceeds(load(duals, at + j), 0.0)
@@ -173,12 +173,12 @@ def _row_step(
     # Aims are measured from the k-th term, so those that matter keep their digits.
     origin = max(last, 0.0)
     for j in range(0, width, step):
-        store(scores, j, load(duals, at + j) + (load(scores, j) - origin) * (1.0 / stiffness))
+        store(scores, j, load(duals, at + j) + (load(scores, j) - origin) * (1.0 / q_ii))
     # Solve on the largest aims, and take more until the last of them gets nothing.
     count = min(max(int(lane_sum(active)), k) + 3, n_classes - 1)
     while True:
         _gather_largest(scores, count)
-        level, cap = _project(scores, count, k, held + origin / stiffness, held)
+        level, cap = _project(scores, count, k, held + origin / q_ii, held)
         if cap == 0 or count == n_classes - 1 or scores[1, count - 1] <= level:
             break
         count = min(2 * count, n_classes - 1)

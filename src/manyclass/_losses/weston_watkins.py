@@ -1,20 +1,20 @@
-"""The Weston-Watkins loss: the sum over rivals j of base(t_y - t_j)."""
+"""The Weston-Watkins loss: the sum over competitors j of base(t_y - t_j)."""
 
 import math
 
 from manyclass._core.arrays import Floats, Integers
 from manyclass._losses.base import Lipschitz, Reach
-from manyclass._losses.scalar import LossOnBase, own_entries, rival_slopes
-from manyclass._losses.summed_step import FAR_BELOW, step_rivals
+from manyclass._losses.scalar import LossOnBase, competitor_slopes, own_entries
+from manyclass._losses.summed_step import FAR_BELOW, step_competitors
 from manyclass._numerics.jit import kernel
 
 
 @kernel
 def _row_step(
-    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, stiffness: float, code: int
+    scores: Floats, duals: Floats, row: int, label: int, n_classes: int, q_ii: float, code: int
 ) -> tuple[float, float, float, float]:
-    change, total, estimates = step_rivals(
-        scores, duals, row, label, n_classes, stiffness, code, scores[0, label], 1.0
+    change, total, estimates = step_competitors(
+        scores, duals, row, label, n_classes, q_ii, code, scores[0, label], 1.0
     )
     duals[row, label], scores[0, label] = -total, change
     return estimates
@@ -33,7 +33,7 @@ class WestonWatkins(LossOnBase):
         return self.base.value(violations).sum(axis=1)
 
     def offsets(self, duals: Floats, labels: Integers, n_classes: int) -> Floats:
-        slopes = rival_slopes(duals, labels, n_classes, self.base.ceiling)
+        slopes = competitor_slopes(duals, labels, n_classes, self.base.ceiling)
         offsets = self.base.offset(slopes).sum(axis=1)
         duals[own_entries(labels)] = -slopes.sum(axis=1)
         return offsets
@@ -45,13 +45,20 @@ class WestonWatkins(LossOnBase):
         return curvatures
 
     def lipschitz(self, n_classes: int, reach: Reach) -> Lipschitz:
-        rivals = n_classes - 1
-        unit = Lipschitz(math.sqrt(n_classes * rivals), (math.sqrt(rivals), rivals), 2 * rivals)
+        competitors = n_classes - 1
+        unit = Lipschitz(
+            math.sqrt(n_classes * competitors),
+            (math.sqrt(competitors), competitors),
+            2 * competitors,
+        )
         return unit.times(self.base.steepest(reach.difference))
 
     def supremum(self, n_classes: int, reach: Reach) -> float:
-        rivals = n_classes - 1
-        rise = self.base.steepest(reach.difference) * reach.along(rivals, rivals)
+        competitors = n_classes - 1
+        rise = self.base.steepest(reach.difference) * reach.along(competitors, competitors)
         return float(
-            min(rivals * self.base.value(reach.difference), rivals * self.base.value(0) + rise)
+            min(
+                competitors * self.base.value(reach.difference),
+                competitors * self.base.value(0) + rise,
+            )
         )

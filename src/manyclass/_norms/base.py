@@ -8,8 +8,8 @@ from manyclass._core.arrays import Floats
 class Norm(Protocol):
     def value(self, weights: Floats) -> float: ...
 
-    def dual(self, slope: Floats) -> float:
-        """The largest <slope, W> over the unit ball. Gaps rest on it: never an underestimate."""
+    def dual(self, gradient: Floats) -> float:
+        """The largest <gradient, W> over the unit ball. Gaps rest on it: never an underestimate."""
 
-    def oracle(self, slope: Floats) -> Floats:
-        """A minimiser of <slope, W> over the unit ball."""
+    def oracle(self, gradient: Floats) -> Floats:
+        """A minimiser of <gradient, W> over the unit ball."""

@@ -23,10 +23,10 @@ class BlockNorm:
     def value(self, weights: Floats) -> float:
         return lp_norm(class_lengths(weights), self.p)
 
-    def dual(self, slope: Floats) -> float:
-        return lp_norm(class_lengths(slope), conjugate_exponent(self.p))
+    def dual(self, gradient: Floats) -> float:
+        return lp_norm(class_lengths(gradient), conjugate_exponent(self.p))
 
-    def oracle(self, slope: Floats) -> Floats:
+    def oracle(self, gradient: Floats) -> Floats:
         """Proposition 19 of Lei et al., with zero columns mapped to zero."""
-        lengths = class_lengths(slope)
-        return slope * (-best_unit_vector(lengths, self.p) / np.where(lengths > 0, lengths, 1))
+        lengths = class_lengths(gradient)
+        return gradient * (-best_unit_vector(lengths, self.p) / np.where(lengths > 0, lengths, 1))

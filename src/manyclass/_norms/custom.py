@@ -21,13 +21,13 @@ class CustomNorm:
     def value(self, weights: Floats) -> float:
         return float(self.norm.value(self._theirs(weights)))
 
-    def dual(self, slope: Floats) -> float:
-        return float(self.norm.dual(self._theirs(slope))) * (1 + 1e-12)
+    def dual(self, gradient: Floats) -> float:
+        return float(self.norm.dual(self._theirs(gradient))) * (1 + 1e-12)
 
-    def oracle(self, slope: Floats) -> Floats:
-        vertex = np.zeros(slope.shape)
-        if slope.any():
-            theirs = self._theirs(slope)
+    def oracle(self, gradient: Floats) -> Floats:
+        vertex = np.zeros(gradient.shape)
+        if gradient.any():
+            theirs = self._theirs(gradient)
             found = np.asarray(self.norm.oracle(theirs), np.float64)
             if found.shape != theirs.shape:
                 raise InputError(f"norm.oracle returned shape {found.shape} for {theirs.shape}.")
@@ -38,15 +38,15 @@ class CustomNorm:
         """Refuse methods that contradict each other on random matrices: the gap would be false."""
         rng = np.random.default_rng(0)
         for _ in range(3):
-            slope = rng.normal(size=shape) * rng.exponential(size=shape[1])
-            slope[-1] *= self.has_intercept
-            vertex, dual = self.oracle(slope), self.dual(slope)
-            squared = float(np.vdot(slope, slope))
+            gradient = rng.normal(size=shape) * rng.exponential(size=shape[1])
+            gradient[-1] *= self.has_intercept
+            vertex, dual = self.oracle(gradient), self.dual(gradient)
+            squared = float(np.vdot(gradient, gradient))
             if not abs(self.value(vertex) - 1) < 1e-6:
                 fault = "value(oracle(G)) is not 1"
-            elif not abs(np.vdot(vertex, slope) + dual) < 1e-9 * dual:
+            elif not abs(np.vdot(vertex, gradient) + dual) < 1e-9 * dual:
                 fault = "the inner product of G and oracle(G) is not -dual(G)"
-            elif not squared <= self.value(slope) * dual * (1 + 1e-9):
+            elif not squared <= self.value(gradient) * dual * (1 + 1e-9):
                 fault = "value(G) * dual(G) is below the sum of G's squares"
             elif not abs(self.value(-2 * vertex) - 2) < 1e-6:
                 fault = "value(-2 W) is not 2 value(W)"

@@ -19,13 +19,15 @@ class SchattenNorm:
     def value(self, weights: Floats) -> float:
         return _spectrum_norm(weights, self.p)
 
-    def dual(self, slope: Floats) -> float:
+    def dual(self, gradient: Floats) -> float:
         # Each computed singular value is off by a few roundings of the largest.
-        return _spectrum_norm(slope, conjugate_exponent(self.p)) * (1 + min(slope.shape) * _EPSILON)
+        return _spectrum_norm(gradient, conjugate_exponent(self.p)) * (
+            1 + min(gradient.shape) * _EPSILON
+        )
 
-    def oracle(self, slope: Floats) -> Floats:
-        left, sizes, right = significant_svd(slope)
-        return -(left * best_unit_vector(sizes, self.p)) @ right if len(sizes) else 0 * slope
+    def oracle(self, gradient: Floats) -> Floats:
+        left, sizes, right = significant_svd(gradient)
+        return -(left * best_unit_vector(sizes, self.p)) @ right if len(sizes) else 0 * gradient
 
 
 def significant_svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:

@@ -15,27 +15,27 @@ from manyclass._numerics.lp import conjugate_exponent, lp_norm
 
 def minimise_quadratic(
     hessian: Floats,
-    pull: Floats,
+    linear: Floats,
     start: Floats,
     p: float,
     *,
     radius: float = 0.0,
     softness: float = 0.0,
 ) -> Floats:
-    """The t >= 0 that minimises t'Ht/2 - pull . t, with H a matrix or, as a vector, its diagonal.
+    """The t >= 0 that minimises t'Ht/2 - linear . t, with H a matrix or, as a vector, its diagonal.
 
     Give ``radius`` to keep |t|_p within it, or ``softness`` to add |t|_p^2 / (2 softness).
     """
-    ceiling = lp_norm(np.maximum(pull, 0), conjugate_exponent(p))  # The multiplier is below this.
+    ceiling = lp_norm(np.maximum(linear, 0), conjugate_exponent(p))  # The multiplier is below this.
     if not 0 < ceiling < math.inf:
-        return np.zeros(len(pull))
+        return np.zeros(len(linear))
     if hessian.ndim == 1:
         diagonal, couplings = np.array(hessian), np.empty((0, 0))
     else:
         diagonal = hessian.diagonal().copy()
         couplings = np.ascontiguousarray(hessian - np.diag(diagonal))
     t = np.array(start, np.float64)
-    _search(diagonal, couplings, pull, float(p), float(radius), float(softness), ceiling, t)
+    _search(diagonal, couplings, linear, float(p), float(radius), float(softness), ceiling, t)
     if softness == 0:
         t *= radius / max(lp_norm(t, p), radius)
     return t
@@ -68,7 +68,7 @@ def _solve_entry(target: float, brake: float, p: float, guess: float) -> float:
 def _descend(
     diagonal: Floats,
     couplings: Floats,
-    pull: Floats,
+    linear: Floats,
     p: float,
     size: float,
     multiplier: float,
@@ -79,7 +79,7 @@ def _descend(
     for sweep in range(500 if len(couplings) else 1):
         total = move = 0.0
         for j in range(len(t)):
-            force = pull[j]
+            force = linear[j]
             for k in range(len(couplings)):
                 force -= couplings[j, k] * t[k]
             target = force / (diagonal[j] * size)
@@ -104,7 +104,7 @@ def _descend(
 def _search(
     diagonal: Floats,
     couplings: Floats,
-    pull: Floats,
+    linear: Floats,
     p: float,
     radius: float,
     softness: float,
@@ -120,7 +120,7 @@ def _search(
         is_free = attempt == 0 and softness == 0.0
         multiplier = 0.0 if is_free else math.exp(at)
         size = radius + softness * multiplier
-        excess = _descend(diagonal, couplings, pull, p, size, multiplier, t)
+        excess = _descend(diagonal, couplings, linear, p, size, multiplier, t)
         if is_free:
             if p == np.inf or excess <= 0.0:
                 return

@@ -1,8 +1,8 @@
 """The duality gap: lower bounds on the optimum, and their distance from an objective value.
 
-Any duals give a plane under the summed loss: loss(W) >= offset + <slope, W> for every W. The least
-value of that plane plus the regulariser is offset - conjugate(|slope|_*), so the optimum is at
-least that. The bound needs nothing of the solver that found the duals.
+Any duals give a minorant under the summed loss: loss(W) >= offset + <gradient, W> for every W. The
+least value of that minorant plus the regulariser is offset - conjugate(|gradient|_*), so the
+optimum is at least that. The bound needs nothing of the solver that found the duals.
 """
 
 import math
@@ -20,26 +20,26 @@ _SHRINKAGES = 2.0 ** -np.concatenate([np.arange(0, 8, 0.125), np.arange(8, 900, 
 
 
 @dataclass(frozen=True)
-class Plane:
+class Minorant:
     """An affine function that lies under the summed loss."""
 
     offset: float
-    slope: Floats
+    gradient: Floats
     shrink_gain: float  # See Loss.shrink_gains.
-    leverage: float  # The size of the slope's terms before they cancelled.
+    leverage: float  # The size of the gradient's terms before they cancelled.
 
 
-def lower_bound(plane: Plane, norm: Norm, regulariser: Regulariser) -> float:
+def lower_bound(minorant: Minorant, norm: Norm, regulariser: Regulariser) -> float:
     """A number that the optimum is not below.
 
-    Far from the optimum the plane's own bound is negative, and says nothing. Shrinking the duals
-    towards zero gives a family of planes, of which the best is taken.
+    Far from the optimum the minorant's own bound is negative, and says nothing. Shrinking the duals
+    towards zero gives a family of minorants, of which the best is taken.
     """
-    dual_norm = norm.dual(plane.slope) * (1 + ROUNDING) + ROUNDING * plane.leverage
-    offset = plane.offset - ROUNDING * abs(plane.offset)
+    dual_norm = norm.dual(minorant.gradient) * (1 + ROUNDING) + ROUNDING * minorant.leverage
+    offset = minorant.offset - ROUNDING * abs(minorant.offset)
     shrinkages = _SHRINKAGES
     with np.errstate(all="ignore"):
-        gains = shrinkages * (offset - plane.shrink_gain * np.log(shrinkages))
+        gains = shrinkages * (offset - minorant.shrink_gain * np.log(shrinkages))
         bounds = gains - regulariser.conjugate(shrinkages * dual_norm)  # type: ignore[arg-type]
     return float(bounds[np.isfinite(bounds)].max(initial=0.0))
 

@@ -1,4 +1,4 @@
-"""One float64 pass over the rows: the summed loss, or the plane of some duals."""
+"""One float64 pass over the rows: the summed loss, or the minorant of some duals."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,21 +27,25 @@ class Sums:
     total: float = 0.0
     shrink_gain: float = 0.0
     leverage: float = 0.0
-    slope: Floats | None = None
+    gradient: Floats | None = None
 
     def absorb(self, other: "Sums") -> "Sums":
         self.total += other.total
         self.shrink_gain += other.shrink_gain
         self.leverage += other.leverage
-        if self.slope is not None and other.slope is not None:
+        if self.gradient is not None and other.gradient is not None:
             # What came from another process may be read-only.
-            room = self.slope if self.slope.flags.writeable else None
-            self.slope = np.add(self.slope, other.slope, out=room)
+            room = self.gradient if self.gradient.flags.writeable else None
+            self.gradient = np.add(self.gradient, other.gradient, out=room)
         return self
 
 
 def sum_over(
-    data: Data, loss: Loss, weights: Floats | None, duals: Floats | Stored | None, with_slope: bool
+    data: Data,
+    loss: Loss,
+    weights: Floats | None,
+    duals: Floats | Stored | None,
+    with_gradient: bool,
 ) -> Sums:
     """Sum the losses at ``weights`` (filling ``duals``), or else the offsets of ``duals``.
 
@@ -50,12 +54,12 @@ def sum_over(
     store, opener, blocks = (
         duals if isinstance(duals, Stored) else Stored(None, partial(_whole, duals))
     )
-    task = partial(_sum_shard, loss, weights, opener, blocks, with_slope)
+    task = partial(_sum_shard, loss, weights, opener, blocks, with_gradient)
     sums = total(data, task, store, Sums.absorb)
-    if sums.slope is not None:
-        sums.slope = np.require(sums.slope, requirements="W")[:, : data.n_classes]
+    if sums.gradient is not None:
+        sums.gradient = np.require(sums.gradient, requirements="W")[:, : data.n_classes]
         if loss.sums_to_zero:
-            sums.slope -= sums.slope.mean(axis=1, keepdims=True)
+            sums.gradient -= sums.gradient.mean(axis=1, keepdims=True)
     return sums
 
 
@@ -68,7 +72,7 @@ def _sum_shard(
     weights: Floats | None,
     opener: Callable[[Shard], Any],
     blocks: Sequence[Integers] | None,
-    with_slope: bool,
+    with_gradient: bool,
     shard: Shard,
 ) -> Sums:
     data, duals = shard.data, opener(shard)
@@ -77,10 +81,10 @@ def _sum_shard(
     weights = None if weights is None else data.rows.laid_out(weights)
 
     spans: Sequence[Any] = blocks or data.blocks(0, data.rows.n_rows)
-    n_parts = min(data.n_parts if with_slope else data.n_readers, len(spans))
+    n_parts = min(data.n_parts if with_gradient else data.n_readers, len(spans))
 
     def gather(part: Sequence[Any]) -> Sums:
-        sums = Sums(slope=padded_zeros(n_features, n_classes, float) if with_slope else None)
+        sums = Sums(gradient=padded_zeros(n_features, n_classes, float) if with_gradient else None)
         buffer = padded_zeros(data.block_rows, n_classes, np.float64)
         for span in part:
             labels, row_weights = data.labels[span], data.row_weights[span]
@@ -95,11 +99,11 @@ def _sum_shard(
                 sums.total += float(row_weights @ loss.offsets(block, labels, n_classes))
             sums.shrink_gain += float(row_weights @ loss.shrink_gains(block, labels))
             sums.leverage += float(leverages[span] @ loss.masses(block, labels))
-            if sums.slope is not None:
+            if sums.gradient is not None:
                 rows, at = (
                     (data.rows.subset(span), slice(0, len(span))) if blocks else (data.rows, span)
                 )
-                rows.add_transpose(at, row_weights, block, sums.slope, data.n_threads // n_parts)
+                rows.add_transpose(at, row_weights, block, sums.gradient, data.n_threads // n_parts)
         return sums
 
     return reduce(

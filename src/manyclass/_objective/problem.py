@@ -10,7 +10,7 @@ from manyclass._losses.base import Loss
 from manyclass._norms.base import Norm
 from manyclass._norms.block import BlockNorm
 from manyclass._norms.schatten import SchattenNorm
-from manyclass._objective.gap import ROUNDING, Plane, lower_bound, relative_gap
+from manyclass._objective.gap import ROUNDING, Minorant, lower_bound, relative_gap
 from manyclass._objective.passes import Stored, Sums, sum_over
 from manyclass._objective.regularisers import Penalty, Regulariser
 
@@ -45,41 +45,41 @@ class Problem:
 
     @property
     def is_plain(self) -> bool:
-        """Whether no constraint binds the weights beside the ball, once the slope is centred."""
+        """Whether no constraint binds the weights beside the ball, once the gradient is centred."""
         is_symmetric = isinstance(self.norm, SchattenNorm) or self.norm == BlockNorm(2)
         return is_symmetric or not self.loss.sums_to_zero
 
     def point(self, weights: Floats) -> Point:
         """The objective at ``weights``, which are first scaled into the ball if there is one."""
-        return self._evaluate(weights, None, with_slope=False)[0]
+        return self._evaluate(weights, None, with_gradient=False)[0]
 
     def tangent(
         self, weights: Floats, gradients: Floats | Stored | None = None
-    ) -> tuple[Point, Plane]:
-        """:meth:`point`, and the plane that touches the loss there: its slope is the gradient.
+    ) -> tuple[Point, Minorant]:
+        """:meth:`point`, and the minorant that touches the loss there.
 
         Each row's gradient with respect to its scores goes to ``gradients``, if that is given.
         """
-        point, sums = self._evaluate(weights, gradients, with_slope=True)
-        assert sums.slope is not None
-        tilt = float(np.einsum("kj,kj->", sums.slope, point.weights))
+        point, sums = self._evaluate(weights, gradients, with_gradient=True)
+        assert sums.gradient is not None
+        tilt = float(np.einsum("kj,kj->", sums.gradient, point.weights))
         offset = point.loss - tilt - point.rounding
-        return point, Plane(offset, sums.slope, sums.shrink_gain, sums.leverage)
+        return point, Minorant(offset, sums.gradient, sums.shrink_gain, sums.leverage)
 
-    def plane(self, duals: Floats | Stored, shift: Floats | None = None) -> Plane:
-        """The plane of any rows x classes ``duals``, recomputed from them and the data alone.
+    def minorant(self, duals: Floats | Stored, shift: Floats | None = None) -> Minorant:
+        """The minorant of any rows x classes ``duals``, recomputed from them and the data alone.
 
-        If the weights sum to zero, one vector may be added to every class's slope, and the plane
-        stays the same. Any ``shift`` is safe; a good one gives a smaller dual norm.
+        If the weights sum to zero, one vector may be added to every class's gradient, and the
+        minorant stays the same. Any ``shift`` is safe; a good one gives a smaller dual norm.
         """
-        sums = sum_over(self.data, self.loss, None, duals, with_slope=True)
-        assert sums.slope is not None
+        sums = sum_over(self.data, self.loss, None, duals, with_gradient=True)
+        assert sums.gradient is not None
         if shift is not None and self.loss.sums_to_zero:
-            sums.slope += shift[:, None]
-        return Plane(sums.total, sums.slope, sums.shrink_gain, sums.leverage)
+            sums.gradient += shift[:, None]
+        return Minorant(sums.total, sums.gradient, sums.shrink_gain, sums.leverage)
 
-    def lower_bound(self, plane: Plane) -> float:
-        return lower_bound(plane, self.norm, self.regulariser)
+    def lower_bound(self, minorant: Minorant) -> float:
+        return lower_bound(minorant, self.norm, self.regulariser)
 
     def gap(self, upper: float, lower: float) -> float:
         return relative_gap(upper, lower, self.regulariser.least_scale * self.data.total_weight)
@@ -89,14 +89,14 @@ class Problem:
         return self.regulariser.posed(value, self.data.total_weight)
 
     def _evaluate(
-        self, weights: Floats, gradients: Floats | Stored | None, *, with_slope: bool
+        self, weights: Floats, gradients: Floats | Stored | None, *, with_gradient: bool
     ) -> tuple[Point, Sums]:
         if self.loss.sums_to_zero:
             weights = _centred(weights)
         size = self.norm.value(weights)
         if (inside := self.regulariser.feasible(weights, size)) is not weights:
             weights, size = inside, self.norm.value(inside)
-        sums = sum_over(self.data, self.loss, weights, gradients, with_slope)
+        sums = sum_over(self.data, self.loss, weights, gradients, with_gradient)
         value = sums.total + self.regulariser.value(size)
         # No class is longer than the norm, so no score exceeds the row's length times the norm.
         rounding = ROUNDING * (value + sums.leverage * size)

@@ -27,16 +27,16 @@ class Penalty:
         return self.C * dual_norm * dual_norm / 2
 
     def best_norm(self, dual_norm: float) -> float:
-        """The norm of the weights that gain most from a slope of this dual norm."""
+        """The norm of the weights that gain most from a gradient of this dual norm."""
         return self.C * dual_norm
 
     def typical_ridge(self, loss: float) -> float:
         """The order of the ridge that acts like this term, where the summed loss is ``loss``."""
         return 1 / self.C
 
-    def best_lengths(self, hessian: Floats, pull: Floats, start: Floats, p: float) -> Floats:
-        """The class lengths t that minimise t'Ht/2 - pull . t plus this term, in a block norm."""
-        return minimise_quadratic(hessian, pull, start, p, softness=self.C)
+    def best_lengths(self, hessian: Floats, linear: Floats, start: Floats, p: float) -> Floats:
+        """The class lengths t that minimise t'Ht/2 - linear . t plus this term, in a block norm."""
+        return minimise_quadratic(hessian, linear, start, p, softness=self.C)
 
     def feasible(self, weights: Floats, norm: float) -> Floats:
         return weights
@@ -70,8 +70,8 @@ class Ball:
     def typical_ridge(self, loss: float) -> float:
         return 0.1 * loss / self.radius / self.radius
 
-    def best_lengths(self, hessian: Floats, pull: Floats, start: Floats, p: float) -> Floats:
-        return minimise_quadratic(hessian, pull, start, p, radius=self.radius)
+    def best_lengths(self, hessian: Floats, linear: Floats, start: Floats, p: float) -> Floats:
+        return minimise_quadratic(hessian, linear, start, p, radius=self.radius)
 
     def feasible(self, weights: Floats, norm: float) -> Floats:
         """``weights``, scaled far enough into the ball that rounding cannot leave them outside."""

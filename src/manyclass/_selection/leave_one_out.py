@@ -39,7 +39,7 @@ def leave_one_out_scores(problem: Problem, weights: Floats) -> list[Scored]:
     assert isinstance(loss, Curved)
     n_features, n_classes = data.weights_shape
     moves = np.empty((data.rows.n_rows, n_classes), np.float32, order="F")
-    slope = problem.tangent(weights, moves)[1].slope
+    slope = problem.tangent(weights, moves)[1].gradient
     # At the optimum, the regulariser pushes on each class as a ridge would.
     ridges = class_lengths(slope) / np.maximum(class_lengths(weights), 1e-150)
     curvatures = loss.curvatures(moves, data.labels)

@@ -28,7 +28,7 @@ class Auto:
         plan = [solver for solver in able if fits_in_memory(solver.memory(problem))] or able
         for solver in plan:
             has_reserve = isinstance(solver, DualAscent) and solver is not plan[-1]
-            limit = _sweeps_before_handover(problem) if has_reserve else None
+            limit = _epochs_before_handover(problem) if has_reserve else None
             iterate = None
             for iterate in islice(solver.steps(problem, start, tol, rng), limit):
                 yield iterate
@@ -50,8 +50,8 @@ def _able(problem: Problem) -> list[Solver]:
     return [solver for solver in order if solver.declines(problem) is None]
 
 
-def _sweeps_before_handover(problem: Problem) -> int | None:
-    """The sweeps that cost as much as a whole quasi-Newton fit, which bad conditioning spares.
+def _epochs_before_handover(problem: Problem) -> int | None:
+    """The epochs that cost as much as a whole quasi-Newton fit, which bad conditioning spares.
 
     Changing over then costs at most about twice the better of the two.
     """

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from manyclass._core.arrays import Floats
-from manyclass._objective.gap import Plane
+from manyclass._objective.gap import Minorant
 from manyclass._objective.problem import Point, Problem
 
 
@@ -59,12 +59,12 @@ class Tangent:
     is_measured = True
 
     def __init__(
-        self, solver: str, problem: Problem, point: Point, plane: Plane, state: object = None
+        self, solver: str, problem: Problem, point: Point, minorant: Minorant, state: object = None
     ) -> None:
         self.solver = solver
         self._point = point
         self._state = state
-        self._lower = problem.lower_bound(plane)
+        self._lower = problem.lower_bound(minorant)
         self.estimate = problem.gap(point.upper, self._lower)
 
     def point(self) -> Point:

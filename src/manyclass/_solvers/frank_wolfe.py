@@ -26,19 +26,19 @@ class FrankWolfe:
     def steps(
         self, problem: Problem, start: Start, tol: float, rng: np.random.Generator
     ) -> Iterator[Iterate]:
-        point, plane = problem.tangent(starting_weights(problem, start))
+        point, minorant = problem.tangent(starting_weights(problem, start))
         step, is_moving = 1.0, True
         while is_moving:
-            dual_norm = problem.norm.dual(plane.slope)
+            dual_norm = problem.norm.dual(minorant.gradient)
             reach = problem.regulariser.best_norm(dual_norm)
-            direction = reach * problem.norm.oracle(plane.slope) - point.weights
-            promised = point.value - plane.offset + problem.regulariser.conjugate(dual_norm)
+            direction = reach * problem.norm.oracle(minorant.gradient) - point.weights
+            promised = point.value - minorant.offset + problem.regulariser.conjugate(dual_norm)
             step, is_moving = min(1.0, 2 * step), False
             for _ in range(_HALVINGS):
                 trial = problem.point(point.weights + step * direction)
                 if point.value - trial.value >= _SUFFICIENT_DECREASE * step * promised > 0:
-                    point, plane = problem.tangent(trial.weights)
+                    point, minorant = problem.tangent(trial.weights)
                     is_moving = True
                     break
                 step /= 2
-            yield Tangent("frank_wolfe", problem, point, plane)
+            yield Tangent("frank_wolfe", problem, point, minorant)

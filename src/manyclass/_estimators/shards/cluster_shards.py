@@ -26,7 +26,7 @@ from manyclass._estimators import inputs
 from manyclass._estimators.shards.sharded_rows import ShardedRows
 
 _SPARSE_SHARE = 0.35  # As for rows in memory.
-_LEAST_ROWS_TO_CUT = 50  # For each lane.
+_LEAST_ROWS_TO_CUT = 50  # For each partition.
 
 
 class _Survey(NamedTuple):
@@ -127,11 +127,11 @@ def _shards(
 
 def _evened(blocks: Blocks) -> Blocks:
     """Large blocks are cut, if they cannot be shared out fairly as they are."""
-    n_rows, n_lanes = sum(blocks.sizes), sum(live_workers(blocks.client).values())
-    for pieces_per_lane in (1, 2, 4, 8):
-        if n_rows < _LEAST_ROWS_TO_CUT * n_lanes or can_be_even(blocks.sizes, n_lanes):
+    n_rows, n_partitions = sum(blocks.sizes), sum(live_workers(blocks.client).values())
+    for pieces_per_partition in (1, 2, 4, 8):
+        if n_rows < _LEAST_ROWS_TO_CUT * n_partitions or can_be_even(blocks.sizes, n_partitions):
             break
-        blocks = blocks.cut(-(-n_rows // (pieces_per_lane * n_lanes)))
+        blocks = blocks.cut(-(-n_rows // (pieces_per_partition * n_partitions)))
     return blocks
 
 

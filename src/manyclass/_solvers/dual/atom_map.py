@@ -17,7 +17,7 @@ from manyclass._objective.regularisers import Ball, Regulariser
 _ROUNDS = 20
 _ATOM_BYTES = 2**29
 _MOST_ATOMS = 400
-_CENTRING = 10.0  # The weight of the constraint's square, beside the pull.
+_CENTRING = 10.0  # The weight of the constraint's square, beside the proximal weight.
 
 
 class AtomMap:
@@ -30,16 +30,18 @@ class AtomMap:
         self._mix: Floats = np.empty(0)
         self._centring = 0.0
 
-    def apply(self, problem: Problem, target: Floats, pull: float) -> tuple[Floats, float]:
+    def apply(self, problem: Problem, target: Floats, prox_weight: float) -> tuple[Floats, float]:
         self._centring = _CENTRING * problem.loss.sums_to_zero
-        aim = (target - self.shift[:, None] / pull).ravel()
+        aim = (target - self.shift[:, None] / prox_weight).ravel()
         before = self._mix @ self._atoms
         for _ in range(_ROUNDS):
-            self._refit(aim, pull, problem.regulariser)
+            self._refit(aim, prox_weight, problem.regulariser)
             weights = self._mix @ self._atoms
             force = (aim - self._weighed(weights)).reshape(self._shape)
-            gap = problem.regulariser.conjugate(pull * problem.norm.dual(force)) / pull
-            gap += problem.regulariser.value(self._mix.sum() * (1 - 1e-12)) / pull
+            gap = (
+                problem.regulariser.conjugate(prox_weight * problem.norm.dual(force)) / prox_weight
+            )
+            gap += problem.regulariser.value(self._mix.sum() * (1 - 1e-12)) / prox_weight
             if gap - force.ravel() @ weights <= 0.02 * np.sum((weights - before) ** 2):
                 break
             atom = problem.norm.oracle(-force).ravel()
@@ -47,7 +49,7 @@ class AtomMap:
                 break
             self._add(problem, atom)
         weights = weights.reshape(self._shape)
-        self.shift = self.shift + pull * self._centring * weights.mean(axis=1)
+        self.shift = self.shift + prox_weight * self._centring * weights.mean(axis=1)
         return weights, problem.norm.value(weights)
 
     def dual_norm(self, problem: Problem, force: Floats) -> float:
@@ -63,10 +65,10 @@ class AtomMap:
         matrix = flat.reshape(self._shape)
         return (matrix + self._centring * matrix.mean(axis=1, keepdims=True)).ravel()
 
-    def _refit(self, aim: Floats, pull: float, regulariser: Regulariser) -> None:
+    def _refit(self, aim: Floats, prox_weight: float, regulariser: Regulariser) -> None:
         if not len(self._atoms):
             return
-        charge = 0.0 if isinstance(regulariser, Ball) else 1 / (regulariser.C * pull)
+        charge = 0.0 if isinstance(regulariser, Ball) else 1 / (regulariser.C * prox_weight)
         factor, point = _least_squares_form(self._gram + charge, self._atoms @ aim)
         self._mix = _non_negative(factor, point)
         if isinstance(regulariser, Ball) and self._mix.sum() > regulariser.radius:
@@ -89,11 +91,11 @@ class AtomMap:
             self._gram[-1] = self._gram[:, -1] = self._atoms @ self._weighed(new)
 
 
-def _least_squares_form(hessian: Floats, pull: Floats) -> tuple[Floats, Floats]:
-    """F and b with |F x - b|^2 = x'Hx - 2 pull . x + a constant."""
+def _least_squares_form(hessian: Floats, linear: Floats) -> tuple[Floats, Floats]:
+    """F and b with |F x - b|^2 = x'Hx - 2 linear . x + a constant."""
     jitter = 1e-14 * len(hessian) * hessian.diagonal().max() + 1e-300
     factor = linalg.cholesky(hessian + jitter * np.eye(len(hessian)))
-    return factor, linalg.solve_triangular(factor, pull, trans="T")
+    return factor, linalg.solve_triangular(factor, linear, trans="T")
 
 
 def _non_negative(factor: Floats, aim: Floats) -> Floats:

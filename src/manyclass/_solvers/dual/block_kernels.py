@@ -10,8 +10,8 @@ _ROWS_PER_SUM = 256  # Sums move to float64 this often.
 
 
 class Terms(NamedTuple):
-    pulls: Floats
-    brakes: Floats  # These two are padded with ones, like a row of weights.
+    prox_weights: Floats
+    dampings: Floats  # These two are padded with ones, like a row of weights.
     ridges: Floats
     shared: float
     shifts: Floats
@@ -37,26 +37,26 @@ def _flush(partial: Floats, sums: Floats, k: int, stop: int) -> None:
 
 @helper
 def _total(working: Floats, weights: Floats, old: Terms, k: int, j: int) -> tuple[Any, Any]:
-    """One vector of pull * centre + V, and its pull."""
-    at, pull = k * working.shape[1] + j, load(old.brakes, j) * item(old.pulls, k)
-    active = load(old.brakes, j) * old.shared
-    total = load(working, at) * (pull + active)
-    total += (load(old.ridges, j) - active) * load(weights, at)
+    """One vector of rho * centre + V, and its proximal weight rho."""
+    at, prox_weight = k * working.shape[1] + j, load(old.dampings, j) * item(old.prox_weights, k)
+    applied = load(old.dampings, j) * old.shared
+    total = load(working, at) * (prox_weight + applied)
+    total += (load(old.ridges, j) - applied) * load(weights, at)
     if len(old.members):
         total += load(old.members, j) * item(old.shifts, k)
-    return total, pull
+    return total, prox_weight
 
 
 @helper
 def _shift(working: Floats, weights: Floats, old: Terms, ridges: Floats, k: int) -> Any:
     """The shift that makes feature k's weights sum to zero at these ridges."""
-    totals = gains = splat(working, 0.0)
+    totals = step_sizes = splat(working, 0.0)
     for j in range(0, len(old.members), lanes(working)):
-        total, pull = _total(working, weights, old, k, j)
-        gain = load(old.members, j) / (pull + load(ridges, j))
-        totals += total * gain
-        gains += gain
-    return lane_sum(totals) / lane_sum(gains) if len(old.members) else 0.0
+        total, prox_weight = _total(working, weights, old, k, j)
+        step_size = load(old.members, j) / (prox_weight + load(ridges, j))
+        totals += total * step_size
+        step_sizes += step_size
+    return lane_sum(totals) / lane_sum(step_sizes) if len(old.members) else 0.0
 
 
 @kernel
@@ -77,22 +77,26 @@ def recentre(
     """
     width, strides = working.shape[1], splat(working, 0.0)
     for k in range(*span):
-        new_gain = 1.0 / (item(new.pulls, k) + new.shared)
+        new_step = 1.0 / (item(new.prox_weights, k) + new.shared)
         new.shifts[k] = _shift(working, weights, old, new.ridges, k)
         for j in range(0, width, lanes(working)):
             at = k * width + j
-            total, pull = _total(working, weights, old, k, j)
+            total, prox_weight = _total(working, weights, old, k, j)
             if len(new.members):
                 total = total - load(new.members, j) * item(new.shifts, k)
-            w = total / (pull + load(new.ridges, j))
+            w = total / (prox_weight + load(new.ridges, j))
             offset = w - load(centre, at)
-            residual = offset * pull
+            residual = offset * prox_weight
             strides += offset * residual
-            class_gain = 1.0 / load(new.brakes, j)
-            leap = (w - load(weights, at)) * item(momenta, k) * class_gain
+            class_step = 1.0 / load(new.dampings, j)
+            leap = (w - load(weights, at)) * item(momenta, k) * class_step
             store(weights, at, w)
             store(centre, at, w + leap)
-            store(working, at, w + (leap * item(new.pulls, k) + residual * class_gain) * new_gain)
+            store(
+                working,
+                at,
+                w + (leap * item(new.prox_weights, k) + residual * class_step) * new_step,
+            )
             _accumulate(partial, j, w * w, residual * w, residual * residual)
         _flush(partial, sums, k, span[1])
     return lane_sum(strides) / 2
@@ -108,39 +112,39 @@ def length_sums(
     partial: Floats,
     sums: Floats,
 ) -> float:
-    """With w the weights at ``ridges`` and g = 1 / (pull + ridge), sum w w times 1, g, g * pull."""
+    """With w the weights at ``ridges`` and g = 1 / (rho + ridge), sum w w times 1, g, g * rho."""
     width = working.shape[1]
     for k in range(*span):
         shift = _shift(working, weights, old, ridges, k)
         for j in range(0, width, lanes(working)):
-            total, pull = _total(working, weights, old, k, j)
+            total, prox_weight = _total(working, weights, old, k, j)
             if len(old.members):
                 total = total - load(old.members, j) * shift
-            gain = 1.0 / (pull + load(ridges, j))
-            square = (total * gain) * (total * gain)
-            _accumulate(partial, j, square, square * gain, square * gain * pull)
+            step_size = 1.0 / (prox_weight + load(ridges, j))
+            square = (total * step_size) * (total * step_size)
+            _accumulate(partial, j, square, square * step_size, square * step_size * prox_weight)
         _flush(partial, sums, k, span[1])
     return 0.0
 
 
 @kernel
-def adopt_slope(
+def adopt_gradient(
     working: Floats,
     centre: Floats,
     weights: Floats,
     terms: Terms,
-    slope: Floats,
+    gradient: Floats,
     span: tuple[int, int],
 ) -> None:
-    """Set the working weights for V = -``slope``, which is padded and in float64."""
-    width, step = slope.shape[1], lanes(slope)
+    """Set the working weights for V = -``gradient``, which is padded and in float64."""
+    width, step = gradient.shape[1], lanes(gradient)
     for k in range(*span):
         for j in range(0, width, step):
-            at, brakes = k * working.shape[1] + j, load_as(slope, terms.brakes, j)
-            pull, active = brakes * item(terms.pulls, k), brakes * terms.shared
-            held = load_as(slope, terms.ridges, j) - active
-            total = pull * load_as(slope, centre, at) - load(slope, k * width + j)
-            total = total - held * load_as(slope, weights, at)
+            at, dampings = k * working.shape[1] + j, load_as(gradient, terms.dampings, j)
+            prox_weight, applied = dampings * item(terms.prox_weights, k), dampings * terms.shared
+            held = load_as(gradient, terms.ridges, j) - applied
+            total = prox_weight * load_as(gradient, centre, at) - load(gradient, k * width + j)
+            total = total - held * load_as(gradient, weights, at)
             if len(terms.members):
-                total = total - load_as(slope, terms.members, j) * item(terms.shifts, k)
-            store_as(working, at, total / (pull + active))
+                total = total - load_as(gradient, terms.members, j) * item(terms.shifts, k)
+            store_as(working, at, total / (prox_weight + applied))

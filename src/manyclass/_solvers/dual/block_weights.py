@@ -1,15 +1,15 @@
 """The dual solver's weights under a block norm.
 
-Here pull[k, j] is a feature's pull times a class's brake. The norm acts like one ridge per class,
-and a sum-to-zero constraint like one shift per feature, so the proximal point is
+The proximal weight rho[k, j] is a feature's times a class's damping. The norm acts like one ridge
+per class, and a sum-to-zero constraint like one shift per feature, so the proximal point is
 
-    W = (pull * centre + V - shift) / (pull + ridge).
+    W = (rho * centre + V - shift) / (rho + ridge).
 
-A sweep needs the weights' response to V to be a feature's gain times a class's gain. So of a
-class's ridge only the *active* part, its brake times a ridge that all share, acts during a sweep.
-The rest is held; at p = 2 there is none. V is never stored: it is implied by
+An epoch needs the weights' response to V to be a step size by feature times one by class. So of a
+class's ridge only the *applied* part, its damping times a ridge that all share, acts during an
+epoch. The rest is held; at p = 2 there is none. V is never stored: it is implied by
 
-    working = (pull * centre + V - shift - (ridge - active) * weights) / (pull + active).
+    working = (rho * centre + V - shift - (ridge - applied) * weights) / (rho + applied).
 """
 
 from collections.abc import Callable
@@ -24,16 +24,18 @@ from manyclass._numerics.lp import conjugate_exponent, lp_norm
 from manyclass._numerics.simd import padded, padded_copy, padded_zeros
 from manyclass._numerics.threads import map_spans
 from manyclass._objective.problem import Problem
-from manyclass._solvers.dual import schedule
-from manyclass._solvers.dual.block_kernels import Terms, adopt_slope, length_sums, recentre
+from manyclass._solvers.dual.block_kernels import Terms, adopt_gradient, length_sums, recentre
 from manyclass._solvers.dual.proximal import StepReport
+from manyclass._solvers.dual.schedule import Metric, MomentumSchedule, class_dampings, momenta_for
 
-_DRAG = 0.7  # At 1, no length responds more than a sweep assumes; above 1/2, under twice as much.
-_VANISHED = 1e8  # The ridge, in units of the largest pull, that stands for an infinite one.
+_DRAG = 0.7  # At 1, no length responds more than an epoch assumes; above 1/2, under twice as much.
+_VANISHED = (
+    1e8  # The ridge, in units of the largest proximal weight, that stands for an infinite one.
+)
 
 
 class BlockWeights:
-    has_feature_pulls = True
+    has_feature_prox_weights = True
 
     def __init__(self, problem: Problem, n_features: int, dtype: type) -> None:
         self.n_classes = n_classes = problem.data.n_classes
@@ -64,25 +66,27 @@ class BlockWeights:
         return _low(self.ridges[~self._vanished])
 
     @property
-    def brakes(self) -> Floats:
-        return self._terms.brakes[: self.n_classes].astype(np.float64)
+    def dampings(self) -> Floats:
+        return self._terms.dampings[: self.n_classes].astype(np.float64)
 
     @property
-    def gains(self) -> tuple[Floats, Floats]:
+    def step_sizes(self) -> tuple[Floats, Floats]:
         """The response of the working weights to V: by feature, and by class (padded)."""
-        return 1 / (self._terms.pulls + self._terms.shared), 1 / self._terms.brakes
+        return 1 / (self._terms.prox_weights + self._terms.shared), 1 / self._terms.dampings
 
-    def reset(self, weights: Floats, slope: Floats, pulls: Floats, ridges: Floats) -> None:
-        """Centre on ``weights``, for duals whose plane has this slope (which is -V)."""
-        self._terms = self._pack(pulls, self.brakes, ridges, 0.0)
+    def reset(
+        self, weights: Floats, gradient: Floats, prox_weights: Floats, ridges: Floats
+    ) -> None:
+        """Centre on ``weights``, for duals whose minorant has this gradient (which is -V)."""
+        self._terms = self._pack(prox_weights, self.dampings, ridges, 0.0)
         self._weights[:, : self.n_classes] = self._centre[:, : self.n_classes] = weights
-        self.synchronise(slope)
+        self.synchronise(gradient)
 
-    def synchronise(self, slope: Floats) -> None:
-        """Replace the implied V, which gathers rounding errors, by minus ``slope``."""
+    def synchronise(self, gradient: Floats) -> None:
+        """Replace the implied V, which gathers rounding errors, by minus ``gradient``."""
         arrays = (self.working, self._centre, self._weights)
         task = partial(
-            adopt_slope, *arrays, self._terms, padded(slope.astype(np.float64, copy=False))
+            adopt_gradient, *arrays, self._terms, padded(gradient.astype(np.float64, copy=False))
         )
         self._map(task)
 
@@ -92,23 +96,23 @@ class BlockWeights:
             padded_copy(array[:, : self.n_classes], np.float64)
             for array in (self.working, self._centre, self._weights)
         )
-        terms = self._pack(self._terms.pulls, self.brakes, self.ridges, self._terms.shared)
+        terms = self._pack(self._terms.prox_weights, self.dampings, self.ridges, self._terms.shared)
         self._terms = terms._replace(shifts=self.shift)
 
-    def step(self, problem: Problem, metric: schedule.Metric, pace: schedule.Pace) -> StepReport:
+    def step(self, problem: Problem, metric: Metric, schedule: MomentumSchedule) -> StepReport:
         assert isinstance(problem.norm, BlockNorm)
         p, regulariser = problem.norm.p, problem.regulariser
-        momenta = schedule.momenta(metric, problem.ridge or self.low_ridge, pace)
+        momenta = momenta_for(metric, problem.ridge or self.low_ridge, schedule)
         if (ridge := problem.ridge) is not None:
             ridges = np.full(self.n_classes, ridge)
         else:
             ridges = self._find_ridges(problem, p)
-        brakes: Floats = np.ones(self.n_classes)  # Also when the run comes from another p.
+        dampings: Floats = np.ones(self.n_classes)  # Also when the run comes from another p.
         shared = ridges.min()
         if p != 2:
-            brakes = schedule.brakes(metric, ridges, self.brakes, p, pace.age)
-            shared = (ridges / brakes).min() * (not self._vanished.all())
-        terms = self._pack(metric.pulls, brakes, ridges, shared)
+            dampings = class_dampings(metric, ridges, self.dampings, p, schedule.age)
+            shared = (ridges / dampings).min() * (not self._vanished.all())
+        terms = self._pack(metric.prox_weights, dampings, ridges, shared)
         arrays = (self.working, self._centre, self._weights)
         momenta = momenta.astype(self.working.dtype)
         stride, sums = self._summed(partial(recentre, *arrays, self._terms, terms, momenta))
@@ -129,15 +133,16 @@ class BlockWeights:
     def _find_ridges(self, problem: Problem, p: float) -> Floats:
         """The ridges at which the weights are the regulariser's proximal point.
 
-        A class's length is nearly target / (1 + step * ridge), and exactly so with equal pulls.
-        Fit that form at the present ridge, solve for all lengths, and repeat. The form leaves out
-        that a shift moves with the ridges, so with a shift the rounds are damped once they swing.
+        A class's length is nearly target / (1 + step * ridge), and exactly so with equal proximal
+        weights. Fit that form at the present ridge, solve for all lengths, and repeat. The form
+        leaves out that a shift moves with the ridges, so with a shift the rounds are damped once
+        they swing.
 
-        Below p = 2 the norm is flatter along a class than the active ridge, and its length would
+        Below p = 2 the norm is flatter along a class than the applied ridge, and its length would
         overshoot. A drag towards the last length makes up for that, and fades as the run settles.
         """
-        ridges, ceilings = self.ridges, _VANISHED * self._terms.pulls.max() * self.brakes
-        drags = _DRAG * max(2 - p, 0) * self._terms.shared * self.brakes
+        ridges, ceilings = self.ridges, _VANISHED * self._terms.prox_weights.max() * self.dampings
+        drags = _DRAG * max(2 - p, 0) * self._terms.shared * self.dampings
         share, last_move = 1.0, np.zeros(self.n_classes)
         for _ in range(20 if self._is_centred else 6):
             trial = self._padded(ridges)
@@ -162,12 +167,18 @@ class BlockWeights:
                 break
         return ridges
 
-    def _pack(self, pulls: Floats, brakes: Floats, ridges: Floats, shared: float) -> Terms:
+    def _pack(self, prox_weights: Floats, dampings: Floats, ridges: Floats, shared: float) -> Terms:
         dtype = self.working.dtype
         rounded = float(dtype.type(shared))
         members = padded_copy(np.ones((1, self.n_classes * self._is_centred)), dtype)[0]
-        per_class = (self._padded(brakes), self._padded(ridges))
-        return Terms(pulls.astype(dtype), *per_class, rounded, np.zeros(len(pulls), dtype), members)
+        per_class = (self._padded(dampings), self._padded(ridges))
+        return Terms(
+            prox_weights.astype(dtype),
+            *per_class,
+            rounded,
+            np.zeros(len(prox_weights), dtype),
+            members,
+        )
 
     def _padded(self, per_class: Floats) -> Floats:
         padded = np.ones(self.working.shape[1], self.working.dtype)

@@ -1,8 +1,8 @@
-"""The products of a sweep over dense rows, for so few classes that they would leave lanes empty.
+"""The products of an epoch over dense rows, for so few classes that they would leave lanes empty.
 
-The weights are turned, so that vectors run along the features. One pass over a pair of classes adds
-the changes of the last four rows and scores the next four: each weight is loaded and stored once
-for eight multiply-adds.
+The weights are class-major, so that vectors run along the features. One pass over a pair of classes
+adds the changes of the last four rows and scores the next four: each weight is loaded and stored
+once for eight multiply-adds.
 """
 
 from typing import Any
@@ -44,7 +44,7 @@ def _plus_multiples(sums: Any, xs: Any, w: Any) -> Any:
 
 @helper
 def update_and_score(
-    turned: Floats,
+    class_major: Floats,
     j: int,
     moved: Floats,
     count: int,
@@ -58,22 +58,22 @@ def update_and_score(
     It does so bit by bit, as a burst of requests would stall the arithmetic.
     """
     values, starts = coming
-    pace = 2 * lanes(turned) // len(turned) + 1
-    fetched = j // 2 * pace * (turned.shape[1] // lanes(turned))
-    stride, zero = turned.shape[1], splat(turned, 0.0)
+    schedule = 2 * lanes(class_major) // len(class_major) + 1
+    fetched = j // 2 * schedule * (class_major.shape[1] // lanes(class_major))
+    stride, zero = class_major.shape[1], splat(class_major, 0.0)
     first_changes, second_changes = _changes(scores, j, count), _changes(scores, j + 1, count)
     first = second = (zero, zero, zero, zero)
-    for k in range(0, stride, lanes(turned)):
+    for k in range(0, stride, lanes(class_major)):
         for start in starts:
             prefetch(values, start + min(fetched, stride))
-        at, fetched = j * stride + k, fetched + pace
-        one, other = load(turned, at), load(turned, at + stride)
+        at, fetched = j * stride + k, fetched + schedule
+        one, other = load(class_major, at), load(class_major, at + stride)
         if count:
             xs = _column(moved, k)
             one = _plus_products(one, xs, first_changes)
             other = _plus_products(other, xs, second_changes)
-            store(turned, at, one)
-            store(turned, at + stride, other)
+            store(class_major, at, one)
+            store(class_major, at + stride, other)
         xs = _column(features, k)
         first, second = _plus_multiples(first, xs, one), _plus_multiples(second, xs, other)
     for i in range(ROWS):

@@ -19,13 +19,13 @@ def nearest_means(problem: Problem, data: Dataset) -> Floats:
     X, row_weights, totals = data.rows.matrix, data.row_weights, data.class_totals
     members = (row_weights.astype(X.dtype), data.labels, np.arange(len(X) + 1))
     sums = (sparse.csc_matrix(members, (data.n_classes, len(X))) @ X).astype(np.float64)
-    mean, energies = sums.sum(axis=0) / data.total_weight, data.column_energies[:-1]
+    mean, column_squares = sums.sum(axis=0) / data.total_weight, data.squared_column_norms[:-1]
     means = np.where(totals[:, None] > 0, sums / np.maximum(totals, 1e-300)[:, None], mean)
-    variances = np.maximum(energies - (sums * means).sum(axis=0), 0) / data.total_weight
-    least = 1e-6 * energies.mean() / data.total_weight + 1e-300
+    variances = np.maximum(column_squares - (sums * means).sum(axis=0), 0) / data.total_weight
+    least = 1e-6 * column_squares.mean() / data.total_weight + 1e-300
     slopes = (means - mean) / (variances + _SHRINKAGE * variances.mean() + least)
     # Weights that give every row a score near 1 can stand for an intercept.
-    constant = mean / (energies / data.total_weight + 100 * least)
+    constant = mean / (column_squares / data.total_weight + 100 * least)
     shape = slopes - np.outer((slopes * (means + mean)).sum(axis=1) / 2, constant)
     prior = np.outer(np.log(totals + totals[totals > 0].min()), constant)
     shape, prior = ((part - part.mean(axis=0)).T for part in (shape, prior))

@@ -1,6 +1,6 @@
-"""The dual solver's weights under any norm: one pull for all, and a proximal map.
+"""The dual solver's weights under any norm: one proximal weight rho for all, and a proximal map.
 
-working = centre + (V - held) / pull
+working = centre + (V - held) / rho
 """
 
 from typing import Protocol
@@ -11,24 +11,24 @@ from manyclass._core.arrays import Floats
 from manyclass._norms.schatten import SchattenNorm
 from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.problem import Problem
-from manyclass._solvers.dual import schedule
 from manyclass._solvers.dual.atom_map import AtomMap
 from manyclass._solvers.dual.proximal import StepReport
+from manyclass._solvers.dual.schedule import Metric, MomentumSchedule, momenta_for
 from manyclass._solvers.dual.spectral_map import SpectralMap
 
 
 class ProximalMap(Protocol):
     shift: Floats
 
-    def apply(self, problem: Problem, target: Floats, pull: float) -> tuple[Floats, float]:
-        """Nearly the minimiser of pull / 2 * |W - target|^2 + the regulariser, and its norm."""
+    def apply(self, problem: Problem, target: Floats, prox_weight: float) -> tuple[Floats, float]:
+        """Nearly the minimiser of rho / 2 * |W - target|^2 + the regulariser, and its norm."""
 
     def dual_norm(self, problem: Problem, force: Floats) -> float:
         """An estimate, which may be a little low."""
 
 
 class GeneralWeights:
-    has_feature_pulls = False
+    has_feature_prox_weights = False
 
     def __init__(self, problem: Problem, n_features: int, dtype: type) -> None:
         shape = (n_features, problem.data.n_classes)
@@ -36,7 +36,7 @@ class GeneralWeights:
         self.weights: Floats = np.zeros(shape)
         self._centre: Floats = np.zeros(shape)
         self._held: Floats = np.zeros(shape)
-        self.low_ridge, self._pull, self._brake = 0.0, 1.0, 1.0
+        self.low_ridge, self._prox_weight, self._damping = 0.0, 1.0, 1.0
         kind = SpectralMap if isinstance(problem.norm, SchattenNorm) else AtomMap
         self._map: ProximalMap = kind(shape)
 
@@ -45,32 +45,34 @@ class GeneralWeights:
         return self._map.shift
 
     @property
-    def gains(self) -> tuple[Floats, Floats]:
+    def step_sizes(self) -> tuple[Floats, Floats]:
         (n_features, width), dtype = self.working.shape, self.working.dtype
-        return np.full(n_features, 1 / self._pull, dtype), np.ones(width, dtype)
+        return np.full(n_features, 1 / self._prox_weight, dtype), np.ones(width, dtype)
 
-    def reset(self, weights: Floats, slope: Floats, pulls: Floats, ridges: Floats) -> None:
+    def reset(
+        self, weights: Floats, gradient: Floats, prox_weights: Floats, ridges: Floats
+    ) -> None:
         self.weights = self._centre = np.array(weights, np.float64)
-        self._pull = float(pulls[0])
-        self.synchronise(slope)
+        self._prox_weight = float(prox_weights[0])
+        self.synchronise(gradient)
 
-    def synchronise(self, slope: Floats) -> None:
-        self._view[:] = self._centre - (slope + self._held) / self._pull
+    def synchronise(self, gradient: Floats) -> None:
+        self._view[:] = self._centre - (gradient + self._held) / self._prox_weight
 
     def widen(self) -> None:
         self.working = padded_copy(self._view, np.float64)
 
-    def step(self, problem: Problem, metric: schedule.Metric, pace: schedule.Pace) -> StepReport:
-        pull, regulariser = self._pull, problem.regulariser
-        target = self._view + self._held / pull
-        weights, size = self._map.apply(problem, target, pull)
-        self._held = pull * (target - weights)
+    def step(self, problem: Problem, metric: Metric, schedule: MomentumSchedule) -> StepReport:
+        prox_weight, regulariser = self._prox_weight, problem.regulariser
+        target = self._view + self._held / prox_weight
+        weights, size = self._map.apply(problem, target, prox_weight)
+        self._held = prox_weight * (target - weights)
         offset, move = weights - self._centre, weights - self.weights
         self._balance(
-            float(np.linalg.norm(self._view - weights)), float(np.linalg.norm(move)), pace.age
+            float(np.linalg.norm(self._view - weights)), float(np.linalg.norm(move)), schedule.age
         )
 
-        force = self._held + pull * offset - self.shift[:, None]
+        force = self._held + prox_weight * offset - self.shift[:, None]
         work = float(np.vdot(force, weights))
         penalty = regulariser.value(size * (1 - 1e-12))
         mismatch = penalty + regulariser.conjugate(self._map.dual_norm(problem, force)) - work
@@ -79,20 +81,20 @@ class GeneralWeights:
                 max(float(np.vdot(self._held, weights) / np.vdot(weights, weights)), 0) / 4
             )
 
-        self._pull = float(metric.pulls[0]) * self._brake
-        momentum = schedule.momenta(metric, self.low_ridge, pace)[0] / self._brake
+        self._prox_weight = float(metric.prox_weights[0]) * self._damping
+        momentum = momenta_for(metric, self.low_ridge, schedule)[0] / self._damping
         self.weights, self._centre = weights, weights + momentum * move
-        self._view[:] = self._centre + offset * (pull / self._pull)
-        return StepReport(penalty, abs(mismatch), pull * float(np.vdot(offset, offset)) / 2)
+        self._view[:] = self._centre + offset * (prox_weight / self._prox_weight)
+        return StepReport(penalty, abs(mismatch), prox_weight * float(np.vdot(offset, offset)) / 2)
 
     @property
     def _view(self) -> Floats:
         return self.working[:, : self.weights.shape[1]]
 
     def _balance(self, lag: float, move: float, age: int) -> None:
-        """Brake while the held force lags behind the weights; ever more gently, so as to settle."""
+        """Damp while the held force lags behind the weights; ever more gently, so as to settle."""
         factor = 1 + 1 / (1 + age / 10)
         if age and lag > 0.5 * move:
-            self._brake = min(self._brake * factor, 1e6)
+            self._damping = min(self._damping * factor, 1e6)
         elif lag < 0.1 * move:
-            self._brake = max(self._brake / factor, 1.0)
+            self._damping = max(self._damping / factor, 1.0)

@@ -1,4 +1,4 @@
-"""Accelerated dual block ascent: a sweep over the rows, then a proximal step with momentum."""
+"""Accelerated dual block ascent: an epoch over the rows, then a proximal step with momentum."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from manyclass._norms.block import BlockNorm
 from manyclass._objective.problem import Problem
 from manyclass._solvers.base import Iterate, Start
 from manyclass._solvers.dual.forms import (
-    LEAST_LIVE_BYTES,
+    LEAST_ACTIVE_BYTES,
     Form,
     can_be_sparse,
     form_for,
@@ -31,12 +31,12 @@ class DualAscent:
     def memory(self, problem: Problem) -> float:
         data, (n_features, n_classes) = problem.data, problem.data.weights_shape
         form, duals = form_for(problem), 4 * (n_classes + 16)
-        duals = min(duals, LEAST_LIVE_BYTES) if can_be_sparse(problem) else duals
+        duals = min(duals, LEAST_ACTIVE_BYTES) if can_be_sparse(problem) else duals
         rotated = n_features if is_rotated(problem, form) else 0
         # Three working matrices and the best iterate, and the float64 ones of a measurement.
         weights = n_features * (n_classes + 16) * (4 * 4 + 8 * data.n_parts)
         weights *= 1 if isinstance(problem.norm, BlockNorm) else 5
-        weights *= 4 if form is Form.ANCHORED else 1
+        weights *= 4 if form is Form.SNAPSHOT else 1
         return data.rows_in_memory * (duals + 4.0 * (rotated + 40)) + weights
 
     def steps(
@@ -51,18 +51,18 @@ class DualAscent:
                 start = Start(start.weights)
                 continue
             try:
-                yield from _sweeps(run, tol, rng)
-                if run.is_anchored:  # Steps on whole groups have stalled; those on rows may not.
+                yield from _epochs(run, tol, rng)
+                if run.has_snapshots:  # Steps on whole groups have stalled; those on rows may not.
                     weights = run.as_start().weights if math.isfinite(run.excess) else None
-                    run = Run(problem, weights, may_anchor=False)
-                    yield from _sweeps(run, tol, rng)
+                    run = Run(problem, weights, may_snapshot=False)
+                    yield from _epochs(run, tol, rng)
                 return
             except StateLostError:
                 start = Start(run.as_start().weights)
         raise StateLostError("Workers keep losing the solver's state. Give them more memory.")
 
 
-def _sweeps(run: Run, tol: float, rng: np.random.Generator) -> Iterator[Run]:
+def _epochs(run: Run, tol: float, rng: np.random.Generator) -> Iterator[Run]:
     best, best_at, setbacks, last_low = math.inf, 0, 0, math.inf
     for count in range(1, 2**62):
         run.advance(tol, rng)
@@ -75,7 +75,7 @@ def _sweeps(run: Run, tol: float, rng: np.random.Generator) -> Iterator[Run]:
         elif is_stuck:
             setbacks += best > last_low / 2  # A restart that halved the gap was no setback.
             last_low = min(best, last_low)
-            if setbacks > (1 if run.is_anchored else _SETBACKS):
+            if setbacks > (1 if run.has_snapshots else _SETBACKS):
                 return
             run.restart()
             best, best_at = run.excess, count

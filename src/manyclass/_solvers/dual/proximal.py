@@ -1,15 +1,15 @@
 """What the dual solver asks of its weights.
 
-The duals define V = -X'(duals). The solver adds pull / 2 * |W - centre|^2 to the objective, which
-makes rows easy to step. After each sweep it takes the regulariser's proximal point as the weights,
-and moves the centre past them. Between those steps the regulariser's force is held, as in ADMM.
+The duals define V = -X'(duals). The solver adds rho / 2 * |W - centre|^2 to the objective, which
+makes rows easy to update. After each epoch it takes the regulariser's proximal point as the
+weights, and moves the centre past them. In between, the regulariser's force is held, as in ADMM.
 """
 
 from typing import NamedTuple, Protocol
 
 from manyclass._core.arrays import Floats
 from manyclass._objective.problem import Problem
-from manyclass._solvers.dual.schedule import Metric, Pace
+from manyclass._solvers.dual.schedule import Metric, MomentumSchedule
 
 
 class StepReport(NamedTuple):
@@ -18,9 +18,9 @@ class StepReport(NamedTuple):
     stride: float  # The value of the proximal term.
 
 
-class ProximalWeights(Protocol):
-    has_feature_pulls: bool  # If not, a metric must give all features one pull.
-    working: Floats  # Padded. A sweep reads its scores from these, and changes them.
+class PrimalState(Protocol):
+    has_feature_prox_weights: bool  # If not, a metric must give all features one proximal weight.
+    working: Floats  # Padded. An epoch reads its scores from these, and changes them.
 
     @property
     def weights(self) -> Floats:
@@ -35,17 +35,19 @@ class ProximalWeights(Protocol):
         """The regulariser's curvature at the weights, in its flatter directions."""
 
     @property
-    def gains(self) -> tuple[Floats, Floats]:
+    def step_sizes(self) -> tuple[Floats, Floats]:
         """The response of the working weights to V: by feature, and by class (padded)."""
 
-    def reset(self, weights: Floats, slope: Floats, pulls: Floats, ridges: Floats) -> None:
-        """Centre on ``weights``, for duals whose plane has this slope (which is -V)."""
+    def reset(
+        self, weights: Floats, gradient: Floats, prox_weights: Floats, ridges: Floats
+    ) -> None:
+        """Centre on ``weights``, for duals whose minorant has this gradient (which is -V)."""
 
-    def synchronise(self, slope: Floats) -> None:
-        """Replace the implied V, which gathers rounding errors, by minus ``slope``."""
+    def synchronise(self, gradient: Floats) -> None:
+        """Replace the implied V, which gathers rounding errors, by minus ``gradient``."""
 
     def widen(self) -> None:
         """Go on in float64."""
 
-    def step(self, problem: Problem, metric: Metric, pace: Pace) -> StepReport:
-        """Take the proximal step, and adopt the metric for the next sweep."""
+    def step(self, problem: Problem, metric: Metric, schedule: MomentumSchedule) -> StepReport:
+        """Take the proximal step, and adopt the metric for the next epoch."""

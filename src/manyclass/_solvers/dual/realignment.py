@@ -1,9 +1,9 @@
-"""Bringing the duals of several lanes into line.
+"""Bringing the duals of several partitions into line.
 
-Each lane's duals fit the weights that its own sweep ended at, and those overfit its rows. Averaging
-cancels that in the weights, but in the duals it fades very slowly along directions of high
-curvature, and holds the gap open. So now and then all duals move towards the loss's gradients at
-the averaged weights, as in DANE. That trades the stubborn error for one that sweeps remove.
+Each partition's duals fit the weights that its own epoch ended at, and those overfit its rows.
+Averaging cancels that in the weights, but in the duals it fades very slowly along directions of
+high curvature, and holds the gap open. So now and then all duals move towards the loss's gradients
+at the averaged weights, as in DANE. That trades the stubborn error for one that epochs remove.
 """
 
 import math
@@ -16,13 +16,13 @@ from manyclass._data.dataset import Dataset
 from manyclass._losses.base import Loss
 from manyclass._numerics.simd import padded_zeros
 
-_FALL = 300.0  # Of the rows' gaps, after which the lanes' disagreement is worth a look.
-_STALLED = 0.7  # The share of those gaps that is left after a sweep.
-_LEAST_WAIT, _RECOVERY = 4, 3  # Sweeps.
-_TOP_SHARE = 0.7  # A full move overshoots where a lane has few rows for each weight.
+_FALL = 300.0  # Of the rows' gaps, after which the partitions' disagreement is worth a look.
+_STALLED = 0.7  # The share of those gaps that is left after an epoch.
+_LEAST_WAIT, _RECOVERY = 4, 3  # Epochs.
+_TOP_SHARE = 0.7  # A full move overshoots where a partition has few rows for each weight.
 _DIVERGED = 4.0  # A gap that has grown so much ends the moves.
-_ROWS_TO_ABSORB = 100  # For each class and lane.
-_FIRST_JOLT = 100.0  # The most that a move may upset, in units of the gap that it closes.
+_ROWS_TO_ABSORB = 100  # For each class and partition.
+_FIRST_RESIDUAL = 100.0  # The most that a move may upset, in units of the gap that it closes.
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Offer:
     """What a full move would do."""
 
     gap: float  # The rows' gaps at the averaged weights, which it closes.
-    push: Floats  # Its change to minus the duals' slope.
+    push: Floats  # Its change to minus the duals' gradient.
 
     def __add__(self, other: "Offer") -> "Offer":
         return Offer(self.gap + other.gap, self.push + other.push)
@@ -42,7 +42,7 @@ class Timing:
     def __init__(self) -> None:
         self._top, self._before, self._gaps = 0.0, math.inf, math.inf
         self._waited, self._wait = 0, _LEAST_WAIT
-        self._bearable, self._least_gap = _FIRST_JOLT, math.inf
+        self._bearable, self._least_gap = _FIRST_RESIDUAL, math.inf
         self._left = 0.0  # What the last move should have left of the disagreement.
 
     def observe(self, row_gaps: float) -> None:
@@ -55,14 +55,18 @@ class Timing:
         is_left_over = self._waited >= _RECOVERY and self._gaps < self._left
         return is_stalled or is_left_over or _FALL * self._gaps < self._top
 
-    def share(self, gap: float, jolt: float, top_jolt: float) -> float:
-        """Moves need not converge if lanes are unlike, so each that fails shortens the next."""
+    def share(self, gap: float, squared_residual: float, residual_limit: float) -> float:
+        """Moves need not converge on unlike partitions, so each that fails shortens the next."""
         share = 0.0
-        if gap > self._gaps and 0 < jolt < math.inf:
+        if gap > self._gaps and 0 < squared_residual < math.inf:
             self._bearable /= 1 if gap < self._least_gap else 4
             self._bearable *= gap < _DIVERGED * self._least_gap
             self._least_gap = min(self._least_gap, gap)
-            share = min(_TOP_SHARE, self._bearable * gap / jolt, math.sqrt(top_jolt / jolt))
+            share = min(
+                _TOP_SHARE,
+                self._bearable * gap / squared_residual,
+                math.sqrt(residual_limit / squared_residual),
+            )
         is_worthwhile = share * gap > self._gaps
         self._wait = _LEAST_WAIT if is_worthwhile else 2 * self._wait
         self._left = (1 - share) ** 2 * (gap - self._gaps) if 2 * share * gap > self._gaps else 0.0
@@ -70,9 +74,9 @@ class Timing:
         return share
 
 
-def top_jolt(loss: float, rows_per_class_and_lane: float) -> float:
-    """Lanes with few rows cannot absorb a jolt that is large beside the loss, and run away."""
-    return math.inf if rows_per_class_and_lane >= _ROWS_TO_ABSORB else max(loss, 0.0)
+def residual_limit(loss: float, rows_per_class_and_partition: float) -> float:
+    """Partitions with few rows cannot absorb a residual that is large beside the loss."""
+    return math.inf if rows_per_class_and_partition >= _ROWS_TO_ABSORB else max(loss, 0.0)
 
 
 def offer(data: Dataset, loss: Loss, weights: Floats, duals: Floats, moves: Floats) -> Offer:
@@ -86,8 +90,8 @@ def offer(data: Dataset, loss: Loss, weights: Floats, duals: Floats, moves: Floa
         data.rows.scores(span, weights, block)
         own[:, :n_classes] = duals[span, :n_classes]
         tilts = np.einsum("ij,ij->i", own[:, :n_classes], block[:, :n_classes])
-        planes = loss.offsets(own, labels, n_classes) + tilts
-        found.gap += float(row_weights @ (loss.values(block, labels, n_classes) - planes))
+        minorants = loss.offsets(own, labels, n_classes) + tilts
+        found.gap += float(row_weights @ (loss.values(block, labels, n_classes) - minorants))
         block[:, :n_classes] -= duals[span, :n_classes]
         block[:, n_classes:] = block[row_weights == 0] = 0
         moves[span, :n_classes] = block[:, :n_classes]

@@ -1,4 +1,4 @@
-"""Setting the tails of rows at an anchor, and writing them out."""
+"""Setting the tails of rows at a snapshot, and writing them out."""
 
 from typing import NamedTuple
 
@@ -23,46 +23,46 @@ from manyclass._numerics.simd import (
     store,
 )
 from manyclass._numerics.tiles import multiply
-from manyclass._solvers.dual.live_kernels import State, add_to_class
-from manyclass._solvers.dual.notes import LABEL, SHARE, STIFFNESS, WEIGHT
+from manyclass._solvers.dual.active_kernels import State, add_to_class
+from manyclass._solvers.dual.row_stats import LABEL, Q_II, SHARE, WEIGHT
 
 _LEAST_SHARE = 1e-12
-_MOST_LOAD = 0.1  # A tail class's probability times the row's stiffness: its step ignores that.
+_MOST_LOAD = 0.1  # A tail class's probability times the row's q_ii: its step ignores that.
 
 
 class Rule(NamedTuple):
     n_classes: int
-    level: float  # The probability from which a class is live.
+    level: float  # The probability from which a class is active.
     n_slots: int  # Of a row, the label's included.
-    entry: float  # The most that a rival's dual may be when it turns live.
-    gains: Floats  # Of the features, padded.
-    class_gains: Floats
+    entry: float  # The most that a competitor's dual may be when it turns active.
+    step_sizes: Floats  # Of the features, padded.
+    class_steps: Floats
 
 
 class Sums(NamedTuple):
     """Over rows. The first three are classes x features."""
 
-    tails: Floats  # The slope of the tails.
-    moves: Floats  # The change of the live duals' slope.
+    tails: Floats  # The gradient of the tails.
+    moves: Floats  # The change of the active duals' gradient.
     drifts: Floats  # How far the labels' changed duals have moved their weights.
     masses: Floats  # Each class's probability in tails, weighted.
-    losses: Floats  # One number: the weighted loss at the anchor.
+    losses: Floats  # One number: the weighted loss at the snapshot.
 
 
 @kernel
-def anchor_rows(
+def snapshot_rows(
     rows: Packed,
     chosen: Integers,
-    anchor: Floats,
+    snapshot: Floats,
     rule: Rule,
-    notes: Floats,
+    row_stats: Floats,
     state: State,
     tail_masses: Floats,
     sums: Sums,
     features: Floats,
     terms: Floats,
 ) -> None:
-    """Score a batch, split each row into live classes and a tail, and add up the tails' slope.
+    """Score a batch, split each row into active classes and a tail, and add up the tails' gradient.
 
     A batch's terms stay in the core's own cache between the two products. They are left
     unnormalised: it is cheaper to scale the row's features.
@@ -75,20 +75,32 @@ def anchor_rows(
         count = min(size, len(chosen) - start)
         for i in range(count):
             copy_row(rows, chosen[start + i], features, i)
-        multiply((features, 0, stride, 1), (count, depth, anchor.shape[1]), anchor, terms, 0, False)
+        multiply(
+            (features, 0, stride, 1), (count, depth, snapshot.shape[1]), snapshot, terms, 0, False
+        )
         for i in range(count):
             if start + size + i < len(chosen):
-                _ask_for_row(rows, chosen[start + size + i], notes, state, rule.n_slots)
+                _ask_for_row(rows, chosen[start + size + i], row_stats, state, rule.n_slots)
             row = chosen[start + i]
-            label, at = int(notes[row, LABEL]), i * stride
+            label, at = int(row_stats[row, LABEL]), i * stride
             terms[i, label] += _dot(features, at, sums.drifts, label * stride)
-            before = tail_masses[row] - notes[row, SHARE] * state.duals[state.places[row, 0]]
-            tail_masses[row], scale = _split_row(row, i, rule, notes, state, sums, features, terms)
-            rise = tail_masses[row] - notes[row, SHARE] * state.duals[state.places[row, 0]] - before
-            rise *= notes[row, WEIGHT] * rule.class_gains[label]
+            before = tail_masses[row] - row_stats[row, SHARE] * state.duals[state.places[row, 0]]
+            tail_masses[row], scale = _split_row(
+                row, i, rule, row_stats, state, sums, features, terms
+            )
+            rise = (
+                tail_masses[row]
+                - row_stats[row, SHARE] * state.duals[state.places[row, 0]]
+                - before
+            )
+            rise *= row_stats[row, WEIGHT] * rule.class_steps[label]
             for k in range(0, stride, lanes(features)):
                 x, place = load(features, at + k), label * stride + k
-                store(sums.drifts, place, load(sums.drifts, place) + x * load(rule.gains, k) * rise)
+                store(
+                    sums.drifts,
+                    place,
+                    load(sums.drifts, place) + x * load(rule.step_sizes, k) * rise,
+                )
                 store(features, at + k, x * scale)
         sizes = (rule.n_classes, count, stride)
         multiply((terms, 0, 1, terms.shape[1]), sizes, features, sums.tails, 0, True)
@@ -103,8 +115,8 @@ def _dot(features: Floats, at: int, weights: Floats, start: int) -> float:
 
 
 @helper
-def _ask_for_row(rows: Packed, row: int, notes: Floats, state: State, n_slots: int) -> None:
-    prefetch(notes, row * notes.shape[1])
+def _ask_for_row(rows: Packed, row: int, row_stats: Floats, state: State, n_slots: int) -> None:
+    prefetch(row_stats, row * row_stats.shape[1])
     prefetch(state.places, 2 * row)
     for k in range(0, rows.starts[1], lanes(rows.values)):
         prefetch(rows.values, row * rows.starts[1] + k)
@@ -118,7 +130,7 @@ def _split_row(
     row: int,
     i: int,
     rule: Rule,
-    notes: Floats,
+    row_stats: Floats,
     state: State,
     sums: Sums,
     features: Floats,
@@ -126,23 +138,23 @@ def _split_row(
 ) -> tuple[float, float]:
     """Turn row i's scores into its tail's terms. Return their probability and their weight."""
     width, step, at_features = terms.shape[1], lanes(terms), i * features.shape[1]
-    at, label, weight = i * width, int(notes[row, LABEL]), notes[row, WEIGHT]
-    lead, own, rivals = exponentiate(terms, at, label, rule.n_classes)
-    total, terms[i, label] = 1.0 * own + rivals, 0
+    at, label, weight = i * width, int(row_stats[row, LABEL]), row_stats[row, WEIGHT]
+    lead, own, competitors = exponentiate(terms, at, label, rule.n_classes)
+    total, terms[i, label] = 1.0 * own + competitors, 0
     sums.losses[0] += weight * (lead + np.log(total))
-    level = min(rule.level, _MOST_LOAD / notes[row, STIFFNESS])
+    level = min(rule.level, _MOST_LOAD / row_stats[row, Q_II])
     floor, n_above = _fitting_floor(terms, at, level * total, rule.n_slots - 1)
 
-    # While the live classes change, their duals are probabilities among all classes.
-    first, share = state.places[row, 0], notes[row, SHARE]
-    filled, spare, live, held = first + 1, rule.n_slots - 1 - n_above, 1.0 * own, 0.0
+    # While the active classes change, their duals are probabilities among all classes.
+    first, share = state.places[row, 0], row_stats[row, SHARE]
+    filled, spare, active, held = first + 1, rule.n_slots - 1 - n_above, 1.0 * own, 0.0
     for t in range(first + 1, first + state.places[row, 1]):
         j, dual = item(state.classes, t), share * item(state.duals, t)
         term = item(terms, at + j)
         if term > floor or (spare > 0 and dual * total > floor):
             state.classes[filled], state.duals[filled], terms[i, j] = j, dual, 0
             filled, spare = filled + 1, spare - (term <= floor)
-            live, held = live + term, held + dual
+            active, held = active + term, held + dual
         else:
             add_to_class(features, at_features, -weight * dual, sums.moves, j)
     for begin in range(0, width, 64):
@@ -154,10 +166,10 @@ def _split_row(
             term = item(terms, at + j)
             dual = min(term / total, rule.entry)
             state.classes[filled], state.duals[filled], terms[i, j] = j, dual, 0
-            filled, live, held = filled + 1, live + term, held + dual
+            filled, active, held = filled + 1, active + term, held + dual
             add_to_class(features, at_features, weight * dual, sums.moves, j)
 
-    new_share = max(live / total, _LEAST_SHARE)
+    new_share = max(active / total, _LEAST_SHARE)
     kept = new_share / held if held > new_share else 1.0  # The label cannot go below zero.
     for t in range(first + 1, filled if kept < 1.0 else 0):
         fall = (1.0 - kept) * state.duals[t]
@@ -167,7 +179,7 @@ def _split_row(
     rise = -held * kept - share * state.duals[first]
     add_to_class(features, at_features, weight * rise, sums.moves, label)
     state.duals[first], state.places[row, 1] = -held * kept / new_share, filled - first
-    notes[row, SHARE] = new_share
+    row_stats[row, SHARE] = new_share
 
     tails, scale = splat(terms, 0.0), splat(terms, weight / total)
     for j in range(0, width, step):
@@ -191,9 +203,14 @@ def _fitting_floor(terms: Floats, at: int, floor: float, most: int) -> tuple[flo
 
 @kernel
 def write_duals(
-    chosen: Integers, n_classes: int, notes: Floats, state: State, tail_masses: Floats, out: Floats
+    chosen: Integers,
+    n_classes: int,
+    row_stats: Floats,
+    state: State,
+    tail_masses: Floats,
+    out: Floats,
 ) -> None:
-    """Turn the rows' scores at their anchor into their duals. The label's is left out."""
+    """Turn the rows' scores at their snapshot into their duals. The label's is left out."""
     width = out.shape[1]
     for i in range(len(chosen)):
         row = chosen[i]
@@ -205,4 +222,4 @@ def write_duals(
         for j in range(i * width, (i + 1) * width, lanes(out)):
             store(out, j, load(out, j) * scale)
         for t in range(first + 1, stop):
-            out[i, state.classes[t]] = notes[row, SHARE] * state.duals[t]
+            out[i, state.classes[t]] = row_stats[row, SHARE] * state.duals[t]

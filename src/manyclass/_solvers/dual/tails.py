@@ -1,4 +1,4 @@
-"""The live classes and the anchored tails of all rows; see :mod:`anchored`."""
+"""The active classes and the snapshot tails of all rows; see :mod:`snapshots`."""
 
 import math
 from dataclasses import dataclass
@@ -9,23 +9,25 @@ from manyclass._core.arrays import Floats, Integers
 from manyclass._data.dataset import Dataset
 from manyclass._numerics.simd import padded_copy, padded_width, padded_zeros
 from manyclass._numerics.threads import even_spans, map_parts
-from manyclass._solvers.dual.live_kernels import State
-from manyclass._solvers.dual.notes import SHARE
-from manyclass._solvers.dual.tail_kernels import Rule, Sums, anchor_rows, write_duals
+from manyclass._solvers.dual.active_kernels import State
+from manyclass._solvers.dual.row_stats import SHARE
+from manyclass._solvers.dual.tail_kernels import Rule, Sums, snapshot_rows, write_duals
 
 _N_GROUPS = 8
 _MOST_SLOTS = 128
 _BATCH = 48
 _FILL = 0.4  # Of the slots, on average.
-_LEAST_FILL = 0.4  # Of that. With fewer classes, a visit is hardly cheaper.
-_LIGHT = 0.025  # Tails over live rivals, by probability. Lighter ones are not worth more classes.
+_LEAST_FILL = 0.4  # Of that. With fewer classes, an update is hardly cheaper.
+_LIGHT = (
+    0.025  # Tails over active competitors, by probability. Lighter ones are not worth more classes.
+)
 
 
 @dataclass
 class Group:
     rows: Integers
-    anchor: Floats  # Features x classes.
-    slope: Floats  # Of its tails; classes x features.
+    snapshot: Floats  # Features x classes.
+    gradient: Floats  # Of its tails; classes x features.
     masses: Floats  # Of each class in its tails.
 
 
@@ -36,11 +38,11 @@ class Tails:
         rows, n_classes = data.rows, data.n_classes
         # The label has the first slot, and some class is always left for the tail.
         self._n_slots = n_slots = min(_MOST_SLOTS // (1 + (n_classes < 768)), n_classes - 1)
-        self.n_live = math.ceil(_FILL * n_slots)  # What it aims at.
+        self.n_active = math.ceil(_FILL * n_slots)  # What it aims at.
         places = np.column_stack([np.arange(rows.n_rows) * n_slots, np.ones(rows.n_rows, np.int64)])
         classes = np.zeros(rows.n_rows * n_slots, np.int32)
         classes[::n_slots] = data.labels
-        self.live = State(places, classes, np.zeros(len(classes), dtype), np.zeros(0, np.float32))
+        self.active = State(places, classes, np.zeros(len(classes), dtype), np.zeros(0, np.float32))
         self.masses = np.zeros(rows.n_rows)  # Each row's probability in its tail.
         n_groups = min(_N_GROUPS, rows.n_rows)
         self._group_of = np.random.default_rng(0).permutation(rows.n_rows) % n_groups
@@ -54,68 +56,80 @@ class Tails:
             for number in range(n_groups)
         ]
         self._level = 1 / n_classes
-        # In the group that was set last: a tail's mean probability, and that over the live rivals'.
+        # In the group that was set last: a tail's mean probability, and that over the active
+        # competitors'.
         self.mean_mass, self.heaviness = 0.0, 1.0
 
     def set(
-        self, data: Dataset, notes: Floats, group: Group, gains: tuple[Floats, Floats] | None = None
+        self,
+        data: Dataset,
+        row_stats: Floats,
+        group: Group,
+        step_sizes: tuple[Floats, Floats] | None = None,
     ) -> Sums:
-        """Set the group's tails at its anchor. Without ``gains``, also its live duals."""
-        chosen, dtype = group.rows[data.row_weights[group.rows] > 0], group.anchor.dtype
+        """Set the group's tails at its snapshot. Without ``step_sizes``, also its active duals."""
+        chosen, dtype = group.rows[data.row_weights[group.rows] > 0], group.snapshot.dtype
         n_parts = max(1, min(data.n_parts, len(chosen) // (4 * _BATCH)))
-        by_feature, by_class = gains or (np.zeros(data.rows.n_features), np.zeros(data.n_classes))
+        by_feature, by_class = step_sizes or (
+            np.zeros(data.rows.n_features),
+            np.zeros(data.n_classes),
+        )
         # A thread takes the others' rows to move a class as its own do.
         both = (padded_copy(n_parts * by_feature[None], dtype), by_class.astype(dtype))
         rule = Rule(
-            data.n_classes, self._level, self._n_slots, self._level if gains else 1.0, *both
+            data.n_classes, self._level, self._n_slots, self._level if step_sizes else 1.0, *both
         )
         # An odd number of vectors: with a power of two, a column would crowd one set of the cache.
-        per_vector, stride = padded_width(1, dtype), group.slope.shape[1]
-        width = (group.anchor.shape[1] // per_vector | 1) * per_vector
+        per_vector, stride = padded_width(1, dtype), group.gradient.shape[1]
+        width = (group.snapshot.shape[1] // per_vector | 1) * per_vector
 
         def add_up(span: slice) -> Sums:
             tails, moves, drifts = (padded_zeros(data.n_classes, stride, dtype) for _ in range(3))
             sums = Sums(tails, moves, drifts, padded_zeros(1, width, dtype)[0], np.zeros(1))
             batch = (padded_zeros(_BATCH, stride, dtype), padded_zeros(_BATCH, width, dtype))
-            state = (notes, self.live, self.masses)
-            anchor_rows(data.rows.packed, chosen[span], group.anchor, rule, *state, sums, *batch)
+            state = (row_stats, self.active, self.masses)
+            snapshot_rows(
+                data.rows.packed, chosen[span], group.snapshot, rule, *state, sums, *batch
+            )
             return sums
 
         sums, *others = map_parts(add_up, even_spans(len(chosen), n_parts))
         for other in others:
             for total, term in zip(sums, other, strict=True):
                 total += term
-        group.slope, group.masses = sums.tails, sums.masses[: data.n_classes]
+        group.gradient, group.masses = sums.tails, sums.masses[: data.n_classes]
         if len(chosen):
-            self._steer_level(data, notes, chosen)
+            self._steer_level(data, row_stats, chosen)
         return sums
 
     def widen(self, data: Dataset) -> None:
-        self.live = self.live._replace(duals=self.live.duals.astype(np.float64))
+        self.active = self.active._replace(duals=self.active.duals.astype(np.float64))
         for group in self.groups:
-            group.anchor = padded_copy(group.anchor[:, : data.n_classes], np.float64)
-            group.slope = padded_copy(group.slope[:, : data.rows.n_used_features], np.float64)
+            group.snapshot = padded_copy(group.snapshot[:, : data.n_classes], np.float64)
+            group.gradient = padded_copy(group.gradient[:, : data.rows.n_used_features], np.float64)
 
     def blocks(self, size: int) -> list[Integers]:
-        """All rows, in blocks that each have one anchor."""
+        """All rows, in blocks that each have one snapshot."""
         return [g.rows[at : at + size] for g in self.groups for at in range(0, len(g.rows), size)]
 
-    def duals(self, data: Dataset, notes: Floats, rows: Integers) -> Floats:
-        """Those of a block's rivals, padded."""
-        anchor = self.groups[self._group_of[rows[0]]].anchor
-        block = padded_zeros(len(rows), data.n_classes, anchor.dtype)
-        np.matmul(data.rows.matrix[rows], anchor[:-1], out=block)
-        write_duals(rows, data.n_classes, notes, self.live, self.masses, block)
+    def duals(self, data: Dataset, row_stats: Floats, rows: Integers) -> Floats:
+        """Those of a block's competitors, padded."""
+        snapshot = self.groups[self._group_of[rows[0]]].snapshot
+        block = padded_zeros(len(rows), data.n_classes, snapshot.dtype)
+        np.matmul(data.rows.matrix[rows], snapshot[:-1], out=block)
+        write_duals(rows, data.n_classes, row_stats, self.active, self.masses, block)
         return block
 
-    def _steer_level(self, data: Dataset, notes: Floats, rows: Integers) -> None:
-        """Fill the slots, as far as more live classes would help."""
-        weights, (starts, counts) = data.row_weights[rows], self.live.places[rows].T
-        rivals = float(np.average(-notes[rows, SHARE] * self.live.duals[starts], weights=weights))
+    def _steer_level(self, data: Dataset, row_stats: Floats, rows: Integers) -> None:
+        """Fill the slots, as far as more active classes would help."""
+        weights, (starts, counts) = data.row_weights[rows], self.active.places[rows].T
+        competitors = float(
+            np.average(-row_stats[rows, SHARE] * self.active.duals[starts], weights=weights)
+        )
         self.mean_mass = float(np.average(self.masses[rows], weights=weights))
-        self.heaviness = self.mean_mass / max(rivals, 1e-30)
-        fill, lightness = counts.mean() / self.n_live, _LIGHT / max(self.heaviness, 1e-30)
+        self.heaviness = self.mean_mass / max(competitors, 1e-30)
+        fill, lightness = counts.mean() / self.n_active, _LIGHT / max(self.heaviness, 1e-30)
         factor = max(fill, min(math.sqrt(lightness), fill / _LEAST_FILL))
-        # A class that is hardly above the tail's mean gains nothing by being live.
+        # A class that is hardly above the tail's mean gains nothing by being active.
         least = max(4 * self.mean_mass / data.n_classes, 1e-12)
         self._level = min(max(self._level * min(max(factor, 0.5), 2.0), least), 0.01)

@@ -11,7 +11,7 @@ from manyclass._core.arrays import Floats
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._norms.block import BlockNorm, class_lengths
-from manyclass._objective.gap import Plane
+from manyclass._objective.gap import Minorant
 from manyclass._objective.problem import Point, Problem
 from manyclass._solvers.base import Iterate, Start, Tangent, declines_gradients, starting_weights
 from manyclass._solvers.quasi_newton.inverse_hessian import Pairs
@@ -55,9 +55,9 @@ class QuasiNewton:
     def steps(
         self, problem: Problem, start: Start, tol: float, rng: np.random.Generator
     ) -> Iterator[Iterate]:
-        point, plane = problem.tangent(starting_weights(problem, start))
+        point, minorant = problem.tangent(starting_weights(problem, start))
         pairs = Pairs(_n_pairs(problem.data), point.weights.T.shape)
-        ridges = _first_ridges(problem, point, plane)
+        ridges = _first_ridges(problem, point, minorant)
         rebuild_at, built_loss, failures, damping = 0, point.loss, 0, 0.0
         if isinstance(start.state, _Curvature):
             (blocks, pairs), rebuild_at = start.state, 6
@@ -68,21 +68,24 @@ class QuasiNewton:
                 # Pairs from when the loss was much larger describe another curvature.
                 pairs.keep(iteration if point.loss > 0.7 * built_loss else 1)
                 rebuild_at, built_loss = min(3 * iteration + 4, iteration + 60), point.loss
-            target, ridges = _aim(problem, point, plane, blocks, pairs, ridges, damping)
+            target, ridges = _aim(problem, point, minorant, blocks, pairs, ridges, damping)
             fall = math.inf
-            if found := _search(problem, point, plane, target):
-                step, new_point, new_plane = found
+            if found := _search(problem, point, minorant, target):
+                step, new_point, new_minorant = found
                 fall = (point.value - new_point.value) if step == 1 and iteration else fall
-                pairs.add((new_point.weights - point.weights).T, (new_plane.slope - plane.slope).T)
-                point, plane, failures = new_point, new_plane, 0
+                pairs.add(
+                    (new_point.weights - point.weights).T,
+                    (new_minorant.gradient - minorant.gradient).T,
+                )
+                point, minorant, failures = new_point, new_minorant, 0
                 damping *= 0.2 if step == 1 else 1.0
                 rebuild_at = min(rebuild_at, iteration + 3) if step < 0.2 else rebuild_at
             else:
                 failures += 1
                 pairs.keep(0)
-                ridges, rebuild_at = _first_ridges(problem, point, plane), 0
+                ridges, rebuild_at = _first_ridges(problem, point, minorant), 0
                 damping = max(10 * damping, float(np.median(ridges)))
-            iterate = Tangent("quasi_newton", problem, point, plane, _Curvature(blocks, pairs))
+            iterate = Tangent("quasi_newton", problem, point, minorant, _Curvature(blocks, pairs))
             if has_class_blocks(problem.data) and point.value > 0:
                 # A gradient's gap is far above the truth, while well-aimed steps fall off fast.
                 iterate.estimate = min(iterate.estimate, _FALLS_LEFT * abs(fall) / point.value)
@@ -99,30 +102,30 @@ def _n_pairs(data: Data) -> int:
     return 20 if math.prod(data.weights_shape) <= 2**17 else 5
 
 
-def _first_ridges(problem: Problem, point: Point, plane: Plane) -> Floats:
+def _first_ridges(problem: Problem, point: Point, minorant: Minorant) -> Floats:
     """Ridges at which the present gradient would balance the regulariser."""
     n_classes = problem.data.n_classes
     if problem.ridge is not None:
         return np.full(n_classes, problem.ridge)
-    reach = problem.regulariser.best_norm(problem.norm.dual(plane.slope))
+    reach = problem.regulariser.best_norm(problem.norm.dual(minorant.gradient))
     even_length = reach / problem.norm.value(np.ones((1, n_classes)))
     lengths = class_lengths(point.weights)
     is_at_edge = problem.norm.value(point.weights) > 0.5 * reach
     lengths = np.maximum(lengths, 1e-7 * lengths.max() if is_at_edge else even_length)
-    return class_lengths(plane.slope) / np.maximum(lengths, 1e-300)
+    return class_lengths(minorant.gradient) / np.maximum(lengths, 1e-300)
 
 
 def _aim(
     problem: Problem,
     point: Point,
-    plane: Plane,
+    minorant: Minorant,
     blocks: Preconditioner,
     pairs: Pairs,
     ridges: Floats,
     damping: float,
 ) -> tuple[Floats, Floats]:
     """The weights to move towards, and the next iteration's ridges."""
-    model = (point.weights.T, plane.slope.T, blocks, pairs)
+    model = (point.weights.T, minorant.gradient.T, blocks, pairs)
     if problem.ridge is not None:
         return ridge_target(*model, problem.ridge).T, ridges
     assert isinstance(problem.norm, BlockNorm)
@@ -135,19 +138,19 @@ def _aim(
 
 
 def _search(
-    problem: Problem, point: Point, plane: Plane, target: Floats
-) -> tuple[float, Point, Plane] | None:
+    problem: Problem, point: Point, minorant: Minorant, target: Floats
+) -> tuple[float, Point, Minorant] | None:
     """Backtrack. A rise within rounding passes: the gap still falls after the value has stopped."""
     direction = target - point.weights
     penalty = problem.regulariser.value(problem.norm.value(target) * (1 - 1e-15))
-    promise = point.value - point.loss - penalty - float(np.vdot(plane.slope, direction))
+    promise = point.value - point.loss - penalty - float(np.vdot(minorant.gradient, direction))
     if not (promise > -point.rounding and direction.any()):
         return None
     step = 1.0
     for _ in range(_BACKTRACKS):
-        trial, trial_plane = problem.tangent(point.weights + step * direction)
+        trial, trial_minorant = problem.tangent(point.weights + step * direction)
         if trial.value <= point.upper - _SUFFICIENT_DECREASE * step * promise:
-            return step, trial, trial_plane
+            return step, trial, trial_minorant
         parabola = step * promise / (2 * (trial.value - point.value + step * promise))
         step *= min(parabola, 0.6) if parabola > 0.1 else 0.1
     return None

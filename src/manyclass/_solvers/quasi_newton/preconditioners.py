@@ -88,10 +88,10 @@ def _sample(importances: Floats, size: int, rng: np.random.Generator) -> tuple[I
     """About ``size`` rows, by systematic sampling, and weights that keep sums unbiased."""
     if len(importances) <= size:
         return np.arange(len(importances)), importances
-    chances = np.minimum(importances * (size / importances.sum()), 1.0)
-    marks = (np.cumsum(chances) + rng.random()).astype(np.int64)
+    probabilities = np.minimum(importances * (size / importances.sum()), 1.0)
+    marks = (np.cumsum(probabilities) + rng.random()).astype(np.int64)
     picked = np.flatnonzero(np.diff(marks, prepend=0))
-    return picked, importances[picked] / chances[picked]
+    return picked, importances[picked] / probabilities[picked]
 
 
 class ClassBlocks:

@@ -50,18 +50,18 @@ def polar_target(
         pushes = ridges[:, None] * weights + held[:, None] * step
         pressures = np.einsum("jk,jk->j", pushes, directions)
 
-        compliance = inverse.radial_block(directions)
-        stiffness = _inverse(compliance)
-        hessian = _made_convex(stiffness - np.diag(held), stiffness.diagonal())
+        radial_inverse = inverse.radial_block(directions)
+        radial_hessian = _inverse(radial_inverse)
+        hessian = _made_convex(radial_hessian - np.diag(held), radial_hessian.diagonal())
         wanted = regulariser.best_lengths(hessian, pressures + hessian @ lengths, lengths, p)
         growth = wanted - lengths
         shortest = max(1e-7 * wanted.max(), 1e-300)
         found = np.maximum(pressures - hessian @ growth, 0) / np.maximum(wanted, shortest)
-        shift = np.abs(found - ridges) * compliance.diagonal()
+        shift = np.abs(found - ridges) * radial_inverse.diagonal()
         ridges = np.maximum(found, 0.2 * ridges)  # A ridge that drops at once makes rounds cycle.
         if shift[wanted > 0].max(initial=0) < _SETTLED:
             break
-    reached = weights + step + inverse.apply((stiffness @ growth)[:, None] * directions)
+    reached = weights + step + inverse.apply((radial_hessian @ growth)[:, None] * directions)
     return _unit_rows(reached) * wanted[:, None], ridges
 
 

@@ -1,13 +1,13 @@
-"""Sparse dual state: each row keeps duals for its label and its few *live* rivals only.
+"""Sparse dual state: each row keeps duals for its label and its few *active* competitors only.
 
-An ordinary sweep solves the problem in which each row meets its live classes alone, and costs
-nothing for the rest. A full sweep scores every class, and picks the live ones afresh.
+An ordinary epoch solves the problem in which each row meets its active classes alone, and costs
+nothing for the rest. A full epoch scores every class, and picks the active ones afresh.
 
-A margin loss keeps the rivals within some depth of the label's score; the other duals are zero.
-The softmax has a long tail that cannot be dropped. It keeps every class above some probability,
-and a sample of the others in proportion to theirs, each *lifted* to that probability. A measurement
-of the gap puts the true tail in the sample's place, and the weights adopt the slope that it finds.
-So the sample's noise goes, and it stands only for the tail's curvature.
+A margin loss keeps the competitors within some depth of the label's score; the other duals are
+zero. The softmax has a long tail that cannot be dropped. It keeps every class above some
+probability, and a sample of the others in proportion to theirs, each with an importance weight. A
+measurement of the gap puts the true tail in the sample's place, and the weights adopt the gradient
+that it finds. So the sample's noise goes, and it stands only for the tail's curvature.
 """
 
 from functools import cache, partial
@@ -19,15 +19,15 @@ from manyclass._data.base import Shard
 from manyclass._losses.base import Loss
 from manyclass._numerics.simd import padded_zeros
 from manyclass._numerics.threads import map_spans
-from manyclass._solvers.dual import live_kernels as kernels
-from manyclass._solvers.dual.crew import Crew, Round
-from manyclass._solvers.dual.live_choice import Rule, choose_and_step
-from manyclass._solvers.dual.live_sample import Demand, MarginSample, SoftmaxSample
+from manyclass._solvers.dual import active_kernels as kernels
+from manyclass._solvers.dual.active_choice import Rule, choose_and_step
+from manyclass._solvers.dual.active_sample import Demand, MarginSample, SoftmaxSample
+from manyclass._solvers.dual.parallel_epoch import ParallelEpoch, Round
 
-_NAMES = ("live_places", "live_classes", "live_duals", "live_lifts")
+_NAMES = ("active_places", "active_classes", "active_duals", "active_log_importance")
 _BATCH_CELLS = 2**21
 _SAMPLE_CELLS = 2**21
-_LUCK = 2**18  # Rows read the table of random numbers from this many different places.
+_NOISE_OFFSETS = 2**18  # Rows read the table of random numbers from this many different places.
 
 
 def allocate(shard: Shard, dtype: type) -> None:
@@ -36,7 +36,7 @@ def allocate(shard: Shard, dtype: type) -> None:
 
 
 def widen(shard: Shard) -> None:
-    shard.kept["live_duals"] = shard.kept["live_duals"].astype(np.float64)
+    shard.kept["active_duals"] = shard.kept["active_duals"].astype(np.float64)
 
 
 def release(shard: Shard) -> Floats:
@@ -70,25 +70,29 @@ class AsDense:
         return block[:, spans[1]]
 
 
-class LiveRows:
+class ActiveSets:
     """One shard's sparse state, with the weights that its steps change in place."""
 
     def __init__(
-        self, shard: Shard, loss: Loss, gains: tuple[Floats, Floats], working: Floats
+        self, shard: Shard, loss: Loss, step_sizes: tuple[Floats, Floats], working: Floats
     ) -> None:
         self._shard, self._data, self._loss, self._working = shard, shard.data, loss, working
-        self._gains = gains[0]
-        data, self._is_turned = shard.data, shard.data.rows.is_dense
-        self._fewest = min(loss.row_step.fewest_rivals + 1, data.n_classes - 1)
-        weights = kernels.turned(working, data.rows, data.n_classes) if self._is_turned else working
+        self._step_sizes = step_sizes[0]
+        data, self._is_class_major = shard.data, shard.data.rows.is_dense
+        self._fewest = min(loss.row_step.fewest_competitors + 1, data.n_classes - 1)
+        weights = (
+            kernels.to_class_major(working, data.rows, data.n_classes)
+            if self._is_class_major
+            else working
+        )
         self._context = kernels.new_context(
-            loss, shard.kept["notes"], gains[1], data.rows.packed, gains[0], weights
+            loss, shard.kept["row_stats"], step_sizes[1], data.rows.packed, step_sizes[0], weights
         )
 
-    def sweep(
-        self, crew: Crew, rounds: list[Round], demand: Demand, rng: np.random.Generator
+    def run_epoch(
+        self, threads: ParallelEpoch, rounds: list[Round], demand: Demand, rng: np.random.Generator
     ) -> tuple[float, float]:
-        """Returns the gap that a full sweep would remove, and the number of live entries."""
+        """Returns the gap that a full epoch would remove, and the number of active entries."""
         data = self._data
         limit = min(max(demand.limit, 2 * self._fewest), data.n_classes - 1)
         if demand.is_due:
@@ -96,20 +100,28 @@ class LiveRows:
             depth = self._sample(demand, rng)[0].depth(limit)
             self._choose(depth, limit, int(capacity * data.n_used), rng)
         state, context = _state_of(self._shard), self._context
-        visit = partial(kernels.visit, self._loss, context.notes, state, context.class_gains)
+        update_rows = partial(
+            kernels.update_rows, self._loss, context.row_stats, state, context.class_steps
+        )
         for planned in rounds:
-            crew.run(visit, planned, self._gains, context.weights, is_turned=self._is_turned)
-        if self._is_turned:
-            kernels.turn_back(self._context.weights, self._working)
+            threads.run(
+                update_rows,
+                planned,
+                self._step_sizes,
+                context.weights,
+                is_class_major=self._is_class_major,
+            )
+        if self._is_class_major:
+            kernels.from_class_major(self._context.weights, self._working)
         sample, rows = self._sample(demand, rng)
-        lifts = np.full((len(rows), data.n_classes), -np.inf, np.float32)
-        kernels.scatter(state._replace(duals=state.lifts), rows, lifts)
-        return sample.outside(lifts) * data.total_weight, float(state.places[:, 1].sum())
+        log_importance = np.full((len(rows), data.n_classes), -np.inf, np.float32)
+        kernels.scatter(state._replace(duals=state.log_importance), rows, log_importance)
+        return sample.outside(log_importance) * data.total_weight, float(state.places[:, 1].sum())
 
     def _scores(self, rows: Integers) -> Floats:
         data, dtype = self._data, self._working.dtype
         scores = padded_zeros(len(rows), data.n_classes, dtype)
-        if self._is_turned:
+        if self._is_class_major:
             used = np.s_[:, : data.rows.n_used_features]
             features = data.rows.take(rows, dtype.type)[used]
             weights = self._context.weights[used]
@@ -139,8 +151,10 @@ class LiveRows:
         data, old = self._data, _state_of(self._shard)
         dtype = old.duals.dtype
         new = _empty_state(len(old.places), capacity, dtype)
-        luck = _luck(data.n_classes, dtype)[: None if self._loss.has_probabilities else 0]
-        rule = Rule(data.n_classes, depth, self._fewest, limit, luck, self._shard.number)
+        noise = _sampling_noise(data.n_classes, dtype)[
+            : None if self._loss.has_probabilities else 0
+        ]
+        rule = Rule(data.n_classes, depth, self._fewest, limit, noise, self._shard.number)
         order = rng.permutation(np.flatnonzero(data.row_weights > 0))
         # Room is held back for the rows to come, so that the last ones are not starved.
         reserved = max(capacity // (2 * len(order)), self._fewest + 1)
@@ -157,9 +171,9 @@ class LiveRows:
 
 
 @cache
-def _luck(n_classes: int, dtype: np.dtype[np.floating]) -> Floats:
+def _sampling_noise(n_classes: int, dtype: np.dtype[np.floating]) -> Floats:
     """Exponential draws. A row meets the same ones each time, so that its sample changes little."""
-    return np.random.default_rng(0).exponential(size=_LUCK + n_classes).astype(dtype)
+    return np.random.default_rng(0).exponential(size=_NOISE_OFFSETS + n_classes).astype(dtype)
 
 
 def _empty_state(n_rows: int, capacity: int, dtype: np.dtype[np.floating]) -> kernels.State:

@@ -1,6 +1,6 @@
-"""Row steps on the live classes alone.
+"""Row steps on the active classes alone.
 
-A row's live scores and duals are gathered into short arrays, label first, so the loss's own row
+A row's active scores and duals are gathered into short arrays, label first, so the loss's own row
 step serves unchanged.
 """
 
@@ -30,7 +30,7 @@ from manyclass._numerics.simd import (
     store,
 )
 from manyclass._numerics.tiles import copy_run, four_dots
-from manyclass._solvers.dual.notes import CURVATURE, GAP, LOSS, SHARE, SLACK, STIFFNESS, WEIGHT
+from manyclass._solvers.dual.row_stats import CURVATURE, GAP, LOSS, Q_II, SHARE, SLACK, WEIGHT
 
 _CACHED_WEIGHTS = 2**18  # Beyond so many, a dense row asks for its classes' weights ahead.
 
@@ -39,50 +39,57 @@ class State(NamedTuple):
     places: Integers  # Each row's start in the others, and its number of entries.
     classes: Integers
     duals: Floats
-    lifts: Floats  # Added to the scores. It is above zero for a class that stands for others.
+    log_importance: (
+        Floats  # Added to the scores. It is above zero for a class that stands for others.
+    )
 
 
 class Context(NamedTuple):
     step: tuple[int, int]
     rows: Packed
-    notes: Floats
-    feature_gains: Floats
-    class_gains: Floats
+    row_stats: Floats
+    feature_steps: Floats
+    class_steps: Floats
     weights: Floats  # Padded; classes x features for dense rows, else features x classes.
-    features: Floats  # For a dense row: itself, and itself times the gains.
+    features: Floats  # For a dense row: itself, and itself times the step sizes.
     scores: Floats  # These two have room for every class.
     duals: Floats
 
 
 def new_context(
-    loss: Loss, notes: Floats, class_gains: Floats, rows: Packed, gains: Floats, weights: Floats
+    loss: Loss,
+    row_stats: Floats,
+    class_steps: Floats,
+    rows: Packed,
+    step_sizes: Floats,
+    weights: Floats,
 ) -> Context:
     dtype, step = weights.dtype, row_step_address(loss, weights.dtype)
     features = padded_zeros(2, weights.shape[1] * rows.is_dense, dtype)
-    scratch = (padded_zeros(n_rows, len(class_gains), dtype) for n_rows in (2, 1))
-    gains = padded_copy(gains[None], dtype)[0]
-    return Context(step, rows, notes, gains, class_gains, weights, features, *scratch)
+    scratch = (padded_zeros(n_rows, len(class_steps), dtype) for n_rows in (2, 1))
+    step_sizes = padded_copy(step_sizes[None], dtype)[0]
+    return Context(step, rows, row_stats, step_sizes, class_steps, weights, features, *scratch)
 
 
-def visit(
+def update_rows(
     loss: Loss,
-    notes: Floats,
+    row_stats: Floats,
     state: State,
-    class_gains: Floats,
+    class_steps: Floats,
     rows: Packed,
     order: Integers,
-    gains: Floats,
+    step_sizes: Floats,
     weights: Floats,
 ) -> None:
-    sweep_live(new_context(loss, notes, class_gains, rows, gains, weights), state, order)
+    active_epoch(new_context(loss, row_stats, class_steps, rows, step_sizes, weights), state, order)
 
 
-def turned(working: Floats, rows: Rows, n_classes: int) -> Floats:
+def to_class_major(working: Floats, rows: Rows, n_classes: int) -> Floats:
     """Classes x features: only so does a dense row meet a class in one run of memory."""
     return padded_copy(working[: rows.n_used_features, :n_classes].T, working.dtype)
 
 
-def turn_back(weights: Floats, working: Floats) -> None:
+def from_class_major(weights: Floats, working: Floats) -> None:
     n_features = min(weights.shape[1], len(working))
     working[:n_features, : len(weights)] = weights[:, :n_features].T
 
@@ -94,7 +101,7 @@ def open_row(context: Context, row: int) -> None:
         copy_row(context.rows, row, features, 0)
         for k in range(0, features.shape[1], lanes(features)):
             store(
-                features, features.shape[1] + k, load(features, k) * load(context.feature_gains, k)
+                features, features.shape[1] + k, load(features, k) * load(context.feature_steps, k)
             )
 
 
@@ -125,7 +132,7 @@ def _score_sparse(context: Context, row: int, j: int) -> Any:
 
 @helper
 def add_to_class(features: Floats, at: int, factor: float, weights: Floats, j: int) -> None:
-    """Add a multiple of ``features[at:]`` to class j of turned weights."""
+    """Add a multiple of ``features[at:]`` to class j of class-major weights."""
     width, factors = weights.shape[1], splat(weights, factor)
     for k in range(0, width, lanes(weights)):
         store(
@@ -137,23 +144,23 @@ def add_to_class(features: Floats, at: int, factor: float, weights: Floats, j: i
 def move(context: Context, row: int, j: int, fall: float) -> None:
     """Let class j's weights follow a fall of the row's dual."""
     rows, weights = context.rows, context.weights
-    factor = fall * context.notes[row, WEIGHT] * item(context.class_gains, j)
+    factor = fall * context.row_stats[row, WEIGHT] * item(context.class_steps, j)
     if rows.is_dense:
         add_to_class(context.features, weights.shape[1], factor, weights, j)
         return
     last = weights.shape[0] - 1
-    weights[last, j] += rows.bias * context.feature_gains[last] * factor
+    weights[last, j] += rows.bias * context.feature_steps[last] * factor
     for t in range(rows.starts[row], rows.starts[row + 1]):
         k = item(rows.columns, t)
-        weights[k, j] += item(rows.values, t) * context.feature_gains[k] * factor
+        weights[k, j] += item(rows.values, t) * context.feature_steps[k] * factor
 
 
 @helper
 def step_row(context: Context, state: State, row: int) -> None:
     """The duals are those of a row whose weight is its own times its share."""
     start, count = state.places[row, 0], state.places[row, 1]
-    notes, per_line = context.notes, lanes(context.scores)
-    width, share = (count + per_line - 1) // per_line * per_line, notes[row, SHARE]
+    row_stats, per_line = context.row_stats, lanes(context.scores)
+    width, share = (count + per_line - 1) // per_line * per_line, row_stats[row, SHARE]
     scores, duals = narrowed(context.scores, width), narrowed(context.duals, width)
     store(duals, width - per_line, splat(duals, 0.0))
     if context.rows.is_dense:
@@ -161,17 +168,17 @@ def step_row(context: Context, state: State, row: int) -> None:
     else:
         for t in range(count):
             put(scores, t, _score_sparse(context, row, item(state.classes, start + t)))
-    for t in range(count if len(state.lifts) else 0):
-        put(scores, t, item(scores, t) + item(state.lifts, start + t))
+    for t in range(count if len(state.log_importance) else 0):
+        put(scores, t, item(scores, t) + item(state.log_importance, start + t))
     store(
         scores,
         width - per_line,
         fill_from(load(scores, width - per_line), count - width + per_line, 0.0),
     )
     copy_run(state.duals, start, count, duals, 0)
-    found = call_row_step(context.step, scores, duals, 0, 0, count, notes[row, STIFFNESS] * share)
-    notes[row, LOSS], notes[row, SLACK] = found[0], found[3]
-    notes[row, GAP], notes[row, CURVATURE] = found[1] * share, found[2] * share
+    found = call_row_step(context.step, scores, duals, 0, 0, count, row_stats[row, Q_II] * share)
+    row_stats[row, LOSS], row_stats[row, SLACK] = found[0], found[3]
+    row_stats[row, GAP], row_stats[row, CURVATURE] = found[1] * share, found[2] * share
     copy_run(duals, 0, count, state.duals, start)
     for t in range(count):
         if item(scores, t) != 0:
@@ -179,7 +186,7 @@ def step_row(context: Context, state: State, row: int) -> None:
 
 
 @kernel
-def sweep_live(context: Context, state: State, order: Integers) -> None:
+def active_epoch(context: Context, state: State, order: Integers) -> None:
     """The order is random, so the memory that the next rows need is asked for ahead."""
     rows = context.rows
     for position in range(len(order)):
@@ -187,7 +194,7 @@ def sweep_live(context: Context, state: State, order: Integers) -> None:
             prefetch(state.places, 2 * order[position + 2])
             prefetch(rows.starts, order[position + 2])
             ahead = order[position + 1]
-            prefetch(context.notes, ahead * context.notes.shape[1])
+            prefetch(context.row_stats, ahead * context.row_stats.shape[1])
             for t in range(rows.starts[ahead], rows.starts[ahead + 1], lanes(rows.values)):
                 prefetch(rows.values, t)
             start = state.places[ahead, 0]
@@ -215,7 +222,7 @@ def scatter(state: State, chosen: Integers, out: Floats) -> None:
 
 @kernel
 def complete(state: State, chosen: Integers, n_classes: int, block: Floats, shifts: Floats) -> None:
-    """Turn scores into the true softmax, plus how far each sure dual is from the live softmax.
+    """Turn scores into the true softmax, plus how far each sure dual is from the active softmax.
 
     Without that difference, the bound would be poor until the weights were very precise.
     """
@@ -224,14 +231,14 @@ def complete(state: State, chosen: Integers, n_classes: int, block: Floats, shif
         start, count = state.places[chosen[i], 0], state.places[chosen[i], 1]
         top, total = -np.inf, 0.0
         for t in range(count):
-            shifts[t] = block[i, state.classes[start + t]] + state.lifts[start + t]
+            shifts[t] = block[i, state.classes[start + t]] + state.log_importance[start + t]
             top = max(top, shifts[t])
         for t in range(count):
             shifts[t] = math.exp(shifts[t] - top)
             total += shifts[t]
-        _, own, rivals = exponentiate(block, i * width, 0, n_classes)
+        _, own, competitors = exponentiate(block, i * width, 0, n_classes)
         for j in range(i * width, (i + 1) * width, lanes(block)):
-            store(block, j, load(block, j) * (1.0 / (own + rivals)))
+            store(block, j, load(block, j) * (1.0 / (own + competitors)))
         for t in range(1, count):  # The label's entry follows from the others.
-            if state.lifts[start + t] == 0:
+            if state.log_importance[start + t] == 0:
                 block[i, state.classes[start + t]] += state.duals[start + t] - shifts[t] / total

@@ -1,12 +1,13 @@
-"""One sweep on several threads, with the same result each time.
+"""One epoch on several threads, with the same result each time.
 
-The rows are dealt to the threads, and the sweep is cut into a few *rounds*. In a round, a thread
+The rows are dealt to the threads, and the epoch is cut into a few *rounds*. In a round, a thread
 steps its rows against private copies of the weights that another thread also needs, and the
 changes are then added up. Along a feature that one thread settles by itself within a round, that
-sum would overshoot. So a thread works with the feature's gain *inflated*, as if the others did the
-same, by a factor of up to the number of threads. Rounds are short, so most are hardly inflated.
+sum would overshoot. So a thread works with the feature's step size times CoCoA's scaling *sigma*,
+as if the others did the same, by a factor of up to the number of threads. Rounds are short, so most
+are hardly scaled.
 
-Each sweep deals the rows anew. If a thread kept its rows, their duals would keep fitting that
+Each epoch deals the rows anew. If a thread kept its rows, their duals would keep fitting that
 thread's own weights, and the gap would close ten times more slowly.
 """
 
@@ -22,19 +23,19 @@ from manyclass._numerics.jit import kernel, read_only
 from manyclass._numerics.simd import item, lanes, load, padded_copy, padded_zeros, splat, store
 from manyclass._numerics.threads import even_spans, map_parts, map_spans
 
-# Steps some rows in order: it takes the rows, the order, the features' gains and the weights.
-Visit: TypeAlias = Callable[[Packed, Integers, Floats, Floats], None]
+# Steps some rows in order: it takes the rows, the order, the features' step sizes and the weights.
+UpdateRows: TypeAlias = Callable[[Packed, Integers, Floats, Floats], None]
 
-_MOST_THREADS = 4  # More need too many sweeps.
-# A round can turn an error into -2/3 of itself, and momentum diverges if a sweep leaves less than
+_MOST_THREADS = 4  # More need too many epochs.
+# A round can turn an error into -2/3 of itself, and momentum diverges if an epoch leaves less than
 # -1/3 of one. Three rounds come too near that.
 _LEAST_ROUNDS, _MOST_ROUNDS = 4, 8
-_WORK_PER_TURN = 1e6  # Vector operations: some milliseconds, beside a tenth to wake a thread.
+_WORK_PER_CHUNK = 1e6  # Vector operations: some milliseconds, beside a tenth to wake a thread.
 _WORK_PER_ROW = 60
-_LEAST_TURN = 200  # Rows.
-_LEAST_SPARSE_TURNS = 16  # Shorter sweeps do not repay finding the features that need copies.
-_LEAST_INFLATION = 0.6  # Per thread. At one half, an error in a settled direction would never fade.
-_REUSE = 25  # Entries for each feature in a turn, that make it cheap to copy all of the weights.
+_LEAST_CHUNK = 200  # Rows.
+_LEAST_SPARSE_CHUNKS = 16  # Shorter epochs do not repay finding the features that need copies.
+_LEAST_SIGMA = 0.6  # Per thread. At one half, an error in a settled direction would never fade.
+_REUSE = 25  # Entries for each feature in a chunk, that make it cheap to copy all of the weights.
 
 
 class Round(NamedTuple):
@@ -42,23 +43,23 @@ class Round(NamedTuple):
     shared: Integers | None = None  # The features that need copies, unless all get them.
 
 
-class Crew:
-    """The threads of a run. With one, it does no more than call the visit."""
+class ParallelEpoch:
+    """The threads of a run. With one, it does no more than call the update."""
 
     def __init__(
         self, data: Dataset, n_threads: int, n_met: int, *, is_smooth: bool = True
     ) -> None:
-        """A visit meets ``n_met`` classes. ``is_smooth`` is said of the loss."""
+        """An update meets ``n_met`` classes. ``is_smooth`` is said of the loss."""
         rows = data.rows
         work = rows.n_entries * -(-n_met // 16) + _WORK_PER_ROW * rows.n_rows
-        n_turns = int(min(work / _WORK_PER_TURN, rows.n_rows / _LEAST_TURN))
-        size = max(1, min(n_threads, _MOST_THREADS, n_turns // _LEAST_ROUNDS))
-        n_rounds = min(n_turns // size, _MOST_ROUNDS)
+        n_chunks = int(min(work / _WORK_PER_CHUNK, rows.n_rows / _LEAST_CHUNK))
+        size = max(1, min(n_threads, _MOST_THREADS, n_chunks // _LEAST_ROUNDS))
+        n_rounds = min(n_chunks // size, _MOST_ROUNDS)
         self._copies_all = (
             rows.is_dense or rows.n_entries >= _REUSE * rows.n_features * size * n_rounds
         )
-        # A hinge on many sparse features needs about twice the sweeps on two threads.
-        pays = self._copies_all or (is_smooth and n_turns >= _LEAST_SPARSE_TURNS)
+        # A hinge on many sparse features needs about twice the epochs on two threads.
+        pays = self._copies_all or (is_smooth and n_chunks >= _LEAST_SPARSE_CHUNKS)
         if size == 1 or not pays:
             size, n_rounds, self._copies_all = 1, 1, True
         self.size, self.n_rounds, self._is_smooth = size, n_rounds, is_smooth
@@ -68,18 +69,20 @@ class Crew:
         self.packed = rows.packed
         self._room: Floats = np.zeros((0, 0))
         self._n_rows, self._n_classes = rows.n_rows, data.n_classes
-        self._inflation: Floats = np.ones(rows.n_features)
+        self._sigmas: Floats = np.ones(rows.n_features)
 
-    def inflated(self, inverse_shape: Floats, energies: Floats) -> Floats:
-        """Adopt gains of this shape, and return it as the threads will see it."""
+    def scaled(self, inverse_shape: Floats, column_squares: Floats) -> Floats:
+        """Adopt step sizes of this shape, and return it as the threads will see it."""
         if self.size == 1:
             return inverse_shape
-        loads = energies * inverse_shape  # A row's load is about one, so these have a known sum.
+        loads = (
+            column_squares * inverse_shape
+        )  # A row's load is about one, so these have a known sum.
         loads *= self._n_rows / (self._n_classes * self.size * self.n_rounds * loads.sum() + 1e-300)
         # A kink settles every direction.
         settled = loads / (1 + loads) if self._is_smooth else np.ones(len(loads))
-        self._inflation = np.maximum(1 + (self.size - 1) * settled, _LEAST_INFLATION * self.size)
-        return inverse_shape * self._inflation
+        self._sigmas = np.maximum(1 + (self.size - 1) * settled, _LEAST_SIGMA * self.size)
+        return inverse_shape * self._sigmas
 
     def hosted(self, weights: Floats) -> Floats:
         """``weights``, moved if need be to where copies of some lines can follow them in memory."""
@@ -96,66 +99,68 @@ class Crew:
         rng: np.random.Generator,
         n_parts: int = 1,
     ) -> list[Round]:
-        """The rounds of one sweep. Their number is a multiple of ``n_parts``."""
+        """The rounds of one epoch. Their number is a multiple of ``n_parts``."""
         owners = rng.integers(self.size, size=self._n_rows, dtype=np.uint8)
         rngs, n_rounds = rng.spawn(self.size), -(-self.n_rounds // n_parts) * n_parts
-        marks = (self.size, n_rounds, 0 if self._copies_all else len(self._inflation))
+        marks = (self.size, n_rounds, 0 if self._copies_all else len(self._sigmas))
         is_needed = np.zeros(marks, np.uint8)
 
         def plan_for(thread: int) -> list[Integers]:
             order = order_of(np.flatnonzero(owners == thread), rngs[thread])
-            turns = [order[span] for span in even_spans(len(order), n_rounds)]
+            chunks = [order[span] for span in even_spans(len(order), n_rounds)]
             for number in range(0 if self._copies_all else n_rounds):
-                _mark_features(self.packed, turns[number], is_needed[thread, number])
-            return turns
+                _mark_features(self.packed, chunks[number], is_needed[thread, number])
+            return chunks
 
         orders = zip(*map_parts(plan_for, range(self.size)), strict=True)
         if self._copies_all:
-            return [Round(turns) for turns in orders]
+            return [Round(chunks) for chunks in orders]
         is_needed[:, :, -1] = 1
         users = is_needed.sum(axis=0, dtype=np.uint8)
-        return [Round(turns, np.flatnonzero(n > 1)) for turns, n in zip(orders, users, strict=True)]
+        return [
+            Round(chunks, np.flatnonzero(n > 1)) for chunks, n in zip(orders, users, strict=True)
+        ]
 
     def run(
         self,
-        visit: Visit,
+        update_rows: UpdateRows,
         planned: Round,
-        gains: Floats,
+        step_sizes: Floats,
         weights: Floats,
         *,
-        is_turned: bool = False,
+        is_class_major: bool = False,
     ) -> None:
-        """``weights`` are :meth:`hosted`. Turned ones, of dense rows, are classes x features."""
+        """``weights`` are :meth:`hosted`. Class-major ones are classes x features."""
         if self.size == 1:
-            visit(self.packed, planned.orders[0], gains, weights)
+            update_rows(self.packed, planned.orders[0], step_sizes, weights)
             return
         dtype, (n_lines, width) = weights.dtype, weights.shape
-        inflated = (gains * self._inflation).astype(dtype)
+        scaled = (step_sizes * self._sigmas).astype(dtype)
         if (shared := planned.shared) is None:
             if (self._room.shape, self._room.dtype) != ((self.size * n_lines, width), dtype):
                 self._room = padded_zeros(self.size * n_lines, width, dtype)
             shared, copies = np.arange(n_lines), self._room
         else:
             copies = self._room[n_lines : n_lines + self.size * len(shared)]
-            inflated = np.concatenate([gains, *[inflated[shared]] * self.size])
+            scaled = np.concatenate([step_sizes, *[scaled[shared]] * self.size])
 
-        def take_turn(thread: int) -> None:
+        def run_chunk(thread: int) -> None:
             order, start = planned.orders[thread], thread * len(shared)
             _spread(weights, shared, own := copies[start : start + len(shared)])
             if planned.shared is None:
-                visit(self.packed, order, inflated, own)
+                update_rows(self.packed, order, scaled, own)
                 return
             # The thread's copies come last, as kernels look for the constant feature there.
             places = np.arange(n_lines)
             places[shared] = n_lines + start + np.arange(len(shared))
             _renumber(self.packed, order, places, self._columns)
             rows = self.packed._replace(columns=read_only(self._columns))
-            visit(rows, order, inflated, self._room[: places[-1] + 1])
+            update_rows(rows, order, scaled, self._room[: places[-1] + 1])
 
-        map_parts(take_turn, range(self.size))
-        deflation = (1 / self._inflation).astype(dtype)
-        by_line = np.ones(n_lines, dtype) if is_turned else deflation
-        by_column = padded_copy((deflation if is_turned else np.ones(width))[None], dtype)
+        map_parts(run_chunk, range(self.size))
+        inverse_sigmas = (1 / self._sigmas).astype(dtype)
+        by_line = np.ones(n_lines, dtype) if is_class_major else inverse_sigmas
+        by_column = padded_copy((inverse_sigmas if is_class_major else np.ones(width))[None], dtype)
         map_spans(
             lambda span: _merge(weights, shared, copies, by_line, by_column, span.start, span.stop),
             len(shared),
@@ -196,7 +201,7 @@ def _merge(
     start: int,
     stop: int,
 ) -> None:
-    """Add the changes of all copies, deflated, to these of the shared lines."""
+    """Add the changes of all copies, over sigma, to these of the shared lines."""
     width = weights.shape[1]
     for i in range(start, stop):
         line = shared[i]

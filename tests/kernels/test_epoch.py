@@ -13,37 +13,39 @@ from manyclass._norms.block import BlockNorm
 from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Ball, Penalty
-from manyclass._solvers.dual import notes as columns
-from manyclass._solvers.dual import schedule, sweep
+from manyclass._solvers.dual import epoch, schedule
+from manyclass._solvers.dual import row_stats as columns
 from manyclass._solvers.dual.block_weights import BlockWeights
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-5), (np.float64, 1e-12)])
 @pytest.mark.parametrize(("c", "d"), [(3, 7), (70, 7), (10, 45), (3, 45), (10, 130)])
-def test_a_sweep_matches_its_plain_twin(storage, dtype, tolerance, c, d):
+def test_a_epoch_matches_its_plain_twin(storage, dtype, tolerance, c, d):
     rng = np.random.default_rng(1)
     X, y = blobs(90, d, c, density=0.6)
     row_weights = rng.uniform(0.5, 2, len(y))
     data = Dataset(Rows(storage(X), intercept=True), y.astype(np.int32), row_weights, c)
-    gains, class_gains = rng.uniform(0.1, 0.5, d + 1), rng.uniform(0.5, 1, c)
+    step_sizes, class_steps = rng.uniform(0.1, 0.5, d + 1), rng.uniform(0.5, 1, c)
     order = rng.integers(len(y), size=200)  # With repeats, also within one batch.
     plain = with_constant(X)
-    stiffnesses = row_weights * (plain**2 @ gains)
+    q_ii = row_weights * (plain**2 @ step_sizes)
 
     P, W = np.eye(c)[y], np.zeros((d + 1, c))
     for i in order:
-        stepped = plain_logistic_step(plain[i] @ W, P[i], stiffnesses[i])
-        W += row_weights[i] * np.outer(gains * plain[i], class_gains * (P[i] - stepped))
+        stepped = plain_logistic_step(plain[i] @ W, P[i], q_ii[i])
+        W += row_weights[i] * np.outer(step_sizes * plain[i], class_steps * (P[i] - stepped))
         P[i] = stepped
 
-    notes, duals, weights = (
-        columns.new_notes(data),
+    row_stats, duals, weights = (
+        columns.new_row_stats(data),
         *(padded_zeros(m, c, dtype) for m in (90, d + 1)),
     )
-    notes[:, columns.STIFFNESS] = stiffnesses
-    state = (notes, duals, padded_copy(class_gains[None], dtype)[0])
-    sweep.sweep(Logistic(), c, *state, data.rows.packed, order, gains.astype(dtype), weights)
+    row_stats[:, columns.Q_II] = q_ii
+    state = (row_stats, duals, padded_copy(class_steps[None], dtype)[0])
+    epoch.run_epoch(
+        Logistic(), c, *state, data.rows.packed, order, step_sizes.astype(dtype), weights
+    )
     np.testing.assert_allclose(duals[:, :c], P - np.eye(c)[y], atol=tolerance)
     np.testing.assert_allclose(weights[:, :c], W, atol=tolerance)
     assert not duals[:, c:].any()
@@ -57,17 +59,23 @@ def test_the_proximal_step_matches_a_conic_solver(regulariser, p, is_centred):
     rng = np.random.default_rng(2)
     X, y = blobs(8, 4, 3)
     data = Dataset(Rows(X, intercept=True), y.astype(np.int32), np.ones(8), 3)
-    centre, slope, pulls = rng.normal(size=(5, 3)), rng.normal(size=(5, 3)), rng.uniform(1, 2, 5)
+    centre, gradient, prox_weights = (
+        rng.normal(size=(5, 3)),
+        rng.normal(size=(5, 3)),
+        rng.uniform(1, 2, 5),
+    )
     loss = Scatter(BASES["hinge"]) if is_centred else Logistic()
     problem = Problem(data, loss, BlockNorm(p), regulariser)
-    metric = schedule.Metric(pulls, np.zeros(5), 1.0, 1.0, 1.0, 1.0, 0.0)
+    metric = schedule.Metric(prox_weights, np.zeros(5), 1.0, 1.0, 1.0, 1.0, 0.0)
     state = BlockWeights(problem, 5, np.float64)
     for _ in range(40 if is_centred else 1):  # With the constraint, steps refine the ridges.
-        state.reset(centre, slope, pulls, state.ridges)
-        state.step(problem, metric, schedule.Pace(True, True))
+        state.reset(centre, gradient, prox_weights, state.ridges)
+        state.step(problem, metric, schedule.MomentumSchedule(True, True))
 
     W, lengths = cp.Variable((5, 3)), cp.Variable(3)
-    goal = cp.sum(cp.multiply(slope, W) + cp.multiply(pulls[:, None] / 2, cp.square(W - centre)))
+    goal = cp.sum(
+        cp.multiply(gradient, W) + cp.multiply(prox_weights[:, None] / 2, cp.square(W - centre))
+    )
     constraints = [cp.norm(W, 2, axis=0) <= lengths] + [cp.sum(W, axis=1) == 0] * is_centred
     if isinstance(regulariser, Ball):
         constraints.append(cp.norm(lengths, p) <= 1)
@@ -77,18 +85,22 @@ def test_the_proximal_step_matches_a_conic_solver(regulariser, p, is_centred):
     np.testing.assert_allclose(state.weights, W.value, atol=2e-4)
 
 
-def test_visits_follow_the_loads_and_come_in_any_order():
+def test_updates_follow_the_loads_and_come_in_any_order():
     rng, n = np.random.default_rng(0), 3000
     data = Dataset(Rows(np.ones((n, 1)), intercept=False), np.zeros(n, np.int32), np.ones(n), 2)
-    notes, lengths = columns.new_notes(data), rng.exponential(3, n)
-    notes[:, columns.CURVATURE], notes[::7, columns.WEIGHT], notes[::3, columns.SLACK] = 0.5, 0, 1
-    rule, rows = columns.Visiting(2.0, 1.1, 0.5, turn=1), np.arange(100, n)
-    order = columns.visiting_order(lengths, notes, rule, rows, rng)
+    row_stats, lengths = columns.new_row_stats(data), rng.exponential(3, n)
+    (
+        row_stats[:, columns.CURVATURE],
+        row_stats[::7, columns.WEIGHT],
+        row_stats[::3, columns.SLACK],
+    ) = 0.5, 0, 1
+    rule, rows = columns.UpdateRule(2.0, 1.1, 0.5, phase=1), np.arange(100, n)
+    order = columns.update_order(lengths, row_stats, rule, rows, rng)
 
     wanted = np.clip(1.1 * lengths, 1, 200)
     wanted[:100] = wanted[::7] = wanted[(np.arange(n) % 3 == 0) & (np.arange(n) % 5 != 1)] = 0
-    visits = np.bincount(order, minlength=n)
-    assert (np.abs(visits - wanted) < 1).all()
-    assert visits.sum() == pytest.approx(wanted.sum(), rel=0.02)
+    updates = np.bincount(order, minlength=n)
+    assert (np.abs(updates - wanted) < 1).all()
+    assert updates.sum() == pytest.approx(wanted.sum(), rel=0.02)
     assert abs(np.corrcoef(order, np.arange(len(order)))[0, 1]) < 0.05
-    np.testing.assert_allclose(notes[rows, columns.STIFFNESS], 2 * lengths[rows])
+    np.testing.assert_allclose(row_stats[rows, columns.Q_II], 2 * lengths[rows])

@@ -1,4 +1,4 @@
-"""The softmax of many classes, with tails held at anchors."""
+"""The softmax of many classes, with tails held at snapshots."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from manyclass import LinearClassifier
 from manyclass._solvers.dual import forms, method, tails
-from manyclass._solvers.dual.anchored import AnchoredState
+from manyclass._solvers.dual.snapshots import SnapshotState
 
 
 @pytest.fixture(autouse=True)
@@ -18,16 +18,18 @@ def _any_class_sizes(monkeypatch):
 
 @pytest.fixture
 def fit(monkeypatch):
-    """Fits with anchors, and checks the result, its gap and its sweeps against dense duals."""
-    sweeps, sweep = [], AnchoredState.sweep
-    monkeypatch.setattr(AnchoredState, "sweep", lambda *given: sweeps.append(1) or sweep(*given))
+    """Fits with snapshots, and checks the result, its gap and its epochs against dense duals."""
+    epochs, run_epoch = [], SnapshotState.run_epoch
+    monkeypatch.setattr(
+        SnapshotState, "run_epoch", lambda *given: epochs.append(1) or run_epoch(*given)
+    )
 
     def fit(X, y, weights=None, **options):
-        monkeypatch.setattr(forms, "ANCHORED_FROM", 2)
-        sweeps.clear()
+        monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 2)
+        epochs.clear()
         model = LinearClassifier(solver="dual", **options).fit(X, y, weights)
-        assert sweeps
-        monkeypatch.setattr(forms, "ANCHORED_FROM", 10**6)
+        assert epochs
+        monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 10**6)
         exact = options | {"C": model.C_, "tol": min(model.tol, 1e-6), "max_iter": 10_000}
         dense = LinearClassifier(**exact).fit(X, y, weights)
         plain = LinearClassifier(solver="dual", **options).fit(X, y, weights)
@@ -58,7 +60,7 @@ def test_it_reaches_the_optimum(fit, options):
     fit(*blobs(1500, 8, 150, separation=2), **options)
 
 
-def test_sparse_rows_of_few_features_are_anchored_too(fit):
+def test_sparse_rows_of_few_features_are_snapshot_too(fit):
     X, y = blobs(1000, 12, 100, separation=3, density=0.4)
     fit(sparse.csr_matrix(X.astype(np.float32)), y, C=10)
 
@@ -91,8 +93,8 @@ def test_the_gap_is_true_at_any_stop(fit, max_iter):
         fit(*blobs(1000, 8, 100, separation=2), C=10, max_iter=max_iter)
 
 
-def test_a_warm_start_saves_sweeps(monkeypatch):
-    monkeypatch.setattr(forms, "ANCHORED_FROM", 2)
+def test_a_warm_start_saves_epochs(monkeypatch):
+    monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 2)
     X, y = blobs(1500, 8, 150, separation=2)
     model = LinearClassifier(C=10, solver="dual", warm_start=True)
     cold = model.fit(X, y).n_iter_
@@ -109,15 +111,15 @@ def test_large_classes_with_heavy_tails_do_not_overshoot(fit, monkeypatch, C):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_anchors_never_cost_many_times_the_sweeps(fit, seed):
+def test_snapshots_never_cost_many_times_the_epochs(fit, seed):
     """Rows that overlap, at a large C, have heavy tails that swing. The duals then turn dense."""
     X, y = blobs(1200, 16, 150, seed=seed, separation=0.3)
     fit(X / 4 + seed % 2, y, C=10.0**seed)
 
 
-def test_a_run_that_stalls_goes_on_without_anchors(monkeypatch):
-    monkeypatch.setattr(forms, "ANCHORED_FROM", 2)
-    monkeypatch.setattr(AnchoredState, "_move", lambda *_: 1e9)
+def test_a_run_that_stalls_goes_on_without_snapshots(monkeypatch):
+    monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 2)
+    monkeypatch.setattr(SnapshotState, "_move", lambda *_: 1e9)
     monkeypatch.setattr(method, "_PATIENCE", 3)
     X, y = blobs(1000, 8, 100, separation=2)
     assert LinearClassifier(C=1, solver="dual").fit(X, y).gap_ <= 1e-4

@@ -11,14 +11,14 @@ from manyclass._data.rows import Rows
 from manyclass._data.sharded import ShardedData
 
 
-class PickledLanes:
+class PickledPartitions:
     """Jobs and results are pickled, as they would be on their way to and from a worker."""
 
     rows_in_memory = 0
     room_per_row = 1e6
 
-    def __init__(self, shards, n_lanes):
-        self.shards, self.n_lanes = shards, n_lanes
+    def __init__(self, shards, n_partitions):
+        self.shards, self.n_partitions = shards, n_partitions
         self.before_job = lambda store: None
 
     def new_store(self):
@@ -28,15 +28,17 @@ class PickledLanes:
         store = self.new_store() if store is None else store
         self.before_job(store)
         loaders = [lambda k=k: Shard(self.shards[k], k, store[k]) for k in range(len(self.shards))]
-        lanes = [loaders[lane :: self.n_lanes] for lane in range(self.n_lanes)]
-        return [sent(sent(job)(lane)) for lane in lanes]
+        partitions = [
+            loaders[partition :: self.n_partitions] for partition in range(self.n_partitions)
+        ]
+        return [sent(sent(job)(partition)) for partition in partitions]
 
 
 def sent(value):
     return pickle.loads(pickle.dumps(value))
 
 
-def sharded(X, y, n_shards, n_lanes):
+def sharded(X, y, n_shards, n_partitions):
     shards = [
         Dataset(
             Rows(X[rows], intercept=True),
@@ -46,4 +48,4 @@ def sharded(X, y, n_shards, n_lanes):
         )
         for rows in np.array_split(np.arange(len(y)), n_shards)
     ]
-    return ShardedData(PickledLanes(shards, n_lanes))
+    return ShardedData(PickledPartitions(shards, n_partitions))

@@ -1,4 +1,4 @@
-"""Choosing a row's live classes from all of its scores."""
+"""Choosing a row's active classes from all of its scores."""
 
 import math
 from typing import NamedTuple
@@ -20,18 +20,20 @@ from manyclass._numerics.simd import (
     store,
 )
 from manyclass._numerics.simd_math import exp_nonpositive
-from manyclass._solvers.dual.live_kernels import Context, State, move, open_row, step_row
-from manyclass._solvers.dual.notes import LABEL
+from manyclass._solvers.dual.active_kernels import Context, State, move, open_row, step_row
+from manyclass._solvers.dual.row_stats import LABEL
 
-_LEAST_KEPT = 1e-3  # Times e^-depth: under a margin loss, a rival with a larger dual stays live.
+_LEAST_KEPT = (
+    1e-3  # Times e^-depth: under a margin loss, a competitor with a larger dual stays active.
+)
 
 
 class Rule(NamedTuple):
     n_classes: int
     depth: float
-    fewest: int  # These two count rivals.
+    fewest: int  # These two count competitors.
     limit: int
-    luck: Floats  # Exponential draws, if the rule samples; else empty.
+    noise: Floats  # Exponential draws, if the rule samples; else empty.
     seed: int
 
 
@@ -47,11 +49,11 @@ def _prioritise(scores: Floats, i: int, label: int, rule: Rule, place: int) -> t
     for j in range(0, width, step):
         store(scores, at + j, fill_from(load(scores, at + j), rule.n_classes - j, -np.inf))
         tops = maximum(tops, load(scores, at + j))
-    if len(rule.luck):
+    if len(rule.noise):
         top, sums = max(1.0 * lane_max(tops), origin), splat(scores, 0.0)
         for j in range(0, width, step):
             sums += exp_nonpositive(load(scores, at + j) - top)
-            store(scores, at + j, load(scores, at + j) + load(rule.luck, place + j))
+            store(scores, at + j, load(scores, at + j) + load(rule.noise, place + j))
             tops = maximum(tops, load(scores, at + j))
         origin = top + math.log(lane_sum(sums) + math.exp(origin - top))
     return origin, 1.0 * lane_max(tops)
@@ -69,7 +71,7 @@ def _count_above(scores: Floats, at: int, level: float) -> float:
 def _levels(
     scores: Floats, at: int, rule: Rule, origin: float, top: float, most: int
 ) -> tuple[float, float, int]:
-    """Rivals above the first level are live, and then those above the second, up to a count."""
+    """Competitors above the first level are active, then up to a count above the second."""
     low = high = origin - rule.depth
     count = _count_above(scores, at, low)
     if rule.fewest <= count <= most:
@@ -91,7 +93,7 @@ def _levels(
 def _collect(
     scores: Floats, i: int, level: float, first: int, new: State, filled: int, end: int
 ) -> int:
-    """Append the classes above ``level``, with their priorities in place of their lifts.
+    """Append the classes above ``level``, with their priorities in place of their log importances.
 
     Starting at ``first`` spreads ties over all classes.
     """
@@ -99,10 +101,10 @@ def _collect(
     for offset in range(0, width, per_line):
         j = first + offset - (width if first + offset >= width else 0)
         if any_lane(exceeds(load(scores, i * width + j), level)):
-            for lane in range(j, j + per_line):
-                if filled < end and scores[i, lane] > level:
-                    new.classes[filled], new.lifts[filled] = lane, scores[i, lane]
-                    scores[i, lane] = -np.inf
+            for k in range(j, j + per_line):
+                if filled < end and scores[i, k] > level:
+                    new.classes[filled], new.log_importance[filled] = k, scores[i, k]
+                    scores[i, k] = -np.inf
                     filled += 1
     return filled
 
@@ -120,18 +122,18 @@ def choose_and_step(
     end: int,
     reserved: int,
 ) -> int:
-    """Write the rows' new live classes from ``filled`` on, step them, and return the new end.
+    """Write the rows' new active classes from ``filled`` on, step them, and return the new end.
 
     The first row may write up to ``end``, and each later one ``reserved`` further. ``held`` is all
     zero, before and after.
     """
-    width, is_sampling = scores.shape[1], len(rule.luck) > 0
+    width, is_sampling = scores.shape[1], len(rule.noise) > 0
     least_kept = np.inf if is_sampling else _LEAST_KEPT * math.exp(-rule.depth)
     for i in range(len(batch)):
         row, start = batch[i], filled
-        label = int(context.notes[row, LABEL])
+        label = int(context.row_stats[row, LABEL])
         stop = start + 1 + min(rule.limit, end + i * reserved - start - 1)
-        place = (row * 7919 + rule.seed * 104729) % max(len(rule.luck) - width, 1)
+        place = (row * 7919 + rule.seed * 104729) % max(len(rule.noise) - width, 1)
         origin, top = _prioritise(scores, i, label, rule, place)
         high, low, wanted = _levels(scores, i * width, rule, origin, top, stop - start - 1)
         before = range(old.places[row, 0], old.places[row, 0] + old.places[row, 1])
@@ -150,13 +152,13 @@ def choose_and_step(
             filled = _collect(scores, i, low, first, new, filled, start + wanted + 1)
         for t in range(start, filled):
             is_drawn = t >= kept and t < sampled
-            score = new.lifts[t] - rule.luck[place + new.classes[t]] if is_drawn else high
-            new.lifts[t] = max(high - score, 0.0)
+            score = new.log_importance[t] - rule.noise[place + new.classes[t]] if is_drawn else high
+            new.log_importance[t] = max(high - score, 0.0)
             new.duals[t], held[new.classes[t]] = held[new.classes[t]], 0
         new.places[row, 0], new.places[row, 1] = start, filled - start
 
         open_row(context, row)
-        returned = 0.0  # A rival that leaves hands its dual back to the label.
+        returned = 0.0  # A competitor that leaves hands its dual back to the label.
         for t in before:
             j = old.classes[t]
             if held[j] != 0:

@@ -1,7 +1,7 @@
-"""One sweep of the dual solver: step each row's duals in turn, and let the weights follow.
+"""One epoch of the dual solver: step each row's duals in turn, and let the weights follow.
 
 When a row's duals fall by ``change``, weight (k, j) gains
-``row weight * feature gain[k] * class gain[j] * x[k] * change[j]``.
+``row weight * feature step[k] * class step[j] * x[k] * change[j]``.
 """
 
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from manyclass._numerics.simd import (
 )
 from manyclass._numerics.tiles import four_dots, multiply
 from manyclass._solvers.dual.few_classes import ROWS, update_and_score
-from manyclass._solvers.dual.notes import CURVATURE, GAP, LABEL, LOSS, SLACK, STIFFNESS, WEIGHT
+from manyclass._solvers.dual.row_stats import CURVATURE, GAP, LABEL, LOSS, Q_II, SLACK, WEIGHT
 
 _FEW_CLASSES, _FEATURES_PER_CLASS = 24, 12  # Where vectors had better run along the features.
 _FEATURES_AT_ONCE = 16  # Of a batch's update. The next batch's rows are fetched in between.
@@ -32,38 +32,40 @@ _FEATURES_AT_ONCE = 16  # Of a batch's update. The next batch's rows are fetched
 class _Stepper(NamedTuple):
     step: tuple[int, int]
     n_classes: int
-    notes: Floats
+    row_stats: Floats
     duals: Floats
-    class_gains: Floats
+    class_steps: Floats
     scratch: Floats
 
 
 class _Batch(NamedTuple):
     features: Floats
-    moved: Floats  # The features times their gains, of the rows whose duals have moved.
+    moved: Floats  # The features times their step sizes, of the rows whose duals have moved.
     scores: Floats  # The changes of those rows take the place of their scores.
     overlaps: Floats
 
 
-def sweep(
+def run_epoch(
     loss: Loss,
     n_classes: int,
-    notes: Floats,
+    row_stats: Floats,
     duals: Floats,
-    class_gains: Floats,
+    class_steps: Floats,
     rows: Packed,
     order: Integers,
-    gains: Floats,
+    step_sizes: Floats,
     weights: Floats,
 ) -> None:
-    """Visit the rows in ``order``; ``duals`` and ``weights`` are padded, and change in place."""
+    """Update the rows in ``order``; ``duals`` and ``weights`` are padded, and change in place."""
     dtype = weights.dtype
     scratch = padded_zeros(2, n_classes, dtype)
-    stepper = _Stepper(row_step_address(loss, dtype), n_classes, notes, duals, class_gains, scratch)
+    stepper = _Stepper(
+        row_step_address(loss, dtype), n_classes, row_stats, duals, class_steps, scratch
+    )
     if not rows.is_dense:
-        _sweep_rows(stepper, rows, order, gains, weights)
+        _sparse_epoch(stepper, rows, order, step_sizes, weights)
         return
-    n_used, padded_gains = len(gains) - (not rows.bias), padded_copy(gains[None], dtype)
+    n_used, padded_steps = len(step_sizes) - (not rows.bias), padded_copy(step_sizes[None], dtype)
     has_few = n_classes <= _FEW_CLASSES and n_used >= _FEATURES_PER_CLASS * n_classes
     # Larger batches pass over the weights less often, but their overlaps grow with their square.
     size = ROWS if has_few else 8 if n_classes <= 32 else 16 if weights.size <= 2**17 else 32
@@ -71,37 +73,39 @@ def sweep(
     scores, overlaps = padded_zeros(size, n_classes, dtype), padded_zeros(1, size, dtype)
     batch = _Batch(features, moved, scores, overlaps)
     if not has_few:
-        _sweep_batches(stepper, rows, order, padded_gains, weights, batch)
+        _dense_epoch(stepper, rows, order, padded_steps, weights, batch)
         return
-    turned = padded_zeros(n_classes + n_classes % 2, n_used, dtype)
-    turned[:n_classes, :n_used] = weights[:n_used, :n_classes].T
-    _sweep_turned(stepper, rows, order, padded_gains, turned, batch)
-    weights[:n_used, :n_classes] = turned[:n_classes, :n_used].T
+    class_major = padded_zeros(n_classes + n_classes % 2, n_used, dtype)
+    class_major[:n_classes, :n_used] = weights[:n_used, :n_classes].T
+    _class_major_epoch(stepper, rows, order, padded_steps, class_major, batch)
+    weights[:n_used, :n_classes] = class_major[:n_classes, :n_used].T
 
 
 @helper
 def _step_row(stepper: _Stepper, row: int) -> Any:
     """Step one row whose scores are in the scratch, and return its weight."""
-    notes = stepper.notes
-    label, stiffness = int(notes[row, LABEL]), notes[row, STIFFNESS]
+    row_stats = stepper.row_stats
+    label, q_ii = int(row_stats[row, LABEL]), row_stats[row, Q_II]
     estimates = call_row_step(
-        stepper.step, stepper.scratch, stepper.duals, row, label, stepper.n_classes, stiffness
+        stepper.step, stepper.scratch, stepper.duals, row, label, stepper.n_classes, q_ii
     )
-    notes[row, LOSS], notes[row, GAP], notes[row, CURVATURE], notes[row, SLACK] = estimates
-    return notes[row, WEIGHT]
+    row_stats[row, LOSS], row_stats[row, GAP], row_stats[row, CURVATURE], row_stats[row, SLACK] = (
+        estimates
+    )
+    return row_stats[row, WEIGHT]
 
 
 @helper
 def _ask_for_state(stepper: _Stepper, row: int) -> None:
     width, per_line = stepper.duals.shape[1], lanes(stepper.duals)
-    prefetch(stepper.notes, row * stepper.notes.shape[1])
+    prefetch(stepper.row_stats, row * stepper.row_stats.shape[1])
     for j in range(0, min(width, 32 * per_line), per_line):
         prefetch(stepper.duals, row * width + j)
 
 
 @kernel
-def _sweep_rows(
-    stepper: _Stepper, rows: Packed, order: Integers, gains: Floats, weights: Floats
+def _sparse_epoch(
+    stepper: _Stepper, rows: Packed, order: Integers, step_sizes: Floats, weights: Floats
 ) -> None:
     """The order is random, so the memory that the next rows need is asked for ahead."""
     width, per_line, scratch = weights.shape[1], lanes(weights), stepper.scratch
@@ -120,20 +124,25 @@ def _sweep_rows(
         weight = _step_row(stepper, row)
         n_changed = 0
         for j in range(0, width, per_line):
-            change = load(scratch, j) * load(stepper.class_gains, j)
+            change = load(scratch, j) * load(stepper.class_steps, j)
             store(scratch, j, change)
             n_changed += any_lane(change)
         if 3 * n_changed * per_line > width:
-            add_row(rows, row, after, gains, weight, scratch, 0, (0, width), weights)
+            add_row(rows, row, after, step_sizes, weight, scratch, 0, (0, width), weights)
         elif n_changed:  # A hinge moves few classes, or none.
             for j in range(0, width, per_line):
                 if any_lane(load(scratch, j)):
-                    add_row_vector(rows, row, gains, load(scratch, j) * weight, j, weights)
+                    add_row_vector(rows, row, step_sizes, load(scratch, j) * weight, j, weights)
 
 
 @kernel
-def _sweep_batches(
-    stepper: _Stepper, rows: Packed, order: Integers, gains: Floats, weights: Floats, batch: _Batch
+def _dense_epoch(
+    stepper: _Stepper,
+    rows: Packed,
+    order: Integers,
+    step_sizes: Floats,
+    weights: Floats,
+    batch: _Batch,
 ) -> None:
     """Score a batch of dense rows at once, and correct each row's scores for the steps before it.
 
@@ -146,7 +155,7 @@ def _sweep_batches(
         chosen, coming = order[start : start + size], order[start + size : start + 2 * size]
         _open_batch(stepper, rows, chosen, features)
         multiply((features, 0, stride, 1), (len(chosen), depth, width), weights, scores, 0, False)
-        count = _step_batch(stepper, chosen, gains, batch)
+        count = _step_batch(stepper, chosen, step_sizes, batch)
         for k in range(0, depth, _FEATURES_AT_ONCE):
             for row in coming:
                 for t in range(k, k + _FEATURES_AT_ONCE, lanes(rows.values)):
@@ -157,8 +166,13 @@ def _sweep_batches(
 
 
 @kernel
-def _sweep_turned(
-    stepper: _Stepper, rows: Packed, order: Integers, gains: Floats, turned: Floats, batch: _Batch
+def _class_major_epoch(
+    stepper: _Stepper,
+    rows: Packed,
+    order: Integers,
+    step_sizes: Floats,
+    class_major: Floats,
+    batch: _Batch,
 ) -> None:
     """The same for few classes. A batch's update waits for the next, and the last one is empty."""
     count, n_given, last = 0, rows.starts[1], len(order) - 1
@@ -172,9 +186,11 @@ def _sweep_turned(
             item(order, min(start + 7, last)) * n_given,
         )
         coming = (rows.values, starts)
-        for j in range(0, len(turned), 2):
-            update_and_score(turned, j, batch.moved, count, batch.features, batch.scores, coming)
-        count = _step_batch(stepper, chosen, gains, batch)
+        for j in range(0, len(class_major), 2):
+            update_and_score(
+                class_major, j, batch.moved, count, batch.features, batch.scores, coming
+            )
+        count = _step_batch(stepper, chosen, step_sizes, batch)
 
 
 @helper
@@ -185,13 +201,15 @@ def _open_batch(stepper: _Stepper, rows: Packed, chosen: Integers, features: Flo
 
 
 @helper
-def _step_batch(stepper: _Stepper, chosen: Integers, gains: Floats, batch: _Batch) -> int:
+def _step_batch(stepper: _Stepper, chosen: Integers, step_sizes: Floats, batch: _Batch) -> int:
     """Step the scored rows in turn, and return how many have moved."""
     features, moved, stride, count = batch.features, batch.moved, batch.moved.shape[1], 0
     for i in range(len(chosen)):
         if _step_in_batch(stepper, chosen[i], batch, i, count):
             for k in range(0, stride, lanes(moved)):
-                store(moved, count * stride + k, load(features, i * stride + k) * load(gains, k))
+                store(
+                    moved, count * stride + k, load(features, i * stride + k) * load(step_sizes, k)
+                )
             count += 1
     return count
 
@@ -210,6 +228,6 @@ def _step_in_batch(stepper: _Stepper, row: int, batch: _Batch, i: int, count: in
         store(scratch, j, corrected)
     weight, has_moved = _step_row(stepper, row), False
     for j in range(0, width, per_line):
-        store(scores, count * width + j, load(scratch, j) * load(stepper.class_gains, j) * weight)
+        store(scores, count * width + j, load(scratch, j) * load(stepper.class_steps, j) * weight)
         has_moved |= any_lane(load(scratch, j))
     return has_moved

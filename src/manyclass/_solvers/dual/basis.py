@@ -1,7 +1,7 @@
 """The coordinates that the dual solver works in: the features, or their principal axes.
 
 Its step sizes are per coordinate, so they can only undo correlations after a rotation. A block
-norm does not notice one. On dense data it saves half of the sweeps or more, and costs a copy.
+norm does not notice one. On dense data it saves half of the epochs or more, and costs a copy.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ _FULL_SHARE = 0.1
 
 
 def is_worth_rotating(problem: Problem, *, wants_dense: bool) -> bool:
-    """Whether the rotation and its eigendecomposition each cost no more than a few sweeps.
+    """Whether the rotation and its eigendecomposition each cost no more than a few epochs.
 
     With ``wants_dense``, sparse rows are rotated too, unless that multiplies their size.
     """
@@ -37,11 +37,11 @@ def is_worth_rotating(problem: Problem, *, wants_dense: bool) -> bool:
 
 
 @dataclass(frozen=True)
-class Frame:
+class Basis:
     axes: Floats | None  # Original features x working features.
 
     @classmethod
-    def principal(cls, data: Data) -> "Frame":
+    def principal(cls, data: Data) -> "Basis":
         n_rows, _, n_features, _, bias, _ = data.layout
         stride = max(1, n_rows // max(2000, _SAMPLED_ROWS_PER_FEATURE * n_features))
         gram = total(data, partial(_sampled_gram, stride))
