@@ -22,6 +22,7 @@ NO_CLASSES = {
     "Sale Price": (list(range(1000, 1060)) * 4, "prices"),
     "value": (RNG.geometric(0.02, 600) * 500, "prices"),
     "topics": (["|".join(sorted(tags)) for tags in TAGS], "tags"),
+    "keywords": ([" ".join(sorted(tags)) for tags in TAGS], "tags"),
     "genres": ([", ".join(tags) for tags in TAGS], "tags"),
 }
 CLASSES = {
@@ -32,6 +33,7 @@ CLASSES = {
     "paths": [f"top{k // 50}|middle{k // 10}|leaf{k}" for k in range(200)] * 2,
     "pairs": [f"colour{k // 10}|size{k % 10}" for k in range(100)] * 2,
     "synonyms": [f"word{k}, word{k + 1}, other{k}" for k in range(100)] * 2,
+    "phrases": [" ".join(tags) for tags in TAGS] * 2,
     "stars": [k / 2 for k in range(11)] * 20,
 }
 

@@ -63,7 +63,7 @@ def warn_unless_better(classifier: Classifier, trial: Trial, verdicts: list[Warn
     if verdicts and not is_held_out:
         warnings.warn(verdicts[0], stacklevel=3)
         return
-    factors = np.ones(len(counts))
+    factors: Array = np.ones(len(counts))
     if classifier.class_weight is not None:  # The model was asked to count errors in this way.
         factors = class_factors(classifier.class_weight, classifier.classes_, counts)
     commonest = int(np.lexsort((counts, np.round(counts * factors, 6)))[-1])

@@ -16,6 +16,7 @@ NAME_THE_LABEL = "Name the label column with --label (label= in Python)."
 
 _ENOUGH_ROWS = 50  # In fewer, true classes often have one row each.
 _MANY_VALUES = 50
+_ENOUGH_LISTS = 10
 _MOST = 0.9
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|INR)"
 _AMOUNT = re.compile(rf"-?(?:({_CURRENCY})\s?)?(-?\d[\d,.'\s]*?)(?:\s?({_CURRENCY}))?")
@@ -88,7 +89,7 @@ def _as_amounts(names: list[str], counts: Integers, column: str | None) -> _Doub
 
 def _as_tags(names: list[str]) -> _Doubt | None:
     """A tag turns up at any place in a list. The steps of a path, such as a|b|c, keep theirs."""
-    for separator in "|;,":
+    for separator in "|;, ":
         lists = [[tag.strip() for tag in name.split(separator)] for name in names]
         places = defaultdict(set)
         for tags in lists:
@@ -96,8 +97,11 @@ def _as_tags(names: list[str]) -> _Doubt | None:
                 places[tag].add(place)
         several = [tags for tags in lists if len(tags) > 1]
         loose = [tags for tags in several if any(len(places[tag]) > 1 for tag in tags)]
-        are_few = separator == "|" or len(places) < len(names)  # Names hold commas too.
-        if are_few and len(loose) > 2 and 2 * len(loose) > max(len(several), len(names) / 2):
+        is_plausible = separator == "|" or len(places) < len(names)  # Names hold commas too,
+        if separator == " ":  # and spaces, but their words are in no alphabetical order.
+            are_sorted = [tags == sorted(tags) for tags in several if len(tags) > 2]
+            is_plausible = sum(are_sorted) > _MOST * max(len(are_sorted), _ENOUGH_LISTS)
+        if is_plausible and len(loose) > 2 and 2 * len(loose) > max(len(several), len(names) / 2):
             how = " with --keep-label first (DataFile's keep_label= in Python)" * (separator == "|")
             return _Doubt(
                 f"it looks like lists of tags ({quoted(separator.join(loose[0]))})",
