@@ -1,13 +1,9 @@
-"""A model's scores beside the true labels."""
+"""New rows for a model, beside their true labels."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._estimators.certification.certifying import Certified
@@ -15,7 +11,6 @@ from manyclass._estimators.model import Parts
 from manyclass._prediction.labels import LabelCodes, as_labels
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import MissingLabels, choose_label_column, split_labels
-from manyclass._readers.sources import read_batches
 
 
 def check_one_source(y: Any, label: str | None) -> None:
@@ -47,41 +42,14 @@ def assuming_labelled(certified: Certified, missing: MissingLabels) -> Certified
         f"Whether a row has a label is independent of the row: {counted(missing.count, 'row')} "
         "had none, and played no part."
     )
-
-    def assuming(record: Any) -> Any:
-        return record and replace(record, assumptions=(*record.assumptions, assumption))
-
-    return certified._replace(
-        certificate=assuming(certified.certificate), evidence=assuming(certified.evidence)
-    )
+    return certified.assuming(assumption)
 
 
-def beside_labels(X: Any, y: Any, parts: Parts | None = None) -> Iterator[tuple[Batch, Array]]:
+def beside_labels(X: Any, y: Any, parts: Parts) -> Iterator[tuple[Batch, Array]]:
     labels, n_rows = as_labels(y), 0
-    for batch in parts.read(X) if parts else read_batches(X):
+    for batch in parts.read(X):
         n_rows += len(batch)
         if n_rows <= len(labels):
             yield batch, labels[n_rows - len(batch) : n_rows]
     if n_rows != len(labels):
         raise InputError(f"X has {n_rows:,} rows and y {len(labels):,}. Give a label a row.")
-
-
-class LabelledScores:
-    """Blocks of scores with each row's class number, which is ``UNKNOWN`` for an unseen label."""
-
-    def __init__(self, parts: Parts, labelled: Iterable[tuple[Batch, Array]]) -> None:
-        self._parts, self._labelled = parts, labelled
-        self._codes = LabelCodes(parts.classifier.classes_)
-        self.unseen = self._codes.unseen
-
-    def __iter__(self) -> Iterator[tuple[Floats, Integers]]:
-        waiting: deque[int] = deque()
-
-        def batches() -> Iterator[Batch]:
-            for batch, labels in self._labelled:
-                waiting.extend(self._codes.of(labels).tolist())
-                if len(batch):
-                    yield batch
-
-        for scores in self._parts.scores(batches()):
-            yield scores, np.array([waiting.popleft() for _ in scores], np.intp)

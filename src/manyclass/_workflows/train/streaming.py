@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from manyclass._certificates.copies import warn_of_copies
 from manyclass._certificates.draws import RowDraws
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.fingerprints import (
     fingerprint_rows,
     row_prints,
-    warn_of_copies,
     with_labels,
 )
 from manyclass._certificates.hashes import RowsDigest
@@ -39,6 +39,7 @@ from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.labels import MissingLabels
 from manyclass._workflows.certify.streamed_cases import (
+    RowSample,
     StreamedCase,
     certified_by_draws,
 )
@@ -92,7 +93,7 @@ def train_streaming(
     """``source_for`` puts the shards somewhere other than on this machine's disk."""
     _log.info("surveying the data")
     found = survey(data, label, roles, request.seed, 0.0 if all_rows else request.holdout)
-    warn_of_lost_labels(found.lost_labels)
+    warn_of_lost_labels(found.lost_labels, n_held_out=found.n_held_out)
     respell_class_weight(classifier, found.classes, found.lost_labels)
     n_trained, n_classes = found.n_rows - found.n_held_out, len(found.classes)
     count = min(len(found.sample), _EXAMPLE_ROWS)
@@ -123,9 +124,10 @@ def train_streaming(
             Spool(scratch.path / "train", n_trained, n_shards, n_classes, dealer),
             Spool(scratch.path / "held", found.n_held_out, n_other_shards, n_classes, None),
             RowsDigest(),
+            RowSample(prints),
             np.zeros(n_classes, np.int64),
         )
-        held_prints = spools.fill(data, label, found, request.seed, is_sparse)
+        held_prints, is_warned = spools.fill(data, label, found, request.seed, is_sparse)
         source_for = source_for or partial(plan.source, scratch=scratch)
         shards = ShardedData(source_for(spools.training.loaders()))
         classifier.fit(ShardedRows(shards, found.classes, None, prints), None, **tuning)
@@ -144,8 +146,10 @@ def train_streaming(
     evidence = Evidence.joined(
         [evidence for _, evidence in sorted(scored, key=lambda pair: pair[0])]
     )
-    case = StreamedCase.of(parts, evidence, spools.digest, held_prints, found.classes[:1])
-    certified = certified_by_draws(case, replace(request, holdout=found.share))
+    case = StreamedCase.of(
+        parts, evidence, spools.digest, held_prints, found.classes[:1], spools.sample
+    )
+    certified = certified_by_draws(case, replace(request, holdout=found.share), is_warned=is_warned)
     return Trained(parts, certified, Trial(spools.class_rows, evidence, True), found.missing)
 
 
@@ -154,12 +158,13 @@ class _Spools:
     training: Spool
     held_out: Spool
     digest: RowsDigest  # Of the held-out rows.
+    sample: RowSample  # Of those too.
     class_rows: Array  # Of the training rows.
 
     def fill(
         self, data: Any, label: str | None, found: Survey, seed: int, is_sparse: bool
-    ) -> Array:
-        """Returns the prints of the held-out rows."""
+    ) -> tuple[Array, bool]:
+        """Returns the prints of the held-out rows, and whether it warned of copies."""
         draws, speller, coder = RowDraws(seed), LabelCodes(found.classes), LabelCodes(found.classes)
         # Copies have equal prints, so they are kept or passed over together.
         stride, n_rows = np.uint64(math.ceil(found.n_rows / _MOST_PRINTS)), 0
@@ -177,12 +182,12 @@ class _Spools:
             np.add.at(self.class_rows, codes[~is_held], 1)
             if is_held.any():
                 self.held_out.add(held, codes[is_held])
+                self.sample.add(held, prints[is_held])
                 self.digest.add(held, labels[is_held])
         if n_rows != found.n_rows:
             raise _changed(data)
-        if found.n_held_out:
-            warn_of_copies(np.concatenate(watched))
-        return np.concatenate(held_prints)
+        is_warned = bool(found.n_held_out) and warn_of_copies(np.concatenate(watched))
+        return np.concatenate(held_prints), is_warned
 
 
 def _scored(classifier: Classifier, shard: Shard) -> list[tuple[int, Evidence]]:
