@@ -223,7 +223,7 @@ NPY = saved(np.save, X)
         ('{"a": 1}\n{"a": 1, "a": 2}\n', "line 2: .*key 'a' twice"),
         ('{"a": "\\ud800"}\n', "line 1: this is not a JSON object"),
         ('{"a": ' + "[" * 10**4, "line 1: this is not a JSON object"),
-        ('[\n  {"a": 1}\n]\n', "line 1: .*one object on each line"),
+        ('[\n  {"a": 1}\n', "the array does not end"),
         ('[1, 2, "a"]\n[3, 4, "b"]\n', "line 1: this is not a JSON object"),
         (ARFF + "2\n", "line 6: the row has 1 value"),
         (ARFF + "2,z\n", "line 6: 'b' has 'z', but the header declares 'x', 'y'"),

@@ -233,7 +233,7 @@ def test_an_empty_line_is_a_row_when_there_is_one_column(write):
         ("a,b,c\n1,2,3\nsome, text,4,\n", "line 3: the row has 4 cells"),
         ('a,b\n1,"open\n2,x\n', "line 2: a quoted cell does not end"),
         ('a,b\n"one,x\n"two,y\n', "line 2: a quoted cell does not end"),
-        ("a,a,b\n1,2,3\n", "'a' more than once"),
+        ("label,a,label\n1,2,3\n", "more than one column is named 'label'"),
         ("a,b\né,2\n".encode() + b"caf\xe9,3\n", "line 3: this is not UTF-8"),
         ("a,b\nЖилищный,1\n".encode("cp1251"), "line 2: .*--encoding"),
         ("a,b\n1,2\n3\0,4\n", "line 3: there is a NUL"),

@@ -20,10 +20,8 @@ from manyclass._core.memory import block_bytes, fits_in_memory, format_bytes
 from manyclass._core.wording import counted, listed
 from manyclass._readers import limits
 from manyclass._readers.batch import Batch, Origin
-from manyclass._readers.cells import TEXT, as_strings, as_table
+from manyclass._readers.cells import as_strings, as_table
 from manyclass._readers.data_file import DataFile
-from manyclass._readers.decoding import numbered_lines, text_blocks
-from manyclass._readers.folders import files_of
 from manyclass._readers.layout import check_width, numbered_name
 from manyclass._readers.streams import open_archive, open_bytes, reporting_damage
 
@@ -43,11 +41,14 @@ class _Header(NamedTuple):
 
 def read_npy(file: DataFile) -> Iterator[Batch]:
     with open_bytes(file) as stream:
-        yield from with_label_file(_batches(stream, file), file)
+        yield from _batches(stream, file)
 
 
-def with_label_file(batches: Iterator[Batch], file: DataFile) -> Iterator[Batch]:
-    return _labelled(batches, _label_file(file), file)
+def npy_labels(file: DataFile) -> Any:
+    """None if it is no .npy file."""
+    with open_bytes(file) as stream:
+        is_npy = stream.peek(6).startswith(NPY_MAGIC)
+        return _as_labels(_whole(stream, _header(stream, file), file), file) if is_npy else None
 
 
 def read_npz(file: DataFile) -> Iterator[Batch]:
@@ -61,16 +62,16 @@ def read_npz(file: DataFile) -> Iterator[Batch]:
             with archive.open(member) as content:
                 headers[member.removesuffix(".npy")] = _header(content, file, may_pickle=True)
         name = _feature_array(headers, file)
-        labels = _label_file(file)
-        if labels is None and (label_name := _label_array(headers, name)):
+        labels = None
+        if file.label_file is None and (label_name := _label_array(headers, name)):
             labels = _as_labels(_member(archive, label_name, file), file)
         if name in headers:
             with archive.open(f"{name}.npy") as content:
-                yield from _labelled(_batches(content, file), labels, file)
+                yield from with_labels(_batches(content, file), labels, file)
         else:
             matrix = _sparse_matrix(archive, name and f"{name}_", file)
             batch = Batch("npy", matrix, np.arange(matrix.shape[0]), _origin(file))
-            yield from _labelled(iter([batch]), labels, file)
+            yield from with_labels(iter([batch]), labels, file)
 
 
 def _origin(file: DataFile, *, has_header: bool = False) -> Origin:
@@ -219,23 +220,6 @@ def _sparse_matrix(archive: zipfile.ZipFile, prefix: str, file: DataFile) -> Mat
     return matrix
 
 
-def _label_file(file: DataFile) -> Any:
-    if file.label_file is None:
-        return None
-    sources = files_of(DataFile(file.label_file, encoding=file.encoding))
-    return pa.concat_arrays([_labels_in(source) for source in sources])
-
-
-def _labels_in(source: DataFile) -> Any:
-    with open_bytes(source) as stream:
-        if stream.peek(6).startswith(NPY_MAGIC):
-            return _as_labels(_whole(stream, _header(stream, source), source), source)
-    lines = [text for _, text in numbered_lines(text_blocks(source))]
-    while lines and not lines[-1].strip():
-        lines.pop()
-    return pa.array(lines, TEXT)
-
-
 def _as_labels(values: Array, file: DataFile) -> Any:
     if values.ndim == 0 or values.size != len(values) or values.dtype.kind not in "biufUS":
         raise InputError(
@@ -247,7 +231,7 @@ def _as_labels(values: Array, file: DataFile) -> Any:
         return as_strings(pa.array(values, from_pandas=True))
 
 
-def _labelled(batches: Iterator[Batch], labels: Any, file: DataFile) -> Iterator[Batch]:
+def with_labels(batches: Iterator[Batch], labels: Any, file: DataFile) -> Iterator[Batch]:
     if labels is None:
         yield from batches
         return
@@ -259,5 +243,6 @@ def _labelled(batches: Iterator[Batch], labels: Any, file: DataFile) -> Iterator
     if done != len(labels):
         raise InputError(
             f"{file} has {counted(done, 'row')}, but there are {counted(len(labels), 'label')}. "
-            "Give one label a row, and no header."
+            "Give one label a row. If the rows are misread, give --input-format, or --header or "
+            "--no-header."
         )

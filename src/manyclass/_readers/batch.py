@@ -39,7 +39,7 @@ class Origin:
 
     @property
     def missing(self) -> tuple[str, ...]:
-        return (*(self.file.missing if self.file else ()), *self.style.missing)
+        return self.style.missing
 
     @property
     def is_documents(self) -> bool:

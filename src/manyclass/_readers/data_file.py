@@ -1,6 +1,5 @@
 """A data file with the settings for reading it. ``--help`` imports this, so it needs no NumPy."""
 
-import codecs
 import os
 import shutil
 import sys
@@ -11,11 +10,16 @@ from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, ClassVar
 
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
+from manyclass._readers.style import Style, is_encoding
 
-FORMATS = ("csv", "libsvm", "jsonl", "arff", "fasttext", "text", "xlsx", "parquet", "npy", "npz")
+FORMATS = (
+    *("csv", "libsvm", "json", "jsonl", "arff", "fasttext", "label-first", "text", "documents"),
+    *("xlsx", "parquet", "npy", "npz"),
+)
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -29,13 +33,17 @@ class DataFile:
     ----------
     path : str or path
         A folder, or a pattern such as ``"parts/*.csv"``, stands for its files, one after another.
+        A folder with a subfolder for each class stands for the documents in those.
         ``"-"`` is standard input. That and any other pipe is copied to a temporary file on first
         use, so one ``DataFile`` can be read many times.
     format : str, optional
-        "csv" (with any separator), "libsvm", "jsonl", "arff", "fasttext", "text" (one text a
-        line), "xlsx", "parquet", "npy" or "npz".
+        "csv" (with any separator), "libsvm", "json" or "jsonl", "arff", "fasttext", "label-first"
+        (a label and a text a line), "text" (one text a line), "documents" (one text a file),
+        "xlsx", "parquet", "npy" or "npz".
     separator : str, optional
         One character, or "tab", or "space" for any run of spaces and tabs.
+    quote : {'"', "'", "none"}, optional
+        The mark round cells that hold a separator. With "none", quotes are part of the text.
     header : bool, optional
         Whether the table's first row names the columns.
     skip_rows : int, optional
@@ -53,7 +61,7 @@ class DataFile:
     member : str, optional
         The file in a zip archive, or the feature array in an .npz file.
     label_file : str or path, optional
-        The labels of an array: an .npy file, or text with one label a line.
+        The labels of an array, a table or texts: an .npy file, or text with one label a line.
     keep_label : {"first", "last"}, optional
         Which label to keep where a row has several. By default such a row is refused.
     """
@@ -62,6 +70,7 @@ class DataFile:
     _: KW_ONLY
     format: str | None = None
     separator: str | None = None
+    quote: str | None = None
     header: bool | None = None
     skip_rows: int | None = None
     encoding: str | None = None
@@ -73,10 +82,15 @@ class DataFile:
     label_file: str | os.PathLike[str] | None = None
     keep_label: str | None = None
 
+    # What the reading is for: see ``read_batches``.
+    _style: ClassVar[Style | None] = None
+    _to_predict: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
             raise InputError(f"DataFile takes a path, not a {type(self.path).__name__}.")
         _require_choice("The input format", self.format, FORMATS)
+        _require_choice("The quote", self.quote, ('"', "'", "none"))
         _require_choice("The decimal mark", self.decimal, (".", ","))
         _require_choice("The order of dates", self.date_order, ("dmy", "mdy", "ymd"))
         _require_choice("The label to keep", self.keep_label, ("first", "last"))
@@ -92,25 +106,39 @@ class DataFile:
             self.skip_rows is None or (isinstance(self.skip_rows, int) and self.skip_rows >= 0)
         ):
             raise InputError(f"The rows to skip must be 0 or more, not {self.skip_rows!r}.")
-        if self.encoding is not None:
-            try:
-                "".encode(codecs.lookup(self.encoding).name)
-            except (LookupError, ValueError):
-                raise InputError(
-                    f"There is no encoding {quoted(self.encoding)}. Give one such as utf-8, "
-                    "cp1252, cp1251 or shift_jis."
-                ) from None
+        if self.separator == self.quote == "'":
+            raise InputError("The separator and the quote must differ.")
+        if self.encoding is not None and not is_encoding(self.encoding):
+            raise InputError(
+                f"There is no encoding {quoted(self.encoding)}. Give one such as utf-8, "
+                "cp1252, cp1251 or shift_jis."
+            )
         words = [self.missing] if isinstance(self.missing, str) else self.missing
         object.__setattr__(self, "missing", tuple(map(str, words)))
 
     def __str__(self) -> str:
         return "standard input" if self._is_standard_input else os.fspath(self.path)
 
-    def _read_as(self, name: str) -> "DataFile":
+    def _for(self, style: Style | None, to_predict: bool) -> "DataFile":
         """It shares a pipe's copy, and keeps this object, which owns that, alive."""
-        other = replace(self, format=name)
-        vars(other).update(_local=self._local, _owner=self)
+        other = replace(self)
+        vars(other).update(_local=self._local, _owner=self, _style=style, _to_predict=to_predict)
         return other
+
+    def _part(self, path: Path, **changes: Any) -> "DataFile":
+        """One of the files that this stands for."""
+        part = replace(self, path=path, label_file=None, **changes)
+        vars(part).update(_style=self._style, _to_predict=self._to_predict)
+        return part
+
+    @property
+    def _known(self) -> Style:
+        return self._style or Style()
+
+    @property
+    def _keeps_empty_rows(self) -> bool:
+        """Whether rows must line up with answers, or with the labels of another file."""
+        return self._to_predict or self.label_file is not None
 
     @property
     def _is_standard_input(self) -> bool:

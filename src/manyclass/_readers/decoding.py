@@ -2,10 +2,13 @@
 
 import codecs
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+import charset_normalizer
 
 from manyclass._core.errors import InputError
 from manyclass._readers import limits
@@ -14,16 +17,12 @@ from manyclass._readers.streams import open_bytes
 
 BLOCK_BYTES = 2**20
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-# Western words have an accent here and there; other scripts' code pages fill whole words.
-_RUN_PAST_ASCII = re.compile(rb"[\x80-\xff]{4,}")
-_WESTERN = "äöüÄÖÜßéèÉàç€“”…".encode("cp1252")
+_SAMPLED_BYTES = 2**12
+# What Windows-1252 makes of UTF-8, and of the code pages whose letters fill whole words.
+_GARBLED = re.compile(
+    rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|(?![%s]+([\0-\x7f]|$))[\x80-\xff]{4,}"
+    % "äöüÄÖÜßéèÉàç€“”…".encode("cp1252")
+)
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _NAME_IT = "name its encoding with --encoding (DataFile's encoding= in Python)."
 
@@ -37,14 +36,14 @@ class Block(NamedTuple):
         return enumerate(self.text[:-1].split("\n"), self.line)
 
 
-def text_blocks(file: DataFile) -> Iterator[Block]:
-    """The file after the lines that are to be skipped."""
+def text_blocks(file: DataFile, *, cuts_lines: bool = False) -> Iterator[Block]:
+    """The file after the lines that are to be skipped. A block that cuts a line has no end."""
     is_fenced = False  # Copied from Markdown, with the lines that open and close the block.
-    for line, text in _whole_lines(file):
+    for line, text in _lines(file, cuts_lines):
         if is_fenced := is_fenced or (line == 1 and text.startswith("```")):
             text = _FENCE.sub("", text)
         if (to_skip := (file.skip_rows or 0) + 1 - line) > 0:
-            line, text = line + to_skip, text.split("\n", to_skip)[-1]
+            line, text = line + to_skip, "".join(text.split("\n", to_skip)[to_skip:])
         if text:
             yield Block(line, text)
 
@@ -56,7 +55,40 @@ def numbered_lines(blocks: Iterable[Block]) -> Iterator[tuple[int, str]]:
             yield from block.lines()
 
 
-def _whole_lines(file: DataFile) -> Iterator[Block]:
+def without_blank_end(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Blank lines wait for a line that is not."""
+    start, n_blank = 0, 0
+    for block in blocks:
+        if not block.text.strip():
+            start, n_blank = start if n_blank else block.line, n_blank + block.text.count("\n")
+            continue
+        for done in range(0, n_blank, 2**20):
+            yield Block(start + done, "\n" * min(2**20, n_blank - done))
+        end = block.text.index("\n", len(block.text.rstrip())) + 1
+        yield Block(block.line, block.text[:end])
+        start, n_blank = block.line + block.text.count("\n", 0, end), block.text.count("\n", end)
+
+
+def encoding_of(data: bytes, file: DataFile) -> str:
+    """Of some whole characters. A model's own encoding takes the place of Windows-1252."""
+    if 0 in data:
+        others, data = ["utf_16_le", "utf_16_be"], data[:_SAMPLED_BYTES]
+        while re.search(rb"[\xd8-\xdb]", data[-2:]):  # Half a pair of surrogates.
+            data = data[:-4]
+    else:
+        others = []
+    found = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=["utf_8", "utf_16", "utf_32", *others],
+        threshold=math.inf,  # Tables look like a mess to it.
+        preemptive_behaviour=False,
+    ).best()
+    if found or others:
+        return codecs.lookup(found.encoding if found else "utf-8").name
+    return file._known.encoding or "cp1252"
+
+
+def _lines(file: DataFile, cuts_lines: bool) -> Iterator[Block]:
     line, length = 1, 0
     pending: list[str] = []
     for text in _decoded(file):
@@ -77,6 +109,9 @@ def _whole_lines(file: DataFile) -> Iterator[Block]:
             yield Block(line, "".join([*pending, text[:end]]))
             line, length, pending = line + text.count("\n"), len(text) - end, []
         pending.append(text[end:])
+        if cuts_lines and length > max(BLOCK_BYTES, _SAMPLED_BYTES):
+            yield Block(line, "".join(pending))
+            length, pending = 0, []
     if length:
         yield Block(line, "".join([*pending, "\n"]))
 
@@ -85,13 +120,13 @@ def _decoded(file: DataFile) -> Iterator[str]:
     """Line ends of every kind become line feeds, and a byte-order mark is left out."""
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     with open_bytes(file) as stream:
-        encoding = file.encoding or _evident_encoding(stream.peek(512)[:512])
-        decoder, line, is_first = None, 1, True
+        decoder, encoding, line, is_first = None, file.encoding, 1, True
         while True:
             data = stream.read(BLOCK_BYTES)
-            # Until the first byte past ASCII, UTF-8 and Windows-1252 are the same.
-            if decoder is None and (encoding or not data.isascii()):
-                encoding = encoding or _likely_encoding(data, file)
+            # Plain ASCII leaves the encoding open.
+            if decoder is None and (encoding or not data.isascii() or (is_first and 0 in data)):
+                data += stream.read(_SAMPLED_BYTES) + stream.readline(limits.LONGEST_LINE)
+                encoding = encoding or _told(encoding_of(data, file), data, file)
                 decoder = codecs.getincrementaldecoder(encoding)()
             try:
                 text = decoder.decode(data, not data) if decoder else data.decode("ascii")
@@ -110,25 +145,13 @@ def _decoded(file: DataFile) -> Iterator[str]:
                 return
 
 
-def _evident_encoding(head: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > max(2, len(head) / 4) and 10 * min(even, odd) < max(even, odd):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
-
-
-def _likely_encoding(data: bytes, file: DataFile) -> str:
-    """UTF-8, unless most of what lies past ASCII is not that, and could be Western text."""
-    text = codecs.getincrementaldecoder("utf-8")("replace").decode(data)
-    n_wrong = text.count("\ufffd") - data.count("\ufffd".encode())
-    n_right = len(text) - len(text.encode("ascii", "ignore")) - n_wrong
-    runs = _RUN_PAST_ASCII.findall(data)
-    n_foreign = sum(len(run) for run in runs if run.translate(None, _WESTERN))
-    if n_wrong <= 10 * n_right or 4 * n_foreign > n_wrong or 0 in data:
+def _told(encoding: str, data: bytes, file: DataFile) -> str:
+    """Windows-1252 takes nearly any bytes. Where it would garble them, UTF-8 names the line."""
+    if encoding != "cp1252" or file._known.encoding:
+        return encoding
+    n_garbled = sum(len(found[0]) for found in _GARBLED.finditer(data))
+    if 4 * n_garbled > len(data.translate(None, bytes(range(128)))):
         return "utf-8"
     message = f"{file} is not UTF-8, and is read as Windows-1252. If that is wrong, {_NAME_IT}"
     warnings.warn(message, stacklevel=1)
-    return "cp1252"
+    return encoding

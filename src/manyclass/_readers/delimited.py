@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -16,47 +17,70 @@ from manyclass._readers import limits
 from manyclass._readers.batch import Batch, Origin, lines_of
 from manyclass._readers.cells import TEXT, matches
 from manyclass._readers.data_file import DataFile
-from manyclass._readers.decoding import Block, numbered_lines, text_blocks
-from manyclass._readers.dialects import SEPARATORS, Dialect, find_dialect, has_quoting
-from manyclass._readers.layout import SAMPLED_ROWS, Layout, Row, check_width, find_layout, is_filled
-from manyclass._readers.notation import Marks, find_marks, read_cell
+from manyclass._readers.decoding import Block, numbered_lines, text_blocks, without_blank_end
+from manyclass._readers.dialects import SEPARATORS, Dialect, find_dialect, with_quoting
+from manyclass._readers.layout import (
+    SAMPLED_ROWS,
+    Layout,
+    Row,
+    check_width,
+    find_layout,
+    is_filled,
+    is_heading,
+    is_number,
+)
+from manyclass._readers.notation import find_marks
+from manyclass._readers.style import Style
 from manyclass._readers.tables import columns_of, table_batch
 
 _EXCEL_HINT = re.compile(r'"?sep=([^"\s]|\t)"?')
+_NO_QUOTES = "If quotes are part of the text, give --quote none (DataFile's quote= in Python)."
 _SAMPLED_CHARACTERS = 2**19
 _CHARACTERS_A_COLUMN = 2**14
 _LARGEST_BLOCK = 2**25
 
 
 def read_delimited(file: DataFile) -> Iterator[Batch]:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_LINE))
-    lines = _first_lines(file)
+    lines = first_lines(file)
     hint = _EXCEL_HINT.fullmatch(lines[0][1].rstrip(" ,")) if lines else None
     lines = lines[bool(hint) :]
     separator = file.separator or (hint[1] if hint else None)
     try:
-        dialect = find_dialect([text + "\n" for _, text in lines], separator)
+        dialect = find_dialect([text + "\n" for _, text in lines], separator, file)
         rows, ends = _first_rows(lines, dialect)
     except csv.Error as error:
         raise InputError(f"{file}: a quoted cell near its start does not end ({error}).") from None
     if not rows:
         return
+    if _has_row_names(rows, lines[-1][1], dialect, file):
+        rows[0].cells.insert(0, "")
     layout = find_layout(rows, file, "line {}")
     marks = find_marks(chain.from_iterable(r.cells for r in rows[layout.start :]), file.decimal)
-    origin = lines_of(file, has_header=layout.has_header, marks=marks)
-    start = ends[layout.first_data_row - 1] + 1 if layout.has_header else rows[layout.start].line
+    style = Style(separator=dialect.separator, quote=dialect.quote)
+    origin = lines_of(
+        file, has_header=layout.has_header, marks=marks, types=layout.types, style=style
+    )
+    if not layout.has_header:
+        start = rows[layout.start].line if layout.start else lines[0][0]
+    elif layout.n_notes and rows[layout.first_data_row :]:
+        start = rows[layout.first_data_row].line
+    else:
+        start = ends[layout.first_data_row - 1] + 1
     blocks = _from_line(start, text_blocks(file))
     if len(layout.names) == 1:
-        blocks = _without_blank_end(blocks)
+        blocks = without_blank_end(blocks)
     blocks = _merged(blocks, min(_CHARACTERS_A_COLUMN * (len(layout.names) - 1), _LARGEST_BLOCK))
     for block in blocks:
-        parsed = _parse_quickly(block, dialect, len(layout.names))
-        columns, numbers = parsed or _parse_carefully(block, blocks, dialect, layout, origin)
-        yield table_batch(columns, numbers, layout, origin)
+        if not (parsed := _parse_quickly(block, dialect, len(layout.names))):
+            own = with_quoting(dialect, [text + "\n" for _, text in block.lines()], file)
+            dialect = own if own.escape else dialect
+            parsed = _parse_carefully(block, blocks, own, layout, origin)
+        yield table_batch(*parsed, layout, origin)
 
 
-def _first_lines(file: DataFile) -> list[tuple[int, str]]:
+def first_lines(file: DataFile) -> list[tuple[int, str]]:
     """From the first that is not blank."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_LINE))
     lines: list[tuple[int, str]] = []
     length = 0
     for number, text in numbered_lines(text_blocks(file)):
@@ -87,6 +111,24 @@ def _first_rows(lines: list[tuple[int, str]], dialect: Dialect) -> tuple[list[Ro
     return rows, ends
 
 
+def _has_row_names(rows: list[Row], last_line: str, dialect: Dialect, file: DataFile) -> bool:
+    """R and pandas may write a header that lacks a cell for them."""
+    header, body = rows[0].cells, [row.cells for row in rows[1:]]
+    if file.header is False or len(header) < 2 or any(map(is_number, header)):
+        return False
+    if not body or any(len(cells) != len(header) + 1 for cells in body[: max(1, len(body) - 1)]):
+        return False
+    names = [cells[0] for cells in body]
+    if len(set(names)) < len(names) or not is_filled([cells[-1] for cells in body]):
+        return False
+    n_numbers = [sum(map(is_number, cells)) for cells in body[:2]]
+    if n_numbers[0] == 0 < n_numbers[-1] or (not n_numbers[0] and is_heading(body[0][-1])):
+        return False  # A title above the header.
+    # A comma too many is more often a text's or a number's own.
+    is_counted = names in ([str(k + first) for k in range(len(names))] for first in (0, 1))
+    return dialect.separator != "," or is_counted or last_line.startswith('"')
+
+
 def _from_line(start: int, blocks: Iterator[Block]) -> Iterator[Block]:
     for line, text in blocks:
         if line < start:
@@ -105,31 +147,16 @@ def _merged(blocks: Iterator[Block], length: int) -> Iterator[Block]:
         yield Block(block.line, "".join(texts))
 
 
-def _without_blank_end(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Blank lines wait for a line that is not."""
-    start, n_blank = 0, 0
-    for block in blocks:
-        if not block.text.strip():
-            start, n_blank = start if n_blank else block.line, n_blank + block.text.count("\n")
-            continue
-        for done in range(0, n_blank, 2**20):
-            yield Block(start + done, "\n" * min(2**20, n_blank - done))
-        end = block.text.index("\n", len(block.text.rstrip())) + 1
-        yield Block(block.line, block.text[:end])
-        start, n_blank = block.line + block.text.count("\n", 0, end), block.text.count("\n", end)
-
-
 def _parse_quickly(block: Block, dialect: Dialect, width: int) -> tuple[list[Any], Any] | None:
     """With Arrow, if each line is a row of the right width."""
-    separator, text = dialect.separator, block.text
+    separator, quote, text = dialect.separator, dialect.quote, dialect.unescaped(block.text)
     if dialect.is_padded or separator == " " or not separator.isascii():
         return None
-    if dialect.has_quotes and '"' in text:
+    if quote and quote in text:
         # Arrow lets a stray quote swallow the rows after it.
         ends = rf"\x{ord(separator):02x}\n"
-        if not matches(
-            pa.array([text], TEXT), rf'^(("([^"\n]|"")*"|[^"{ends}][^{ends}]*)?[{ends}])*$'
-        )[0]:
+        rows = rf'^(("([^"\n]|"")*"|[^"{ends}][^{ends}]*)?[{ends}])*$'.replace('"', quote)
+        if not matches(pa.array([text], TEXT), rows)[0]:
             return None
     data = text.encode("utf-8-sig")  # Arrow drops a leading mark; let it be ours, not a cell's.
     names = list(map(str, range(width)))
@@ -141,15 +168,20 @@ def _parse_quickly(block: Block, dialect: Dialect, width: int) -> tuple[list[Any
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
-                quote_char='"' if dialect.has_quotes else False,
+                quote_char=quote or False,
                 ignore_empty_lines=False,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT)),
         )
     except pa.ArrowInvalid:
         return None
-    is_whole = len(table) == text.count("\n")
-    return (table.columns, block.line + np.arange(len(table))) if is_whole else None
+    if len(table) != text.count("\n"):
+        return None
+    kept = np.arange(len(table))
+    if width > 1 and (text[0] == "\n" or "\n\n" in text):  # Those lines are no rows.
+        kept = np.flatnonzero([bool(line) for _, line in block.lines()])
+        table = table.take(kept)
+    return table.columns, block.line + kept
 
 
 def _parse_carefully(
@@ -168,11 +200,7 @@ def _parse_carefully(
                 _check_separators(text, origin.where(number) if text[limits.MOST_COLUMNS :] else "")
                 yield text + "\n"
 
-    if dialect.separator == "\t":
-        dialect = dialect._replace(
-            has_quotes=dialect.has_quotes and has_quoting([t + "\n" for _, t in block.lines()])
-        )
-    reader, line = dialect.reader(lines()), block.line
+    reader, line, joined = dialect.reader(lines()), block.line, 0
     try:
         for cells in reader:
             if len(cells) == width or width == 1 or is_filled(cells):
@@ -182,14 +210,20 @@ def _parse_carefully(
                     else _mended(cells, dialect, layout, origin.where(line))
                 )
                 numbers.append(line)
+            if width == 1 and block.line + reader.line_num > line + 1:
+                joined = joined or line
             line = block.line + reader.line_num
             if reader.line_num == n_given:
                 break
     except csv.Error as error:
         raise InputError(
             f"{origin.where(line)}: a quoted cell does not end properly ({error}). "
-            'Close it with ", and write a quote inside it as "".'
+            f"Close it with {dialect.quote}, and write a quote inside it twice. {_NO_QUOTES}"
         ) from None
+    # In other tables, the rows' widths would show up a stray quote.
+    if joined and not (origin.file and origin.file.quote):
+        message = f"{origin.where(joined)}: a quoted cell spans lines, which are read as one row. "
+        warnings.warn(message + _NO_QUOTES, stacklevel=1)
     return columns_of(rows, width), np.array(numbers, np.int64)
 
 
@@ -200,7 +234,7 @@ def _mended(cells: list[str], dialect: Dialect, layout: Layout, where: str) -> l
         return [dialect.separator.join(cells)]
     filled = [cell for cell in cells if cell.strip()]
     is_lined_up = dialect.separator == "\t" and len(filled) == sum(map(bool, layout.names))
-    if is_lined_up and sum(read_cell(cell, Marks()) is None for cell in filled) <= 1:
+    if is_lined_up and sum(not is_number(cell) for cell in filled) <= 1:
         values = iter(filled)  # Tabs were doubled, to line the numbers up.
         return [next(values) if name else "" for name in layout.names]
     if not any(layout.names[len(cells) :]) and len(cells) < width:
@@ -213,5 +247,5 @@ def _mended(cells: list[str], dialect: Dialect, layout: Layout, where: str) -> l
     )
     raise InputError(
         f"{where}: the row has {counted(len(cells), 'cell')}, but {first} has {width:,}. {remedy} "
-        "If the layout is misread, give --separator, --skip-rows or --input-format."
+        "If the layout is misread, give --separator, --quote, --skip-rows or --input-format."
     )

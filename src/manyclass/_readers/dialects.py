@@ -6,37 +6,127 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from manyclass._readers.layout import is_filled
-from manyclass._readers.notation import Marks, read_cell
+from manyclass._readers.data_file import DataFile
+from manyclass._readers.layout import MOST_TITLE_ROWS, is_filled, is_number, n_known_names
 
 SEPARATORS = "\t;|,"
+
+_QUOTED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+\s*')  # As R writes a header.
 
 
 class Dialect(NamedTuple):
     separator: str  # A space stands for any run of spaces and tabs.
     is_padded: bool = False  # A space follows each separator.
-    has_quotes: bool = True
+    quote: str = '"'  # Empty if quotes are part of the text.
+    escape: str = ""  # What marks a quote inside a cell, if it is not doubled.
 
     def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
         if self.separator == " ":
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         return csv.reader(
-            lines,
+            map(self.unescaped, lines) if self.escape else lines,
             delimiter=self.separator,
             skipinitialspace=self.is_padded or self.separator == " ",
-            quoting=csv.QUOTE_MINIMAL if self.has_quotes else csv.QUOTE_NONE,
+            quotechar=self.quote or None,
+            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
             strict=strict,
         )
+
+    def unescaped(self, text: str) -> str:
+        """With its quotes doubled. The csv module's own way would also eat the marks of C:\\new."""
+        if not self.escape:
+            return text
+        pieces = text.split(2 * self.escape)
+        return self.escape.join(p.replace(self.escape + self.quote, 2 * self.quote) for p in pieces)
+
+
+def find_dialect(lines: Sequence[str], separator: str | None, file: DataFile) -> Dialect:
+    first, known = lines[:100], file._known
+    separator = separator or _known_separator(first, file) or _find_separator(first)
+    dialect = Dialect(separator, separator not in " \t" and _is_padded(first, separator))
+    if file.quote:
+        quotes = [file.quote.replace("none", "")]
+    elif known.quote == "'" and not re.search(f'(?m)(^|{re.escape(separator)})"', "".join(lines)):
+        quotes = ["'", '"']
+    else:
+        quotes = ['"', "'"]
+    choices = [dialect._replace(quote=quote) for quote in quotes if quote != separator]
+    first_choice, *others = (with_quoting(each, lines, file) for each in choices)
+    if others and others[0].quote and others[0].quote in "".join(lines):
+        misfits = [_n_misfits(lines, each) for each in (first_choice, others[0])]
+        if 2 * misfits[1] < misfits[0]:
+            return others[0]
+    return first_choice
+
+
+def with_quoting(dialect: Dialect, lines: Sequence[str], file: DataFile) -> Dialect:
+    """With backslashes before quotes, or with no quoting, if these lines read better that way."""
+    if not dialect.quote or not any(dialect.quote in line for line in lines):
+        return dialect
+    if not dialect.escape and any("\\" + dialect.quote in line for line in lines):
+        escaped = dialect._replace(escape="\\")
+        dialect = min(dialect, escaped, key=lambda each: _n_misfits(lines, each))
+    # Many programs write tabs between cells, and quotes as they come.
+    if dialect.separator == "\t" and not file.quote and not dialect.escape:
+        widths = {line.count("\t") + 1 for line in lines if line.strip()}
+        rows = _widths(lines, dialect)
+        is_joined = (
+            rows.total() < sum(bool(line.strip()) for line in lines) and rows.keys() >= widths
+        )
+        if len(widths) == 1 and (is_joined or _n_misfits(lines, dialect)):
+            return dialect._replace(quote="")
+    return dialect
+
+
+def is_table(lines: Sequence[str], file: DataFile) -> bool:
+    """Whether some separator splits nearly all of these first lines alike."""
+    if _known_separator(lines, file) and not file._to_predict:
+        return True
+    widths = _widths(lines, Dialect(separator := _find_separator(lines), separator != "\t"))
+    width, count = max(widths.items(), key=lambda item: item[1], default=(0, 0))
+    return width > 1 and count >= 0.8 * widths.total() and count > 1
 
 
 def _split(lines: Sequence[str], dialect: Dialect) -> list[list[str]]:
     return list(filter(is_filled, dialect.reader(lines, strict=False)))
 
 
-def find_dialect(lines: Sequence[str], separator: str | None) -> Dialect:
-    separator = separator or _find_separator(lines[:100])
-    is_padded = separator not in " \t" and _is_padded(lines[:100], separator)
-    return Dialect(separator, is_padded, separator != "\t" or has_quoting(lines))
+def _widths(lines: Sequence[str], dialect: Dialect) -> Counter[int]:
+    """Of the rows that are not blank lines. One whose quotes do not match has the width 0."""
+    reader, widths = dialect.reader(lines), Counter[int]()
+    while True:
+        try:
+            for cells in reader:
+                widths.update([len(cells)] if cells[1:] or is_filled(cells) else [])
+        except csv.Error:
+            widths[0] += 1
+        else:
+            return widths
+
+
+def _n_misfits(lines: Sequence[str], dialect: Dialect) -> int:
+    widths = _widths(lines, dialect)
+    return widths.total() - max((n for width, n in widths.items() if width), default=0)
+
+
+def _known_separator(lines: Sequence[str], file: DataFile) -> str | None:
+    """The one that brings out a model's columns, by their names or else by their number."""
+    known = file._known
+    if not (known.width and lines):
+        return None
+
+    def n_names(separator: str) -> int:
+        rows = _split(lines[:MOST_TITLE_ROWS], Dialect(separator, separator != "\t"))
+        return max((n_known_names(row, place, file) for place, row in enumerate(rows)), default=0)
+
+    if n_names(best := max(known.separator + SEPARATORS, key=n_names)):
+        return best
+    if not known.separator:
+        return None
+    widths = set(_widths(lines, Dialect(known.separator, known.separator != "\t")))
+    is_lone_number = widths == {1} and all(map(is_number, filter(str.strip, lines)))
+    fits = widths in ({known.width}, {known.width - 1}) and (widths != {1} or is_lone_number)
+    return known.separator if fits else None
 
 
 def _find_separator(lines: Sequence[str]) -> str:
@@ -49,6 +139,7 @@ def _find_separator(lines: Sequence[str]) -> str:
             return 0, 0
         width, count = widths.most_common(1)[0]
         titles = next(place for place, row in enumerate(rows) if len(row) > 1)
+        count += not titles and len(rows[0]) == width - 1  # Row names may have no heading.
         share = count / (len(rows) - titles)
         # A file of one column has commas in its texts, but none in its header.
         if titles and (share < 0.8 or count < 2 or titles > 3 * count):
@@ -57,6 +148,8 @@ def _find_separator(lines: Sequence[str]) -> str:
         is_clean = separator != "," or not all(re.search("[\t;|]", "".join(row)) for row in rows)
         return share + (len(rows[0]) == width) / 2 - (not is_clean) / 4, width
 
+    if lines and _QUOTED_NAMES.fullmatch(lines[0]):
+        return " "
     best = max(SEPARATORS, key=merit)
     if merit(best)[0] < 1 and _is_aligned_by_spaces(lines):
         return " "
@@ -66,11 +159,12 @@ def _find_separator(lines: Sequence[str]) -> str:
 def _is_aligned_by_spaces(lines: Sequence[str]) -> bool:
     """Text has spaces too, so only rows of equal length that are mostly numbers count."""
     rows = _split([line for line in lines if not line.startswith("#")], Dialect(" "))
+    rows = rows[1:] if len(rows) > 2 else rows  # A header may lack a cell.
     widths = Counter(map(len, rows)).most_common(1)
     if not widths or widths[0][0] < 2 or widths[0][1] < 0.9 * len(rows):
         return False
     cells = [cell for row in rows[-10:] for cell in row[:100]]
-    return 3 * sum(read_cell(cell, Marks()) is not None for cell in cells) >= len(cells)
+    return 3 * sum(map(is_number, cells)) >= len(cells)
 
 
 def _is_padded(lines: Sequence[str], separator: str) -> bool:
@@ -78,14 +172,3 @@ def _is_padded(lines: Sequence[str], separator: str) -> bool:
     text = re.sub(r'"[^"]*"', "x", "".join(lines[1:] or lines))
     n_separators = text.count(separator) - text.count(separator + "\n")
     return 0 < n_separators == text.count(separator + " ")
-
-
-def has_quoting(lines: Sequence[str]) -> bool:
-    """Many programs write tabs between cells, and quotes as they come."""
-    if len({line.count("\t") for line in lines if line.strip()}) > 1:
-        return True
-    try:
-        rows = list(Dialect("\t").reader(lines))
-    except csv.Error:
-        return False
-    return len(rows) == len(lines)

@@ -1,6 +1,7 @@
 """LIBSVM and svmlight files: a label, then ``index:value`` pairs, on each line."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,15 +21,16 @@ from manyclass._readers.libsvm_scanner import scan
 from manyclass._readers.limits import LARGEST_INDEX
 
 _UNCOMPILED_BLOCKS = 2  # A file of no more blocks is read before the scanner could be compiled.
-_STARTS_WITH_PAIR = re.compile(r"\s*+(\S++\s++)?(qid|-?\d+):[^\s,;:]*(\s|$)")
-_ONLY_PAIRS = re.compile(r"\s*+(\S++\s++)?((qid|\d+):[\d.,eE+-]++\s*+)++(#.*)?$")
-_BARE_LABEL = re.compile(r"\s*+([+-]?[\d.]+)?\s*+(#.*)?$")
+_KEY = r"(qid|sid|cost|-?\d+):"  # The words are svmlight's, and are no features.
+_STARTS_WITH_PAIR = re.compile(rf"(\S+\s+)?{_KEY}[^\s,;:]*(\s|$)")
+_ONLY_PAIRS = re.compile(rf"(\S+\s+)?((?!-){_KEY}[\d.,eE+-]+(\s+|(?=#)|$))+(#.*)?$")
+_BARE_LABEL = re.compile(r"([+-]?[\d.]+)?\s*(#.*)?$")
 # Extreme-classification sets begin with their numbers of rows, features and labels.
-_SIZES = re.compile(r"\s*+(?:#.*\s*+)*+(\d{1,18})[ \t]+\d+[ \t]+\d+[ \t]*(?=\n|$)", re.ASCII)
+_SIZES = re.compile(r"\s*(?:#.*\n\s*)*(\d{1,18})[ \t]+\d+[ \t]+\d+[ \t]*(?=\n|$)", re.ASCII)
 
 
 def looks_like_libsvm(lines: Sequence[str]) -> bool:
-    """Judged by the lines that are more than a number or a comment."""
+    """Judged by the stripped lines that are more than a number or a comment."""
     lines = [line for line in lines if not _BARE_LABEL.match(line)]
     lines = lines[1:] if lines and _SIZES.match(lines[0]) else lines
     if lines and _ONLY_PAIRS.match(lines[0]) and "," not in lines[0].split()[0]:
@@ -86,8 +88,13 @@ def _parse_carefully(block: Block, origin: Origin) -> Batch:
     split, positions = pc.ascii_split_whitespace(lines.take(kept)), block.line + kept
     tokens, firsts = split.flatten(), split.offsets.to_numpy()[: len(kept)]
     labels = tokens.take(firsts)
-    has_label = ~matches(labels, r"^(qid|-?\d+):")
+    has_label = ~matches(labels, f"^{_KEY}")
     is_pair = ~as_mask(pc.starts_with(tokens, "qid:"))
+    if "cost:" in block.text or "sid:" in block.text:
+        is_pair &= ~matches(tokens, "^(cost|sid):")
+        if matches(tokens, "^cost:").any():
+            message = f"{origin.name}: the rows' weights (cost:) are ignored; all rows count alike."
+            warnings.warn(message, stacklevel=1)
     is_pair[firsts[has_label]] = False
     pairs, rows = tokens.filter(is_pair), pc.list_parent_indices(split).to_numpy()[is_pair]
 

@@ -135,7 +135,7 @@ def _chosen_member(archive: zipfile.ZipFile, file: DataFile) -> str:
     wanted = "" if file.member is None else f", and {quoted(file.member)} is not just one of them"
     raise InputError(
         f"{file} holds {counted(len(names), 'file')} ({listed(names)}){wanted}. "
-        "Name one with --member (DataFile's member= in Python)."
+        "Name one with --member (DataFile's member= in Python), or unpack it and give the folder."
     )
 
 

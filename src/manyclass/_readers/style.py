@@ -15,13 +15,12 @@ class Style:
     width: int = 0  # With the labels. 0 for a model from before styles were kept.
     separator: str = ""
     quote: str = ""
-    escape: str = ""
-    encoding: str = ""
+    encoding: str = ""  # If it had to be given.
     missing: tuple[str, ...] = ()
     sheet: str = ""
 
     def __post_init__(self) -> None:
-        marks = (self.separator, self.quote, self.escape)
+        marks = (self.separator, self.quote)
         words = (self.format, self.encoding, self.sheet, *marks)
         if not (
             type(self.names) is type(self.missing) is tuple

@@ -29,7 +29,7 @@ def columns_of(rows: Sequence[Sequence[str | None]], width: int) -> list[Any]:
 
 
 def table_batch(columns: Sequence[Any], lines: Integers, layout: Layout, origin: Origin) -> Batch:
-    """Without unnamed columns, blank rows, and the headers of files that were joined on."""
+    """Without unnamed columns, and the headers of files that were joined on."""
     named = {name: cells for name, cells in zip(layout.names, columns, strict=True) if name}
     for place, (name, cells) in enumerate(zip(layout.names, columns, strict=True)):
         # Such a column comes from a trailing separator, or is a data frame's index.
@@ -39,17 +39,19 @@ def table_batch(columns: Sequence[Any], lines: Integers, layout: Layout, origin:
     batch = Batch("table", pa.table(named), lines, origin)
     if len(named) == 1:  # There a blank line is a row whose one cell is empty.
         return batch
-    is_dropped = _in_every_column(named, lambda _, cells: is_blank(cells))
+    is_empty = _in_every_column(named, lambda _, cells: is_blank(cells))
+    is_header = np.zeros_like(is_empty)
     if layout.has_header:
-        is_header = _in_every_column(named, lambda name, cells: as_mask(pc.equal(cells, name)))
+        written = dict(zip(layout.names, map(str.strip, layout.header), strict=True))
+        is_header = _in_every_column(named, lambda k, cells: as_mask(pc.equal(cells, written[k])))
         if is_header.any():
             message = f"{batch.where(int(is_header.argmax()))}: skipped a repeat of the header."
             warnings.warn(message, stacklevel=1)
-        is_dropped |= is_header
-    batch = batch.take(np.flatnonzero(~is_dropped))
-    if len(batch) > 2 and len(named) > 2 and _ends_with_totals(batch.cells):
-        raise InputError(f"{batch.where(len(batch) - 1)}: this is a row of totals. Remove it.")
-    return batch
+    filled = batch.take(np.flatnonzero(~(is_empty | is_header)))
+    if len(filled) > 2 and len(named) > 2 and _ends_with_totals(filled.cells):
+        raise InputError(f"{filled.where(len(filled) - 1)}: this is a row of totals. Remove it.")
+    keeps_empty_rows = origin.file and origin.file._keeps_empty_rows
+    return batch.take(np.flatnonzero(~is_header)) if keeps_empty_rows else filled
 
 
 def _ends_with_totals(table: Any) -> bool:

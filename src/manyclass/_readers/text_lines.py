@@ -1,32 +1,75 @@
-"""One text a line: with fastText's ``__label__`` words in it, or with nothing else."""
+"""One text a line: with fastText's ``__label__`` words in it, after a label, or alone."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from manyclass._readers.batch import Batch, lines_of
+from manyclass._readers.batch import Batch, Origin, lines_of
 from manyclass._readers.cells import TEXT
 from manyclass._readers.data_file import DataFile
-from manyclass._readers.decoding import text_blocks
+from manyclass._readers.decoding import text_blocks, without_blank_end
+from manyclass._readers.layout import is_number
 
-LABEL_WORD = re.compile(r"(?<!\S)__label__(\S*)")
+# As in fastText, only ASCII spaces end a word.
+_LABEL_WORD = re.compile(r"(?<!\S)__label__(\S*)", re.ASCII)
+_LABEL_WORD_AND_COMMA = re.compile(r"(?<!\S)__label__(\S*?),?(?!\S)", re.ASCII)
+_FIRST_WORD = re.compile(r"^\s*([^\t]*(?=\t)|\S*)", re.ASCII)
+
+
+def looks_like_fasttext(lines: Sequence[str]) -> bool:
+    """As against a CSV file whose labels are written that way."""
+    if not _LABEL_WORD.search(lines[0]):
+        return False
+    if _has_commas(lines):
+        return not any(map(is_number, lines[0].split(", ")[1:2]))
+    return any("," not in label for line in lines for label in _LABEL_WORD.findall(line))
 
 
 def read_fasttext(file: DataFile) -> Iterator[Batch]:
-    origin = lines_of(file, types={"text": "text"})
-    for block in text_blocks(file):
-        lines = {number: line for number, line in block.lines() if line.strip()}
-        texts = pa.array([LABEL_WORD.sub("", line).strip() for line in lines.values()], TEXT)
-        labels = pa.array(map(LABEL_WORD.findall, lines.values()), pa.large_list(TEXT))
+    origin, word = lines_of(file, types={"text": "text"}), None
+    for numbers, lines in _lines(file, file._to_predict):
+        word = word or (_LABEL_WORD_AND_COMMA if _has_commas(lines) else _LABEL_WORD)
+        texts = pa.array([word.sub("", line).strip() for line in lines], TEXT)
+        labels = pa.array(map(word.findall, lines), pa.large_list(TEXT))
         cells = pa.table({"text": texts, "label": labels})
-        yield Batch("table", cells, np.fromiter(lines, np.int64), origin)
+        # With commas the file is also a table, whose first column is the label.
+        yield Batch(
+            "table", cells if word is _LABEL_WORD else cells.select([1, 0]), numbers, origin
+        )
+
+
+def read_label_first(file: DataFile) -> Iterator[Batch]:
+    """The label is what comes before a tab, or else the first word."""
+    origin = lines_of(file, types={"text": "text"})
+    for numbers, lines in _lines(file, file._to_predict):
+        pieces = [_FIRST_WORD.split(line, 1) for line in lines]
+        labels, texts = (pa.array([each[k].strip() for each in pieces], TEXT) for k in (1, 2))
+        yield Batch("table", pa.table({"label": labels, "text": texts}), numbers, origin)
 
 
 def read_text(file: DataFile) -> Iterator[Batch]:
     """A blank line is a row too, so that the predictions line up with the file."""
-    origin = lines_of(file, has_header=False, types={"text": "text"})
-    for block in text_blocks(file):
-        texts = pa.array([line for _, line in block.lines()], TEXT)
-        yield Batch("table", pa.table({"text": texts}), block.line + np.arange(len(texts)), origin)
+    origin = texts_origin(file, "line {}", has_labels=file.label_file is not None)
+    for numbers, lines in _lines(file, keeps_blanks=True):
+        yield Batch("table", pa.table({"text": pa.array(lines, TEXT)}), numbers, origin)
+
+
+def texts_origin(file: DataFile, place: str, *, has_labels: bool, **facts: Any) -> Origin:
+    """A new model calls the texts' column "text". A trained one takes it for its own."""
+    is_named = has_labels and file._style is None
+    return Origin(str(file), place, file, is_named, types={"text": "text"}, **facts)
+
+
+def _lines(file: DataFile, keeps_blanks: bool) -> Iterator[tuple[Any, list[str]]]:
+    for block in without_blank_end(text_blocks(file)):
+        if lines := {n: line for n, line in block.lines() if keeps_blanks or line.strip()}:
+            yield np.fromiter(lines, np.int64), list(lines.values())
+
+
+def _has_commas(lines: Sequence[str]) -> bool:
+    """Whether the labels are followed by a comma, which is no part of them."""
+    labels = [found[-1] for line in lines[:200] if (found := _LABEL_WORD.findall(line))]
+    return bool(labels) and all(label.endswith(",") for label in labels)

@@ -19,7 +19,7 @@ def _data(
         typer.Argument(
             metavar="DATA",
             help="A table, or a LIBSVM, fastText or NumPy file; a folder or a quoted pattern of "
-            "them; or - for standard input.",
+            "them; a folder of texts for each class; or - for standard input.",
         ),
     ],
     input_format: Annotated[
@@ -28,6 +28,9 @@ def _data(
     ] = None,
     separator: Annotated[
         str | None, _option("--separator", "CHAR", "Between cells: a character, tab or space.")
+    ] = None,
+    quote: Annotated[
+        str | None, _option("--quote", "CHAR", "Round cells: a double or single quote, or none.")
     ] = None,
     header: Annotated[
         bool | None,
@@ -52,7 +55,7 @@ def _data(
         str | None, _option("--member", "NAME", "The file in a zip, or the array in an .npz.")
     ] = None,
     label_file: Annotated[
-        Path | None, _option("--label-file", "FILE", "An array's labels: .npy, or one a line.")
+        Path | None, _option("--label-file", "FILE", "The rows' labels: one a line, or .npy.")
     ] = None,
     keep_label: Annotated[
         str | None, _option("--keep-label", "first|last", "Which of a row's labels to keep.")
@@ -62,6 +65,7 @@ def _data(
         data,
         format=input_format,
         separator=separator,
+        quote=quote,
         header=header,
         skip_rows=skip_rows,
         encoding=encoding,
