@@ -72,20 +72,18 @@ def without_blank_end(blocks: Iterator[Block]) -> Iterator[Block]:
 def encoding_of(data: bytes, file: DataFile) -> str:
     """Of some whole characters. A model's own encoding takes the place of Windows-1252."""
     if 0 in data:
-        others, data = ["utf_16_le", "utf_16_be"], data[:_SAMPLED_BYTES]
+        data = data[:_SAMPLED_BYTES]
         while re.search(rb"[\xd8-\xdb]", data[-2:]):  # Half a pair of surrogates.
             data = data[:-4]
-    else:
-        others = []
+    # Without a mark, any even number of bytes would pass for UTF-16.
+    unmarked = ["utf_16_le", "utf_16_be"] if 4 * data[:512].count(0) > len(data[:512]) else []
     found = charset_normalizer.from_bytes(
         data,
-        cp_isolation=["utf_8", "utf_16", "utf_32", *others],
+        cp_isolation=["utf_8", "utf_16", "utf_32", *unmarked],
         threshold=math.inf,  # Tables look like a mess to it.
         preemptive_behaviour=False,
     ).best()
-    if found or others:
-        return codecs.lookup(found.encoding if found else "utf-8").name
-    return file._known.encoding or "cp1252"
+    return found.encoding.replace("_", "-") if found else file._known.encoding or "cp1252"
 
 
 def _lines(file: DataFile, cuts_lines: bool) -> Iterator[Block]:
@@ -150,7 +148,7 @@ def _told(encoding: str, data: bytes, file: DataFile) -> str:
     if encoding != "cp1252" or file._known.encoding:
         return encoding
     n_garbled = sum(len(found[0]) for found in _GARBLED.finditer(data))
-    if 4 * n_garbled > len(data.translate(None, bytes(range(128)))):
+    if 0 in data or 4 * n_garbled > len(data.translate(None, bytes(range(128)))):
         return "utf-8"
     message = f"{file} is not UTF-8, and is read as Windows-1252. If that is wrong, {_NAME_IT}"
     warnings.warn(message, stacklevel=1)

@@ -189,6 +189,7 @@ def _parse_carefully(
 ) -> tuple[list[Any], Any]:
     """The block, and as many of the later ones as its last quoted cell needs."""
     width, n_given = len(layout.names), 0
+    is_told = origin.file and origin.file.quote
     rows: list[list[str]] = []
     numbers: list[int] = []
 
@@ -216,12 +217,16 @@ def _parse_carefully(
             if reader.line_num == n_given:
                 break
     except csv.Error as error:
+        if width == 1 and dialect.quote and not is_told and n_given == block.text.count("\n"):
+            message = f"{origin.where(line)}: quotes do not match, so each line is read as a row."
+            warnings.warn(message, stacklevel=1)
+            return _parse_carefully(block, later, dialect._replace(quote=""), layout, origin)
         raise InputError(
             f"{origin.where(line)}: a quoted cell does not end properly ({error}). "
             f"Close it with {dialect.quote}, and write a quote inside it twice. {_NO_QUOTES}"
         ) from None
     # In other tables, the rows' widths would show up a stray quote.
-    if joined and not (origin.file and origin.file.quote):
+    if joined and not is_told:
         message = f"{origin.where(joined)}: a quoted cell spans lines, which are read as one row. "
         warnings.warn(message + _NO_QUOTES, stacklevel=1)
     return columns_of(rows, width), np.array(numbers, np.int64)

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from manyclass._readers.data_file import DataFile
@@ -67,24 +68,30 @@ def with_quoting(dialect: Dialect, lines: Sequence[str], file: DataFile) -> Dial
         escaped = dialect._replace(escape="\\")
         dialect = min(dialect, escaped, key=lambda each: _n_misfits(lines, each))
     # Many programs write tabs between cells, and quotes as they come.
-    if dialect.separator == "\t" and not file.quote and not dialect.escape:
-        widths = {line.count("\t") + 1 for line in lines if line.strip()}
+    was_unquoted = file._known.separator and not file._known.quote
+    if (dialect.separator == "\t" or was_unquoted) and not (file.quote or dialect.escape):
+        widths = [line.count(dialect.separator) + 1 for line in lines if line.strip()]
         rows = _widths(lines, dialect)
-        is_joined = (
-            rows.total() < sum(bool(line.strip()) for line in lines) and rows.keys() >= widths
-        )
-        if len(widths) == 1 and (is_joined or _n_misfits(lines, dialect)):
+        is_joined = rows.total() < len(widths) and widths[0] in rows
+        is_sure = len(set(widths)) == 1 and (widths[0] > 1 or file.separator or was_unquoted)
+        if is_sure and (is_joined or _n_misfits(lines, dialect)):
             return dialect._replace(quote="")
     return dialect
 
 
 def is_table(lines: Sequence[str], file: DataFile) -> bool:
-    """Whether some separator splits nearly all of these first lines alike."""
-    if _known_separator(lines, file) and not file._to_predict:
+    """Whether some separator splits nearly all of these first lines alike, but for titles."""
+    if _known_separator(lines, file):
         return True
-    widths = _widths(lines, Dialect(separator := _find_separator(lines), separator != "\t"))
-    width, count = max(widths.items(), key=lambda item: item[1], default=(0, 0))
-    return width > 1 and count >= 0.8 * widths.total() and count > 1
+    separator = _find_separator(lines)
+    body = list(dropwhile(lambda line: separator not in line or line[0] == "#", lines))
+    n_titles = sum(bool(line.strip()) and line[0] != "#" for line in lines[: -len(body)])
+    for quote, escape in (('"', ""), ('"', "\\"), ("'", ""), ("'", "\\"), ("", "")):
+        widths = _widths(body, Dialect(separator, separator != "\t", quote, escape))
+        count = max((n for width, n in widths.items() if width > 1), default=0)
+        if count >= max(2, n_titles, 0.8 * widths.total()):
+            return True
+    return False
 
 
 def _split(lines: Sequence[str], dialect: Dialect) -> list[list[str]]:
@@ -97,7 +104,9 @@ def _widths(lines: Sequence[str], dialect: Dialect) -> Counter[int]:
     while True:
         try:
             for cells in reader:
-                widths.update([len(cells)] if cells[1:] or is_filled(cells) else [])
+                widths.update(
+                    [len(cells)] if cells[1:] or (cells and not cells[0].isspace()) else []
+                )
         except csv.Error:
             widths[0] += 1
         else:

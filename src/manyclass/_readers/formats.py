@@ -12,7 +12,7 @@ from manyclass._readers.delimited import first_lines
 from manyclass._readers.dialects import is_table
 from manyclass._readers.folders import files_of, holds_documents, is_folder, is_named_as_table
 from manyclass._readers.json_rows import looks_like_json
-from manyclass._readers.layout import is_heading, is_number
+from manyclass._readers.layout import MOST_TITLE_ROWS, is_heading, is_number
 from manyclass._readers.libsvm import looks_like_libsvm
 from manyclass._readers.streams import ZIP_MAGIC, archive_format, open_archive, open_bytes
 from manyclass._readers.text_lines import looks_like_fasttext
@@ -79,7 +79,8 @@ def _texts_format(first: DataFile, file: DataFile) -> str | None:
     lines = [text + "\n" for _, text in first_lines(first)[:100]]
     if not lines or file.header is not None:
         return None
-    cells = [cell.strip(' "\n').casefold() for cell in re.split(r"[,;|\t]", lines[0])]
+    rows = [[c.strip(' "\n').casefold() for c in re.split(r"[,;|\t]", line)] for line in lines]
+    cells = rows[0]
     if any(name.casefold() in cells for name in known.names or ["text"]):
         return None
     if known.format in _OF_TEXTS and file._to_predict:
@@ -93,12 +94,11 @@ def _texts_format(first: DataFile, file: DataFile) -> str | None:
         return "label-first"
     n_words = [len(line.split()) for line in lines if line.strip()]
     is_prose = 2 * sum(count > 2 for count in n_words) > len(n_words)
-    has_header = (
-        is_heading(cells[0]) if not is_prose else n_words[0] == 1 or all(map(is_heading, cells))
-    )
-    is_prose &= n_words[0] > 2
-    if has_header:
+    if n_words[0] == 1 if is_prose else is_heading(cells[0]):
         return None
+    if any(len(row) > 1 and all(map(is_heading, row)) for row in rows[:MOST_TITLE_ROWS]):
+        return None
+    is_prose &= n_words[0] > 2
     if file.label_file or (is_prose and file._to_predict and known.width == 2):
         return "documents" if is_several else "text"
     if is_prose and n_words[0] > 4 - 2 * (file._style is None):
