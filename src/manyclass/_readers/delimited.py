@@ -72,7 +72,9 @@ def read_delimited(file: DataFile) -> Iterator[Batch]:
     blocks = _merged(blocks, min(_CHARACTERS_A_COLUMN * (len(layout.names) - 1), _LARGEST_BLOCK))
     for block in blocks:
         if not (parsed := _parse_quickly(block, dialect, len(layout.names))):
-            own = with_quoting(dialect, [text + "\n" for _, text in block.lines()], file)
+            own = with_quoting(
+                dialect, [text + "\n" for _, text in block.lines()], file, len(layout.names)
+            )
             dialect = own if own.escape else dialect
             parsed = _parse_carefully(block, blocks, own, layout, origin)
         yield table_batch(*parsed, layout, origin)

@@ -60,7 +60,7 @@ def find_dialect(lines: Sequence[str], separator: str | None, file: DataFile) ->
     return first_choice
 
 
-def with_quoting(dialect: Dialect, lines: Sequence[str], file: DataFile) -> Dialect:
+def with_quoting(dialect: Dialect, lines: Sequence[str], file: DataFile, width: int = 0) -> Dialect:
     """With backslashes before quotes, or with no quoting, if these lines read better that way."""
     if not dialect.quote or not any(dialect.quote in line for line in lines):
         return dialect
@@ -73,7 +73,8 @@ def with_quoting(dialect: Dialect, lines: Sequence[str], file: DataFile) -> Dial
         widths = [line.count(dialect.separator) + 1 for line in lines if line.strip()]
         rows = _widths(lines, dialect)
         is_joined = rows.total() < len(widths) and widths[0] in rows
-        is_sure = len(set(widths)) == 1 and (widths[0] > 1 or file.separator or was_unquoted)
+        is_even = set(widths) == {width or widths[0]}
+        is_sure = is_even and (widths[0] > 1 or file.separator or was_unquoted)
         if is_sure and (is_joined or _n_misfits(lines, dialect)):
             return dialect._replace(quote="")
     return dialect

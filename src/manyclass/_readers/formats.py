@@ -28,6 +28,7 @@ _OTHER_FORMATS = {
     "Save the data as CSV",
 }
 _OF_TEXTS = ("fasttext", "label-first", "text", "documents")
+_WORD = re.compile(r"(?:^| )[^\w ]?[^\W\d]")  # Its start. Numbers do not count.
 _SNIFFED_LINES = 200
 _SNIFFED_WIDTH = 2**12
 
@@ -92,9 +93,9 @@ def _texts_format(first: DataFile, file: DataFile) -> str | None:
         return None
     if known.format == "label-first" and not file.label_file:
         return "label-first"
-    n_words = [len(line.split()) for line in lines if line.strip()]
+    n_words = [len(_WORD.findall(line)) for line in lines if line.strip()]
     is_prose = 2 * sum(count > 2 for count in n_words) > len(n_words)
-    if n_words[0] == 1 if is_prose else is_heading(cells[0]):
+    if " " not in lines[0] if is_prose else is_heading(cells[0]):
         return None
     if any(len(row) > 1 and all(map(is_heading, row)) for row in rows[:MOST_TITLE_ROWS]):
         return None
