@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test format clean
+.PHONY: demo test validity format clean
 
 demo: .venv/product
 	$(BIN)/manyclass train examples/letter.train.csv -o letter.model
@@ -18,6 +18,10 @@ test: .venv/tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+
+validity: .venv/product
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/validity.py
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/false_alarms.py
 
 format: .venv/tools
 	$(BIN)/ruff check --fix-only

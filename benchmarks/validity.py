@@ -1,12 +1,17 @@
 """How often each statement is false, where the truth is known exactly.
 
-python benchmarks/validity.py [NAME ...] [--trials 1000] [--delta 0.05]
+python benchmarks/validity.py [NAME ...] [--trials N] [--delta 0.05]
 
 A population is a finite list of labelled rows, and a sample is drawn from it with replacement. So a
 model's true error is a count. The statements marked invalid show that the harness can tell.
+
+By default there are enough trials to catch, nine times in ten, a statement that is false twice as
+often as delta. The exit code is 1 if a valid statement is caught, or an invalid one is not.
 """
 
 import argparse
+import sys
+import time
 import warnings
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,7 +21,9 @@ from scipy import stats
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from manyclass import CertifiedClassifier, LinearClassifier, calibrate, certify
+from manyclass import CertifiedClassifier, KernelClassifier, LinearClassifier, calibrate, certify
+
+FALSE_ALARM, POWER = 0.001, 0.9
 
 
 class Population(NamedTuple):
@@ -64,6 +71,10 @@ def tuned_pipeline():
     return make_pipeline(StandardScaler(), LinearClassifier(tol=1e-2, n_jobs=1))
 
 
+def kernel_learner():
+    return KernelClassifier(gamma=0.1, C=1, tol=1e-2, n_components=20, n_jobs=1)
+
+
 def refit_on_old_holdout(rng, delta):
     X, y = WIDE.draw(rng, 150)
     model = learner().fit(X, y)
@@ -108,6 +119,21 @@ class Centres:
         return X.argmax(axis=1)
 
 
+def top_2(rng, delta):
+    is_missed = (np.argsort(-NARROW.X)[:, :2] != NARROW.y[:, None]).all(axis=1)
+    return is_missed.mean(), certify(Centres(), *NARROW.draw(rng, 3000), delta, top_k=2).upper
+
+
+def bare_predictions(spent: float) -> Trial:
+    """With so many rows the bound is tight: it fails nearly as often as ``spent`` times delta."""
+
+    def trial(rng, delta):
+        is_wrong = rng.random(3000) < 0.3
+        return 0.3, certify(is_wrong * 1, np.zeros(3000, int), delta=spent * delta).upper
+
+    return trial
+
+
 def per_class(rng, delta):
     bounds = certify(Centres(), *NARROW.draw(rng, 400), delta, per_class=True).per_class
     is_wrong = Centres().predict(NARROW.X) != NARROW.y
@@ -143,16 +169,22 @@ VALID: dict[str, Trial] = {
     "pac_bayes, tuned pipeline": fitting("pac_bayes", NARROW, 1000, tuned_pipeline),
     "pac_bayes_data_free": fitting("pac_bayes_data_free", CLEAN, 300),
     "margin": fitting("margin", CLEAN, 2000),
+    "margin, kernel": fitting("margin", CLEAN, 2000, kernel_learner),
     "least of three": fitting(["transfer", "pac_bayes", "margin"], CLEAN, 500),
+    "bare predictions": bare_predictions(spent=1),
+    "top 2": top_2,
     "best of 20": best_of_20(candidates=20),
     "groups": in_groups(is_told=True),
     "per class": per_class,
     "abstention": abstention,
     "sets, lac": label_sets("lac"),
     "sets, aps": label_sets("aps"),
+    "sets, raps": label_sets("raps"),
+    "sets, top_k": label_sets("top_k"),
     "sets, per class": label_sets("lac", per_class=True),
 }
 INVALID: dict[str, Trial] = {
+    "invalid: twice delta": bare_predictions(spent=2),
     "invalid: refit scored on the old hold-out": refit_on_old_holdout,
     "invalid: best of 20, delta undivided": best_of_20(candidates=1),
     "invalid: groups taken for independent rows": in_groups(is_told=False),
@@ -163,6 +195,13 @@ class Tally(NamedTuple):
     violations: int
     p_value: float  # Of so many violations, or more, if their rate were delta.
     mean_bound: float
+
+
+def trials_needed(delta: float, false_alarm: float = FALSE_ALARM, power: float = POWER) -> int:
+    """The fewest with which an exact binomial test at ``false_alarm`` catches a rate of 2 delta."""
+    counts = np.arange(1, int(100 / delta))
+    most_allowed = stats.binom.isf(false_alarm, counts, delta)
+    return int(counts[stats.binom.sf(most_allowed, counts, min(2 * delta, 1)) >= power][0])
 
 
 def simulate(trial: Trial, n_trials: int, delta: float) -> Tally:
@@ -179,14 +218,20 @@ def main() -> None:
     trials = VALID | INVALID
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=list(trials))
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int)
     parser.add_argument("--delta", type=float, default=0.05)
     arguments = parser.parse_args()
+    n_trials, failures = arguments.trials or trials_needed(arguments.delta), 0
     for name in arguments.names:
-        tally = simulate(trials[name], arguments.trials, arguments.delta)
-        verdict = "caught" if tally.p_value < 0.01 else "within delta"
-        counts = f"{tally.violations:4} of {arguments.trials} false"
-        print(f"{name:45} {counts}  p = {tally.p_value:.2g}  {verdict}", flush=True)
+        start, tally = time.process_time(), simulate(trials[name], n_trials, arguments.delta)
+        is_caught = tally.p_value <= FALSE_ALARM
+        failures += is_caught != (name in INVALID)
+        print(
+            f"{name:45} {tally.violations:4} of {n_trials} false  p = {tally.p_value:<8.2g} "
+            f"{'caught' if is_caught else 'within delta':12} {time.process_time() - start:5.1f} s",
+            flush=True,
+        )
+    sys.exit(bool(failures))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ _FALSE_ALARM = 0.01
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 500, 200
 _RECURRING = 7.0  # In nats: a row is expected again in a sample that is 1,000 times as large.
 _UNIQUE_VALUE = 4.0  # In nats, beyond those of a value that two rows share.
-_COMMONER = 0.65  # The chance that a repeated row is likelier than another. For copies it is 0.5.
+_MOSTLY = 0.65  # Of the pairs of a repeated row and another. For copies it is a half.
 _REMEDY = (
     "If they are copies, as after oversampling, the certificate is too low: remove them, or name "
     "a group for each row. If independent rows can be equal, it stands."
@@ -96,22 +96,25 @@ def _chance_of_so_few(is_error: Array, is_repeated: Array) -> float:
 
 
 def _may_recur(rows: Any, is_repeated: Array, n_compared: int) -> bool:
-    """Chance repeats rows that hold little information, or less than the others. Copying is blind
-    to that."""
-    surprises = _surprises(rows)
-    own, others = surprises[is_repeated], surprises[~is_repeated]
-    if np.median(own) < math.log(n_compared) + _RECURRING:
-        return True
-    order = np.sign(np.round(others[:, None] - own, 6))
-    return bool(order.size and (1 + order.mean()) / 2 > _COMMONER)
-
-
-def _surprises(rows: Any) -> Floats:
-    """Minus each row's log probability, if its values or words were drawn independently."""
+    """Chance repeats rows that hold little information, that have commoner values than the others,
+    or that lie where rows are crowded. Copying is blind to all three."""
     owners, values, n_rows = _values(rows)
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    nats = np.log(n_rows / counts) + _UNIQUE_VALUE * (counts == 1)
-    return np.bincount(owners, nats[places], n_rows)
+    holds = sparse.csr_matrix((np.ones(len(places)), (owners, places)), (n_rows, len(counts)))
+    # Minus each row's log probability, if its values were drawn independently.
+    surprises = holds @ (np.log(n_rows / counts) + _UNIQUE_VALUE * (counts == 1))
+    if np.median(surprises[is_repeated]) < math.log(n_compared) + _RECURRING:
+        return True
+    shared = (holds @ holds.T).toarray()
+    sizes = shared.diagonal().copy()
+    np.fill_diagonal(shared, 0)
+    likenesses = (shared / (sizes[:, None] + sizes - shared).clip(min=1)).max(axis=1)
+    return _are_higher(-surprises, is_repeated) or _are_higher(likenesses, is_repeated)
+
+
+def _are_higher(measures: Floats, is_repeated: Array) -> bool:
+    order = np.sign(np.round(measures[is_repeated][:, None] - measures[~is_repeated], 6))
+    return bool(order.size and (1 + order.mean()) / 2 > _MOSTLY)
 
 
 def _values(rows: Any) -> tuple[Integers, Array, int]:

@@ -35,10 +35,14 @@ def evidence_from(
             "a fitted classifier, or for each row a label, ranked labels or a score a class."
         )
     assumptions: tuple[str, ...] = ()
-    has_scores = table.shape[1] > 1 and (classes is not None or _are_scores(table, labels))
+    named = _named_columns(predictions, labels)
+    has_scores = table.shape[1] > 1 and (
+        classes is not None or _are_scores(table, labels, is_named=named is not None)
+    )
     if has_scores and classes is None:
-        classes = _named_columns(predictions, table, labels)
-        assumptions = (_NUMBERED_COLUMNS,) if classes is None else ()
+        if (classes := named) is None:
+            _refuse_unnamed_indicators(predictions, table)
+            assumptions = (_NUMBERED_COLUMNS,)
     table, labels = table[rows], labels[rows]
     if has_scores:
         classes = _score_columns(table, labels, classes)
@@ -65,7 +69,7 @@ def checked_scores(scores: Floats, name: str) -> Floats:
     return scores
 
 
-def _are_scores(table: Array, labels: Array) -> bool:
+def _are_scores(table: Array, labels: Array, *, is_named: bool) -> bool:
     """Or else ranked labels. A table that could be either is refused: the two readings differ."""
     if table.dtype.kind in "SU" and not np.isin(table, ["0", "1"]).all():
         return False
@@ -75,7 +79,7 @@ def _are_scores(table: Array, labels: Array) -> bool:
         return False
     is_float = table.dtype.kind == "f"
     if _are_indicators(numbers):
-        if not is_float and table.shape[1] == 2:
+        if table.shape[1] == 2 and not (is_float or is_named):
             raise InputError(f"The predictions may be one-hot, or ranked labels. {_SAY_WHICH}")
         return True
     if table.dtype.kind == "O" and any(isinstance(cell, str) for cell in table[:, 0].tolist()):
@@ -107,20 +111,26 @@ def _are_labels(values: Array, labels: Array) -> Array:
     return np.isin(np.arange(len(values)), codes)
 
 
-def _named_columns(frame: Any, table: Array, labels: Array) -> Array | None:
+def _column_names(frame: Any) -> list[Any]:
+    """Empty for an array, and for a frame whose columns are only numbered."""
+    names = getattr(frame, "column_names", getattr(frame, "columns", ()))
+    is_numbered = getattr(names, "start", None) == 0 and getattr(names, "step", None) == 1
+    return [] if is_numbered else list(names)
+
+
+def _named_columns(frame: Any, labels: Array) -> Array | None:
     """The names of a frame's columns, if those are labels."""
-    names = list(getattr(frame, "column_names", getattr(frame, "columns", ())))
-    if not names or names == list(range(len(names))):
-        return None
-    classes = np.fromiter(names, object)
-    if _are_labels(classes, labels).any():
-        return classes
-    if _are_indicators(table.astype(np.float64)):  # A label that is never predicted has no column.
+    classes = np.fromiter(_column_names(frame), object)
+    return classes if len(classes) and _are_labels(classes, labels).any() else None
+
+
+def _refuse_unnamed_indicators(frame: Any, table: Array) -> None:
+    """A label that is never predicted has no dummy column, so their order says nothing."""
+    if (names := _column_names(frame)) and _are_indicators(table.astype(np.float64)):
         raise InputError(
             f"The one-hot columns ({listed(names, 3)}) are not named after labels. Give each "
             "column's label with classes=."
         )
-    return None
 
 
 def _score_columns(table: Array, labels: Array, classes: Any) -> Array:

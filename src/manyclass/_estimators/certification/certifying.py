@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -239,24 +240,33 @@ def count_held_out(
 
 
 def with_groups(case: Case, groups: Integers | None) -> Case:
-    """With the groups as an argument of ``fit``, if the model's own tuning can use them."""
+    """With the groups for every step whose own tuning can use them."""
     if groups is None:
         return case
-    model, prefix = case.model, ""
-    while hasattr(model, "steps"):
-        prefix, model = f"{prefix}{model.steps[-1][0]}__", model.steps[-1][1]
-    splits_groups = "Group" in type(getattr(model, "cv", None)).__name__
-    if not (splits_groups or has_fit_parameter(model, "groups")):
-        return case
-    if get_config()["enable_metadata_routing"]:
-        if prefix and not get_routing_for_object(case.model).consumes("fit", ["groups"]):
+    if get_config()["enable_metadata_routing"]:  # Then an estimator must ask for them.
+        is_routed = hasattr(case.model, "get_metadata_routing") and (
+            get_routing_for_object(case.model).consumes("fit", ["groups"])
+        )
+        if not (is_routed or has_fit_parameter(case.model, "groups")):
             return case
-        prefix = ""
-    elif not (has_fit_parameter(model, "groups") or hasattr(model, "return_train_score")):
-        # Without routing only a search hands them to its splitter. The others take ready folds.
-        folds = list(model.cv.split(np.zeros(len(case)), case.labels, groups))
-        return case.under(clone(case.model).set_params(**{f"{prefix}cv": folds}))
-    return replace(case, fit_arguments={**case.fit_arguments, f"{prefix}groups": groups})
+        return replace(case, fit_arguments={**case.fit_arguments, "groups": groups})
+    arguments, folds = dict(case.fit_arguments), {}
+    for prefix, step in _named_steps(case.model):
+        splits_groups = "Group" in type(getattr(step, "cv", None)).__name__
+        is_search = hasattr(step, "return_train_score")
+        if has_fit_parameter(step, "groups") or (splits_groups and is_search):
+            arguments[f"{prefix}groups"] = groups
+        elif splits_groups:  # It cannot hand groups to its splitter, but it takes ready folds.
+            folds[f"{prefix}cv"] = list(step.cv.split(np.zeros(len(case)), case.labels, groups))
+    model = clone(case.model).set_params(**folds) if folds else case.model
+    return replace(case, model=model, fit_arguments=arguments)
+
+
+def _named_steps(model: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if not hasattr(model, "steps"):
+        yield prefix, model
+    for name, step in getattr(model, "steps", ()):
+        yield from _named_steps(step, f"{prefix}{name}__")
 
 
 def group_codes(groups: Any, n_rows: int) -> Integers | None:
