@@ -39,10 +39,9 @@ def evidence_from(
     has_scores = table.shape[1] > 1 and (
         classes is not None or _are_scores(table, labels, is_named=named is not None)
     )
-    if has_scores and classes is None:
-        if (classes := named) is None:
-            _refuse_unnamed_indicators(predictions, table)
-            assumptions = (_NUMBERED_COLUMNS,)
+    if has_scores and (classes := named if classes is None else classes) is None:
+        _refuse_unnamed_indicators(predictions, table)
+        assumptions = (_NUMBERED_COLUMNS,)
     table, labels = table[rows], labels[rows]
     if has_scores:
         classes = _score_columns(table, labels, classes)
