@@ -5,17 +5,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 
 import psutil
 
+from manyclass._core.cgroups import room_in_groups
 from manyclass._core.errors import InputError
 
-# A container's limit and its statistics, under version 2 and version 1 of Linux control groups.
-_CONTAINER_FILES = (
-    ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon"),
-    ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "rss"),
-)
 _TRIFLE = 2**26
 _EFFICIENT_BLOCK = 2**21
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)(e\+?\d{1,2})?\s*(?:([kmgt])(i?))?b?\s*", re.I | re.A)
@@ -66,14 +61,8 @@ def short_of_memory(need: str, remedy: str) -> MemoryError:
 
 
 def available_bytes() -> int:
-    """The least of free memory, what the user allows, and the container's and process's limits."""
-    room = [int(min(psutil.virtual_memory().available, _allowance.get()))]
-    for limit_file, statistics_file, used in _CONTAINER_FILES:
-        try:
-            statistics = dict(map(str.split, Path(statistics_file).read_text().splitlines()))
-            room.append(int(Path(limit_file).read_text()) - int(statistics[used]))
-        except (OSError, ValueError, KeyError):  # No such container, or a limit of "max".
-            continue
+    """The least of free memory, what the user allows, and the limits on this process."""
+    room = [int(min(psutil.virtual_memory().available, _allowance.get())), *room_in_groups()]
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()
         for kind, used in ((psutil.RLIMIT_AS, "vms"), (psutil.RLIMIT_DATA, "data")):
