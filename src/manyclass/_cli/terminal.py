@@ -6,13 +6,17 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 
 import typer
 
+from manyclass._core.control_codes import escape_controls
+from manyclass._core.descriptors import is_standard_output
 from manyclass._core.errors import InputError
 from manyclass._core.extras import MissingExtraError
 from manyclass._core.logs import COMPILER_LOG, log_to, printed_log
+from manyclass._core.termination import on_termination
 
 INTERRUPTED = 130  # As shells report a process that a signal ended: 128 + its number.
 _PIPE_CLOSED = 141
@@ -42,6 +46,14 @@ def reporting_mistakes() -> Iterator[None]:
 
 
 @contextmanager
+def printing_apart_from(*outputs: Path | None) -> Iterator[None]:
+    """A summary must not run into a model or a page that goes to standard output."""
+    is_taken = any(path and is_standard_output(path) for path in outputs)
+    with redirect_stdout(sys.stderr if is_taken else sys.stdout):
+        yield
+
+
+@contextmanager
 def progress(verbose: int) -> Iterator[None]:
     """The log line by line if that was asked for; else, on a terminal, one line that updates."""
     if verbose or not sys.stderr.isatty():
@@ -52,7 +64,10 @@ def progress(verbose: int) -> Iterator[None]:
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     columns = (SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    with Progress(*columns, console=Console(stderr=True), transient=True) as display:
+    with (
+        Progress(*columns, console=Console(stderr=True), transient=True) as display,
+        on_termination(display.console.show_cursor),
+    ):
         task = display.add_task("starting")
         with log_to(
             _StatusLine(lambda line: display.update(task, description=line)), logging.DEBUG
@@ -97,4 +112,5 @@ def _show_warning(message: object, category: type[Warning], *_: object, **__: ob
 
 
 def _say(line: str) -> None:
-    print(line, file=sys.stderr)
+    """File names and libraries' messages may hold escape codes."""
+    print("\n".join(map(escape_controls, line.split("\n"))), file=sys.stderr)

@@ -4,14 +4,12 @@ import errno
 import mmap
 import os
 import shutil
-import sys
 import tempfile
-import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import psutil
@@ -19,8 +17,8 @@ import psutil
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.memory import format_bytes
+from manyclass._core.temporary import TemporaryFolder
 
-_PREFIX = "manyclass-scratch-"
 _REMEDY = "Free some space, or name another folder with --scratch (or the variable TMPDIR)"
 
 _chosen: ContextVar[Path | None] = ContextVar("scratch", default=None)
@@ -28,8 +26,14 @@ _chosen: ContextVar[Path | None] = ContextVar("scratch", default=None)
 
 @contextmanager
 def scratch_in(folder: str | os.PathLike[str] | None) -> Iterator[None]:
-    if folder is not None and not (Path(folder).is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"The scratch folder {folder} does not exist, or cannot be written to.")
+    if folder is not None:
+        try:  # Only a trial tells: os.access knows nothing of Windows' access lists.
+            TemporaryFolder(Path(folder)).close()
+        except OSError as error:
+            raise InputError(
+                f"The scratch folder {folder} does not exist, or cannot be written to "
+                f"({error.strerror}). Create it, or name another with --scratch."
+            ) from None
     token = _chosen.set(_chosen.get() if folder is None else Path(folder).resolve())
     try:
         yield
@@ -37,16 +41,11 @@ def scratch_in(folder: str | os.PathLike[str] | None) -> Iterator[None]:
         _chosen.reset(token)
 
 
-class Scratch:
-    """Only its owner can read it. One that a killed process left is removed by the next."""
-
+class Scratch(TemporaryFolder):
     def __init__(self) -> None:
         parent = _chosen.get() or _usual_parent()
-        for other in parent.glob(f"{_PREFIX}*"):
-            _remove_if_abandoned(other)
         with _reporting_faults(parent):
-            self.path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
-            self.close = weakref.finalize(self, _remove, self.path, _claim(self.path), os.getpid())
+            super().__init__(parent)
 
     def require_room(self, n_bytes: float) -> None:
         if n_bytes > (free := shutil.disk_usage(self.path).free):
@@ -89,35 +88,3 @@ def _usual_parent() -> Path:
         if ("/tmp", "tmpfs") in mounts:
             return Path("/var/tmp")
     return usual
-
-
-def _claim(folder: Path) -> BinaryIO:
-    """The file gets its name once it is locked, so no other process can see it unlocked."""
-    stream = (folder / "claim").open("wb")
-    if _lock(stream):
-        (folder / "claim").rename(folder / "lock")
-    return stream
-
-
-def _lock(stream: BinaryIO) -> bool:
-    if sys.platform == "win32":
-        return False
-    import fcntl
-
-    try:
-        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        return False
-    return True
-
-
-def _remove_if_abandoned(folder: Path) -> None:
-    with suppress(OSError), (folder / "lock").open("r+b") as stream:
-        if _lock(stream):
-            shutil.rmtree(folder)
-
-
-def _remove(folder: Path, claim: BinaryIO, owner: int) -> None:
-    claim.close()
-    if os.getpid() == owner:  # A forked child must leave its parent's files.
-        shutil.rmtree(folder, ignore_errors=True)

@@ -10,6 +10,7 @@ from manyclass._cli.flags.common import AsJson, IndexBase, Label, ModelPath, Ver
 from manyclass._cli.flags.groups import Group
 from manyclass._cli.flags.reading import Data
 from manyclass._cli.terminal import progress
+from manyclass._core.descriptors import is_stream
 from manyclass._core.errors import InputError
 
 _Certify = Annotated[
@@ -63,7 +64,7 @@ def command(
     verbose: Verbose = 0,
 ) -> None:
     """Prune or quantise a model, and certify the smaller one."""
-    is_piped = output.exists() and not output.is_file()
+    is_piped = is_stream(output)
     with progress(verbose):
         from manyclass._estimators.model import parts_of
         from manyclass._workflows.compression import compress

@@ -5,6 +5,7 @@ import typer
 
 from manyclass._cli import summaries
 from manyclass._cli.flags.common import AsJson, ModelPath
+from manyclass._core.descriptors import is_stream
 from manyclass._core.wording import counted, listed, quoted
 
 
@@ -31,7 +32,7 @@ def command(
     from manyclass._store.model_file import load
 
     check_output(output, model)
-    is_piped = output.exists() and not output.is_file()
+    is_piped = is_stream(output)
     facts = export(
         parts_of(load(model)), output, form and form.lower(), number_labels=number_labels
     )

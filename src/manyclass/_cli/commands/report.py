@@ -6,6 +6,7 @@ import typer
 from manyclass._cli.flags.common import IndexBase, Label, ModelPath, Verbose
 from manyclass._cli.flags.reading import Data
 from manyclass._cli.terminal import progress
+from manyclass._core.descriptors import is_stream
 
 
 def command(
@@ -27,5 +28,5 @@ def command(
         from manyclass._workflows.reporting.report import report
 
         report(model, data, output, label=label, title=title, index_base=index_base)
-    if output.is_file():  # A message must not run into a page on standard output.
+    if not is_stream(output):  # A message must not run into a page on standard output.
         print(f"Saved {output}")

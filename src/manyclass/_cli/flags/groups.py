@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from manyclass._cli.terminal import reporting_mistakes
+from manyclass._cli.terminal import printing_apart_from, reporting_mistakes
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def runnable(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        with reporting_mistakes():
+        with reporting_mistakes(), printing_apart_from(given.get("output"), given.get("plot")):
             for name, group in groups.items():
                 members = inspect.signature(group.combine).parameters
                 given[name] = group.combine(**{flag: given.pop(flag) for flag in members})
