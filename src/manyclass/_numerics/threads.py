@@ -1,11 +1,13 @@
 """Our own threads, and the number that BLAS may use."""
 
+import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -82,11 +84,51 @@ def map_spans(task: Callable[[slice], _T], count: int, work: int, n_threads: int
     )
 
 
-def blas_threads(count: int) -> AbstractContextManager[Any]:
-    return _pools().limit(limits=count, user_api="blas")
+class _BlasLimits:
+    """Most BLAS libraries have one setting for the whole process.
+
+    A limit restores what it found, which is wrong once limits end in another order than they began.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._in_force: dict[Any, tuple[int, int]] = {}  # Threads and counts, oldest first.
+        self._first: Any = None
+        self._is_out_of_order = False
+
+    @contextmanager
+    def __call__(self, count: int) -> Iterator[None]:
+        with self._lock:
+            limit = _pools().limit(limits=count).__enter__()
+            if not self._in_force:
+                self._first, self._is_out_of_order = limit, False
+            self._in_force[limit] = threading.get_ident(), count
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._is_out_of_order |= limit is not next(reversed(self._in_force))
+                thread, _ = self._in_force.pop(limit)
+                limit.__exit__(None, None, None)
+                if self._is_out_of_order and not sys.is_finalizing():
+                    self._mend(thread)
+
+    def _mend(self, thread: int) -> None:
+        """threadpoolctl reserves OpenBLAS for the thread that sets it, so a passing one does."""
+        counts = list(self._in_force.values())
+        if own := [count for other, count in counts if other == thread]:
+            _pools().limit(limits=own[-1])
+            return
+        restore = self._first.restore_original_limits
+        mend = partial(_pools().limit, limits=counts[-1][1]) if counts else restore
+        (passing := threading.Thread(target=mend)).start()
+        passing.join()
+
+
+blas_threads = _BlasLimits()
 
 
 @cache
 def _pools() -> Any:
     """Finding the libraries takes as long as a small fit, so it is done once."""
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
