@@ -10,6 +10,7 @@ import tempfile
 
 import numba
 import numpy as np
+import platformdirs
 import pytest
 
 from manyclass._numerics import jit, kernel_cache, source_keys
@@ -85,7 +86,7 @@ def test_only_old_code_of_other_sources_is_removed(folder):
 
 def test_compiling_is_announced_once(folder, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("manyclass.jit"), "disabled", False)
-    kernel_cache._say_once.cache_clear()
+    kernel_cache.say_once.cache_clear()
     with caplog.at_level(logging.INFO, "manyclass"):
         assert is_compiled(adder(1))
         assert is_compiled(adder(2))
@@ -169,7 +170,7 @@ def test_a_read_only_install_uses_the_home_folder(tmp_path, monkeypatch):
     (tmp_path / "package").write_text("Nothing can be made inside a file, even by root.")
     monkeypatch.setattr(kernel_cache, "PACKAGE", tmp_path / "package")
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "package" / "cache"))
-    monkeypatch.setattr(kernel_cache.AppDirs, "user_cache_dir", str(tmp_path / "home"))
+    monkeypatch.setattr(platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "home")
     assert [is_compiled(adder(1)) for _ in range(2)] == [True, False]
     assert len(list((tmp_path / "home").iterdir())) == 1
 
@@ -181,3 +182,27 @@ def test_processors_that_share_a_folder_do_not_share_code(folder, monkeypatch):
     for other in ((system, "another", features), (system, processor, features + ",-avx2")):
         monkeypatch.setattr(codegen, "magic_tuple", lambda other=other: other)
         assert [is_compiled(adder(1)) for _ in range(2)] == [True, False]
+
+
+@pytest.mark.parametrize("step", ["import", "attach", "load", "save", "arguments"])
+def test_kernels_compile_without_a_cache_that_numba_has_broken(step, folder, caplog, monkeypatch):
+    def broken(*_):
+        raise AttributeError("changed in this release")
+
+    assert step == "save" or is_compiled(adder(1))
+    if step == "import":
+        monkeypatch.delitem(sys.modules, kernel_cache.__name__)
+        monkeypatch.setitem(sys.modules, "numba.core.runtime", object())
+    else:
+        owner, name, value = {
+            "attach": (kernel_cache.KernelCache, "__init__", broken),
+            "load": (kernel_cache.CompileResult, "_rebuild", broken),
+            "save": (kernel_cache.CompileResult, "_reduce", broken),
+            "arguments": (kernel_cache.KernelCache, "_load", lambda self: None),
+        }[step]
+        monkeypatch.setattr(owner, name, value)
+    monkeypatch.setattr(logging.getLogger("manyclass.jit"), "disabled", False)
+    kernel_cache.say_once.cache_clear()
+    with caplog.at_level(logging.INFO, "manyclass"):
+        assert [is_compiled(adder(1)) for _ in range(2)] == [True, True]
+    assert caplog.text.count("does not work with Numba") == 1

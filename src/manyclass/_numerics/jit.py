@@ -12,7 +12,7 @@ import numba
 from llvmlite import ir
 
 from manyclass._core.arrays import Array
-from manyclass._numerics.kernel_cache import KernelCache
+from manyclass._numerics.compiler_log import doing_without_cache
 from manyclass._numerics.source_keys import source_key
 
 _P = ParamSpec("_P")
@@ -27,7 +27,10 @@ def kernel(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Compile a function that Python calls."""
     compiled = numba.njit(**_OPTIONS)(function)
     if key := source_key(function):
-        compiled._cache = KernelCache(function, key)
+        with doing_without_cache():
+            from manyclass._numerics.kernel_cache import KernelCache
+
+            compiled._cache = KernelCache(function, key)
     return cast("Callable[_P, _R]", compiled)
 
 

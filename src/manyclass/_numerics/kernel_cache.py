@@ -6,7 +6,6 @@ processor. Here a file's name says all that went into it.
 """
 
 import hashlib
-import logging
 import os
 import pickle
 import stat
@@ -15,20 +14,19 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
+import platformdirs
 from numba.core import caching, config, serialize
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
-from numba.misc.appdirs import AppDirs
 
 from manyclass._core.atomic import replacing
-from manyclass._core.logs import COMPILER_LOG
+from manyclass._numerics.compiler_log import doing_without_cache, say_once
 from manyclass._numerics.source_keys import PACKAGE
 
 _SETTINGS = ("BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "OPT", "SLP_VECTORIZE")
@@ -43,7 +41,16 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         name = f"{function.__module__}.{function.__name__}"
         self._kernel, self._source_key = name.removeprefix("manyclass."), source_key
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, *arguments: Any, **options: Any) -> Any:
+        with doing_without_cache():
+            return self._load(*arguments, **options)
+        return None
+
+    def save_overload(self, *arguments: Any, **options: Any) -> None:
+        with doing_without_cache():
+            self._save(*arguments, **options)
+
+    def _load(self, signature: Any, context: Any) -> Any:
         name = self._file_name(signature, context.codegen())
         for folder in folders():
             if content := _checked_content(folder / name):
@@ -51,10 +58,10 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
                 if b"NRT_" in content:
                     rtsys.initialize(context)
                 return CompileResult._rebuild(context, *pickle.loads(content))
-        _say_once("First run: compiling for this machine. Later runs start faster.")
+        say_once("First run: compiling for this machine. Later runs start faster.")
         return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
+    def _save(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals:  # Addresses that hold in this process only.
             return
         name = self._file_name(signature, compiled.codegen)
@@ -66,7 +73,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
                     stream.write(hashlib.sha256(content).digest() + content)
                 self._remove_stale(folder)
                 return
-        _say_once("No folder can keep the compiled code. Set NUMBA_CACHE_DIR to one that can.")
+        say_once("No folder can keep the compiled code. Set NUMBA_CACHE_DIR to one that can.")
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
         versions = [module.__version__ for module in (numba, llvmlite, np)]
@@ -94,8 +101,9 @@ def folders(to_write: bool = False) -> Iterator[Path]:
         if os.access(chosen, os.W_OK):
             return
     yield PACKAGE / "__pycache__" / "kernels"
-    if (of_user := Path(AppDirs("manyclass", appauthor=False).user_cache_dir)).is_absolute():
-        yield of_user
+    with suppress(RuntimeError):  # There is no home.
+        if (of_user := platformdirs.user_cache_path("manyclass", appauthor=False)).is_absolute():
+            yield of_user
     if last_resort := _private_folder(to_write):
         yield last_resort
 
@@ -120,8 +128,3 @@ def _checked_content(path: Path) -> bytes | None:
         return None
     checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     return content if hashlib.sha256(content).digest() == checksum else None
-
-
-@cache
-def _say_once(message: str) -> None:
-    logging.getLogger(COMPILER_LOG).info(message)
