@@ -54,4 +54,5 @@ _add_commands()
 
 def main() -> None:
     skip_imported_objects()
-    app(prog_name="manyclass")
+    # On Windows, Typer would expand even a quoted pattern into several arguments.
+    app(prog_name="manyclass", windows_expand_args=False)
