@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from manyclass._cluster.clients import active_client
+from manyclass._cluster.joint_graph import block_futures, is_dask
 from manyclass._cluster.tasks import checksum, require_same, results, submit
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
@@ -35,10 +36,6 @@ class _Block(NamedTuple):
 class _Segment(NamedTuple):
     block: _Block
     rows: range | Integers  # Within the block.
-
-
-def is_dask(value: Any) -> bool:
-    return hasattr(value, "__dask_graph__") and not isinstance(value, type)
 
 
 def in_whole_rows(X: Any) -> Any:
@@ -70,7 +67,7 @@ class Blocks:
         for name, column in columns.items():
             if is_dask(column) and getattr(column, "ndim", 0) not in (1, 2):
                 raise InputError(f"{name} must be a Dask array or series, not {column!r}.")
-        found = _computed(client, {name: it for name, it in given.items() if is_dask(it)})
+        found = _computed(client, given)
         if not (blocks := found.pop("X")):
             raise InputError("X has no rows.")
         for name, column in columns.items():
@@ -140,20 +137,14 @@ def flat(name: str, values: Any) -> Array:
         raise InputError(f"{name} must hold one value for each row, not shape {shape}.") from None
 
 
-def _computed(client: Any, collections: Mapping[str, Any]) -> dict[str, list[_Block]]:
-    """Frames are computed as one graph, so that a shuffle behind them orders them all alike."""
-    from distributed import futures_of
-
-    frames = {name: it for name, it in collections.items() if not hasattr(it, "chunks")}
-    arrays = {
-        name: it.rechunk({1: -1}) if it.ndim == 2 and it.numblocks[1] > 1 else it
-        for name, it in collections.items()
-        if name not in frames
-    }
-    futures = {}
-    for group in filter(None, (frames, arrays)):
-        for name, held in zip(group, client.persist(list(group.values())), strict=True):
-            futures[name] = sorted(futures_of(held), key=lambda future: future.key[1:])
+def _computed(client: Any, given: Mapping[str, Any]) -> dict[str, list[_Block]]:
+    """The blocks of those that are Dask collections."""
+    values = [
+        it.rechunk({1: -1}) if is_dask(it) and getattr(it, "numblocks", ())[1:] > (1,) else it
+        for it in given.values()
+    ]
+    names = [name for name, it in given.items() if is_dask(it)]
+    futures = dict(zip(names, block_futures(client, values), strict=True))
     measuring = {
         name: [submit(client, _measured, future) for future in own] for name, own in futures.items()
     }

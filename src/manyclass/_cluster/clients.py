@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
+from manyclass._cluster.reservation import keeping_awake
 from manyclass._cluster.resident import Resident
 from manyclass._cluster.source import ClusterSource
 from manyclass._cluster.tasks import live_workers, submit
@@ -65,7 +66,7 @@ def _client_for(scheduler: str | None, workers: int | None) -> Iterator[Any]:
         client = distributed.Client(scheduler, set_as_default=False)
     except (OSError, TypeError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler!r}: {error}. {remedy}") from None
-    with client:
+    with client, keeping_awake(client):
         _check_workers(client)
         yield client
 

@@ -6,14 +6,18 @@ Importing this needs Dask.
 import logging
 import os
 import signal
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from tempfile import TemporaryDirectory
+from contextlib import closing, contextmanager
+from types import ModuleType
 from typing import Any
 
 import dask
 from distributed import Client, Nanny, Scheduler, SpecCluster, Worker
 from distributed.system import MEMORY_LIMIT
+
+from manyclass._core.cgroups import room_in_groups
+from manyclass._core.temporary import TemporaryFolder
 
 _LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard": False}
 _SETTINGS = {
@@ -40,23 +44,48 @@ class _Worker(Worker):  # type: ignore[misc]
         return await super().start_unsafe()
 
 
+class _NoScript(ModuleType):
+    """Stands in for ``__main__`` while processes start, with all that it has but its origin."""
+
+    def __init__(self, main: ModuleType) -> None:
+        super().__init__("__main__")
+        self.main, self.n_users = main, 0
+
+    def __getattr__(self, name: str) -> Any:
+        return None if name == "__file__" else getattr(self.main, name)
+
+
+class _Nanny(Nanny):  # type: ignore[misc]
+    async def instantiate(self) -> Any:
+        """A new process would run the user's script again, and so start a cluster of its own."""
+        if not isinstance(stand_in := sys.modules["__main__"], _NoScript):
+            stand_in = sys.modules["__main__"] = _NoScript(stand_in)
+        stand_in.n_users += 1
+        try:
+            return await super().instantiate()
+        finally:
+            stand_in.n_users -= 1
+            if not stand_in.n_users:
+                sys.modules["__main__"] = stand_in.main
+
+
 @contextmanager
 def local_client(n_workers: int) -> Iterator[Any]:
     """Each worker is a process with one thread, and is started again if it dies."""
     with (
         _environment_restored(),
         dask.config.set(_SETTINGS),
-        TemporaryDirectory(prefix="manyclass-workers-", ignore_cleanup_errors=True) as folder,
+        closing(TemporaryFolder()) as folder,
     ):
         options = _LOOPBACK | {
             "worker_class": _Worker,
             "nthreads": 1,
-            "memory_limit": MEMORY_LIMIT // n_workers,
-            "local_directory": folder,
+            "memory_limit": min([MEMORY_LIMIT, *room_in_groups()]) // n_workers,
+            "local_directory": str(folder.path),
             "silence_logs": logging.CRITICAL,
         }
         scheduler = {"cls": _Scheduler, "options": _LOOPBACK | {"port": 0}}
-        workers = {number: {"cls": Nanny, "options": options} for number in range(n_workers)}
+        workers = {number: {"cls": _Nanny, "options": options} for number in range(n_workers)}
         with (
             SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL) as cluster,
             Client(cluster, set_as_default=False) as client,

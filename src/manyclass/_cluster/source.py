@@ -2,7 +2,8 @@
 
 The shards are results of Dask tasks, so the scheduler makes a lost one again from its source, and
 frees them all when this object or its client dies. A round of work on them bypasses the task graph,
-whose bookkeeping takes about as long as a sweep over a small data set.
+whose bookkeeping takes about as long as a sweep over a small data set. So the workers
+are reserved, or Dask would take them for idle.
 """
 
 import asyncio
@@ -19,6 +20,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from manyclass._cluster import placement, resident
+from manyclass._cluster.reservation import Reservation
 from manyclass._cluster.tasks import GLANCE, ClusterError, finish, live_workers, results, submit
 from manyclass._core.memory import format_bytes
 from manyclass._core.wording import counted
@@ -52,7 +54,7 @@ class ClusterSource:
     def __init__(self, client: Any, futures: Sequence[Any]) -> None:
         self._client, self._futures = client, list(futures)
         self._dead_stores: list[str] = []
-        self._has_solved = False
+        self._has_solved, self._reservation = False, Reservation(client)
         described = [submit(client, resident.describe, future) for future in futures]
         self._shards: list[resident.Description] = results(client, described)
         self._settle(is_first=True)
@@ -140,6 +142,7 @@ class ClusterSource:
         call = _start(client, workers, function, *arguments)
         try:
             while True:
+                self._reservation.renew(workers)
                 with suppress(TimeoutError):
                     answers = call.result(GLANCE)
                     break

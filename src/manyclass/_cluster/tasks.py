@@ -31,8 +31,9 @@ def submit(client: Any, task: Callable[..., Any], *arguments: Any, at: str | Non
 
 def live_workers(client: Any) -> dict[str, int]:
     """Each worker's address and number of threads. It waits a while for the first."""
-    deadline = time.monotonic() + PATIENCE
+    deadline, demand = time.monotonic() + PATIENCE, None
     while not (threads := client.nthreads()):
+        demand = demand or submit(client, int)  # An adaptive cluster starts workers only for tasks.
         if time.monotonic() > deadline:
             raise ClusterError(
                 f"The Dask cluster has had no worker for {PATIENCE:g} seconds. Start some."

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from manyclass._cluster import blocks
+from manyclass._cluster import blocks, joint_graph
 from manyclass._cluster.blocks import Blocks, Part
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
@@ -21,13 +21,13 @@ _T = TypeVar("_T")
 
 
 def is_dask(X: Any) -> bool:
-    return blocks.is_dask(X) or isinstance(X, Blocks)
+    return joint_graph.is_dask(X) or isinstance(X, Blocks)
 
 
 def labelled_blocks(X: Any, y: Any, sample_weight: Any = None, **columns: Any) -> Blocks:
     if y is None:
         inputs.encode_labels(y, 0)  # It refuses, in the words that scikit-learn expects.
-    if not (sample_weight is None or blocks.is_dask(sample_weight) or np.ndim(sample_weight)):
+    if not (sample_weight is None or is_dask(sample_weight) or np.ndim(sample_weight)):
         found = Blocks.of(X, y=y, **columns)
         return found.with_column("sample_weight", np.full(sum(found.sizes), sample_weight))
     return Blocks.of(X, y=y, sample_weight=sample_weight, **columns)
@@ -96,7 +96,10 @@ def _delayed(answer: Callable[[Any], _T], X: Any, nothing: _T) -> list[Any]:
     import dask
 
     recipe = dask.delayed(cloudpickle.dumps(answer), traverse=False)
-    pieces = np.ravel(X.to_delayed()) if hasattr(X, "chunks") else X.to_delayed()
+    # Optimising an array would hide the steps that it shares with y.
+    pieces = (
+        np.ravel(X.to_delayed(optimize_graph=False)) if hasattr(X, "chunks") else X.to_delayed()
+    )
     task = dask.delayed(partial(_answers, nothing), name="manyclass-predict")
     return [task(recipe, number, piece) for number, piece in enumerate(pieces)]
 
