@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+from typer.testing import CliRunner
 
 import manyclass
 from manyclass import InputError
+from manyclass._cli.app import app
 from manyclass._workflows.predict.writers import write_tables
 
 TOPICS = {"card": "my card has not arrived", "refund": "please refund the double charge"}
@@ -95,6 +97,9 @@ def test_the_command_takes_several_words_for_a_text_and_says_so(model, cli):
         assert "names no file" in found.stderr
     for words in (["rowz"], ["new rows.csv"], ["my card", "--no-header"]):
         assert cli("predict", "m", *words).exit_code == 1
+    assert "give - and --input-format text" in cli("predict", "m", "refund").stderr
+    piped = CliRunner().invoke(app, ["predict", "m", "-", "--input-format", "text"], "refund\n")
+    assert piped.stdout == "prediction\nrefund\n"
 
 
 @pytest.mark.parametrize("name", ["csv", "tsv", "jsonl"])

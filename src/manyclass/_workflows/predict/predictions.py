@@ -1,6 +1,7 @@
 """Predictions, written as the input is read."""
 
 import gzip
+import os
 import sys
 import warnings
 from collections import deque
@@ -28,8 +29,13 @@ from manyclass._workflows.predict.writers import output_format_for, write_tables
 def text_or_file(parts: Parts, file: DataFile) -> list[str] | DataFile:
     """On a command line one word may be a mistyped path, so it takes several to make a text."""
     text = str(file.path)
-    if len(text.split()) < 2 or file != DataFile(text) or not parts.takes_as_text(text):
+    if file != DataFile(text) or os.path.lexists(text) or not parts.takes_as_text(text):
         return file
+    if len(text.split()) < 2:
+        raise InputError(
+            f"Cannot read {quoted(text)}: there is no such file. Check the path. If it is a text "
+            "to classify, pipe it in, and give - and --input-format text in its place."
+        )
     warnings.warn(f"{quoted(text)} names no file, so it is taken for a text.", stacklevel=2)
     return [text]
 
