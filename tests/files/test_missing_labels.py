@@ -50,7 +50,8 @@ def test_new_rows_without_a_label_are_left_out_too(write, tmp_path):
         found = manyclass.evaluate(model, new)
     assert (found.rows, found.accuracy) == (57, 1)
     with pytest.warns(UserWarning, match=LEFT_OUT):
-        assert manyclass.certify(model, new).rows == 57
+        certificates = manyclass.certify(model, new), manyclass.calibrate(model, new).certificate_
+    assert all(c.rows == 57 and ASSUMED in str(c.assumptions) for c in certificates)
     with pytest.warns(UserWarning, match=LEFT_OUT):
         manyclass.report(model, new, tmp_path / "page.html")
     assert LEFT_OUT in (tmp_path / "page.html").read_text()
@@ -63,6 +64,7 @@ def test_the_count_is_saved(cli, write, tmp_path):
     cli("train", write(rows().to_csv(index=False)), "-C", 1, "-o", model := tmp_path / "m")
     facts = json.loads(cli("inspect", model, "--json").stdout)
     assert facts["provenance"]["rows_without_label"] == 3
+    assert "3 more without a label" in cli("inspect", model).stdout
 
 
 def test_data_without_any_label_is_refused(train, write):

@@ -102,6 +102,26 @@ def test_the_command_takes_several_words_for_a_text_and_says_so(model, cli):
     assert piped.stdout == "prediction\nrefund\n"
 
 
+@pytest.mark.parametrize(
+    "blank", ["text,note\nmy card,1\n,\na refund,2\n", "text\nmy card\n\na refund\n"]
+)
+def test_an_empty_row_gets_an_answer(model, cli, write, blank):
+    manyclass.save(model, "m")
+    lines = cli("predict", "m", path := write(blank)).stdout.split()[1:]
+    assert (len(lines), lines[0], lines[2]) == (3, "card", "refund")
+    assert model.predict(path).tolist() == lines
+
+
+def test_each_document_of_a_folder_is_named_beside_its_answer(cli):
+    for label, text in TOPICS.items():
+        Path("mail", label).mkdir(parents=True)
+        Path("mail", label, "1.txt").write_text(f"Hello,\n{text}\n")
+    cli("train", "mail", "-C", 10, "-o", "m")
+    rows = [line.split(",") for line in cli("predict", "m", "mail").stdout.splitlines()]
+    assert rows[0] == ["file", "prediction"]
+    assert [(Path(name).parent.name, label) for name, label in rows[1:]] == [(t, t) for t in TOPICS]
+
+
 @pytest.mark.parametrize("name", ["csv", "tsv", "jsonl"])
 def test_control_codes_reach_a_file_but_no_terminal(name):
     pty = pytest.importorskip("pty")

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from manyclass._cluster.joint_graph import computed_together
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.memory import available_bytes, fits_in_memory
@@ -241,7 +242,9 @@ def checked_validation(
     if (features is None) != (labels is None):
         raise InputError("Give both X_val and y_val, or neither.")
     if features is not None:
-        return Validation(given=_given_rows(estimator, classes, features, labels))
+        return Validation(
+            given=_given_rows(estimator, classes, *computed_together(features, labels))
+        )
     if groups is None:
         return _WithinMemory()
     groups = np.asarray(untensored(groups))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from manyclass._cluster.joint_graph import computed_together
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
@@ -46,6 +47,7 @@ def assuming_labelled(certified: Certified, missing: MissingLabels) -> Certified
 
 
 def beside_labels(X: Any, y: Any, parts: Parts) -> Iterator[tuple[Batch, Array]]:
+    X, y = computed_together(X, y)
     labels, n_rows = as_labels(y), 0
     for batch in parts.read(X):
         n_rows += len(batch)

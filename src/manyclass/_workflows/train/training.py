@@ -20,6 +20,7 @@ from manyclass._certificates.request import Request
 from manyclass._certificates.splits import LEAST_ROWS, split_rows
 from manyclass._core.arrays import Array
 from manyclass._core.atomic import check_output
+from manyclass._core.descriptors import is_stream
 from manyclass._core.errors import InputError
 from manyclass._core.interrupts import never_deferring
 from manyclass._core.memory import (
@@ -207,7 +208,8 @@ def was_interrupted(model: Model) -> bool:
 
 def path_if_interrupted(output: Path) -> Path:
     """A model whose fit was cut short never takes the place of an older one."""
-    return output.with_name(f"{output.name}.interrupted") if output.is_file() else output
+    is_taken = output.is_file() and not is_stream(output)
+    return output.with_name(f"{output.name}.interrupted") if is_taken else output
 
 
 def _check_paths(output: Any, checkpoint: Any, request: Request, *inputs: Any) -> None:
