@@ -90,6 +90,12 @@ def test_row_names_need_no_heading(content, write):
         assert columns(write(content)) == {"x": ["1.5", "2"], "label": ["a b", "c"]}
 
 
+def test_titles_may_lie_above_row_names_and_oranges_notes(write):
+    for table in ("x\tlabel\nr1\t1\ta\nr2\t2\tb\n", "x\tlabel\nc\td\n\tclass\n1\ta\n2\tb\n"):
+        with warnings.catch_warnings(action="ignore"):
+            assert columns(write(f"# By me\n\n{table}")) == {"x": ["1", "2"], "label": ["a", "b"]}
+
+
 def test_commas_in_texts_make_no_row_names(write):
     with pytest.raises(InputError, match="the row has 3 cells"):
         columns(write("text,label\nwell, yes,a\noh, no,b\nsay, what,a\n"))

@@ -4,7 +4,7 @@ import csv
 import re
 import warnings
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, dropwhile
 from typing import Any
 
 import numpy as np
@@ -52,8 +52,9 @@ def read_delimited(file: DataFile) -> Iterator[Batch]:
         raise InputError(f"{file}: a quoted cell near its start does not end ({error}).") from None
     if not rows:
         return
-    if _has_row_names(rows, lines[-1][1], dialect, file):
-        rows[0].cells.insert(0, "")
+    table = list(dropwhile(lambda row: not row.cells[1:] or row.cells[0].startswith("#"), rows))
+    if table[1:] and _has_row_names(table, lines[-1][1], dialect, file):
+        table[0].cells.insert(0, "")
     layout = find_layout(rows, file, "line {}")
     marks = find_marks(chain.from_iterable(r.cells for r in rows[layout.start :]), file.decimal)
     style = Style(separator=dialect.separator, quote=dialect.quote)
@@ -116,9 +117,9 @@ def _first_rows(lines: list[tuple[int, str]], dialect: Dialect) -> tuple[list[Ro
 def _has_row_names(rows: list[Row], last_line: str, dialect: Dialect, file: DataFile) -> bool:
     """R and pandas may write a header that lacks a cell for them."""
     header, body = rows[0].cells, [row.cells for row in rows[1:]]
-    if file.header is False or len(header) < 2 or any(map(is_number, header)):
+    if file.header is False or any(map(is_number, header)):
         return False
-    if not body or any(len(cells) != len(header) + 1 for cells in body[: max(1, len(body) - 1)]):
+    if any(len(cells) != len(header) + 1 for cells in body[: max(1, len(body) - 1)]):
         return False
     names = [cells[0] for cells in body]
     if len(set(names)) < len(names) or not is_filled([cells[-1] for cells in body]):

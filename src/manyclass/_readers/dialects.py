@@ -143,13 +143,17 @@ def _find_separator(lines: Sequence[str]) -> str:
     """The one that splits most rows alike, the first row above all, then into most cells."""
 
     def merit(separator: str) -> tuple[float, int]:
-        rows = _split(lines, Dialect(separator, is_padded=separator != "\t"))
+        has_single = any(f"{separator}'" in separator + line for line in lines)
+        return max(merit_with(separator, quote) for quote in "\"'"[: 1 + has_single])
+
+    def merit_with(separator: str, quote: str) -> tuple[float, int]:
+        rows = _split(lines, Dialect(separator, separator != "\t", quote))
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
             return 0, 0
         width, count = widths.most_common(1)[0]
         titles = next(place for place, row in enumerate(rows) if len(row) > 1)
-        count += not titles and len(rows[0]) == width - 1  # Row names may have no heading.
+        count += len(rows[titles]) == width - 1  # Row names may have no heading.
         share = count / (len(rows) - titles)
         # A file of one column has commas in its texts, but none in its header.
         if titles and (share < 0.8 or count < 2 or titles > 3 * count):

@@ -84,6 +84,9 @@ def _texts_format(first: DataFile, file: DataFile) -> str | None:
     cells = rows[0]
     if any(name.casefold() in cells for name in known.names or ["text"]):
         return None
+    is_bare = " " not in lines[0]
+    if known.width and is_bare and (is_heading(cells[0]) or (cells[1:] and is_table(lines, file))):
+        return None  # A header with other names.
     if known.format in _OF_TEXTS and file._to_predict:
         if known.format == "documents" and not is_several and len(lines) > 1:
             message = f"{file}: each line is read as a text. Say so with --input-format text, or "
@@ -91,11 +94,13 @@ def _texts_format(first: DataFile, file: DataFile) -> str | None:
         return "documents" if known.format == "documents" and is_several else "text"
     if is_table(lines, file) or is_number(lines[0]):
         return None
+    if known.is_headless and any(line.startswith('"') for line in lines):
+        return None
     if known.format == "label-first" and not file.label_file:
         return "label-first"
     n_words = [len(_WORD.findall(line)) for line in lines if line.strip()]
     is_prose = 2 * sum(count > 2 for count in n_words) > len(n_words)
-    if " " not in lines[0] if is_prose else is_heading(cells[0]):
+    if is_bare and (is_prose or is_heading(cells[0])):
         return None
     if any(len(row) > 1 and all(map(is_heading, row)) for row in rows[:MOST_TITLE_ROWS]):
         return None

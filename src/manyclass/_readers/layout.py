@@ -72,7 +72,8 @@ def check_names(names: Sequence[str], where: str) -> None:
 
 
 def is_heading(cell: str) -> bool:
-    return bool(_HEADINGS.fullmatch(cell.strip()))
+    """A sentence such as "please change my name" is none."""
+    return len(cell.split()) <= 3 and bool(_HEADINGS.fullmatch(cell.strip()))
 
 
 def n_known_names(cells: Sequence[str], place: int, file: DataFile) -> int:
@@ -85,13 +86,6 @@ def n_known_names(cells: Sequence[str], place: int, file: DataFile) -> int:
 def find_layout(rows: Sequence[Row], file: DataFile, place: str) -> Layout:
     """``rows`` are the first that are not blank; ``place`` words a row's number."""
     rows = _with_trailing_separators(rows)
-    if file.header is not False and (orange := orange_header([row.cells for row in rows[:9]])):
-        names = _names(rows[0].cells, str(file))
-        types = {name: kind for name, kind in zip(names, orange.types, strict=False) if kind}
-        if unused := [name for name in types if types[name] == "ignore"]:
-            message = f"{file} marks {listed(unused)} as no features, so they are left out."
-            warnings.warn(message, stacklevel=1)
-        return Layout(0, names, rows[0].cells, orange.n_rows - 1, types)
     start = 0 if file.skip_rows is not None else _find_start(rows, file)
     if start:
         warnings.warn(
@@ -101,6 +95,13 @@ def find_layout(rows: Sequence[Row], file: DataFile, place: str) -> Layout:
         )
     first, where = rows[start].cells, f"{file}, {place.format(rows[start].line)}"
     check_width(len(first), where)
+    if file.header is not False and (orange := orange_header([r.cells for r in rows[start:][:9]])):
+        names = _names(first, where)
+        types = {name: kind for name, kind in zip(names, orange.types, strict=False) if kind}
+        if unused := [name for name in types if types[name] == "ignore"]:
+            message = f"{file} marks {listed(unused)} as no features, so they are left out."
+            warnings.warn(message, stacklevel=1)
+        return Layout(start, names, first, orange.n_rows - 1, types)
     if _has_header(rows[start:], file, where) if file.header is None else file.header:
         return Layout(
             start, _names(first, where), first, _has_dashes(rows[start + 1 :], file, place)
@@ -117,8 +118,9 @@ def _has_header(rows: Sequence[Row], file: DataFile, where: str) -> bool:
     if n_known_names(first, 0, file):
         return True
     verdict = _judge(rows, file)
-    if verdict in ("either", "unproven") and known.format in ("csv", "xlsx") and not known.names:
-        return False
+    if known.is_headless:
+        numbers = list(filter(is_number, first))
+        return verdict == "header" and (not numbers or _counts_up(numbers))
     if verdict != "header" and first[1:] and first in (list(known.names), list(known.names[:-1])):
         return True  # The model's columns are named by numbers.
     if verdict == "either":
@@ -186,6 +188,8 @@ def _find_start(rows: Sequence[Row], file: DataFile) -> int:
     named = [n_known_names(row.cells, k, file) for k, row in enumerate(rows[:MOST_TITLE_ROWS])]
     if any(named) and file.header is not False:
         return named.index(max(named))
+    if orange_header([row.cells for row in rows[:9]]):
+        return 0
     widths = Counter(len(row.cells) for row in rows)
     width = max(widths, key=lambda n: (widths[n] > 1 and n > 1, widths[n], n))
     is_titled = True  # Whether no row so far could be one of the table's.

@@ -31,6 +31,11 @@ class Style:
         ):
             raise ValueError("the style of the training file is damaged")
 
+    @property
+    def is_headless(self) -> bool:
+        """Whether it was a table that could have had a header, and had none."""
+        return self.format in ("csv", "xlsx") and not self.names
+
 
 def is_encoding(name: str) -> bool:
     try:

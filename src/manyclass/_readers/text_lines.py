@@ -21,8 +21,10 @@ _FIRST_WORD = re.compile(r"^\s*([^\t]*(?=\t)|\S*)", re.ASCII)
 
 def looks_like_fasttext(lines: Sequence[str]) -> bool:
     """As against a CSV file whose labels are written that way."""
-    if not _LABEL_WORD.search(lines[0]):
-        return False
+    if not _LABEL_WORD.search(lines[0]):  # A header, or a line that lacks its label.
+        n_labelled = sum(line.startswith("__label__") for line in lines)
+        if 2 * n_labelled <= len(lines) or re.search("[,;|\t]", lines[0]) or " " not in lines[0]:
+            return False
     if _has_commas(lines):
         return not any(map(is_number, lines[0].split(", ")[1:2]))
     return any("," not in label for line in lines for label in _LABEL_WORD.findall(line))
