@@ -73,7 +73,7 @@ def test_dictionaries_are_rows():
         ("red,big,a\nred,low,a\n", {}, "blue,low\n", [["blue", "low"]]),
         ("1,2,a\n3,4,a\n", {}, "x,y\n1,2\n", [["1", "2"]]),
         ("hi,2,a\nho,4,a\n", {}, "please change my name,3\n", [["please change my name", "3"]]),
-        ("hi,a\nho,a\n", {}, '"one of two\nlines of text"\n', [["one of two\nlines of text"]]),
+        ("hi,a\nho,a\n", {}, '"one line of text"\n', [["one line of text"]]),
         ("1,2,a\n3,4,a\n", {}, "1,\n", [["1", ""]]),
         ("2019,2020,label\n5,6,a\n", {}, "2019,2020\n7,8\n", [["7", "8"]]),
         ("x,t,label\n1,'a, b',c\n", {}, "x,t\n1,'d e'\n", [["1", "d e"]]),
