@@ -58,7 +58,9 @@ def test_dictionaries_are_rows():
     rows = [{"text": "my card", "v": [1, 2]}, {"v": [3, 4], "x": 5}]
     assert rows_of(rows[0]) == [["my card", [1, 2]]]
     assert rows_of(rows) == [["my card", [1, 2], None], [None, [3, 4], 5]]
-    assert rows_of({"text": ["my", "card"]}) == [["my"], ["card"]]
+    for columns in ({"text": ["my", "card"]}, {"text": {0: "my", 1: "card"}}):
+        assert rows_of(columns) == [["my"], ["card"]]
+    assert rows_of({"user": {"age": 3}}) == [[3]]
 
 
 @pytest.mark.parametrize(

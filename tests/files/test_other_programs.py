@@ -169,6 +169,7 @@ def test_a_json_array_on_one_line_is_never_held_whole(write, monkeypatch):
 def test_one_json_object_with_a_models_columns_is_one_row(write):
     path = write('{"text": "hello", "spans": [{"at": 1}, {"at": 2}]}')
     assert columns(path, Style("json", ("text", "label"), 2))["text"] == ["hello"]
+    assert columns(write('[{"words": ["a", "b"]}]')) == {"words": [["a", "b"]]}
 
 
 ARFF = "@relation r\n@attribute a real\n@attribute b %s\n@attribute c string\n@data\n"

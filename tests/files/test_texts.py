@@ -44,7 +44,7 @@ def test_a_folder_for_each_class_is_read_as_scikit_learn_reads_it(classes):
     fill(classes, dict.fromkeys(hidden, b"\0\1"))
     for data in (classes, classes.parent, DataFile(f"{classes}/*/*.txt", format="documents")):
         assert pairs(data) == expected
-    fill(classes, {"README": "About these texts"})
+    fill(classes, {"README.pdf": "%PDF-"})
     with pytest.warns(UserWarning, match="README"):
         assert pairs(classes) == expected
 
@@ -71,7 +71,7 @@ def test_predictions_name_each_document(classes, tmp_path, cli):
     )
     files = {
         "10.txt": "where is\nthe parcel I asked for",
-        "2.txt": "refund my invoice\nright now please",
+        "2.txt": "Hello,\nrefund my invoice\nright now please",
     }
     new = fill(tmp_path / "new", files)
     for data in (classes, table / "t.csv"):
@@ -134,3 +134,14 @@ def test_a_model_of_texts_takes_plain_lines_and_tables(kind, write):
     assert model.predict(table).tolist() == ["billing"]
     again = DataFile(path, label_file=settings.get("label_file"))
     assert manyclass.evaluate(model, again).accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("a one\ttwo\n\n b  three\nb\n", [("a", "one two"), ("b", ""), ("b", "three")]),
+        ("New York\tone, two\nRome\tthree\n", [("New York", "one, two"), ("Rome", "three")]),
+    ],
+)
+def test_a_label_may_start_each_line(content, expected, write):
+    assert pairs(DataFile(write(content), format="label-first")) == expected

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import tempfile
 import weakref
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from manyclass._core.errors import InputError
+from manyclass._core.temporary import TemporaryFolder
 from manyclass._core.wording import listed, quoted
 from manyclass._readers.style import Style, is_encoding
 
@@ -153,9 +153,9 @@ class DataFile:
             return path
         if self._is_standard_input and sys.stdin is None:
             raise InputError("Standard input is closed. Pipe the data in, or give a path.")
-        folder = tempfile.mkdtemp(prefix="manyclass-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        copy = Path(folder, Path(str(self)).name)
+        folder = TemporaryFolder()
+        weakref.finalize(self, folder.close)
+        (copy := folder.path / "data" / Path(str(self)).name).parent.mkdir()
         source = path.open("rb") if is_pipe else nullcontext(sys.stdin.buffer)
         with source as pipe, copy.open("wb") as target:
             shutil.copyfileobj(pipe, target)

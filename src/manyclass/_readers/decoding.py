@@ -8,8 +8,6 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import charset_normalizer
-
 from manyclass._core.errors import InputError
 from manyclass._readers import limits
 from manyclass._readers.data_file import DataFile
@@ -20,8 +18,8 @@ BLOCK_BYTES = 2**20
 _SAMPLED_BYTES = 2**12
 # What Windows-1252 makes of UTF-8, and of the code pages whose letters fill whole words.
 _GARBLED = re.compile(
-    rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}|(?![%s]+([\0-\x7f]|$))[\x80-\xff]{4,}"
-    % "äöüÄÖÜßéèÉàç€“”…".encode("cp1252")
+    rb"(?<![\x80-\xff])(?![%s]+([\0-\x7f]|$))[\x80-\xff]{4,}"
+    rb"|[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}" % "äöüÄÖÜßéèÉàç€“”…".encode("cp1252")
 )
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _NAME_IT = "name its encoding with --encoding (DataFile's encoding= in Python)."
@@ -70,7 +68,9 @@ def without_blank_end(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 def encoding_of(data: bytes, file: DataFile) -> str:
-    """Of some whole characters. A model's own encoding takes the place of Windows-1252."""
+    """What is in no Unicode encoding is in that of the model's file, or else Windows-1252."""
+    import charset_normalizer  # Plain ASCII never needs it.
+
     if 0 in data:
         data = data[:_SAMPLED_BYTES]
         while re.search(rb"[\xd8-\xdb]", data[-2:]):  # Half a pair of surrogates.

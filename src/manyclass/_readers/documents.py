@@ -25,6 +25,12 @@ _SPLITS = {"train", "training", "test", "testing", "dev", "val", "valid", "valid
 def read_documents(file: DataFile) -> Iterator[Batch]:
     labels = _labelled_paths(file)
     paths, has_labels = list(labels), any(labels.values()) and not file._to_predict
+    if has_labels and (loose := [path.name for path in paths if not labels[path]]):
+        message = (
+            f"{file}: left out {counted(len(loose), 'file')} in no subfolder: {listed(loose)}."
+        )
+        warnings.warn(message, stacklevel=1)
+        paths = list(filter(labels.get, paths))
     origin = texts_origin(
         file,
         "",

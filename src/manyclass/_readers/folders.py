@@ -72,6 +72,8 @@ def nested_files(file: DataFile) -> list[Path]:
     nested = [path for path in files_under(folder) if path.parent != folder]
     if any(_partition(path, folder) for path in nested):
         return [path for path in nested if _partition(path, folder)]
+    if own and len({path.relative_to(folder).parts[0] for path in nested}) < 2:
+        return []
     n_tables = sum(map(is_named_as_table, nested)) * (file.format != "documents")
     return nested if len(nested) > 2 * max(len(own), n_tables) else []
 

@@ -75,39 +75,32 @@ def _marked_format(file: DataFile) -> str | None:
 
 
 def _texts_format(first: DataFile, file: DataFile) -> str | None:
-    """None for a table. Lines of text have no mark, so it depends on what they are read for."""
+    """None for a table. Texts bear no mark, so it depends on what they are read for."""
     known, is_several = file._known, first is not file
     lines = [text + "\n" for _, text in first_lines(first)[:100]]
-    if not lines or file.header is not None:
+    if not lines or file.header is not None or _has_header(lines, file):
         return None
-    rows = [[c.strip(' "\n').casefold() for c in re.split(r"[,;|\t]", line)] for line in lines]
-    cells = rows[0]
-    if any(name.casefold() in cells for name in known.names or ["text"]):
-        return None
-    is_bare = " " not in lines[0]
-    if known.width and is_bare and (is_heading(cells[0]) or (cells[1:] and is_table(lines, file))):
-        return None  # A header with other names.
     if known.format in _OF_TEXTS and file._to_predict:
         if known.format == "documents" and not is_several and len(lines) > 1:
             message = f"{file}: each line is read as a text. Say so with --input-format text, or "
             warnings.warn(message + "give --input-format documents for one text.", stacklevel=1)
         return "documents" if known.format == "documents" and is_several else "text"
-    if is_table(lines, file) or is_number(lines[0]):
-        return None
-    if known.is_headless and any(line.startswith('"') for line in lines):
+    is_quoted = known.is_headless and any(line.startswith('"') for line in lines)
+    if is_quoted or is_number(lines[0]) or is_table(lines, file):
         return None
     if known.format == "label-first" and not file.label_file:
         return "label-first"
     n_words = [len(_WORD.findall(line)) for line in lines if line.strip()]
     is_prose = 2 * sum(count > 2 for count in n_words) > len(n_words)
-    if is_bare and (is_prose or is_heading(cells[0])):
-        return None
-    if any(len(row) > 1 and all(map(is_heading, row)) for row in rows[:MOST_TITLE_ROWS]):
-        return None
-    is_prose &= n_words[0] > 2
-    if file.label_file or (is_prose and file._to_predict and known.width == 2):
-        return "documents" if is_several else "text"
-    if is_prose and n_words[0] > 4 - 2 * (file._style is None):
+    takes_texts = file._to_predict and known.width == 2
+    if is_several and not is_named_as_table(first._local) and (file.label_file or takes_texts):
+        return "documents" if is_prose or file.label_file else None
+    if is_prose and " " not in lines[0]:
+        return None  # One word above sentences is their header.
+    if file.label_file or (takes_texts and is_prose and n_words[0] > 2):
+        return "text"
+    # For a trained model, a few words may be the name of its column.
+    if is_prose and n_words[0] > (4 if file._style else 2):
         raise InputError(
             f"{first} looks like lines of text, not like a table. If each line starts with its "
             "label, give --input-format label-first. If the labels are in another file, give "
@@ -115,3 +108,19 @@ def _texts_format(first: DataFile, file: DataFile) -> str | None:
             "a file. If it is a table, give --separator. In Python, give these to DataFile."
         )
     return None
+
+
+def _has_header(lines: list[str], file: DataFile) -> bool:
+    """Whether it plainly has one, with the model's names or with usual ones."""
+    known, first = file._known, lines[0]
+    rows = [
+        [cell.strip(' "\n').casefold() for cell in re.split(r"[,;|\t]", line[:_SNIFFED_WIDTH])]
+        for line in lines[:MOST_TITLE_ROWS]
+    ]
+    if any(name.casefold() in rows[0] for name in known.names or ["text"]):
+        return True
+    if known.format == "fasttext" and not known.width:
+        return False  # An older model takes every other file for lines.
+    if " " not in first and (is_heading(rows[0][0]) or (rows[0][1:] and is_table(lines, file))):
+        return True
+    return any(cells[1:] and all(map(is_heading, cells)) for cells in rows)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
@@ -26,8 +27,7 @@ _NEXT = re.compile(r"[^\s,]")
 
 def looks_like_json(file: DataFile) -> bool:
     """An array of anything but objects counts too: it is refused, rather than misread as CSV."""
-    blocks = (text for _, text in text_blocks(file, cuts_lines=True) if not text.isspace())
-    start = "".join(islice(blocks, 2))[:BLOCK_BYTES].lstrip()
+    start = _start(file)
     if re.match(r'(.*\n\s*)?(\[\s*)?\{\s*("|\}|$)', start):
         return True
     first = start.partition("\n")[0].strip()
@@ -63,6 +63,11 @@ def read_json(file: DataFile) -> Iterator[Batch]:
         yield batch(rows)
 
 
+def _start(file: DataFile) -> str:
+    blocks = (text for _, text in text_blocks(file, cuts_lines=True) if not text.isspace())
+    return "".join(islice(blocks, 2))[:BLOCK_BYTES].lstrip()
+
+
 def _column(values: list[Any], has_lists: bool) -> Any:
     if not has_lists:
         return pa.array(values, TEXT)
@@ -73,7 +78,7 @@ def _records(file: DataFile) -> Iterator[tuple[int, int, _Record]]:
     """Each with its first line, and about its length."""
     objects = _objects(file)
     first = list(islice(objects, 2))
-    if len(first) == 1 and (rows := _rows_within(first[0][2], file)):
+    if len(first) == 1 and _start(file)[0] != "[" and (rows := _rows_within(first[0][2], file)):
         first = [(first[0][0], first[0][1] // len(rows), row) for row in rows]
     for line, size, content in chain(first, objects):
         try:
@@ -135,15 +140,20 @@ def _at_least(length: int, texts: Iterator[str]) -> str:
 
 def _rows_within(content: dict[str, Any], file: DataFile) -> list[dict[str, Any]]:
     """Those of a file's only object, if it is a whole table in one of the forms of pandas."""
-    values = list(content.values())
+    values, known = list(content.values()), file._known
+    if file._to_predict and not known.width:
+        return []  # Nothing says which columns are wanted.
     if all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
         items = [item for cells in values for item in cells[:1]]
         is_vector = len(items) == 1 and isinstance(items[0], str) and is_number(items[0])
         if not is_vector and not any(isinstance(item, dict) for item in items):
+            if file._to_predict and known.format.startswith("json"):  # Its rows may hold lists.
+                message = f"{file}: its lists are read as columns. If it is one row, put it in []."
+                warnings.warn(message, stacklevel=1)
             return [dict(zip(content, cells, strict=True)) for cells in zip(*values, strict=True)]
     inner = {f"{k}.{name}" for k, v in content.items() if isinstance(v, dict) for name in v}
     own = inner | {key for key, value in content.items() if not isinstance(value, dict)}
-    if own & set(file._known.names) or (file._to_predict and not file._known.width):
+    if own & set(known.names):
         return []
     names, rows = content.get("columns", ()), content.get("data", ())
     is_split = type(names) is type(rows) is list

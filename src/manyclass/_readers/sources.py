@@ -140,10 +140,13 @@ def _as_columns(data: Any) -> Any:
     if hasattr(data, "iloc") and data.ndim == 1 and len(data) and isinstance(data.iloc[0], Mapping):
         data = data.tolist()
     if isinstance(data, Mapping):
-        is_row = any(
-            isinstance(v, str | bytes) or not hasattr(v, "__iter__") for v in data.values()
-        )
-        data = [data] if is_row else dict(data)
+        # A frame's to_dict() gives each column as a dictionary from the rows' numbers.
+        data = {
+            name: list(v.values()) if isinstance(v, Mapping) and set(map(type, v)) == {int} else v
+            for name, v in data.items()
+        }
+        if any(isinstance(v, str | bytes | Mapping) or not np.iterable(v) for v in data.values()):
+            data = [data]
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
         names = dict.fromkeys(name for row in data for name in row)
         return {name: [row.get(name) for row in data] for name in names}

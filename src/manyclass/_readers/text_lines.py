@@ -16,7 +16,6 @@ from manyclass._readers.layout import is_number
 # As in fastText, only ASCII spaces end a word.
 _LABEL_WORD = re.compile(r"(?<!\S)__label__(\S*)", re.ASCII)
 _LABEL_WORD_AND_COMMA = re.compile(r"(?<!\S)__label__(\S*?),?(?!\S)", re.ASCII)
-_FIRST_WORD = re.compile(r"^\s*([^\t]*(?=\t)|\S*)", re.ASCII)
 
 
 def looks_like_fasttext(lines: Sequence[str]) -> bool:
@@ -44,11 +43,13 @@ def read_fasttext(file: DataFile) -> Iterator[Batch]:
 
 
 def read_label_first(file: DataFile) -> Iterator[Batch]:
-    """The label is what comes before a tab, or else the first word."""
-    origin = lines_of(file, types={"text": "text"})
+    """The label ends at a tab if every line has one, and else at the first space."""
+    origin, end = lines_of(file, types={"text": "text"}), ""
     for numbers, lines in _lines(file, file._to_predict):
-        pieces = [_FIRST_WORD.split(line, 1) for line in lines]
-        labels, texts = (pa.array([each[k].strip() for each in pieces], TEXT) for k in (1, 2))
+        end = end or ("\t" if all("\t" in line for line in filter(str.strip, lines)) else " ")
+        lines = lines if end == "\t" else [line.replace("\t", " ").lstrip() for line in lines]
+        pieces = [line.partition(end) for line in lines]
+        labels, texts = (pa.array([each[k].strip() for each in pieces], TEXT) for k in (0, 2))
         yield Batch("table", pa.table({"label": labels, "text": texts}), numbers, origin)
 
 
