@@ -154,7 +154,7 @@ class DataFile:
         if self._is_standard_input and sys.stdin is None:
             raise InputError("Standard input is closed. Pipe the data in, or give a path.")
         folder = TemporaryFolder()
-        weakref.finalize(self, folder.close)
+        weakref.finalize(self, lambda: folder.close())  # This also keeps the folder alive.
         (copy := folder.path / "data" / Path(str(self)).name).parent.mkdir()
         source = path.open("rb") if is_pipe else nullcontext(sys.stdin.buffer)
         with source as pipe, copy.open("wb") as target:
