@@ -112,6 +112,7 @@ def test_repeated_names_are_numbered_as_pandas_numbers_them(write):
     [
         ("d\tc\td\nclass\t\t\n", {"kind": "label", "code": "category"}),
         ("a b\tcontinuous\t1 2\nclass\n", {"kind": "label", "code": "category"}),
+        ("a b c\tc\t1 2\nclass\t\tw\n", {"kind": "label", "code": "ignore"}),
         ("discrete\tcontinuous\tstring\n\t\t\n", {"kind": "category", "code": "text"}),
         ("d\tc\ts\nclass\tunit=cm\tmeta\n", {"kind": "label", "code": "ignore"}),
         ("d\tc\ts\nclass\ti\tmeta\n", {"kind": "label", "x": "ignore", "code": "text"}),

@@ -108,6 +108,15 @@ def test_labels_may_lie_in_another_file(texts, labels, write):
     assert pairs(data) == sorted(zip(LABELS, TEXTS, strict=True))
 
 
+def test_a_frame_and_a_series_without_names(write):
+    features = write(pd.DataFrame(np.eye(3) / 2).to_csv(index=False))
+    labels = write(pd.Series([1, 0, 1]).to_csv(index=False), "labels")
+    with pytest.warns(UserWarning, match="'0' is taken for a header"):
+        assert load_labelled(DataFile(features, label_file=labels), None).labels.tolist() == list(
+            "101"
+        )
+
+
 def test_empty_rows_keep_a_label_file_in_step(write):
     labels = write("a\nb\nc\n", "labels")
     for content in ("one\n\n三\n", "x,y\n1,2\n,\n3,4\n"):

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -22,14 +23,15 @@ _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 def with_label_file(read: Callable[[], Iterator[Batch]], file: DataFile) -> Iterator[Batch]:
+    """A first line that could be a header is one if there is one line too many."""
     sources = files_of(DataFile(file.label_file or "", encoding=file.encoding))
     labels = pa.concat_arrays([_labels_in(source) for source in sources])
-    # A first line that is no other row's label is a header if there is one line too many.
-    if len(labels) and labels[1:].index(labels[0]).as_py() < 0:
-        sizes = [(len(batch), batch.origin) for batch in read()]
-        is_named = is_heading(first := labels[0].as_py() or "")
-        is_likely = is_named or any(o.has_header and not o.types for _, o in sizes)
-        if is_likely and sum(size for size, _ in sizes) == len(labels) - 1:
+    first = labels[0].as_py() if len(labels) else None
+    # pandas heads a series that has no name with "0".
+    if first and (first == "0" or labels[1:].index(first).as_py() < 0):
+        is_named = is_heading(first)
+        is_headed = any(b.origin.has_header and not b.origin.types for b in islice(read(), 1))
+        if (is_named or is_headed) and sum(map(len, read())) == len(labels) - 1:
             labels = labels[1:]
             if not is_named:
                 warnings.warn(f"{sources[0]}: {quoted(first)} is taken for a header.", stacklevel=1)

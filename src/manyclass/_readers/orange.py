@@ -31,7 +31,7 @@ def orange_header(rows: Sequence[list[str]]) -> OrangeHeader | None:
     for place, word in enumerate(written):
         values = {cells[place].strip().replace(" ", "\\ ") for cells in body if cells[place:]}
         listed = re.split(r"(?<!\\) +", word)  # A category may list its values.
-        if word not in _TYPES and not (listed[1:] and values <= {*listed, "", "?"}):
+        if word not in _TYPES and not ((has_roles or listed[1:]) and values <= {*listed, "", "?"}):
             return None
         if word in values & {"continuous", "discrete"}:  # Then it is a value, and no type.
             return None
