@@ -224,6 +224,11 @@ def test_a_fasttext_label_ends_at_an_ascii_space(form, write):
     assert (rows.labels.tolist(), rows.batch.cells["text"].to_pylist()) == (labels, texts)
 
 
+def test_an_older_model_gets_the_labels_that_it_learned(write):
+    path = write("__label__a, one\n__label__b, two\n__label__a, three\n")
+    assert columns(path, Style())["column 1"] == ["__label__a", "__label__b", "__label__a"]
+
+
 def test_a_table_whose_first_cells_are_fasttext_labels(write):
     for content in ("__label__a,red\n__label__b,big\n" * 3, "__label__a, 1, 2\n__label__b, 3, 4\n"):
         assert load_labelled(write(content), None).classes.tolist() == ["__label__a", "__label__b"]

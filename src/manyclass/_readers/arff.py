@@ -44,7 +44,6 @@ def read_arff(file: DataFile) -> Iterator[Batch]:
     attributes = _read_header(lines, file)
     names = [attribute.name for attribute in attributes]
     nominal = {place: a.values for place, a in enumerate(attributes) if a.values is not None}
-    is_older_model = file._style is not None and not file._style.width  # It took dates as written.
     dates = {k: a.date_format for k, a in enumerate(attributes) if a.date_format}
     origin = lines_of(file, types={names[place]: "category" for place in nominal})
     while some := list(islice(lines, max(1, min(BATCH_CELLS // len(names), 2**13)))):
@@ -54,7 +53,7 @@ def read_arff(file: DataFile) -> Iterator[Batch]:
                 rows.append(_row(text, attributes, nominal))
             except ValueError as error:
                 raise InputError(f"{origin.where(number)}: {error}") from None
-            for place in () if is_older_model else dates:
+            for place in () if file._is_for_older_model else dates:
                 rows[-1][place] = _iso_date(rows[-1][place], dates[place])
         cells = pa.table(columns_of(rows, len(names)), names=names)
         yield Batch("table", cells, np.array([number for number, _ in some]), origin)

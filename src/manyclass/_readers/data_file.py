@@ -136,6 +136,11 @@ class DataFile:
         return self._style or Style()
 
     @property
+    def _is_for_older_model(self) -> bool:
+        """One from before styles were kept learned from cells as they were read then."""
+        return self._style is not None and not self._style.width
+
+    @property
     def _keeps_empty_rows(self) -> bool:
         """Whether rows must line up with answers, or with the labels of another file."""
         return self._to_predict or self.label_file is not None

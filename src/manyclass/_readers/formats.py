@@ -69,7 +69,7 @@ def _marked_format(file: DataFile) -> str | None:
         return None
     if any(re.match(r"(?i)@(relation|attribute)\s", line) for line in lines[:2]):
         return "arff"
-    if looks_like_fasttext(lines):
+    if looks_like_fasttext(lines, file):
         return "fasttext"
     return "libsvm" if file._known.format not in _OF_TEXTS and looks_like_libsvm(lines) else None
 
@@ -119,7 +119,7 @@ def _has_header(lines: list[str], file: DataFile) -> bool:
     ]
     if any(name.casefold() in rows[0] for name in known.names or ["text"]):
         return True
-    if known.format == "fasttext" and not known.width:
+    if known.format == "fasttext" and file._is_for_older_model:
         return False  # An older model takes every other file for lines.
     if " " not in first and (is_heading(rows[0][0]) or (rows[0][1:] and is_table(lines, file))):
         return True

@@ -18,13 +18,13 @@ _LABEL_WORD = re.compile(r"(?<!\S)__label__(\S*)", re.ASCII)
 _LABEL_WORD_AND_COMMA = re.compile(r"(?<!\S)__label__(\S*?),?(?!\S)", re.ASCII)
 
 
-def looks_like_fasttext(lines: Sequence[str]) -> bool:
+def looks_like_fasttext(lines: Sequence[str], file: DataFile) -> bool:
     """As against a CSV file whose labels are written that way."""
     if not _LABEL_WORD.search(lines[0]):  # A header, or a line that lacks its label.
         n_labelled = sum(line.startswith("__label__") for line in lines)
         if 2 * n_labelled <= len(lines) or re.search("[,;|\t]", lines[0]) or " " not in lines[0]:
             return False
-    if _has_commas(lines):
+    if _has_commas(lines) and not file._is_for_older_model:
         return not any(map(is_number, lines[0].split(", ")[1:2]))
     return any("," not in label for line in lines for label in _LABEL_WORD.findall(line))
 
@@ -32,7 +32,9 @@ def looks_like_fasttext(lines: Sequence[str]) -> bool:
 def read_fasttext(file: DataFile) -> Iterator[Batch]:
     origin, word = lines_of(file, types={"text": "text"}), None
     for numbers, lines in _lines(file, file._to_predict):
-        word = word or (_LABEL_WORD_AND_COMMA if _has_commas(lines) else _LABEL_WORD)
+        if word is None:
+            has_commas = _has_commas(lines) and not file._is_for_older_model
+            word = _LABEL_WORD_AND_COMMA if has_commas else _LABEL_WORD
         texts = pa.array([word.sub("", line).strip() for line in lines], TEXT)
         labels = pa.array(map(word.findall, lines), pa.large_list(TEXT))
         cells = pa.table({"text": texts, "label": labels})
