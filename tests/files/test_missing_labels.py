@@ -64,7 +64,7 @@ def test_the_count_is_saved(cli, write, tmp_path):
     cli("train", write(rows().to_csv(index=False)), "-C", 1, "-o", model := tmp_path / "m")
     facts = json.loads(cli("inspect", model, "--json").stdout)
     assert facts["provenance"]["rows_without_label"] == 3
-    assert "3 more without a label" in cli("inspect", model).stdout
+    assert "3 more rows without a label" in cli("inspect", model).stdout
 
 
 def test_data_without_any_label_is_refused(train, write):
