@@ -178,9 +178,7 @@ def _numeric_parts(encoder: Encoder, batch: Batch) -> Iterator[tuple[int, slice,
         blocks = partial(encoder.entry_blocks, batch)
         yield 0, slice(0, encoder.n_features), lambda: (part.toarray() for _, part in blocks())
     elif isinstance(encoder, TableEncoder):
-        names = [column.name for column in encoder.columns]
-        widths = {c.name: c.n_features for c in encoder.columns if isinstance(c, VectorColumn)}
-        found, end = encoder.layout.find(batch, names, widths), 0
+        found, end = encoder.cells_of(batch), 0
         for place, (column, cells) in enumerate(zip(encoder.columns, found, strict=True)):
             span = slice(end, end := end + column.n_features)
             if isinstance(column, NumberColumn | VectorColumn):

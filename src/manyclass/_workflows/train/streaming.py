@@ -35,6 +35,7 @@ from manyclass._estimators.search import NormSearch
 from manyclass._estimators.shards.on_disk import plan_for
 from manyclass._estimators.shards.sharded_rows import ShardedRows
 from manyclass._estimators.steps import steps_of
+from manyclass._features.outliers import OutlierReport
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.labels import MissingLabels
@@ -168,7 +169,7 @@ class _Spools:
         draws, speller, coder = RowDraws(seed), LabelCodes(found.classes), LabelCodes(found.classes)
         # Copies have equal prints, so they are kept or passed over together.
         stride, n_rows = np.uint64(math.ceil(found.n_rows / _MOST_PRINTS)), 0
-        watched, held_prints = [], []
+        watched, held_prints, outliers = [], [], OutlierReport(found.fences)
         for batch, written, _ in labelled_stream(data, label):
             labels = speller.respelled(written)
             features, codes = found.encoder.encode(batch)[0], coder.of(labels)
@@ -177,7 +178,7 @@ class _Spools:
                 raise _changed(data)
             watched.append(with_labels(prints, codes)[prints % stride == 0])
             held_prints.append(prints[is_held])
-            kept, held = features[~is_held], features[is_held]
+            kept, held = outliers.note(batch).blank_in(features)[~is_held], features[is_held]
             self.training.add(sparse.csr_matrix(kept) if is_sparse else kept, codes[~is_held])
             np.add.at(self.class_rows, codes[~is_held], 1)
             if is_held.any():
@@ -186,6 +187,7 @@ class _Spools:
                 self.digest.add(held, labels[is_held])
         if n_rows != found.n_rows:
             raise _changed(data)
+        outliers.warn()
         is_warned = bool(found.n_held_out) and warn_of_copies(np.concatenate(watched))
         return np.concatenate(held_prints), is_warned
 

@@ -23,6 +23,7 @@ from manyclass._core.memory import available_bytes
 from manyclass._estimators.inputs import distinct_labels
 from manyclass._features.base import Encoder, places_among
 from manyclass._features.indexed import IndexedEncoder
+from manyclass._features.outliers import Fences
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers import limits
@@ -45,7 +46,7 @@ _LEAST_SAMPLED_ROWS = 64
 
 @dataclass(frozen=True)
 class Survey:
-    """Only rows that train have shaped ``classes``, ``encoder`` and ``sample``."""
+    """Only rows that train have shaped ``classes``, ``fences`` and ``sample``."""
 
     n_rows: int
     n_held_out: int
@@ -53,10 +54,14 @@ class Survey:
     classes: Array
     lost_labels: list[Any]  # Of held-out rows only.
     label_column: str | None
-    encoder: Encoder
+    fences: Fences
     sample: Batch
     sample_labels: Array
     missing: MissingLabels
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.fences.encoder
 
 
 def labelled_stream(
@@ -113,11 +118,12 @@ def survey(data: Any, label: str | None, roles: Roles, seed: int, size: float | 
     encoder = fit_encoder(rows, indices.outline(rows), roles, len(classes))
     if isinstance(encoder, IndexedEncoder):
         encoder = encoder.over(indices.used, indices.tops, indices.n_entries / indices.n_rows)
+    fences = Fences.fit(encoder, rows, sample_labels)
     coder = LabelCodes(classes)
     every, sample_labels = coder.respelled(every), coder.respelled(sample_labels)
     lost = every[LabelCodes(classes).of(every) == UNKNOWN].tolist()
     return Survey(
-        n_rows, n_held_out, share, classes, lost, column, encoder, rows, sample_labels, missing
+        n_rows, n_held_out, share, classes, lost, column, fences, rows, sample_labels, missing
     )
 
 

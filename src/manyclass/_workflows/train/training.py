@@ -287,6 +287,7 @@ def _train_in_memory(
                 certified = fit_certified(case, rows.codes, request, extras)
         grouped = with_groups(case, group_codes(groups, len(case)))
         (encoding,), classifier = steps_of(certified.model if certified else fitted_on(grouped))
+    encoding.fences_.warn_of_outliers(whole)
     provenance = _provenance(rows, certified) | facts
     parts = Parts(classifier, encoding.encoder_, rows.label_column, provenance=provenance)
     if groups is not None:
