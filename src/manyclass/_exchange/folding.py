@@ -78,7 +78,8 @@ def unit_cautions(parts: Parts) -> list[str]:
         "time": "days, as a spreadsheet counts them: 06:00 is 0.25",
         "%": "fractions: 5% is 0.05",
     }
-    return [
+    missing = parts.encoder.style.missing if isinstance(parts.encoder, TableEncoder) else ()
+    return [f"Outside manyclass, give {listed(missing)} as NaN."] * bool(missing) + [
         f"Outside manyclass, give {listed(names)} as {rule}."
         for kind, rule in rules.items()
         if (names := [name for name, unit in units.items() if unit.split(",")[0] == kind])
