@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from manyclass._core.arrays import Floats
+from manyclass._core.first_release import fits_as_first_release
 from manyclass._features.base import require_sound
 from manyclass._features.number_cells import read_numbers
 from manyclass._readers.batch import Batch
@@ -54,7 +55,23 @@ def mean_and_scale(values: Floats) -> tuple[float, float]:
     if len(values) == 0 or values.min() == values.max():
         return (float(values[0]) if len(values) else 0.0), 1.0
     top = float(np.abs(values).max())  # Dividing by it keeps the squares from overflowing.
-    return float(np.mean(values / top)) * top, float(np.std(values / top)) * top or 1.0
+    values = values / top
+    mean = np.mean(values)
+    scale = column_scales(mean, np.std(values), values.min(), values.max())
+    return float(mean) * top, float(scale) * top or 1.0
+
+
+def column_scales(means: Any, deviations: Any, lows: Any, highs: Any) -> Any:
+    """The standard deviation, except in a column of two values, such as 0 and 1.
+
+    Standardising makes a rare 1 so large that the penalty hardly holds its weight, and no scaling
+    leaves it too little. The geometric mean of the two does better than either.
+    """
+    if fits_as_first_release():
+        return deviations
+    # Only a column with nothing between its ends reaches this variance.
+    is_two_valued = deviations**2 >= (1 - 1e-9) * (highs - means) * (means - lows)
+    return np.where(is_two_valued, np.sqrt(deviations * (highs - lows) / 2), deviations)
 
 
 def standardised(values: Floats, means: Any, scales: Any) -> Floats:

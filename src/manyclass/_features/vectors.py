@@ -9,7 +9,7 @@ import numpy as np
 
 from manyclass._core.arrays import Floats
 from manyclass._features.base import are_floats, require_sound
-from manyclass._features.numbers import standardised
+from manyclass._features.numbers import column_scales, standardised
 from manyclass._features.vector_cells import vector_blocks, vector_width
 from manyclass._readers.batch import Batch
 
@@ -68,7 +68,8 @@ def means_and_scales(blocks: Callable[[], Iterable[Floats]], width: int) -> tupl
         squares += (own_means - means) ** 2 * counts * shares
         means += (own_means - means) * shares
         counts += own_counts
+    ends = np.where(is_varied, [lows, highs], 0.0) / tops
     tops = np.where(is_varied, tops, 0.0)
-    scales = np.sqrt(squares / np.maximum(counts, 1)) * tops
+    scales = column_scales(means, np.sqrt(squares / np.maximum(counts, 1)), *ends) * tops
     constants = np.where(np.isfinite(lows), lows, 0.0)
     return np.where(is_varied, means * tops, constants), np.where(scales > 0, scales, 1.0)
