@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from manyclass._certificates.fingerprints import MOST_ROWS, fingerprint_rows
@@ -211,7 +210,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.__dict__ = before
             raise
         for message in messages:
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, stacklevel=3)
 
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, rng: np.random.Generator
@@ -253,7 +252,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if prints is not None and self._training_prints is not None:
             self._remember(prints[~np.isin(prints, self._training_prints)][:MOST_ROWS])
 
-    def _fit(self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool) -> list[str]:
+    def _fit(
+        self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool
+    ) -> list[Warning]:
         raise NotImplementedError
 
     def _score_blocks(self, matrix: Matrix, where: Where) -> Iterator[Floats]:
@@ -278,7 +279,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _solve(
         self, data: Data, selector: Selector | None, brief: Brief, warm: Floats | None
-    ) -> list[str]:
+    ) -> list[Warning]:
         """Select, solve, and set every fitted attribute but the classes. Returns any warnings."""
         problem = self._pose(data)
         solver = checked_solver(self.solver, problem)

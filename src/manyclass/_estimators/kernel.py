@@ -133,7 +133,9 @@ class KernelClassifier(Classifier):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def _fit(self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool) -> list[str]:
+    def _fit(
+        self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool
+    ) -> list[Warning]:
         if not isinstance(data, Dataset):
             raise InputError("A kernel needs all rows in memory. Fit a sample, or no kernel.")
         matrix = data.rows.matrix

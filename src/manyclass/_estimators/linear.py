@@ -33,7 +33,7 @@ class LinearClassifier(Classifier):
     """A linear classifier for many classes that tunes itself and stops on a true duality gap.
 
     With ``C`` it minimises ``|W|^2 / 2 + C * sum of losses``. With ``radius`` it minimises the mean
-    loss subject to ``|W| <= radius``. With neither, it chooses ``C`` on a tenth of the rows and
+    loss subject to ``|W| <= radius``. With neither, it chooses ``C`` on held-out rows and
     then fits all of them. The intercept is the weight of a constant feature 1, and part of ``W``.
 
     Parameters
@@ -207,7 +207,9 @@ class LinearClassifier(Classifier):
     def _weights(self) -> Floats:
         return product(self._factors)
 
-    def _fit(self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool) -> list[str]:
+    def _fit(
+        self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool
+    ) -> list[Warning]:
         if isinstance(data, Dataset):
             data = replace(data, rows=Rows(compact(data.rows.matrix), intercept=self.fit_intercept))
         warm = self._factors if is_warm else ()

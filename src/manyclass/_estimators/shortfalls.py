@@ -1,4 +1,6 @@
-"""The warnings of a fit that stops early."""
+"""The warnings of a fit that stops early, or learns nothing."""
+
+from sklearn.exceptions import ConvergenceWarning
 
 from manyclass._core.interrupts import is_interrupted
 from manyclass._core.wording import at_most, counted
@@ -6,7 +8,7 @@ from manyclass._selection.base import Choice
 from manyclass._solvers.driver import Solution
 
 
-def of_tuning(choice: Choice, tol: float) -> list[str]:
+def of_tuning(choice: Choice, tol: float) -> list[Warning]:
     found = []
     if choice.is_cut_short:
         tried = counted(len(choice.path), "candidate")
@@ -19,10 +21,19 @@ def of_tuning(choice: Choice, tol: float) -> list[str]:
             f"{counted(len(gaps), 'candidate')} of the search stopped above tol={tol:g}, with "
             f"duality gaps up to {at_most(max(gaps))}. Raise max_iter, or search smaller radii."
         )
-    return found
+    cautions: list[Warning] = [ConvergenceWarning(message) for message in found]
+    if choice.unbeaten:
+        accuracy, baseline = choice.unbeaten
+        message = (
+            "The model is no better than always answering the commonest class: on the validation "
+            f"rows it gets {accuracy:.1%} right, and that answer {baseline:.1%}. Check that the "
+            "labels belong to these rows, and the features for extreme values such as -999."
+        )
+        cautions.append(UserWarning(message))
+    return cautions
 
 
-def of_fit(solution: Solution, tol: float) -> list[str]:
+def of_fit(solution: Solution, tol: float) -> list[Warning]:
     if solution.status == "converged":
         return []
     cause, remedy = {
@@ -34,7 +45,8 @@ def of_fit(solution: Solution, tol: float) -> list[str]:
             "Raise tol, scale the features, or use a smaller C or radius.",
         ),
     }[solution.status]
-    return [
+    message = (
         f"The fit {cause} after {solution.n_iter} iterations: its duality gap is "
         f"{at_most(solution.gap)}, above tol={tol:g}. The model is usable. {remedy}"
-    ]
+    )
+    return [ConvergenceWarning(message)]

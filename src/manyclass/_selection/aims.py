@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from manyclass._core.first_release import fits_as_first_release
 from manyclass._prediction.ranking import worst_places
-from manyclass._selection.temperature import Scored, fit_temperature
+from manyclass._selection.temperature import Scored, fit_capped, fit_temperature
 
 _LEAST_GAIN = 0.01
 
@@ -15,7 +16,7 @@ _LEAST_GAIN = 0.01
 @dataclass(frozen=True)
 class Assessment:
     score: float  # The aim's own value.
-    log_loss: float  # At the best temperature.
+    log_loss: float  # At the best temperature, with each row's part capped.
     temperature: float
     accuracy: float
 
@@ -33,7 +34,7 @@ class Aim:
         accuracy = _top_k_accuracy(blocks, 1)
         measure = AIMS[self.name]
         score = measure(blocks, self.k) if measure else None
-        temperature, log_loss = fit_temperature(blocks)
+        temperature, log_loss = (fit_temperature if fits_as_first_release() else fit_capped)(blocks)
         return Assessment(log_loss if score is None else score, log_loss, temperature, accuracy)
 
     def rank(self, found: Assessment) -> tuple[float, float]:

@@ -55,6 +55,8 @@ class Choice:
     temperature: float | None = None
     path: list[dict[str, Any]] = field(default_factory=list)  # Every candidate that was tried.
     is_cut_short: bool = False  # By the deadline.
+    # If the choice is no better than the commonest class: the validation accuracy of each.
+    unbeaten: tuple[float, float] | None = None
 
 
 class Selector(Protocol):

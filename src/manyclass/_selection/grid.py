@@ -15,8 +15,9 @@ from manyclass._objective.regularisers import Ball
 from manyclass._selection.aims import Aim
 from manyclass._selection.base import Brief, Choice
 from manyclass._selection.leave_one_out import declines_leave_one_out, leave_one_out_scores
-from manyclass._selection.path import TUNING_SHARE, norm_charge
+from manyclass._selection.path import TUNING_SHARE
 from manyclass._selection.splits import Fold
+from manyclass._selection.stopping import norm_charge
 from manyclass._solvers.base import Solver, Start
 from manyclass._solvers.driver import Solution
 

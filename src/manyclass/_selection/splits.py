@@ -8,6 +8,7 @@ import numpy as np
 
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
+from manyclass._core.first_release import fits_as_first_release
 from manyclass._data.base import Data, Shard, total
 from manyclass._data.dataset import Dataset
 from manyclass._data.sharded import ShardedData
@@ -15,7 +16,9 @@ from manyclass._prediction.scores import score_blocks
 from manyclass._selection.temperature import Scored
 
 _ENOUGH_ROWS = 100
-_ENOUGH_GROUPS = 10
+_ROWS_PER_GROUP = 10  # Enough rows must also come from a tenth as many groups.
+# Small data is scored on up to this many rows, in as many folds as the multiply-adds allow.
+_AMPLE_ROWS, _SMALL_DATA, _SPARE_WORK = 2000, 10_000, 2**24
 _MOST_SCORES = 2**25
 _MOST_ROWS = 50_000
 
@@ -79,9 +82,24 @@ class Validation:
             return _sharded_folds(data, _ShardSplit(int(rng.integers(2**62)), n_folds))
         assert isinstance(data, Dataset)
         whole, folds = HeldOut(data.rows.matrix, data.labels, data.row_weights), []
-        for rows in validation_splits(data.labels, data.row_weights, rng, n_folds, self.groups):
+        enough = _ENOUGH_ROWS
+        if data.n_used < _SMALL_DATA and (affordable := affordable_folds(data)) > 1:
+            if n_folds == 10 and affordable > 2 and data.n_used > _ENOUGH_ROWS:
+                n_folds = 5  # Fifths score as many rows in half the fits.
+            enough = min(
+                max((2 * affordable - 1) * data.n_used // (2 * n_folds), enough), _AMPLE_ROWS
+            )
+        labels, row_weights = data.labels, data.row_weights
+        for rows in validation_splits(labels, row_weights, rng, n_folds, self.groups, enough):
             folds += _scorable(_without(data, rows), whole.take(rows))
         return folds
+
+
+def affordable_folds(data: Data) -> int:
+    """How many fits of these rows take too little time to matter."""
+    layout = data.layout
+    work = (layout.n_entries + 4 * layout.n_features) * data.n_classes
+    return 0 if fits_as_first_release() else _SPARE_WORK // work
 
 
 def validation_splits(
@@ -90,8 +108,9 @@ def validation_splits(
     rng: np.random.Generator,
     n_folds: int = 10,
     groups: Integers | None = None,
+    enough_rows: int = _ENOUGH_ROWS,
 ) -> list[Integers]:
-    """One stratified fold of the rows; several disjoint ones if one would be very small.
+    """Disjoint stratified folds of the rows, until they hold enough.
 
     Without ``groups``, each row is a group. A group counts for the class of its first row. Rows of
     weight zero, and the only group of a class, are never held out. Dealing the rest out in class
@@ -113,7 +132,7 @@ def validation_splits(
     for fold in range(min(n_folds, len(dealt))):
         splits.append(used[fold_of[members] == fold])
         n_groups = np.count_nonzero(fold_of <= fold)
-        if sum(map(len, splits)) >= _ENOUGH_ROWS and n_groups >= _ENOUGH_GROUPS:
+        if sum(map(len, splits)) >= enough_rows and n_groups >= enough_rows // _ROWS_PER_GROUP:
             break
     return splits
 

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from manyclass._core.arrays import Floats, Integers
 
 _SHARPNESS_RANGE = (1e-2, 1e4)  # In units of one over the scores' typical spread.
+_MOST_SPREAD = 3.0  # Of a row's scores, in median spreads.
+_MOST_SURPRISE = 3.0  # What a row's loss may add to that of a blind guess.
 
 
 class Scored(NamedTuple):
@@ -17,6 +20,28 @@ class Scored(NamedTuple):
     scores: Floats
     labels: Integers
     row_weights: Floats
+
+
+def fit_capped(blocks: Sequence[Scored]) -> tuple[float, float]:
+    """:func:`fit_temperature`, such that a few rows cannot rule either result.
+
+    A row with extreme features has extreme scores, and would set the temperature for all. So such
+    scores are shrunk first, which keeps their order. Then each row's loss is capped.
+    """
+    spreads = [block.scores.max(axis=1) - block.scores.mean(axis=1) for block in blocks]
+    every = np.concatenate(spreads)
+    most = _MOST_SPREAD * float(np.median(every[every > 0])) if (every > 0).any() else math.inf
+    for block, spread in zip(blocks, spreads, strict=True):
+        is_wide = spread > most
+        block.scores[is_wide] *= (most / spread[is_wide])[:, None]
+    temperature, log_loss = fit_temperature(blocks)  # It leaves each row's top score at zero.
+    cap, excess = math.log(blocks[0].scores.shape[1]) + _MOST_SURPRISE, 0.0
+    for scores, labels, row_weights in blocks:
+        own = scores[np.arange(len(labels)), labels] / temperature
+        if len(rows := np.flatnonzero(own < -_MOST_SURPRISE)):
+            losses = special.logsumexp(scores[rows] / temperature, axis=1) - own[rows]
+            excess += row_weights[rows] @ np.maximum(losses - cap, 0)
+    return temperature, log_loss - float(excess / sum(b.row_weights.sum() for b in blocks))
 
 
 def fit_temperature(blocks: Sequence[Scored]) -> tuple[float, float]:
