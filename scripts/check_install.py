@@ -37,6 +37,7 @@ USES_OF_EXTRAS = {
 # The tests that lean hardest on the dependencies' own interfaces, and what they import.
 TESTS = (
     "tests/certificates/test_certified_classifier.py",
+    "tests/cli/test_arguments.py",
     "tests/cli/test_commands.py",
     "tests/cli/test_help.py",
     "tests/cluster/test_predicting.py",
@@ -50,6 +51,8 @@ TESTS = (
     "tests/files/test_validation_rows.py",
     "tests/kernels/test_simd.py",
     "tests/kernels/test_tiles.py",
+    "tests/system/test_blas_threads.py",
+    "tests/system/test_leftovers.py",
     "tests/reference/test_optima.py",
     "tests/report/test_page.py",
     "tests/solvers/test_threads.py",

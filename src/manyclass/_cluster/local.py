@@ -74,8 +74,8 @@ def local_client(n_workers: int) -> Iterator[Any]:
     """Each worker is a process with one thread, and is started again if it dies."""
     with (
         _environment_restored(),
-        dask.config.set(_SETTINGS),
         closing(TemporaryFolder()) as folder,
+        dask.config.set(_SETTINGS | {"temporary-directory": str(folder.path)}),
     ):
         options = _LOOPBACK | {
             "worker_class": _Worker,
