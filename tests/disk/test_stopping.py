@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 import manyclass
 from manyclass import CertifiedClassifier, InputError, LinearClassifier, NormSearch
 from manyclass._disk import checkpoint
+from manyclass._selection import splits
 from manyclass._solvers.dual.run import Run
 
 X, Y = blobs(1500, 12, 6, separation=0.6)
@@ -53,8 +54,13 @@ def dual(**options):
     return LinearClassifier(solver="dual", **options)
 
 
+@pytest.mark.parametrize("is_small", [False, True])
 @pytest.mark.parametrize(("share", "memory"), [(0.1, None), (0.6, None), (0.95, None), (0.5, 5e5)])
-def test_a_killed_fit_goes_on_from_its_checkpoint(share, memory, sweeps, tmp_path):
+def test_a_killed_fit_goes_on_from_its_checkpoint(
+    share, memory, is_small, sweeps, tmp_path, monkeypatch
+):
+    if not is_small:
+        monkeypatch.setattr(splits, "_SPARE_WORK", 0)
     whole, n_sweeps = dual(memory=memory).fit(X, Y), sweeps["count"]
     model = dual(memory=memory, checkpoint=tmp_path / "c", resume=True)
     sweeps |= {"count": 0, int(share * n_sweeps): kill}
@@ -62,7 +68,8 @@ def test_a_killed_fit_goes_on_from_its_checkpoint(share, memory, sweeps, tmp_pat
         model.fit(X, Y)
     sweeps["count"] = 0
     model.fit(X, Y)
-    assert sweeps["count"] <= (1 - share) * n_sweeps + 10
+    one_step = n_sweeps / len(whole.path_)  # Small data has several folds, and repeats their step.
+    assert sweeps["count"] <= (1 - share) * n_sweeps + 10 + one_step * is_small
     assert [row["C"] for row in model.path_] == [row["C"] for row in whole.path_]
     optimum = LinearClassifier(C=model.C_, tol=1e-7).fit(X, Y).objective_
     assert -1e-6 < model.objective_ / optimum - 1 <= model.gap_ <= model.tol

@@ -44,7 +44,7 @@ def command(
     validation: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="Tune on these labelled rows. Default: on a tenth of DATA."
+            metavar="FILE", help="Tune on these labelled rows. Default: on a part of DATA."
         ),
     ] = None,
     scratch: Annotated[

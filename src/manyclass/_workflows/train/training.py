@@ -134,7 +134,7 @@ def train(
     all_rows : bool
         Train on every row, and give no certificate. So it goes with fewer than 20 rows, too.
     validation : path or data frame, optional
-        Labelled rows to tune on, in place of a tenth of ``data``. They are never trained on, and
+        Labelled rows to tune on, in place of a part of ``data``. They are never trained on, and
         cannot certify the model.
     scratch : path, optional
         The folder for the temporary files of a fit from disk. By default it is the system's.
