@@ -117,7 +117,7 @@ def test_arrays_and_embeddings(agree, tmp_path, form):
         sparse.save_npz(tmp_path / "X.npz", sparse.csr_matrix(X))
         np.save(tmp_path / "y.npy", y)
         data = DataFile(tmp_path / "X.npz", label_file=tmp_path / "y.npy")
-    agree(manyclass.train(data, C=1), X, data)
+    agree(manyclass.train(data, C=1, identifier=["id"] * (form == "embeddings")), X, data)
 
 
 def test_dates_and_percentages_are_given_as_the_warnings_say(run_onnx, path, write):

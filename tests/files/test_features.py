@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -172,7 +174,9 @@ ORDER = np.random.default_rng(0).permutation(N)
 )
 def test_each_column_gets_its_type(name, cells, kind):
     for column in (cells, [None if cell is None else str(cell) for cell in cells]):
-        assert f"1 {kind}" in encoded({"v": np.ones((N, 2)), name: column})[0].describe()
+        is_told = kind == "identifier" or name == "ticket"
+        with pytest.warns(UserWarning, match=r"--number|--text") if is_told else nullcontext():
+            assert f"1 {kind}" in encoded({"v": np.ones((N, 2)), name: column})[0].describe()
 
 
 def test_flags_override_every_choice_and_the_only_feature_is_no_identifier():

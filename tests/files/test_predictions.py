@@ -28,7 +28,7 @@ def files(tmp_path_factory):
         {"id": ids, "kind": [f"k{LABELS.index(v)}" for v in labels], "label": labels}
     )
     frame.to_csv(folder / "data.csv", index=False)
-    manyclass.train(folder / "data.csv", folder / "model", C=10, all_rows=True)
+    manyclass.train(folder / "data.csv", folder / "model", C=10, all_rows=True, identifier="id")
     return folder / "model", folder / "data.csv"
 
 

@@ -23,7 +23,10 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 @dataclass(frozen=True)
 class CategoryColumn:
-    """A missing value is a category of its own, and one never seen in training adds nothing."""
+    """A missing value is a category of its own, and one never seen in training adds nothing.
+
+    A word such as "NA" is a missing value, unless the training rows show that it is an answer.
+    """
 
     name: str
     categories: list[str]
@@ -41,6 +44,10 @@ class CategoryColumn:
         counts: Counter[str] = Counter()
         for text, count in zip(spellings, np.bincount(codes).tolist(), strict=True):
             counts[_key(text, is_cased)] += count
+        gaps = [key for key in counts if key in ("", *_MISSING_WORDS)]
+        are_codes = all(re.fullmatch("[A-Z]{2}", text) for text in spellings)  # NA, EU, AS.
+        if len(gaps) == 1 and not (are_codes and len(spellings) > 2):
+            counts[""] = counts.pop(gaps[0])
         return cls(
             name, sorted(sorted(counts, key=lambda key: (-counts[key], key))[:most]), is_cased
         )
@@ -62,7 +69,8 @@ class CategoryColumn:
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {category: place for place, category in enumerate(self.categories)}
+        places = {category: place for place, category in enumerate(self.categories)}
+        return dict.fromkeys(_MISSING_WORDS, places.get("", -1)) | places
 
 
 def _spellings(cells: Any, batch: Batch) -> tuple[list[str], Integers]:
@@ -73,8 +81,7 @@ def _spellings(cells: Any, batch: Batch) -> tuple[list[str], Integers]:
         text = " ".join(unicodedata.normalize("NFKC", cell).split())
         text = text.removesuffix(".") if text[-2:-1].isalpha() else text
         whole = _WHOLE_NUMBER.fullmatch(text)
-        is_missing = text.lower() in _MISSING_WORDS or text in batch.origin.missing
-        spellings.append("" if is_missing else whole[1] if whole else text)
+        spellings.append("" if text in batch.origin.missing else whole[1] if whole else text)
     return spellings, coded.indices.to_numpy()
 
 

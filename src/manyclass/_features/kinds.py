@@ -1,7 +1,7 @@
 """Deciding what each column is, from the training rows and from what the user has said."""
 
 import re
-from collections import Counter
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -11,29 +11,38 @@ import pyarrow.compute as pc
 
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
-from manyclass._features.number_cells import is_missing_word
+from manyclass._features.notations import Notation
+from manyclass._features.number_cells import declared_unit, is_missing_word
+from manyclass._features.number_kinds import FEW_VALUES, doubt_of_points, find_numbers, shown_marks
 from manyclass._features.text import UNSPACED
+from manyclass._readers.arrow_types import INDEX
 from manyclass._readers.batch import Batch, Origin
 from manyclass._readers.cells import (
+    are_number_rows,
     as_lists,
     as_strings,
+    evenly_sampled,
+    in_one_piece,
     is_blank,
     is_list,
     is_numeric,
     matches,
     parse_numbers,
 )
+from manyclass._readers.dates import DATE
 from manyclass._readers.labels import column_of
-from manyclass._readers.notation import CURRENCIES, DATE, DAY_FIRST, MONTH_FIRST, read_cell
 
 Names = str | Sequence[str]
 
-_SAMPLED_CELLS = 2000
-_FEW_VALUES = 12
+_MOST_WARNINGS = 5
 _LEAST_ROWS = 20  # With fewer, a column without repeats shows nothing.
 _NAMES_A_THING = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z]I[dD]", re.DOTALL)
 _NAMES_PROSE = re.compile(r"text|sentence|message|utterance|query|description|review", re.I)
 _NAMES_A_ROW = re.compile(r"index|idx|key|(row|record)([\W_]?(number|num|no))?|#|unnamed: 0", re.I)
+_NAMES_A_MEASURE = re.compile(
+    r"(?:.*[\W_]|.*[a-z](?=[A-Z]))?(?i:rank(ing)?|pos(ition)?|place|placing|standing|percentile|"
+    r"score|age|year|month|week|day|hour|time|step|level)(?:[\W_A-Z].*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -59,27 +68,33 @@ class Roles:
 class Kind(NamedTuple):
     role: str  # A field of ``Roles``, or "vector".
     unit: str = ""
+    notation: Notation | None = None  # Of numbers that are written as text.
+    doubt: str = ""  # What the user should know of this choice, following the column's name.
 
 
 def column_kinds(batch: Batch, roles: Roles) -> dict[str, Kind]:
-    asked = _asked_roles(batch, roles)
+    """It warns of each column that is left out unasked, or may be read otherwise than was meant."""
+    asked, types = _asked_roles(batch, roles), batch.origin.types
     columns = dict(zip(batch.cells.column_names, batch.cells.columns, strict=True))
+    declared = {name: "category" if role == "label" else role for name, role in types.items()}
     kinds = {
-        name: _kind(cells, asked.get(name) or batch.origin.types.get(name), batch.origin)
+        name: _kind(name, cells, asked.get(name) or declared.get(name), batch.origin)
         for name, cells in columns.items()
     }
-    suspects = {
-        name: role
+    revised = kinds | {
+        name: kind
         for name, cells in columns.items()
-        if name not in asked and name not in batch.origin.types
-        if (
-            role := _role_as_prose(name, kinds[name])
-            or _role_as_identifier(name, cells, kinds[name])
-        )
+        if name not in asked and name not in types
+        if (kind := _by_name_or_values(name, cells, kinds[name]))
     }
-    revised = kinds | {name: Kind(role) for name, role in suspects.items()}
-    has_features = any(kind.role not in ("identifier", "ignore") for kind in revised.values())
-    return revised if has_features else kinds
+    if any(kind.role not in ("identifier", "ignore") for kind in revised.values()):
+        kinds = revised
+    doubts = {name: kind.doubt for name, kind in kinds.items() if kind.doubt}
+    for place, (name, doubt) in enumerate(list(doubts.items())[:_MOST_WARNINGS], 1):
+        others = list(doubts)[place:] if place == _MOST_WARNINGS else []
+        more = f" Check {listed(others)} too." if others else ""
+        warnings.warn(f"{batch.origin.name}: {quoted(name)} {doubt}.{more}", stacklevel=1)
+    return kinds
 
 
 def _asked_roles(batch: Batch, roles: Roles) -> dict[str, str]:
@@ -97,62 +112,61 @@ def _asked_roles(batch: Batch, roles: Roles) -> dict[str, str]:
     return asked
 
 
-def _kind(cells: Any, asked: str | None, origin: Origin) -> Kind:
+def _kind(name: str, cells: Any, asked: str | None, origin: Origin) -> Kind:
+    if asked == INDEX:
+        if name.startswith("__"):  # Dask's name for an index that has none.
+            return Kind("ignore")
+        return _left_out(name, _kind(name, cells, None, origin), "is the data frame's index")
     if asked not in (None, "number"):
         return Kind(asked or "")
-    if is_numeric(cells) and cells.null_count < len(cells):
-        return Kind("number")
-    if not is_numeric(cells) and parse_numbers(as_strings(_sample(cells)))[1].all():
-        return Kind("number")
+    if (is_numeric(cells) or declared_unit(cells)) and cells.null_count < len(cells):
+        return Kind("number", declared_unit(cells) or "")
     if as_lists(cells) is not None:
         return Kind("vector")
-    trimmed = pc.utf8_trim_whitespace(as_strings(cells))
+    texts = as_strings(cells)
+    if not is_numeric(cells) and parse_numbers(sample := evenly_sampled(texts))[1].all():
+        if origin.marks.comma is False or (origin.file and not origin.marks.is_assumed):
+            return Kind("number")
+        marks = shown_marks(name, texts, origin)
+        doubt = doubt_of_points(sample) if marks.comma is None else ""
+        return Kind("number", "", Notation(name, marks.comma, marks.point), doubt)
+    trimmed = in_one_piece(pc.utf8_trim_whitespace(texts))
     filled = trimmed.filter(~is_missing_word(trimmed, origin))
     if not len(filled):
         return Kind(
             asked or ("ignore" if len(pc.unique(pc.fill_null(trimmed, ""))) == 1 else "category")
         )
-    unit, is_number = _number_unit(_sample(filled).to_pylist(), origin)
-    if asked or is_number:
-        return Kind("number", unit)
-    return Kind("category" if not is_list(cells) and _is_category(filled) else "text")
+    found = find_numbers(name, filled, origin, bool(asked))
+    if asked and not found.is_number and are_number_rows(filled).all():
+        return Kind("vector")
+    if asked or found.is_number:
+        return Kind("number", found.unit, found.notation, found.doubt)
+    role = "category" if not is_list(cells) and _is_category(filled) else "text"
+    doubt = found.doubt or (
+        _doubt_of_digits(filled) if role == "text" and not is_list(cells) else ""
+    )
+    kept = f"So far it is read as {'a ' * (role != 'text')}{role}, which --{role} confirms"
+    return Kind(role, doubt=doubt and f"{doubt}. {kept}")
 
 
-def _sample(cells: Any) -> Any:
-    if len(cells) <= _SAMPLED_CELLS:
-        return cells
-    return cells.take(np.linspace(0, len(cells) - 1, _SAMPLED_CELLS).astype(np.int64))
-
-
-def _number_unit(cells: list[str], origin: Origin) -> tuple[str, bool]:
-    """What most cells wear, and whether they are numbers with at most a few slips among them.
-
-    A slip is refused later, with its line: reading the column as text instead would hide it.
-    """
-    readings = [read_cell(cell, origin.marks) for cell in cells]
-    units = Counter(reading.unit for reading in readings if reading)
-    dates = Counter({unit: count for unit, count in units.items() if unit.startswith(DATE)})
-    unit = next((u for u, count in units.items() if 2 * count > len(cells)), "")
-    allowed = {"", unit, *CURRENCIES}
-    if 2 * dates.total() > len(cells):
-        unit = max((DATE, DAY_FIRST, MONTH_FIRST), key=lambda order: dates[order] * (order != DATE))
-        allowed = set(dates)
-        n_doubtful = sum(reading.value is None for reading in readings if reading)
-        if unit == DATE and 2 * n_doubtful > len(cells):
-            return unit, False  # Nothing says whether days or months come first.
-    slips = [c for c, r in zip(cells, readings, strict=True) if not r or r.unit not in allowed]
-    if 2 * len(slips) > len(cells):
-        return unit, False
-    is_habit = len(slips) >= max(3, len(cells) / 20)
-    return unit, not (is_habit and (len(set(cells)) <= _FEW_VALUES or len(set(slips)) > 3))
+def _doubt_of_digits(filled: Any) -> str:
+    """Of texts that are so rich in digits that they may be numbers in an unknown notation."""
+    sample = evenly_sampled(filled)
+    n_digits = pc.count_substring_regex(sample, r"\d").to_numpy()
+    if (is_rich := 3 * n_digits >= pc.utf8_length(sample).to_numpy()).mean() < 0.8:
+        return ""
+    return (
+        f"has cells such as {quoted(sample[int(is_rich.argmax())])}. If they are numbers or dates, "
+        "write them as 1234.5 or 2024-01-31"
+    )
 
 
 def _is_category(filled: Any) -> bool:
     """Short values that repeat. Names such as "New York" count as one word."""
     distinct = pc.unique(filled)
-    if len(distinct) > max(len(filled) / 2, min(len(filled) - 1, _FEW_VALUES)):
+    if len(distinct) > max(len(filled) / 2, min(len(filled) - 1, FEW_VALUES)):
         return False
-    distinct = _sample(distinct)
+    distinct = evenly_sampled(distinct)
     unspaced = pc.count_substring_regex(distinct, f"[{UNSPACED}]").to_numpy()
     words = [
         len(text.split()) / (3 if text.istitle() else 1) + len(text) // 30
@@ -161,17 +175,33 @@ def _is_category(filled: Any) -> bool:
     return bool(np.maximum(words, unspaced / 2).mean() < 2)
 
 
-def _role_as_prose(name: str, kind: Kind) -> str | None:
-    """However short its texts are, and however often they repeat."""
-    return "text" if kind.role in ("category", "text") and _NAMES_PROSE.fullmatch(name) else None
+def _by_name_or_values(name: str, cells: Any, kind: Kind) -> Kind | None:
+    """Prose, however short its texts are and however often they repeat; or an identifier."""
+    if kind.role in ("category", "text") and _NAMES_PROSE.fullmatch(name):
+        return Kind("text")
+    if (role := _role_as_identifier(name, cells, kind)) == "identifier":
+        return _left_out(name, kind, "seems to be an identifier")
+    return Kind(role) if role else None
+
+
+def _left_out(name: str, kind: Kind, why: str) -> Kind:
+    flag = kind.role if kind.role in ("category", "text") else "number"
+    return Kind(
+        "identifier",
+        doubt=f"{why}, and is left out. To use it, give --{flag} {quoted(name)} ({flag}= in "
+        f"Python); --identifier {quoted(name)} confirms that it is one",
+    )
 
 
 def _role_as_identifier(name: str, cells: Any, kind: Kind) -> str | None:
     """None if it is none. The identifier of something that many rows share is a category."""
-    if kind.role not in ("number", "category", "text") or kind.unit or is_list(cells):
+    if kind.role not in ("number", "category", "text") or is_list(cells):
         return None
     names_a_thing = bool(_NAMES_A_THING.fullmatch(name))
     is_named = names_a_thing or _NAMES_A_ROW.fullmatch(name)
+    is_measure = kind.unit or _NAMES_A_MEASURE.fullmatch(name) or kind.doubt.startswith("holds")
+    if kind.unit.startswith(DATE) or (is_measure and not is_named):
+        return None
     first = as_strings(cells[:200])  # These settle most columns, which keeps wide tables quick.
     if not is_named and len(pc.unique(first)) < max(_LEAST_ROWS, 0.98 * len(first)):
         return None

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from manyclass._core.added_fields import added_field
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._features.base import are_strings, require_sound
+from manyclass._features.notations import Notation
 from manyclass._features.number_cells import read_numbers
+from manyclass._readers.arrow_types import INDEX
 from manyclass._readers.batch import Batch
 from manyclass._readers.cells import as_lists, as_table
 from manyclass._readers.labels import folded
@@ -28,6 +31,8 @@ class Columns:
     has_header: bool
     is_lines: bool = False  # A text a line, as fastText has it.
     style: Style | None = added_field(None)  # noqa: RUF009
+    notations: tuple[Notation, ...] = added_field(())  # The file's, and those that differ from it.
+    indexes: tuple[str, ...] = added_field(())  # Those of the names that were a frame's index.
 
     def __post_init__(self) -> None:
         is_place = self.label_place is None or (
@@ -35,6 +40,16 @@ class Columns:
         )
         is_style = isinstance(self.style, Style | None)
         require_sound(are_strings(self.names) and is_place and is_style, "the columns")
+        for values, kind in ((self.notations, Notation), (self.indexes, str)):
+            are_sound = isinstance(values, tuple) and all(isinstance(v, kind) for v in values)
+            require_sound(are_sound, "the columns")
+
+    def notation_of(self, name: str) -> Notation:
+        return self._notations.get(name) or self._notations.get(None) or Notation()
+
+    @cached_property
+    def _notations(self) -> dict[str | None, Notation]:
+        return {notation.column: notation for notation in self.notations}
 
     def find(self, batch: Batch, wanted: Sequence[str], vectors: Mapping[str, int]) -> list[Any]:
         """The cells of each wanted column. A vector that spans columns comes as a NumPy array."""
@@ -46,6 +61,7 @@ class Columns:
         is_headed = batch.kind == "table" and batch.origin.has_header
         if is_headed and self.has_header:
             return _by_name(batch, wanted)
+        batch = without_index(batch)
         if batch.kind == "table" and list(vectors) == list(wanted):
             embedded = [cells for cells in batch.cells.columns if as_lists(cells[:10]) is not None]
             if len(embedded) == len(wanted):
@@ -65,7 +81,12 @@ class Columns:
     ) -> list[Any]:
         """The data may have every training column, all but the label, or the wanted ones alone."""
         places = list(range(batch.cells.shape[1]))
-        n_full, n_wanted = (sum(vectors.get(n, 1) for n in each) for each in (self.names, wanted))
+        names = (
+            [name for name in self.names if name in wanted or name not in self.indexes]
+            if self.indexes
+            else self.names
+        )
+        n_full, n_wanted = (sum(vectors.get(n, 1) for n in each) for each in (names, wanted))
         may_have_label = batch.origin.file and batch.label_place is None and batch.labels is None
         if may_have_label and self.label_place is not None and len(places) == n_full + 1:
             del places[min(self.label_place, n_full)]
@@ -83,10 +104,19 @@ class Columns:
                 f"{n_wanted:,}: {listed(wanted)}.{remedy}"
             )
         spans, start = {}, 0
-        for name in self.names if len(places) == n_full else wanted:
+        for name in names if len(places) == n_full else wanted:
             spans[name] = places[start : (start := start + vectors.get(name, 1))]
         cells = batch.cells.toarray() if sparse.issparse(batch.cells) else batch.cells
         return [_at(cells, spans[name], name in vectors, batch) for name in wanted]
+
+
+def without_index(batch: Batch) -> Batch:
+    """Where columns go by position, a data frame's index is none of them."""
+    types = batch.origin.types
+    if INDEX not in types.values():
+        return batch
+    names = [name for name in batch.cells.column_names if types.get(name) != INDEX]
+    return replace(batch, cells=batch.cells.select(names))
 
 
 def _at(cells: Any, places: list[int], is_vector: bool, batch: Batch) -> Any:

@@ -1,6 +1,8 @@
-"""Reading the cells of a numeric column."""
+"""Reading the cells of a numeric column. Python sees only the distinct ones that Arrow cannot."""
 
 import contextlib
+import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +12,8 @@ import pyarrow.compute as pc
 
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
-from manyclass._core.wording import quoted
+from manyclass._core.wording import counted, quoted
+from manyclass._features.notations import GIVE_ORDER, ColumnMarks, Notation, Where, date_order
 from manyclass._readers.batch import Origin
 from manyclass._readers.cells import (
     TEXT,
@@ -19,21 +22,14 @@ from manyclass._readers.cells import (
     in_one_piece,
     is_null,
     is_numeric,
+    matches,
     parse_numbers,
 )
-from manyclass._readers.notation import (
-    CURRENCIES,
-    DATE,
-    DAY_FIRST,
-    DAYS_TO_1970,
-    MISSING_WORDS,
-    MONTH_FIRST,
-    Marks,
-    find_marks,
-    read_cell,
-)
+from manyclass._readers.dates import DATE, DAY_AND_CLOCK, DAYS_TO_1970, TIME
+from manyclass._readers.notation import GAP_WORDS, MISSING_WORDS, Marks, read_cell
+from manyclass._readers.units import factor
 
-_SAMPLED_CELLS = 1000
+_TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
 def is_missing_word(trimmed: Any, origin: Origin) -> Array:
@@ -50,8 +46,20 @@ def stands_for_missing(values: Floats, origin: Origin) -> Array:
     return np.isin(values, declared) | (np.isnan(values) & is_nan_declared)
 
 
+def declared_unit(cells: Any) -> str | None:
+    """That of a column whose type is one of dates or times."""
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        return DATE
+    return TIME if pa.types.is_time(cells.type) or pa.types.is_duration(cells.type) else None
+
+
 def read_numbers(
-    name: str, cells: Any, origin: Origin, where: Callable[[int], str], unit: str = ""
+    name: str,
+    cells: Any,
+    origin: Origin,
+    where: Where,
+    unit: str = "",
+    notation: Notation | None = None,
 ) -> Floats:
     """NaN where a value is missing. Any other cell that is no finite number is an error."""
 
@@ -63,8 +71,11 @@ def read_numbers(
     if is_numeric(cells):
         values = pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         is_missing = is_null(cells)
+    elif declared_unit(cells) == unit.partition(",")[0]:
+        values, is_missing = _declared_days(cells), is_null(cells)
     else:
-        values, is_missing = _parse(as_strings(cells), origin, unit, refuse)
+        texts = in_one_piece(as_strings(cells))
+        values, is_missing = _parse(name, texts, origin, where, unit, notation, refuse)
     if origin.missing:
         is_missing |= stands_for_missing(values, origin)
         values = np.where(is_missing, np.nan, values)
@@ -79,74 +90,146 @@ def not_finite_remedy(value: float, origin: Origin) -> str:
     return f"NaN and infinity cannot be used; if it stands for a gap, give --missing={value}."
 
 
+def without_prefix(cells: Any, prefix: str) -> Any:
+    return pc.replace_substring_regex(cells, f"^{_literal(prefix.strip())} *", "")
+
+
 def _parse(
-    cells: Any, origin: Origin, unit: str, refuse: Callable[[int, str], InputError]
+    name: str,
+    cells: Any,
+    origin: Origin,
+    where: Where,
+    unit: str,
+    notation: Notation | None,
+    refuse: Callable[[int, str], InputError],
 ) -> tuple[Floats, Array]:
-    """The values, and which are missing. Only cells that Arrow cannot read are read one by one."""
-    marks = origin.marks
-    values, is_number = _parse_plain(cells, marks)
-    is_missing = np.zeros(len(cells), bool)
-    if is_number.all():
-        return values, is_missing
-    cells = pc.utf8_trim_whitespace(in_one_piece(cells))
+    """The values, and which are missing."""
+    column = ColumnMarks(name, origin, notation)
+    if not unit and column.is_expected:
+        values, is_read = _parse_plain(cells, column.marks, unit)
+        if is_read.all():
+            return values, ~is_read
+    cells = pc.utf8_trim_whitespace(cells)
     is_missing = is_missing_word(cells, origin)
-    if not marks.comma and not (origin.file and origin.file.decimal):
-        # One column may have been typed in another notation than the rest of the file.
-        unread = cells.filter(~(is_number | is_missing))[:_SAMPLED_CELLS].to_pylist()
-        if (own := find_marks(unread, None)).comma is not None:
-            marks = own
-    values, is_number = _parse_plain(pc.if_else(is_missing, None, cells), marks)
-    rows = np.flatnonzero(~(is_number | is_missing))
-    if unit.startswith(DATE) and (days := _iso_days(cells.take(rows))) is not None:
-        values[rows] = days
-        return values, is_missing
-    coded = cells.take(rows).dictionary_encode()
-    codes, texts, read = coded.indices.to_numpy(), coded.dictionary.to_pylist(), []
-    if unit == DATE:  # Then only these cells can show whether days or months come first.
-        orders = (reading.unit for text in texts if (reading := read_cell(text, marks)))
-        unit = next((order for order in orders if order in (DAY_FIRST, MONTH_FIRST)), DATE)
-    for code, text in enumerate(texts):
-        reading = read_cell(text, marks, unit)
-        if reading is None or reading.value is None or not _suits(reading.unit, unit):
-            is_unclear = reading is not None and _suits(reading.unit, unit)
-            raise refuse(int(rows[(codes == code).argmax()]), _remedy(is_unclear, unit))
-        read.append(reading.value)
-    values[rows] = np.array(read, np.float64)[codes]
+    cells = pc.if_else(is_missing, None, cells)
+    if notation and notation.prefix:
+        cells = without_prefix(cells, notation.prefix)
+    values, is_read = _parse_plain(cells, column.marks, unit)
+    if unit.startswith(DATE):
+        unit = date_order(name, cells, origin, where, unit)
+    elif not unit.startswith(TIME) and not (column.is_expected and (is_read | is_missing).all()):
+        column.revise(cells, where)
+        values, is_read = _parse_plain(cells, column.marks, unit)
+    rows = np.flatnonzero(~(is_read | is_missing))
+    if len(rows) and unit.startswith((DATE, TIME)):
+        values[rows] = _parse_moments(cells.take(rows), unit)
+        rows = rows[np.isnan(values[rows])]
+    rest = cells.take(rows)
+    values[rows] = read = _read_distinct(rest, column.marks, unit)
+    is_gap = as_mask(pc.is_in(pc.utf8_lower(rest), pa.array(GAP_WORDS, TEXT)))
+    is_slip, is_lenient = np.isnan(read) & ~is_gap, bool(notation and notation.is_lenient)
+    if (is_wrong := np.isinf(read) | (is_slip & (not is_lenient))).any():
+        at = int(is_wrong.argmax())
+        raise refuse(int(rows[at]), _remedy(bool(np.isinf(read[at])), unit, origin))
+    if is_slip.any():
+        at = int(is_slip.argmax())
+        warnings.warn(
+            f"{where(int(rows[at]))}: {quoted(name)} has {counted(int(is_slip.sum()), 'cell')} "
+            f"such as {quoted(rest[at])} that cannot be read as its numbers, and count as missing.",
+            stacklevel=1,
+        )
+    is_missing[rows] = np.isnan(read)
     return values, is_missing
 
 
-def _parse_plain(cells: Any, marks: Marks) -> tuple[Floats, Array]:
-    if marks.point and not marks.comma:
-        return parse_numbers(cells)
-    pointed = pc.replace_substring(cells, ",", ".") if marks.comma else cells
-    return parse_numbers(pc.if_else(pc.match_substring(cells, "."), None, pointed))
+def _parse_plain(cells: Any, marks: Marks, unit: str) -> tuple[Floats, Array]:
+    """Those that are plain but for the column's unit, and for marks whose meaning is known."""
+    if unit.startswith(TIME):
+        return np.full(len(cells), np.nan), np.zeros(len(cells), bool)
+    is_percent = as_mask(pc.ends_with(cells, "%")) if unit == "%" else None
+    if unit and not unit.startswith(DATE):
+        cells = _without_unit(cells, unit)
+    group = "," if marks.comma is False else "." if marks.point is False else ""
+    if group and (has_group := pc.match_substring(cells, group)).true_count:
+        pattern = rf"^-?[1-9]\d{{0,2}}(\{group}\d{{3}})+([^\d{group}]\d*)?$"
+        is_grouped = pc.and_(has_group, pc.match_substring_regex(cells, pattern))
+        cells = pc.if_else(is_grouped, pc.replace_substring(cells, group, ""), cells)
+    if marks.comma or not marks.point:
+        pointed = pc.replace_substring(cells, ",", ".") if marks.comma else cells
+        cells = pc.if_else(pc.match_substring(cells, "."), None, pointed)
+    values, is_read = parse_numbers(cells)
+    return values if is_percent is None else values / np.where(is_percent, 100, 1), is_read
 
 
-def _iso_days(cells: Any) -> Floats | None:
-    for zone in (None, "UTC"):
+def _without_unit(cells: Any, unit: str) -> Any:
+    if pc.starts_with(cells, unit).true_count and unit != "%":
+        return without_prefix(cells, unit)
+    return pc.replace_substring_regex(cells, f" ?{_literal(unit)}$", "")
+
+
+def _literal(text: str) -> str:
+    return "".join(rf"\x{{{ord(letter):x}}}" for letter in text)
+
+
+def _declared_days(cells: Any) -> Floats:
+    kind, zero = cells.type, 0
+    if declared_unit(cells) == DATE:
+        kind, zero = pa.timestamp("us", getattr(kind, "tz", None)), DAYS_TO_1970
+    elif pa.types.is_time(kind):
+        kind = pa.time64("ns")
+    ticks = cells.cast(kind, safe=False).cast(pa.int64()).to_numpy(zero_copy_only=False)
+    return ticks / _TICKS_A_DAY[kind.unit] + zero
+
+
+def _parse_moments(cells: Any, unit: str) -> Floats:
+    """NaN for those that are left. Few days and few clock times make up many distinct cells."""
+    is_time = unit.startswith(TIME)
+    stamps = pc.utf8_replace_slice(cells, 0, 0, "1970-01-01 ") if is_time else cells
+    can_be_iso = not is_time or (unit == TIME and matches(cells, r"^\d\d:").all())
+    for zone in (None, "UTC") if can_be_iso else ():
         with contextlib.suppress(pa.ArrowInvalid):
-            cells[:1].cast(kind := pa.timestamp("us", zone))  # A failing cast is slow.
-            return cells.cast(kind).cast(pa.int64()).to_numpy() / 86_400e6 + DAYS_TO_1970
-    return None
+            stamps[:1].cast(kind := pa.timestamp("us", zone))  # A failing cast is slow.
+            ticks = stamps.cast(kind).cast(pa.int64()).to_numpy()
+            return ticks / _TICKS_A_DAY["us"] + (0 if is_time else DAYS_TO_1970)
+    if is_time:
+        return np.full(len(cells), np.nan)
+    days, clocks = (pc.fill_null(p, "") for p in pc.extract_regex(cells, DAY_AND_CLOCK).flatten())
+    values = _read_distinct(days, Marks(), unit) + _read_distinct(clocks, Marks(), TIME)
+    return np.where(np.isfinite(values), values, np.nan)
 
 
-def _suits(worn: str, unit: str) -> bool:
-    if worn.startswith(DATE) and unit.startswith(DATE):
-        return DATE in (worn, unit) or worn == unit
-    return worn in ("", unit) or (worn in CURRENCIES and not unit)
+def _read_distinct(cells: Any, marks: Marks, unit: str) -> Floats:
+    """NaN for a cell that is no number of this unit, and infinity for one that could be two."""
+
+    def read(text: str) -> float:
+        if not ((reading := read_cell(text, marks, unit)) and reading.suits(unit)):
+            return math.nan
+        if reading.value is None:
+            return math.inf
+        value = reading.value * (factor(reading.unit, unit) or 1)
+        return value if math.isfinite(value) else math.nan
+
+    coded = cells.dictionary_encode()
+    distinct = np.array(list(map(read, coded.dictionary.to_pylist())), np.float64)
+    return distinct[coded.indices.to_numpy()]
 
 
-def _remedy(is_unclear: bool, unit: str) -> str:
+def _remedy(is_unclear: bool, unit: str, origin: Origin) -> str:
     if unit.startswith(DATE):
         doubt = "Its day could be its month. " if is_unclear else ""
-        return f"{doubt}Write a date as 2024-01-31, or train with --ignore and the column's name."
-    if is_unclear:
+        if origin.file is None:
+            return f"{doubt}Write a date as 2024-01-31, or None if it is missing."
         return (
-            "Its mark could be a decimal one, or group thousands. Give the decimal mark with "
-            "--decimal (DataFile's decimal= in Python)."
+            f"{doubt}Write a date as 2024-01-31, or {GIVE_ORDER}, or name the word with --missing "
+            "if it stands for a gap; or train with --ignore and the column's name."
         )
+    if is_unclear:
+        how = "Give the decimal mark with --decimal (DataFile's decimal= in Python)."
+        how = how if origin.file else "Give numbers in the place of these texts."
+        return f"Its mark could be a decimal one, or group thousands. {how}"
+    example = "time such as 13:45:00" if unit.startswith(TIME) else "plain number such as 1234.5"
+    gap = "name the word with --missing" if origin.file else "None"
     return (
-        "Write a plain number such as 1234.5, or name the word with --missing if it stands for a "
-        "gap. If the column holds no numbers, train with --category, --text or --ignore and "
-        "its name."
+        f"Write a {example}, or {gap} if it stands for a gap. If the column holds no numbers, "
+        "train with --category, --text or --ignore and its name."
     )

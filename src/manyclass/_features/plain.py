@@ -8,7 +8,8 @@ from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed, quoted
 from manyclass._features.base import Affine, require_width, select_columns
-from manyclass._features.matching import Columns
+from manyclass._features.matching import Columns, without_index
+from manyclass._features.notations import Notation
 from manyclass._features.number_cells import read_numbers
 from manyclass._features.vector_cells import vector_blocks
 from manyclass._readers.batch import Batch
@@ -57,12 +58,12 @@ class PlainEncoder:
 
     def _from_table(self, batch: Batch) -> tuple[Floats, list[str]]:
         """The numbers, and the column that each came from."""
-        names = column_names(batch)
         if self.names and batch.origin.has_header:
             names = self.names
             columns = Columns(names, None, True).find(batch, names, {})
         else:
-            columns = batch.cells.columns
+            batch = without_index(batch)
+            names, columns = column_names(batch), batch.cells.columns
             embedded = [k for k, cells in enumerate(columns) if as_lists(cells[:10]) is not None]
             if len(embedded) == 1:
                 name, cells = names[embedded[0]], columns[embedded[0]]
@@ -74,7 +75,7 @@ class PlainEncoder:
             else:
                 require_width(batch, self.n_features)
         numbers = [
-            read_numbers(name, cells, batch.origin, batch.where)
+            read_numbers(name, cells, batch.origin, batch.where, "", Notation())
             for name, cells in zip(names, columns, strict=True)
         ]
         return np.column_stack(numbers), names

@@ -4,6 +4,7 @@ from manyclass._features.categories import CategoryColumn
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.kernels import Kernel
 from manyclass._features.matching import Columns
+from manyclass._features.notations import Notation
 from manyclass._features.numbers import NumberColumn
 from manyclass._features.table import TableEncoder
 from manyclass._features.text import TextColumn
@@ -15,6 +16,7 @@ FEATURE_RECORDS: dict[str, type] = {
     "columns": Columns,
     "indexed_encoder": IndexedEncoder,
     "kernel": Kernel,
+    "notation": Notation,
     "number_column": NumberColumn,
     "style": Style,
     "table_encoder": TableEncoder,

@@ -1,24 +1,29 @@
 """The encoder for tables, and for dense arrays, which are tables of one vector column."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.wording import counted, listed
 from manyclass._features.base import Affine, are_strings, require_sound
 from manyclass._features.categories import CategoryColumn
-from manyclass._features.kinds import Roles, column_kinds
+from manyclass._features.kinds import Kind, Roles, column_kinds
 from manyclass._features.matching import Columns
+from manyclass._features.notations import Notation
+from manyclass._features.number_cells import read_numbers
 from manyclass._features.numbers import NumberColumn
 from manyclass._features.scaling import affine_map, joint_scaling
 from manyclass._features.text import TextBudget, TextColumn
 from manyclass._features.vectors import VectorColumn
+from manyclass._readers.arrow_types import INDEX
 from manyclass._readers.batch import Batch
+from manyclass._readers.cells import is_numeric
 from manyclass._readers.style import Style
 
 Column = NumberColumn | VectorColumn | CategoryColumn | TextColumn
@@ -59,10 +64,11 @@ class TableEncoder:
         most = int(np.clip(_TEXT_WEIGHTS // n_classes, *_TERMS_RANGE))
         budget = TextBudget(most // n_texts, min(_RUN_PRODUCTS / n_classes, _RUN_ENTRIES) / n_texts)
         columns: list[Column] = []
-        label_place = batch.label_place
+        layout, label_place = _layout(batch, kinds), batch.label_place
         for place, (name, kind) in enumerate(kinds.items()):
             cells = batch.cells.column(place)
             if kind.role == "number":
+                cells = _as_numbers(name, cells, batch, kind.unit, layout)
                 columns.append(NumberColumn.fit(name, cells, batch, kind.unit))
             elif kind.role == "category":
                 columns.append(CategoryColumn.fit(name, cells, batch, most))
@@ -73,11 +79,7 @@ class TableEncoder:
                 if label_place is not None and place < (batch.label_place or 0):
                     label_place += columns[-1].n_features - 1
         identifiers = [name for name, kind in kinds.items() if kind.role == "identifier"]
-        is_lines = batch.origin.types == {"text": "text"}
-        layout = Columns(
-            list(kinds), label_place, batch.origin.has_header, is_lines, batch.origin.style
-        )
-        return cls(columns, layout, identifiers)
+        return cls(columns, replace(layout, label_place=label_place), identifiers)
 
     @property
     def n_features(self) -> int:
@@ -88,8 +90,14 @@ class TableEncoder:
         return self.layout.style or Style("fasttext" if self.layout.is_lines else "")
 
     def cells_of(self, batch: Batch) -> list[Any]:
-        """What each of the columns takes from the batch."""
-        return self.layout.find(batch, self._names, self._vector_widths)
+        """What each of the columns takes from the batch. Numbers are read as the model learned."""
+        found = self.layout.find(batch, self._names, self._vector_widths)
+        return [
+            _as_numbers(column.name, cells, batch, column.unit, self.layout)
+            if isinstance(column, NumberColumn)
+            else cells
+            for column, cells in zip(self.columns, found, strict=True)
+        ]
 
     def encode(self, batch: Batch) -> tuple[Matrix, int]:
         if (few := self._encode_few_numbers(batch)) is not None:
@@ -168,6 +176,28 @@ class TableEncoder:
 
     def _of_type(self, kind: type[_C]) -> list[_C]:
         return [column for column in self.columns if isinstance(column, kind)]
+
+
+def _layout(batch: Batch, kinds: dict[str, Kind]) -> Columns:
+    origin = batch.origin
+    usual = Notation(None, origin.marks.comma, origin.marks.point)
+    notations = [usual] * (usual != Notation()) + [
+        kind.notation
+        for kind in kinds.values()
+        if kind.notation and replace(kind.notation, column=None) not in (usual, Notation())
+    ]
+    is_lines = origin.types == {"text": "text"}
+    indexes = tuple(name for name in kinds if origin.types.get(name) == INDEX)
+    return Columns(
+        list(kinds), None, origin.has_header, is_lines, origin.style, tuple(notations), indexes
+    )
+
+
+def _as_numbers(name: str, cells: Any, batch: Batch, unit: str, layout: Columns) -> Any:
+    if is_numeric(cells):
+        return cells
+    values = read_numbers(name, cells, batch.origin, batch.where, unit, layout.notation_of(name))
+    return pa.array(values, from_pandas=True)
 
 
 def _named(columns: list[_C], kind: str) -> str:

@@ -13,7 +13,7 @@ from manyclass._core.wording import counted, quoted
 from manyclass._features.base import BLOCK_ENTRIES
 from manyclass._features.number_cells import not_finite_remedy, read_numbers, stands_for_missing
 from manyclass._readers.batch import Batch
-from manyclass._readers.cells import as_lists, is_blank, is_list, is_null
+from manyclass._readers.cells import is_blank, is_list, is_text, split_vectors
 
 
 def vector_width(name: str, cells: Any, batch: Batch) -> int:
@@ -73,9 +73,9 @@ def _from_lists(name: str, cells: Any, batch: Batch, start: int, width: int) -> 
 def _lists(name: str, cells: Any, batch: Batch) -> Any:
     if is_list(cells):
         return cells
-    if (lists := as_lists(cells)) is not None:
-        return lists
-    if (is_null(cells) | is_blank(cells)).all():
+    if is_text(cells):
+        return split_vectors(cells)
+    if is_blank(cells).all():
         return pa.nulls(len(cells), pa.large_list(pa.float64()))
     raise InputError(
         f"{batch.origin.name}: {quoted(name)} must hold a vector of numbers in each row, such as "

@@ -7,11 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from manyclass._core.arrays import Array, Floats
-from manyclass._core.errors import InputError
+from manyclass._readers import arrow_types
+from manyclass._readers.notation import MISSING_WORDS
 
-TEXT = pa.large_string()
+TEXT = arrow_types.TEXT
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
+_ITEM = r"(?i:[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf))"
+_SEPARATORS = (r"\s*,\s*", r"\s*;\s*", r"\s*\|\s*")
+_BETWEEN = r"\s*[,;|]\s*|\s+"
+_LONG_VECTOR = 6
+_SAMPLED_CELLS = 2000
 _LIST_TYPES = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
 _NUMERIC_TYPES = (
     pa.types.is_integer,
@@ -67,6 +73,12 @@ def in_one_piece(cells: Any) -> Any:
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
+def evenly_sampled(cells: Any) -> Any:
+    if len(cells) <= _SAMPLED_CELLS:
+        return cells
+    return cells.take(np.linspace(0, len(cells) - 1, _SAMPLED_CELLS).astype(np.int64))
+
+
 def as_strings(cells: Any) -> Any:
     """Cells of any type as a CSV file would spell them; a list's items are joined by spaces."""
     if is_list(cells) and not pa.types.is_nested(cells.type.value_type):
@@ -79,14 +91,10 @@ def as_strings(cells: Any) -> Any:
 
 
 def as_lists(cells: Any) -> Any:
-    """The column as lists if it holds vectors, as lists or written "[0.1, 0.2]"; else None."""
+    """The column as lists if it holds vectors, as lists or written out; else None."""
     first = pc.drop_null(cells[:1000])
     if is_text(cells):
-        first = first.filter(~is_blank(first))
-        if not (len(first) and matches(first, r"^\s*\[[\d\s,.eE+-]*\d[\d\s,.]*\]\s*$").all()):
-            return None
-        inner = pc.utf8_trim(pc.if_else(is_blank(cells), None, cells), "[] \t\n")
-        return pc.split_pattern_regex(inner, r"\s*,\s*|\s+")
+        return split_vectors(cells) if _are_vectors(first) else None
     if not is_list(cells):
         return None
     items = pc.drop_null(pc.list_flatten(first))[:1000]
@@ -96,32 +104,40 @@ def as_lists(cells: Any) -> Any:
     return cells if is_strings and parse_numbers(items)[1].mean() > 0.5 else None
 
 
+def split_vectors(texts: Any) -> Any:
+    """From "[0.1, 0.2]", or the same with other brackets, other separators, or no brackets."""
+    inner = pc.utf8_trim(pc.if_else(_is_gap(texts), None, texts), "[](){} \t\r\n")
+    return pc.split_pattern_regex(inner, _BETWEEN)
+
+
+def are_number_rows(texts: Any) -> Array:
+    """Which are several numbers, all with the same sign between them."""
+    rows = "|".join(f"(?:{between}{_ITEM})+" for between in (r"\s+", *_SEPARATORS))
+    return matches(texts, rf"^\s*[\[({{]?\s*{_ITEM}(?:{rows})\s*[\])}}]?\s*$")
+
+
+def _is_gap(texts: Any) -> Array:
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
+    return is_null(texts) | as_mask(pc.is_in(words, pa.array([*MISSING_WORDS, "[]"], TEXT)))
+
+
+def _are_vectors(texts: Any) -> bool:
+    """Without square brackets, they must be unlike "1,234.5" and telephone numbers."""
+    if not len(texts) or matches(texts[:1], r"\pL{5}|\d:")[0]:  # That settles most columns.
+        return False
+    if not len(texts := texts.filter(~_is_gap(texts))):
+        return False
+    if matches(texts, r"^\s*\[[\d\s,.eE+-]*\d[\d\s,.]*\]\s*$").all():
+        return True
+    if not matches(texts[:1], r"[\s,;|]")[0] or are_number_rows(texts[:100]).mean() < 0.9:
+        return False
+    lists = split_vectors(texts[:100])
+    lengths = pc.list_value_length(lists).to_numpy()
+    has_fractions = matches(pc.list_flatten(lists), r"\.").mean() > 0.5
+    is_even = (lengths == np.median(lengths)).mean() >= 0.9
+    return bool(is_even and (has_fractions or np.median(lengths) >= _LONG_VECTOR))
+
+
 def as_table(columns: Any) -> Any:
     """An Arrow table from a data frame or a dictionary of columns, with one type for all text."""
-    try:
-        if hasattr(columns, "iloc"):  # pandas, whose index is no feature.
-            table = pa.Table.from_pandas(columns.rename(columns=str), preserve_index=False)
-        elif isinstance(columns, dict):
-            table = pa.table({str(name): _as_column(cells) for name, cells in columns.items()})
-        else:
-            table = pa.table(columns)
-        while any(pa.types.is_struct(kind) for kind in table.schema.types):
-            table = table.flatten()
-        return pa.table([_plain(column) for column in table.columns], names=table.column_names)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(f"The data is not a table with one type per column: {error}") from None
-
-
-def _as_column(cells: Any) -> Any:
-    if isinstance(cells, np.ndarray) and cells.ndim == 2:
-        return pa.FixedSizeListArray.from_arrays(pa.array(cells.ravel()), cells.shape[1])
-    return cells
-
-
-def _plain(column: Any) -> Any:
-    if pa.types.is_dictionary(column.type):
-        column = pa.array(column.to_pylist(), column.type.value_type)
-    if column.type == pa.float16():
-        return column.cast(pa.float32())
-    is_string = column.type in (pa.string(), pa.string_view(), pa.null())
-    return column.cast(TEXT) if is_string else column
+    return arrow_types.typed_table(columns)[0]

@@ -1,39 +1,37 @@
-"""Numbers and dates as people write them, one cell at a time."""
+"""Numbers as people write them, one cell at a time."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import datetime, timedelta
 from typing import NamedTuple
+
+from manyclass._readers.dates import DATE, TIME, read_moment
+from manyclass._readers.units import CURRENCY_SIGNS, CURRENCY_WORDS, MAGNITUDES, ORDINAL, factor
+
+__all__ = ["DATE", "GAP_WORDS", "MISSING_WORDS", "Marks", "Reading", "find_marks", "read_cell"]
 
 # "nan" is not among these: it is the trace of a failed computation more often than of a blank.
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "?", "-", "--", ".", "\\n")
-DATE, DAY_FIRST, MONTH_FIRST = "date", "date, day first", "date, month first"
-CURRENCIES = frozenset("$€£¥₹")
+# These are missing only among numbers. Elsewhere they are answers.
+GAP_WORDS = frozenset(
+    ("n.d.", "n.d", "nd", "n/d", "n.a.", "n.a", "k.a.", "nr", "nat", "bdl", "<lod", "<loq", "tbd")
+) | {"missing", "unknown", "not available", "no data", "..", "...", "---", "\u2013", "\u2014"}
 
 _PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)", re.I | re.ASCII)
+_CURRENCY = rf"[A-Z]{{0,3}}\$|[{CURRENCY_SIGNS}]|{CURRENCY_WORDS}"
+_WORD = r"[^\W\d_]{1,12}"
 _DRESSED = re.compile(
-    r"(?P<open>\()?(?P<sign>[+-])?(?P<currency>[$€£¥₹])? ?(?P<late_sign>-)?"
-    r"(?P<digits>[.,]?\d(?:[\d.,]|[ '](?=\d{3}))*+)(?P<exponent>[eE][+-]?\d+)?(?P<last_sign>-)?"
-    r" ?(?P<unit>[%$€£¥₹]|°[CF]?|(?<= )[A-Za-zμ/]{1,5}[23]?)?(?(open)\))",
-    re.ASCII,
+    rf"(?P<limit>[<>]=?|[≤≥~≈])? ?(?P<open>\()?(?P<sign>[+-])?(?:(?P<currency>{_CURRENCY}) *)?"
+    r"(?P<late_open>\()? ?(?P<late_sign>-)?"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '](?=[0-9]{3}))*)(?P<exponent>[eE][+-]?[0-9]+)?"
+    r"(?P<last_sign>--?|\+)? ?"
+    rf"(?P<unit>[%‰]|{_CURRENCY}|° ?[CF]?|(?<= )[A-Za-zμ/]{{1,5}}[23]|[ck]?m[23]|"
+    rf"(?:sq\.? |/)?{_WORD}(?:/{_WORD}[23]?)?\.?)?(?P<close>\))?"
 )
+_ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- +({_CURRENCY})")
+_HAS_DIGIT = re.compile("[0-9]")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.' ])\d{3}(\1\d{3})*|[1-9]\d?(,\d\d)+,\d{3}")
 _EITHER = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
-_TIME = r"(?:[ T](?P<time>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?) ?(?P<zone>Z|[+-]\d\d:?\d\d)?)?"
-_DATES = [
-    re.compile(pattern + _TIME, re.ASCII)
-    for pattern in (
-        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
-        r"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{4})",
-        r"(?P<day>\d\d?)[ -](?P<month>[A-Za-z]{3})[a-z]*[ -](?P<year>\d{4})",
-        r"(?P<month>[A-Za-z]{3})[a-z]* (?P<day>\d\d?),? (?P<year>\d{4})",
-    )
-]
-_UNORDERED_DATE = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d{4})" + _TIME, re.ASCII)
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_DAY_ZERO = datetime(1899, 12, 30)  # As in spreadsheets, so their serial numbers mean the same.
-DAYS_TO_1970 = (datetime(1970, 1, 1) - _DAY_ZERO).days
 _LONGEST_NUMBER = 400
 
 
@@ -42,11 +40,18 @@ class Marks(NamedTuple):
 
     comma: bool | None = None
     point: bool | None = True
+    is_assumed: bool = False  # The numbers may have been typed in any notation, and none shows.
 
 
 class Reading(NamedTuple):
     value: float | None  # None if the cell could mean two things.
     unit: str = ""
+    is_limit: bool = False  # As "<0.1" and "100+" are.
+
+    def suits(self, unit: str) -> bool:
+        if unit == TIME and not self.unit:  # As a spreadsheet holds a time. 930 is not 9:30.
+            return self.value is not None and 0 <= self.value < 1
+        return factor(self.unit, unit) is not None
 
 
 def find_marks(cells: Iterable[str], decimal: str | None) -> Marks:
@@ -58,32 +63,51 @@ def find_marks(cells: Iterable[str], decimal: str | None) -> Marks:
         if ("," in cell or "." in cell) and (dressed := _DRESSED.fullmatch(_tidy(cell))):
             digits = dressed["digits"]
             mark = digits[max(digits.rfind(","), digits.rfind("."))]
-            if not _GROUPED.fullmatch(digits) and _plain_digits(digits, Marks()):
+            is_word = len(dressed["unit"] or "") > 5 or digits.endswith(mark)  # As "1. Monday".
+            if not (is_word or _GROUPED.fullmatch(digits)) and _plain_digits(digits, Marks()):
                 seen.add(mark)
                 is_grouped |= mark == "," and "." in digits
     if seen == {","}:
         return Marks(True, False if is_grouped else None)
-    return Marks(False, True) if seen == {"."} else Marks()
+    return Marks(False, True) if seen == {"."} else Marks(is_assumed=True)
 
 
 def read_cell(cell: str, marks: Marks, unit: str = "") -> Reading | None:
-    """None if it is neither a number nor a date. The column's ``unit`` orders day and month."""
+    """None if it is no number, date or time. The column's ``unit`` orders the parts of those."""
     text = _tidy(cell)
     if text.lower() in ("true", "false"):
         return Reading(float(text.lower() == "true"))
     if _PLAIN.fullmatch(text) and (marks.point or "." not in text):
         return Reading(float(text))
-    if not (dressed := _DRESSED.fullmatch(text)):
-        return _read_date(text, unit)
-    signs = [sign for name in ("open", "sign", "late_sign", "last_sign") if (sign := dressed[name])]
-    digits = _plain_digits(dressed["digits"], marks)
-    if len(signs) > 1 or digits == "":
-        return _read_date(text, unit)
-    worn = dressed["currency"] or dressed["unit"] or ""
+    if not _HAS_DIGIT.search(text):
+        zero = _ACCOUNTING_ZERO.fullmatch(text)
+        return Reading(0.0, zero[1] or zero[2]) if zero else None
+    number = _read_dressed(text, marks)
+    if number and (number.unit == unit or number.unit.lower() not in ("am", "pm")):
+        return number
+    moment = read_moment(text, unit)
+    return Reading(*moment) if moment else number
+
+
+def _read_dressed(text: str, marks: Marks) -> Reading | None:
+    if not (found := _DRESSED.fullmatch(text)):
+        return None
+    written, last, suffix = found["digits"], found["last_sign"], found["unit"] or ""
+    if written[-1] in ".," and last in ("-", "--"):  # A price of "12,-" has no cents.
+        written, last = written + "0", None
+    opens = [found[name] for name in ("open", "late_open") if found[name]]
+    signs = [sign for sign in (*opens, found["sign"], found["late_sign"]) if sign]
+    signs += [last] if last and last != "+" else []
+    digits = _plain_digits(written, marks)
+    if len(signs) > 1 or digits == "" or last == "--" or bool(opens) != bool(found["close"]):
+        return None
+    worn = found["currency"] or (ORDINAL if suffix in ("st", "nd", "rd") else suffix)
+    is_limit = bool(found["limit"]) or last == "+"
     if digits is None:
-        return Reading(None, worn)
-    value = float(digits + (dressed["exponent"] or "")) / (100 if worn == "%" else 1)
-    return Reading(value if signs in ([], ["+"]) else -value, worn)
+        return Reading(None, worn, is_limit)
+    value = float(digits + (found["exponent"] or "")) / (100 if worn == "%" else 1)
+    value *= MAGNITUDES.get(suffix, 1) if found["currency"] else 1
+    return Reading(value if signs in ([], ["+"]) else -value, worn, is_limit)
 
 
 def _tidy(cell: str) -> str:
@@ -91,7 +115,7 @@ def _tidy(cell: str) -> str:
         return ""
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace("\u2019", "'")
-    return cell.strip()
+    return " ".join(cell.split())
 
 
 def _plain_digits(digits: str, marks: Marks) -> str | None:
@@ -107,31 +131,3 @@ def _plain_digits(digits: str, marks: Marks) -> str | None:
     if at < 0 or digits[at] in whole or not is_whole or not (fraction + "0").isdigit():
         return ""
     return re.sub(r"\D", "", whole) + "." + fraction
-
-
-def _read_date(text: str, unit: str) -> Reading | None:
-    if found := _UNORDERED_DATE.fullmatch(text):
-        first, second = int(found[1]), int(found[3])
-        own = DAY_FIRST if first > 12 else MONTH_FIRST if second > 12 else DATE
-        order = unit if own == DATE else own
-        if order not in (DAY_FIRST, MONTH_FIRST) and first != second:
-            return Reading(None, DATE)
-        day, month = (first, second) if order == DAY_FIRST else (second, first)
-        return _days(found[4], str(month), str(day), found, own)
-    for pattern in _DATES:
-        if found := pattern.fullmatch(text):
-            return _days(found["year"], found["month"], found["day"], found, DATE)
-    return None
-
-
-def _days(year: str, month: str, day: str, found: re.Match[str], unit: str) -> Reading | None:
-    try:
-        number = int(month) if month.isdigit() else _MONTHS.index(month.lower()) + 1
-        moment = datetime(int(year), number, int(day))
-    except ValueError:
-        return None
-    clock = map(float, (found["time"] or "0").split(":"))
-    hours = sum(part / 60**place for place, part in enumerate(clock))
-    if (zone := found["zone"] or "Z") != "Z":
-        hours -= int(zone[:3]) + int(zone[0] + zone[-2:]) / 60
-    return Reading((moment - _DAY_ZERO) / timedelta(days=1) + hours / 24, unit)

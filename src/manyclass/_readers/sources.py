@@ -12,8 +12,8 @@ from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
 from manyclass._readers.arff import read_arff
 from manyclass._readers.arrays import read_npy, read_npz
+from manyclass._readers.arrow_types import typed_table
 from manyclass._readers.batch import Batch, Origin
-from manyclass._readers.cells import as_table
 from manyclass._readers.data_file import DataFile, as_data_file
 from manyclass._readers.delimited import read_delimited
 from manyclass._readers.documents import read_documents
@@ -130,9 +130,9 @@ def _from_memory(data: Any) -> Batch:
     if sparse.issparse(data) or isinstance(data, np.ndarray):
         cells = data if isinstance(data, np.ndarray) else sparse.csr_matrix(data)
         return Batch("array", cells, np.arange(data.shape[0]), origin)
-    table = as_table(data)
+    table, types = typed_table(data)
     check_names(table.column_names, origin.name)
-    return Batch("table", table, np.arange(len(table)), origin)
+    return Batch("table", table, np.arange(len(table)), replace(origin, types=types))
 
 
 def _as_columns(data: Any) -> Any:
