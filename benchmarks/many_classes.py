@@ -1,4 +1,4 @@
-"""Very many classes, on generated data: one large fit, or how a sweep grows with each size.
+"""Very many classes, on generated data: one large fit, or how an epoch grows with each size.
 
     python benchmarks/many_classes.py large [--n-jobs 2]
     python benchmarks/many_classes.py scaling
@@ -27,13 +27,13 @@ def large(n_jobs: int) -> str:
     model = LinearClassifier(C=C, tol=1e-2, n_jobs=n_jobs, verbose=2).fit(*train)
     seconds, peak = time.perf_counter() - began, peak_megabytes()
     return (
-        f"gap {model.gap_:.1e} after {model.n_iter_} sweeps, {seconds:.0f} s, peak {peak:,.0f} MB, "
+        f"gap {model.gap_:.1e} after {model.n_iter_} epochs, {seconds:.0f} s, peak {peak:,.0f} MB, "
         f"accuracy {model.score(*long_tailed(**LARGE | {'n_rows': 10_000}, part=1)):.1%}"
     )
 
 
-def sweeps(sizes: dict[str, int]) -> tuple[float, float]:
-    """Seconds a sweep, its share of the gap's passes included, and the peak in megabytes."""
+def epochs(sizes: dict[str, int]) -> tuple[float, float]:
+    """Seconds an epoch, its share of the gap's passes included, and the peak in megabytes."""
     warnings.simplefilter("ignore")
     model = LinearClassifier(C=C, tol=0, max_iter=SWEEPS, solver="dual", n_jobs=1)
     warm_up(model, long_tailed(2_000, 2_000, 4))
@@ -58,10 +58,10 @@ def main() -> None:
         return
     first = None
     for sizes in (SMALL, *(SMALL | {name: 10 * size} for name, size in SMALL.items())):
-        found = in_new_process(sweeps, sizes)
+        found = in_new_process(epochs, sizes)
         first = first or found
         print(
-            f"generated, {sizes}: {found[0]:.2f} s a sweep ({found[0] / first[0]:.1f}x), "
+            f"generated, {sizes}: {found[0]:.2f} s an epoch ({found[0] / first[0]:.1f}x), "
             f"{found[1]:,.0f} MB ({found[1] / first[1]:.1f}x)",
             flush=True,
         )

@@ -20,6 +20,7 @@ from manyclass._norms.block import BlockNorm
 from manyclass._numerics.simd import padded_zeros
 from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Penalty
+from manyclass._solvers.dual.config import TUNED
 from manyclass._solvers.dual.epoch import run_epoch
 from manyclass._solvers.dual.row_stats import Q_II, new_row_stats
 from manyclass._solvers.dual.tails import Tails
@@ -28,7 +29,7 @@ _SIDE, _REPEATS = 1500, 9
 
 
 def epoch_of(data: Dataset):
-    """One update to each row, in random order."""
+    """One update of each row, in random order."""
     (n_features, n_classes), n_rows = data.weights_shape, data.rows.n_rows
     row_stats, order = new_row_stats(data), np.random.default_rng(0).permutation(n_rows)
     row_stats[:, Q_II] = data.rows.squared_norms
@@ -40,7 +41,7 @@ def epoch_of(data: Dataset):
 
 def snapshots_of(data: Dataset, weights: np.ndarray):
     """Every group's snapshot is set once."""
-    tails, row_stats = Tails(data, np.float32), new_row_stats(data)
+    tails, row_stats = Tails(data, np.float32, TUNED), new_row_stats(data)
     for group in tails.groups:
         group.snapshot[:, : data.n_classes] = weights
     return lambda: [tails.set(data, row_stats, group) for group in tails.groups]

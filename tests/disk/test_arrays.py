@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from dual_config import configure
 from referees import blobs, objective
 from scipy import sparse
 
@@ -22,7 +23,6 @@ from manyclass._disk.plan import Plan
 from manyclass._disk.scratch import Scratch, scratch_in
 from manyclass._disk.source import DiskSource
 from manyclass._disk.spool import Spool
-from manyclass._solvers.dual import forms
 
 
 @pytest.fixture
@@ -71,8 +71,7 @@ def test_sorted_weighted_rows_reach_the_optimum(options, form, tmp_path, shard_c
 
 
 def test_sparse_duals_live_on_disk_too(shard_counts, monkeypatch):
-    monkeypatch.setattr(forms, "SPARSE_FROM", 0)
-    monkeypatch.setattr(forms, "MOST_DENSE_BYTES", 0)
+    configure(monkeypatch, sparse_from=0, most_dense_bytes=0)
     X, y = blobs(1500, 8, 70, separation=2)
     model = LinearClassifier(C=1, memory=5e5, tol=1e-3).fit(X, y)
     assert shard_counts[0] > 1

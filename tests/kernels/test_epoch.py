@@ -16,12 +16,13 @@ from manyclass._objective.regularisers import Ball, Penalty
 from manyclass._solvers.dual import epoch, schedule
 from manyclass._solvers.dual import row_stats as columns
 from manyclass._solvers.dual.block_weights import BlockWeights
+from manyclass._solvers.dual.config import TUNED
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_matrix])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-5), (np.float64, 1e-12)])
 @pytest.mark.parametrize(("c", "d"), [(3, 7), (70, 7), (10, 45), (3, 45), (10, 130)])
-def test_a_epoch_matches_its_plain_twin(storage, dtype, tolerance, c, d):
+def test_an_epoch_matches_its_plain_twin(storage, dtype, tolerance, c, d):
     rng = np.random.default_rng(1)
     X, y = blobs(90, d, c, density=0.6)
     row_weights = rng.uniform(0.5, 2, len(y))
@@ -59,23 +60,21 @@ def test_the_proximal_step_matches_a_conic_solver(regulariser, p, is_centred):
     rng = np.random.default_rng(2)
     X, y = blobs(8, 4, 3)
     data = Dataset(Rows(X, intercept=True), y.astype(np.int32), np.ones(8), 3)
-    centre, gradient, prox_weights = (
+    centre, gradient, rhos = (
         rng.normal(size=(5, 3)),
         rng.normal(size=(5, 3)),
         rng.uniform(1, 2, 5),
     )
     loss = Scatter(BASES["hinge"]) if is_centred else Logistic()
     problem = Problem(data, loss, BlockNorm(p), regulariser)
-    metric = schedule.Metric(prox_weights, np.zeros(5), 1.0, 1.0, 1.0, 1.0, 0.0)
+    metric = schedule.Metric(rhos, np.zeros(5), 1.0, 1.0, 1.0, 1.0, 0.0)
     state = BlockWeights(problem, 5, np.float64)
     for _ in range(40 if is_centred else 1):  # With the constraint, steps refine the ridges.
-        state.reset(centre, gradient, prox_weights, state.ridges)
-        state.step(problem, metric, schedule.MomentumSchedule(True, True))
+        state.reset(centre, gradient, rhos, state.ridges)
+        state.step(problem, metric, schedule.MomentumSchedule(TUNED, True, True))
 
     W, lengths = cp.Variable((5, 3)), cp.Variable(3)
-    goal = cp.sum(
-        cp.multiply(gradient, W) + cp.multiply(prox_weights[:, None] / 2, cp.square(W - centre))
-    )
+    goal = cp.sum(cp.multiply(gradient, W) + cp.multiply(rhos[:, None] / 2, cp.square(W - centre)))
     constraints = [cp.norm(W, 2, axis=0) <= lengths] + [cp.sum(W, axis=1) == 0] * is_centred
     if isinstance(regulariser, Ball):
         constraints.append(cp.norm(lengths, p) <= 1)
@@ -94,7 +93,7 @@ def test_updates_follow_the_loads_and_come_in_any_order():
         row_stats[::7, columns.WEIGHT],
         row_stats[::3, columns.SLACK],
     ) = 0.5, 0, 1
-    rule, rows = columns.UpdateRule(2.0, 1.1, 0.5, phase=1), np.arange(100, n)
+    rule, rows = columns.UpdateRule(2.0, 1.1, 200, 0.5, period=5, phase=1), np.arange(100, n)
     order = columns.update_order(lengths, row_stats, rule, rows, rng)
 
     wanted = np.clip(1.1 * lengths, 1, 200)

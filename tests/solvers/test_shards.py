@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from dual_config import ONLY_ACTIVE_SETS, configure
 from partitions import sharded
 from referees import blobs, name_of, objective
 from scipy import sparse
@@ -12,8 +13,7 @@ from manyclass import LinearClassifier
 from manyclass._data.dataset import Dataset
 from manyclass._selection.base import Brief
 from manyclass._selection.path import tune
-from manyclass._solvers.dual import active_schedule, forms
-from manyclass._solvers.dual.row_state import RowState
+from manyclass._solvers.dual.state import DualState
 
 MACHINES = [
     {"C": 1.0},
@@ -76,17 +76,14 @@ def test_tuning_works_on_shards():
 @pytest.fixture
 def active_counts(monkeypatch):
     """Keeps the duals sparse, and records the active entries after each epoch."""
-    monkeypatch.setattr(forms, "SPARSE_FROM", 0)
-    monkeypatch.setattr(forms, "MOST_DENSE_BYTES", 0)
-    monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 10**6)
-    monkeypatch.setattr(active_schedule, "_DENSE_SHARE", 1.0)
-    counts, run_epoch = [], RowState.run_epoch
+    configure(monkeypatch, **ONLY_ACTIVE_SETS, dense_share=1.0)
+    counts, run_epoch = [], DualState._on_shards
 
     def counting(*arguments):
         counts.append((stats := run_epoch(*arguments)).n_active)
         return stats
 
-    monkeypatch.setattr(RowState, "run_epoch", counting)
+    monkeypatch.setattr(DualState, "_on_shards", counting)
     return counts
 
 
@@ -110,7 +107,7 @@ def test_sparse_duals_tune_widen_and_work_on_shards(active_counts):
 
 
 def test_short_memory_keeps_few_classes_active(active_counts, monkeypatch):
-    monkeypatch.setattr(forms, "SPARSE_FROM", 10**6)
+    configure(monkeypatch, sparse_from=10**6)
     monkeypatch.setattr(Dataset, "room_per_row", 1100.0)
     X, y = blobs(2000, 16, 400, separation=2)
     model = LinearClassifier(C=1, tol=1e-2).fit(X, y)
@@ -118,8 +115,8 @@ def test_short_memory_keeps_few_classes_active(active_counts, monkeypatch):
     assert 0 < max(active_counts) <= 2000 * 1100 / 24
 
 
-def test_duals_chunk_dense_once_many_classes_are_active(active_counts, monkeypatch):
-    monkeypatch.setattr(active_schedule, "_DENSE_SHARE", 0.15)
+def test_duals_turn_dense_once_many_classes_are_active(active_counts, monkeypatch):
+    configure(monkeypatch, dense_share=0.15)
     X, y = blobs(600, 4, 300, separation=0.3)
     model = LinearClassifier(C=1, solver="dual").fit(X, y)
     assert active_counts[0] > active_counts[-1] == 0

@@ -2,34 +2,34 @@
 
 import numpy as np
 import pytest
+from dual_config import configure
 from referees import blobs, name_of, objective
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from manyclass import LinearClassifier
-from manyclass._solvers.dual import forms, method, tails
-from manyclass._solvers.dual.snapshots import SnapshotState
+from manyclass._solvers.dual.snapshots import SnapshotDuals
 
 
 @pytest.fixture(autouse=True)
 def _any_class_sizes(monkeypatch):
-    monkeypatch.setattr(forms, "_EVEN", np.inf)
+    configure(monkeypatch, most_imbalance=np.inf)
 
 
 @pytest.fixture
 def fit(monkeypatch):
     """Fits with snapshots, and checks the result, its gap and its epochs against dense duals."""
-    epochs, run_epoch = [], SnapshotState.run_epoch
+    epochs, run_epoch = [], SnapshotDuals.run_epoch
     monkeypatch.setattr(
-        SnapshotState, "run_epoch", lambda *given: epochs.append(1) or run_epoch(*given)
+        SnapshotDuals, "run_epoch", lambda *given: epochs.append(1) or run_epoch(*given)
     )
 
     def fit(X, y, weights=None, **options):
-        monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 2)
+        configure(monkeypatch, snapshots_from=2)
         epochs.clear()
         model = LinearClassifier(solver="dual", **options).fit(X, y, weights)
         assert epochs
-        monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 10**6)
+        configure(monkeypatch, snapshots_from=10**6)
         exact = options | {"C": model.C_, "tol": min(model.tol, 1e-6), "max_iter": 10_000}
         dense = LinearClassifier(**exact).fit(X, y, weights)
         plain = LinearClassifier(solver="dual", **options).fit(X, y, weights)
@@ -94,7 +94,7 @@ def test_the_gap_is_true_at_any_stop(fit, max_iter):
 
 
 def test_a_warm_start_saves_epochs(monkeypatch):
-    monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 2)
+    configure(monkeypatch, snapshots_from=2)
     X, y = blobs(1500, 8, 150, separation=2)
     model = LinearClassifier(C=10, solver="dual", warm_start=True)
     cold = model.fit(X, y).n_iter_
@@ -103,7 +103,7 @@ def test_a_warm_start_saves_epochs(monkeypatch):
 
 @pytest.mark.parametrize("C", [0.01, 0.1, 1])
 def test_large_classes_with_heavy_tails_do_not_overshoot(fit, monkeypatch, C):
-    monkeypatch.setattr(tails, "_MOST_SLOTS", 8)
+    configure(monkeypatch, most_slots=8)
     rng, shares = np.random.default_rng(0), 1 / np.arange(1, 101) ** 1.3
     y = np.r_[np.arange(100), rng.choice(100, 6000, p=shares / shares.sum())]
     X = rng.normal(size=(100, 24))[y] / 2 + rng.normal(size=(len(y), 24))
@@ -118,8 +118,8 @@ def test_snapshots_never_cost_many_times_the_epochs(fit, seed):
 
 
 def test_a_run_that_stalls_goes_on_without_snapshots(monkeypatch):
-    monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 2)
-    monkeypatch.setattr(SnapshotState, "_move", lambda *_: 1e9)
-    monkeypatch.setattr(method, "_PATIENCE", 3)
+    configure(monkeypatch, snapshots_from=2)
+    monkeypatch.setattr(SnapshotDuals, "_move", lambda *_: 1e9)
+    configure(monkeypatch, patience=3)
     X, y = blobs(1000, 8, 100, separation=2)
     assert LinearClassifier(C=1, solver="dual").fit(X, y).gap_ <= 1e-4

@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from dual_config import configure
 from referees import blobs, name_of, objective
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -14,17 +15,21 @@ from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._numerics import threads
 from manyclass._numerics.simd import padded_copy
-from manyclass._solvers.dual import forms, parallel_epoch
+from manyclass._solvers.dual import parallel_epoch
 
 
 @pytest.fixture(autouse=True)
-def _small_work_is_shared(monkeypatch):
-    monkeypatch.setattr(parallel_epoch, "_WORK_PER_CHUNK", 100)
-    monkeypatch.setattr(forms, "SNAPSHOTS_FROM", 80)
-    monkeypatch.setattr(forms, "ROTATED_FROM", 80)
-    monkeypatch.setattr(parallel_epoch, "_LEAST_CHUNK", 50)
-    monkeypatch.setattr(parallel_epoch, "_LEAST_SPARSE_CHUNKS", 1)
+def config(monkeypatch):
+    """Small work is shared too."""
     monkeypatch.setattr(threads, "_WORK_PER_THREAD", 100)
+    return configure(
+        monkeypatch,
+        work_per_chunk=100,
+        snapshots_from=80,
+        rotated_sparse_from=80,
+        least_chunk=50,
+        least_sparse_chunks=1,
+    )
 
 
 def rows_of(kind):
@@ -39,10 +44,10 @@ def rows_of(kind):
 
 @pytest.mark.parametrize("kind", ["dense", "sparse", "text"])
 @pytest.mark.parametrize("n_threads", [2, 3])
-def test_a_round_adds_up_what_each_thread_would_do_alone(kind, n_threads):
+def test_a_round_adds_up_what_each_thread_would_do_alone(kind, n_threads, config):
     X, y = rows_of(kind)
     data = Dataset(Rows(X, intercept=True), y.astype(np.int32), np.ones(len(y)), 6)
-    team, rng = parallel_epoch.ParallelEpoch(data, n_threads, 6), np.random.default_rng(0)
+    team, rng = parallel_epoch.ParallelEpoch(data, config, n_threads, 6), np.random.default_rng(0)
     step_sizes, W = rng.random(X.shape[1] + 1), rng.normal(size=(X.shape[1] + 1, 6))
     assert (team.scaled(step_sizes, data.squared_column_norms) > step_sizes).all()
     rounds = team.plan(lambda rows, rng: rng.permutation(rows), rng)
@@ -85,7 +90,7 @@ def test_threads_reach_the_optimum_in_about_as_many_epochs(kind, options):
 @pytest.mark.parametrize("n_jobs", [2, 3])
 def test_threads_do_not_ring_on_words_that_belong_to_one_class(least_chunk, n_jobs, monkeypatch):
     """Each thread settles such a word's weight by itself, though its load looks light."""
-    monkeypatch.setattr(parallel_epoch, "_LEAST_CHUNK", least_chunk)
+    configure(monkeypatch, least_chunk=least_chunk)
     rng = np.random.default_rng(0)
     y, words = rng.integers(20, size=8000), rng.zipf(1.5, (8000, 6))
     words = (words + 137 * (y[:, None] + 1) * (rng.random(words.shape) < 0.3)) % 3000
@@ -101,8 +106,10 @@ def test_a_shared_epoch_has_four_rounds_or_more(kind, monkeypatch):
     data = Dataset(Rows(X, intercept=True), y.astype(np.int32), np.ones(len(y)), 6)
     found = set()
     for least_chunk in range(50, 400, 10):
-        monkeypatch.setattr(parallel_epoch, "_LEAST_CHUNK", least_chunk)
-        teams = [parallel_epoch.ParallelEpoch(data, n_threads, 6) for n_threads in (2, 3, 4)]
+        config = configure(monkeypatch, least_chunk=least_chunk)
+        teams = [
+            parallel_epoch.ParallelEpoch(data, config, n_threads, 6) for n_threads in (2, 3, 4)
+        ]
         found |= {team.n_rounds for team in teams if team.size > 1}
     assert min(found) == 4
 

@@ -25,15 +25,13 @@ from manyclass._cluster.tasks import GLANCE, ClusterError, finish, live_workers,
 from manyclass._core.memory import format_bytes
 from manyclass._core.wording import counted
 from manyclass._data.base import Partition, StateLostError
-from manyclass._solvers.dual.forms import LEAST_ACTIVE_BYTES
+from manyclass._solvers.dual.memory import Footprint
 
 _T = TypeVar("_T")
 
 _log = logging.getLogger("manyclass.cluster")
 
 _MOST_ATTEMPTS = 8  # At one job.
-_NOTES_BYTES = 160
-_BYTES_PER_WEIGHT = 32  # Weights and a slope in float64, each also pickled.
 _TRIFLE = 2**26
 
 
@@ -108,9 +106,8 @@ class ClusterSource:
 
     def _require_room(self) -> None:
         """Dask would kill one worker after another."""
-        n_features, n_classes = self._shards[0].weights_shape
-        per_row = min(4 * (n_classes + 16), LEAST_ACTIVE_BYTES) + _NOTES_BYTES
-        per_partition = _BYTES_PER_WEIGHT * n_features * (n_classes + 16)
+        needs = Footprint(*self._shards[0].weights_shape)
+        per_row, per_partition = needs.least_row, needs.weights()
         for worker, (spare, n_rows, n_partitions) in self._capacities().items():
             if (needed := n_rows * per_row + n_partitions * per_partition) > max(spare, _TRIFLE):
                 raise MemoryError(

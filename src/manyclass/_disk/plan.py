@@ -7,9 +7,8 @@ from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
 from manyclass._disk.scratch import Scratch
 from manyclass._disk.source import DiskSource
 from manyclass._disk.spool import Loader
-from manyclass._solvers.dual.forms import LEAST_ACTIVE_BYTES, SPARSE_FROM
+from manyclass._solvers.dual.memory import Footprint
 
-_NOTES = 160  # Bytes that the dual solver keeps for a row, beside its duals.
 _USUAL_SHARD = 2**26  # Larger ones are no faster, unless the weights are larger still.
 _LEAST_ROWS = 256
 
@@ -27,17 +26,16 @@ class Plan:
     @property
     def weights_bytes(self) -> float:
         """The dual solver's copies of the weights, which no shard can spare."""
-        return (self.n_features + 1) * (self.n_classes + 16) * (32 if self.is_block_norm else 160)
+        return self._solver.weights()
 
     @property
     def least_state_bytes(self) -> float:
-        """What the dual solver keeps on all rows, with as few live classes as it can."""
-        duals = self._duals if self.needs_all_duals else min(self._duals, LEAST_ACTIVE_BYTES)
-        return self.n_rows * (duals + self._rotated + _NOTES)
+        """What the dual solver keeps on all rows, with as few active classes as it can."""
+        return self.n_rows * self._solver.least_row
 
     def shard_count(self) -> int:
         """It raises :class:`MemoryError` if not even a small shard fits."""
-        row_bytes = self.row_bytes + self._rotated + 2 * self._duals + _NOTES
+        row_bytes = self.row_bytes + self._solver.beside_duals + 2 * self._solver.duals
         least = self.weights_bytes + min(_LEAST_ROWS, self.n_rows) * row_bytes
         if not fits_in_memory(least):
             raise short_of_memory(
@@ -60,15 +58,9 @@ class Plan:
 
     def source(self, loaders: list[Loader], scratch: Scratch) -> DiskSource:
         rows_in_memory = math.ceil(self.n_rows / len(loaders))
-        return DiskSource(loaders, scratch, rows_in_memory, 2 * self._duals)
+        return DiskSource(loaders, scratch, rows_in_memory, 2 * self._solver.duals)
 
     @property
-    def _duals(self) -> float:
-        n_kept = self.n_classes if self.needs_all_duals else min(self.n_classes, SPARSE_FROM)
-        return 4.0 * (n_kept + 16)
-
-    @property
-    def _rotated(self) -> float:
-        """The copy of a row on its principal axes, where the solver may make one."""
-        may_rotate = self.is_dense and self.is_block_norm and self.n_features < 8 * self.n_classes
-        return 4.0 * self.n_features * may_rotate
+    def _solver(self) -> Footprint:
+        kinds = self.is_dense, self.needs_all_duals, self.is_block_norm
+        return Footprint(self.n_features + 1, self.n_classes, *kinds)

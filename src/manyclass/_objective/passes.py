@@ -46,15 +46,17 @@ def sum_over(
     weights: Floats | None,
     duals: Floats | Stored | None,
     with_gradient: bool,
+    watch: Callable[[Any, Floats], None] | None = None,
 ) -> Sums:
     """Sum the losses at ``weights`` (filling ``duals``), or else the offsets of ``duals``.
 
-    An array of duals will do only for data that is one shard.
+    An array of duals will do only for data that is one shard. ``watch`` is shown each span of rows
+    with its duals, once those are feasible.
     """
     store, opener, blocks = (
         duals if isinstance(duals, Stored) else Stored(None, partial(_whole, duals))
     )
-    task = partial(_sum_shard, loss, weights, opener, blocks, with_gradient)
+    task = partial(_sum_shard, loss, weights, opener, blocks, with_gradient, watch)
     sums = total(data, task, store, Sums.absorb)
     if sums.gradient is not None:
         sums.gradient = np.require(sums.gradient, requirements="W")[:, : data.n_classes]
@@ -73,6 +75,7 @@ def _sum_shard(
     opener: Callable[[Shard], Any],
     blocks: Sequence[Integers] | None,
     with_gradient: bool,
+    watch: Callable[[Any, Floats], None] | None,
     shard: Shard,
 ) -> Sums:
     data, duals = shard.data, opener(shard)
@@ -97,6 +100,8 @@ def _sum_shard(
             else:
                 block[:, :n_classes] = duals[span, :n_classes]
                 sums.total += float(row_weights @ loss.offsets(block, labels, n_classes))
+            if watch:
+                watch(span, block)
             sums.shrink_gain += float(row_weights @ loss.shrink_gains(block, labels))
             sums.leverage += float(leverages[span] @ loss.masses(block, labels))
             if sums.gradient is not None:

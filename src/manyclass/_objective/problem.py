@@ -49,6 +49,9 @@ class Problem:
         is_symmetric = isinstance(self.norm, SchattenNorm) or self.norm == BlockNorm(2)
         return is_symmetric or not self.loss.sums_to_zero
 
+    def starting_weights(self, given: Floats | None) -> Floats:
+        return np.zeros(self.data.weights_shape) if given is None else np.array(given, np.float64)
+
     def point(self, weights: Floats) -> Point:
         """The objective at ``weights``, which are first scaled into the ball if there is one."""
         return self._evaluate(weights, None, with_gradient=False)[0]

@@ -82,9 +82,3 @@ def declines_gradients(problem: Problem) -> str | None:
     if not problem.loss.is_smooth:
         return "the loss has kinks"
     return None if problem.is_plain else "under this norm it cannot make the weights sum to zero"
-
-
-def starting_weights(problem: Problem, start: Start) -> Floats:
-    if start.weights is None:
-        return np.zeros(problem.data.weights_shape)
-    return np.array(start.weights, np.float64)

@@ -14,7 +14,7 @@ import numpy as np
 from manyclass._core.interrupts import is_interrupted
 from manyclass._numerics.threads import blas_threads, keeping_threads
 from manyclass._objective.problem import Point, Problem
-from manyclass._solvers.base import Iterate, Solver, Start, starting_weights
+from manyclass._solvers.base import Iterate, Solver, Start
 
 _log = logging.getLogger("manyclass.solver")
 
@@ -67,7 +67,7 @@ def solve(
         else:
             record.measure(iterate, tol)
         if record.gap > tol:
-            record.offer(problem.point(starting_weights(problem, start)))
+            record.offer(problem.point(problem.starting_weights(start.weights)))
     if record.best is None:
         raise FloatingPointError("The objective overflows. Scale the features, or lower C.")
     status: Status = "converged" if record.gap <= tol else "stalled"

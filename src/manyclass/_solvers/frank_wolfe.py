@@ -1,7 +1,11 @@
-"""Algorithm 1 of Lei et al.: Frank-Wolfe with Armijo steps. It is the reference, and it is slow.
+"""Frank-Wolfe with Armijo steps, Algorithm 1 of Lei et al. (2019). It is the reference, and slow.
 
-Under a penalty the vertex is scaled to the norm that the penalty favours (the generalised
-conditional gradient); under a ball that is the radius, as in the paper.
+    primal   P(W) = L(W) + R(W), for the summed loss L with gradient G, and a regulariser R
+    dual     D = L(W) - <G, W> - R*(-G), the least value of L's tangent plus R
+    update   W <- W + t (S - W), where S minimises <G, S> + R(S)
+
+Under a ball, S is the paper's vertex. Under a penalty it is scaled to the norm that the penalty
+favours (the generalised conditional gradient).
 """
 
 from collections.abc import Iterator
@@ -9,7 +13,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from manyclass._objective.problem import Problem
-from manyclass._solvers.base import Iterate, Start, Tangent, declines_gradients, starting_weights
+from manyclass._solvers.base import Iterate, Start, Tangent, declines_gradients
 
 _SUFFICIENT_DECREASE = 0.25
 _HALVINGS = 200
@@ -26,7 +30,7 @@ class FrankWolfe:
     def steps(
         self, problem: Problem, start: Start, tol: float, rng: np.random.Generator
     ) -> Iterator[Iterate]:
-        point, minorant = problem.tangent(starting_weights(problem, start))
+        point, minorant = problem.tangent(problem.starting_weights(start.weights))
         step, is_moving = 1.0, True
         while is_moving:
             dual_norm = problem.norm.dual(minorant.gradient)

@@ -30,18 +30,16 @@ class AtomMap:
         self._mix: Floats = np.empty(0)
         self._centring = 0.0
 
-    def apply(self, problem: Problem, target: Floats, prox_weight: float) -> tuple[Floats, float]:
+    def apply(self, problem: Problem, target: Floats, rho: float) -> tuple[Floats, float]:
         self._centring = _CENTRING * problem.loss.sums_to_zero
-        aim = (target - self.shift[:, None] / prox_weight).ravel()
+        aim = (target - self.shift[:, None] / rho).ravel()
         before = self._mix @ self._atoms
         for _ in range(_ROUNDS):
-            self._refit(aim, prox_weight, problem.regulariser)
+            self._refit(aim, rho, problem.regulariser)
             weights = self._mix @ self._atoms
             force = (aim - self._weighed(weights)).reshape(self._shape)
-            gap = (
-                problem.regulariser.conjugate(prox_weight * problem.norm.dual(force)) / prox_weight
-            )
-            gap += problem.regulariser.value(self._mix.sum() * (1 - 1e-12)) / prox_weight
+            gap = problem.regulariser.conjugate(rho * problem.norm.dual(force)) / rho
+            gap += problem.regulariser.value(self._mix.sum() * (1 - 1e-12)) / rho
             if gap - force.ravel() @ weights <= 0.02 * np.sum((weights - before) ** 2):
                 break
             atom = problem.norm.oracle(-force).ravel()
@@ -49,7 +47,7 @@ class AtomMap:
                 break
             self._add(problem, atom)
         weights = weights.reshape(self._shape)
-        self.shift = self.shift + prox_weight * self._centring * weights.mean(axis=1)
+        self.shift = self.shift + rho * self._centring * weights.mean(axis=1)
         return weights, problem.norm.value(weights)
 
     def dual_norm(self, problem: Problem, force: Floats) -> float:
@@ -65,10 +63,10 @@ class AtomMap:
         matrix = flat.reshape(self._shape)
         return (matrix + self._centring * matrix.mean(axis=1, keepdims=True)).ravel()
 
-    def _refit(self, aim: Floats, prox_weight: float, regulariser: Regulariser) -> None:
+    def _refit(self, aim: Floats, rho: float, regulariser: Regulariser) -> None:
         if not len(self._atoms):
             return
-        charge = 0.0 if isinstance(regulariser, Ball) else 1 / (regulariser.C * prox_weight)
+        charge = 0.0 if isinstance(regulariser, Ball) else 1 / (regulariser.C * rho)
         factor, point = _least_squares_form(self._gram + charge, self._atoms @ aim)
         self._mix = _non_negative(factor, point)
         if isinstance(regulariser, Ball) and self._mix.sum() > regulariser.radius:

@@ -4,7 +4,7 @@ Its step sizes are per coordinate, so they can only undo correlations after a ro
 norm does not notice one. On dense data it saves half of the epochs or more, and costs a copy.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,26 +12,25 @@ import numpy as np
 from manyclass._core.arrays import Floats
 from manyclass._data.base import Data, Shard, total
 from manyclass._data.dataset import Dataset
-from manyclass._data.rows import Rows
 from manyclass._norms.block import BlockNorm
 from manyclass._numerics.threads import map_spans
 from manyclass._objective.problem import Problem
+from manyclass._solvers.dual.config import DualConfig
 
 _SAMPLED_ROWS_PER_FEATURE = 20
-_FULL_SHARE = 0.1
 
 
-def is_worth_rotating(problem: Problem, *, wants_dense: bool) -> bool:
+def is_worth_rotating(problem: Problem, config: DualConfig, *, wants_dense: bool) -> bool:
     """Whether the rotation and its eigendecomposition each cost no more than a few epochs.
 
     With ``wants_dense``, sparse rows are rotated too, unless that multiplies their size.
     """
     layout, (n_features, n_classes) = problem.data.layout, problem.data.weights_shape
-    is_full = layout.n_entries >= _FULL_SHARE * layout.n_rows * n_features
+    is_full = layout.n_entries >= config.rotated_density * layout.n_rows * n_features
     return (
         isinstance(problem.norm, BlockNorm)
         and (layout.is_dense or (wants_dense and is_full))
-        and n_features <= 8 * n_classes
+        and n_features <= config.rotated_features_per_class * n_classes
         and n_features**2 <= 2 * layout.n_rows * n_classes
     )
 
@@ -64,10 +63,6 @@ class Basis:
 
         map_spans(fill, rows.n_rows, rotated.size, data.n_threads)
         return rotated
-
-    @staticmethod
-    def view(data: Dataset, rotated: Floats | None) -> Dataset:
-        return data if rotated is None else replace(data, rows=Rows(rotated, intercept=False))
 
     def enter(self, weights: Floats) -> Floats:
         return weights if self.axes is None else self.axes.T @ weights

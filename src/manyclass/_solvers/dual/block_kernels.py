@@ -1,4 +1,8 @@
-"""The passes over the weights that a block norm's proximal step makes."""
+"""The passes over the weights that a block norm's proximal step makes.
+
+For d features and c padded classes, ``working``, ``centre`` and ``weights`` are (d, c), ``partial``
+and ``sums`` (3, c), and rho, shifts and momenta (d,). ``span`` is a range of features.
+"""
 
 from typing import Any, NamedTuple
 
@@ -10,7 +14,7 @@ _ROWS_PER_SUM = 256  # Sums move to float64 this often.
 
 
 class Terms(NamedTuple):
-    prox_weights: Floats
+    rhos: Floats
     dampings: Floats  # These two are padded with ones, like a row of weights.
     ridges: Floats
     shared: float
@@ -38,25 +42,25 @@ def _flush(partial: Floats, sums: Floats, k: int, stop: int) -> None:
 @helper
 def _total(working: Floats, weights: Floats, old: Terms, k: int, j: int) -> tuple[Any, Any]:
     """One vector of rho * centre + V, and its proximal weight rho."""
-    at, prox_weight = k * working.shape[1] + j, load(old.dampings, j) * item(old.prox_weights, k)
+    at, rho = k * working.shape[1] + j, load(old.dampings, j) * item(old.rhos, k)
     applied = load(old.dampings, j) * old.shared
-    total = load(working, at) * (prox_weight + applied)
+    total = load(working, at) * (rho + applied)
     total += (load(old.ridges, j) - applied) * load(weights, at)
     if len(old.members):
         total += load(old.members, j) * item(old.shifts, k)
-    return total, prox_weight
+    return total, rho
 
 
 @helper
 def _shift(working: Floats, weights: Floats, old: Terms, ridges: Floats, k: int) -> Any:
     """The shift that makes feature k's weights sum to zero at these ridges."""
-    totals = step_sizes = splat(working, 0.0)
+    totals = steps = splat(working, 0.0)
     for j in range(0, len(old.members), lanes(working)):
-        total, prox_weight = _total(working, weights, old, k, j)
-        step_size = load(old.members, j) / (prox_weight + load(ridges, j))
-        totals += total * step_size
-        step_sizes += step_size
-    return lane_sum(totals) / lane_sum(step_sizes) if len(old.members) else 0.0
+        total, rho = _total(working, weights, old, k, j)
+        step = load(old.members, j) / (rho + load(ridges, j))
+        totals += total * step
+        steps += step
+    return lane_sum(totals) / lane_sum(steps) if len(old.members) else 0.0
 
 
 @kernel
@@ -77,16 +81,16 @@ def recentre(
     """
     width, strides = working.shape[1], splat(working, 0.0)
     for k in range(*span):
-        new_step = 1.0 / (item(new.prox_weights, k) + new.shared)
+        new_step = 1.0 / (item(new.rhos, k) + new.shared)
         new.shifts[k] = _shift(working, weights, old, new.ridges, k)
         for j in range(0, width, lanes(working)):
             at = k * width + j
-            total, prox_weight = _total(working, weights, old, k, j)
+            total, rho = _total(working, weights, old, k, j)
             if len(new.members):
                 total = total - load(new.members, j) * item(new.shifts, k)
-            w = total / (prox_weight + load(new.ridges, j))
+            w = total / (rho + load(new.ridges, j))
             offset = w - load(centre, at)
-            residual = offset * prox_weight
+            residual = offset * rho
             strides += offset * residual
             class_step = 1.0 / load(new.dampings, j)
             leap = (w - load(weights, at)) * item(momenta, k) * class_step
@@ -95,7 +99,7 @@ def recentre(
             store(
                 working,
                 at,
-                w + (leap * item(new.prox_weights, k) + residual * class_step) * new_step,
+                w + (leap * item(new.rhos, k) + residual * class_step) * new_step,
             )
             _accumulate(partial, j, w * w, residual * w, residual * residual)
         _flush(partial, sums, k, span[1])
@@ -117,12 +121,12 @@ def length_sums(
     for k in range(*span):
         shift = _shift(working, weights, old, ridges, k)
         for j in range(0, width, lanes(working)):
-            total, prox_weight = _total(working, weights, old, k, j)
+            total, rho = _total(working, weights, old, k, j)
             if len(old.members):
                 total = total - load(old.members, j) * shift
-            step_size = 1.0 / (prox_weight + load(ridges, j))
-            square = (total * step_size) * (total * step_size)
-            _accumulate(partial, j, square, square * step_size, square * step_size * prox_weight)
+            step = 1.0 / (rho + load(ridges, j))
+            square = (total * step) * (total * step)
+            _accumulate(partial, j, square, square * step, square * step * rho)
         _flush(partial, sums, k, span[1])
     return 0.0
 
@@ -134,17 +138,18 @@ def adopt_gradient(
     weights: Floats,
     terms: Terms,
     gradient: Floats,
+    first: int,
     span: tuple[int, int],
 ) -> None:
-    """Set the working weights for V = -``gradient``, which is padded and in float64."""
+    """Set the working weights for V = -``gradient``, of some classes from ``first`` on."""
     width, step = gradient.shape[1], lanes(gradient)
     for k in range(*span):
-        for j in range(0, width, step):
+        for j in range(first, first + width, step):
             at, dampings = k * working.shape[1] + j, load_as(gradient, terms.dampings, j)
-            prox_weight, applied = dampings * item(terms.prox_weights, k), dampings * terms.shared
+            rho, applied = dampings * item(terms.rhos, k), dampings * terms.shared
             held = load_as(gradient, terms.ridges, j) - applied
-            total = prox_weight * load_as(gradient, centre, at) - load(gradient, k * width + j)
+            total = rho * load_as(gradient, centre, at) - load(gradient, k * width + j - first)
             total = total - held * load_as(gradient, weights, at)
             if len(terms.members):
                 total = total - load_as(gradient, terms.members, j) * item(terms.shifts, k)
-            store_as(working, at, total / (prox_weight + applied))
+            store_as(working, at, total / (rho + applied))

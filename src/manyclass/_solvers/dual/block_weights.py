@@ -26,16 +26,13 @@ from manyclass._numerics.threads import map_spans
 from manyclass._objective.problem import Problem
 from manyclass._solvers.dual.block_kernels import Terms, adopt_gradient, length_sums, recentre
 from manyclass._solvers.dual.proximal import StepReport
-from manyclass._solvers.dual.schedule import Metric, MomentumSchedule, class_dampings, momenta_for
+from manyclass._solvers.dual.schedule import Metric, MomentumSchedule
 
-_DRAG = 0.7  # At 1, no length responds more than an epoch assumes; above 1/2, under twice as much.
-_VANISHED = (
-    1e8  # The ridge, in units of the largest proximal weight, that stands for an infinite one.
-)
+_VANISHED = 1e8  # The ridge, in units of the largest rho, that stands for an infinite one.
 
 
 class BlockWeights:
-    has_feature_prox_weights = True
+    has_feature_rhos = True
 
     def __init__(self, problem: Problem, n_features: int, dtype: type) -> None:
         self.n_classes = n_classes = problem.data.n_classes
@@ -63,7 +60,8 @@ class BlockWeights:
     @property
     def low_ridge(self) -> float:
         """A ridge that most of the classes that have not vanished exceed."""
-        return _low(self.ridges[~self._vanished])
+        ridges = np.sort(self.ridges[~self._vanished])
+        return float(ridges[len(ridges) // 10]) if len(ridges) else 0.0
 
     @property
     def dampings(self) -> Floats:
@@ -71,48 +69,40 @@ class BlockWeights:
 
     @property
     def step_sizes(self) -> tuple[Floats, Floats]:
-        """The response of the working weights to V: by feature, and by class (padded)."""
-        return 1 / (self._terms.prox_weights + self._terms.shared), 1 / self._terms.dampings
+        return 1 / (self._terms.rhos + self._terms.shared), 1 / self._terms.dampings
 
-    def reset(
-        self, weights: Floats, gradient: Floats, prox_weights: Floats, ridges: Floats
-    ) -> None:
-        """Centre on ``weights``, for duals whose minorant has this gradient (which is -V)."""
-        self._terms = self._pack(prox_weights, self.dampings, ridges, 0.0)
+    def reset(self, weights: Floats, gradient: Floats, rhos: Floats, ridges: Floats) -> None:
+        self._terms = self._pack(rhos, self.dampings, ridges, 0.0)
         self._weights[:, : self.n_classes] = self._centre[:, : self.n_classes] = weights
         self.synchronise(gradient)
 
-    def synchronise(self, gradient: Floats) -> None:
-        """Replace the implied V, which gathers rounding errors, by minus ``gradient``."""
+    def synchronise(self, gradient: Floats, first: int = 0) -> None:
         arrays = (self.working, self._centre, self._weights)
-        task = partial(
-            adopt_gradient, *arrays, self._terms, padded(gradient.astype(np.float64, copy=False))
-        )
-        self._map(task)
+        gradient = padded(gradient.astype(np.float64, copy=False))
+        self._map(partial(adopt_gradient, *arrays, self._terms, gradient, first))
 
     def widen(self) -> None:
-        """Go on in float64."""
         self.working, self._centre, self._weights = (
             padded_copy(array[:, : self.n_classes], np.float64)
             for array in (self.working, self._centre, self._weights)
         )
-        terms = self._pack(self._terms.prox_weights, self.dampings, self.ridges, self._terms.shared)
+        terms = self._pack(self._terms.rhos, self.dampings, self.ridges, self._terms.shared)
         self._terms = terms._replace(shifts=self.shift)
 
     def step(self, problem: Problem, metric: Metric, schedule: MomentumSchedule) -> StepReport:
         assert isinstance(problem.norm, BlockNorm)
         p, regulariser = problem.norm.p, problem.regulariser
-        momenta = momenta_for(metric, problem.ridge or self.low_ridge, schedule)
+        momenta = schedule.momenta(metric, problem.ridge or self.low_ridge)
         if (ridge := problem.ridge) is not None:
             ridges = np.full(self.n_classes, ridge)
         else:
-            ridges = self._find_ridges(problem, p)
+            ridges = self._find_ridges(problem, p, schedule.config.drag)
         dampings: Floats = np.ones(self.n_classes)  # Also when the run comes from another p.
         shared = ridges.min()
         if p != 2:
-            dampings = class_dampings(metric, ridges, self.dampings, p, schedule.age)
+            dampings = schedule.dampings(metric, ridges, self.dampings, p)
             shared = (ridges / dampings).min() * (not self._vanished.all())
-        terms = self._pack(metric.prox_weights, dampings, ridges, shared)
+        terms = self._pack(metric.rhos, dampings, ridges, shared)
         arrays = (self.working, self._centre, self._weights)
         momenta = momenta.astype(self.working.dtype)
         stride, sums = self._summed(partial(recentre, *arrays, self._terms, terms, momenta))
@@ -130,19 +120,19 @@ class BlockWeights:
         mismatch = value + regulariser.conjugate(dual_norm) - (rw + ridges * ww).sum()
         return StepReport(value, abs(mismatch), stride)
 
-    def _find_ridges(self, problem: Problem, p: float) -> Floats:
+    def _find_ridges(self, problem: Problem, p: float, drag: float) -> Floats:
         """The ridges at which the weights are the regulariser's proximal point.
 
-        A class's length is nearly target / (1 + step * ridge), and exactly so with equal proximal
-        weights. Fit that form at the present ridge, solve for all lengths, and repeat. The form
+        A class's length is nearly target / (1 + step * ridge), and exactly so if all rho are
+        equal. Fit that form at the present ridge, solve for all lengths, and repeat. The form
         leaves out that a shift moves with the ridges, so with a shift the rounds are damped once
         they swing.
 
         Below p = 2 the norm is flatter along a class than the applied ridge, and its length would
         overshoot. A drag towards the last length makes up for that, and fades as the run settles.
         """
-        ridges, ceilings = self.ridges, _VANISHED * self._terms.prox_weights.max() * self.dampings
-        drags = _DRAG * max(2 - p, 0) * self._terms.shared * self.dampings
+        ridges, ceilings = self.ridges, _VANISHED * self._terms.rhos.max() * self.dampings
+        drags = drag * max(2 - p, 0) * self._terms.shared * self.dampings
         share, last_move = 1.0, np.zeros(self.n_classes)
         for _ in range(20 if self._is_centred else 6):
             trial = self._padded(ridges)
@@ -167,18 +157,12 @@ class BlockWeights:
                 break
         return ridges
 
-    def _pack(self, prox_weights: Floats, dampings: Floats, ridges: Floats, shared: float) -> Terms:
+    def _pack(self, rhos: Floats, dampings: Floats, ridges: Floats, shared: float) -> Terms:
         dtype = self.working.dtype
         rounded = float(dtype.type(shared))
         members = padded_copy(np.ones((1, self.n_classes * self._is_centred)), dtype)[0]
         per_class = (self._padded(dampings), self._padded(ridges))
-        return Terms(
-            prox_weights.astype(dtype),
-            *per_class,
-            rounded,
-            np.zeros(len(prox_weights), dtype),
-            members,
-        )
+        return Terms(rhos.astype(dtype), *per_class, rounded, np.zeros(len(rhos), dtype), members)
 
     def _padded(self, per_class: Floats) -> Floats:
         padded = np.ones(self.working.shape[1], self.working.dtype)
@@ -199,7 +183,3 @@ class BlockWeights:
 
         values, sums = zip(*self._map(gather), strict=True)
         return sum(values), np.sum(sums, axis=0)[:, : self.n_classes]
-
-
-def _low(ridges: Floats) -> float:
-    return float(np.sort(ridges)[len(ridges) // 10]) if len(ridges) else 0.0

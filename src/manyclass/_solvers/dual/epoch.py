@@ -1,7 +1,8 @@
 """One epoch of the dual solver: step each row's duals in turn, and let the weights follow.
 
 When a row's duals fall by ``change``, weight (k, j) gains
-``row weight * feature step[k] * class step[j] * x[k] * change[j]``.
+``row weight * feature step[k] * class step[j] * x[k] * change[j]``. For n rows, d features and c
+padded classes, ``duals`` is (n, c), ``weights`` (d, c), ``steps`` (d,) and ``class_steps`` (c,).
 """
 
 from typing import Any, NamedTuple
@@ -53,19 +54,18 @@ def run_epoch(
     class_steps: Floats,
     rows: Packed,
     order: Integers,
-    step_sizes: Floats,
+    steps: Floats,
     weights: Floats,
 ) -> None:
     """Update the rows in ``order``; ``duals`` and ``weights`` are padded, and change in place."""
     dtype = weights.dtype
     scratch = padded_zeros(2, n_classes, dtype)
-    stepper = _Stepper(
-        row_step_address(loss, dtype), n_classes, row_stats, duals, class_steps, scratch
-    )
+    step = row_step_address(loss, dtype)
+    stepper = _Stepper(step, n_classes, row_stats, duals, class_steps, scratch)
     if not rows.is_dense:
-        _sparse_epoch(stepper, rows, order, step_sizes, weights)
+        _sparse_epoch(stepper, rows, order, steps, weights)
         return
-    n_used, padded_steps = len(step_sizes) - (not rows.bias), padded_copy(step_sizes[None], dtype)
+    n_used, padded_steps = len(steps) - (not rows.bias), padded_copy(steps[None], dtype)
     has_few = n_classes <= _FEW_CLASSES and n_used >= _FEATURES_PER_CLASS * n_classes
     # Larger batches pass over the weights less often, but their overlaps grow with their square.
     size = ROWS if has_few else 8 if n_classes <= 32 else 16 if weights.size <= 2**17 else 32
@@ -84,15 +84,13 @@ def run_epoch(
 @helper
 def _step_row(stepper: _Stepper, row: int) -> Any:
     """Step one row whose scores are in the scratch, and return its weight."""
-    row_stats = stepper.row_stats
-    label, q_ii = int(row_stats[row, LABEL]), row_stats[row, Q_II]
+    stats = stepper.row_stats
+    label, q_ii = int(stats[row, LABEL]), stats[row, Q_II]
     estimates = call_row_step(
         stepper.step, stepper.scratch, stepper.duals, row, label, stepper.n_classes, q_ii
     )
-    row_stats[row, LOSS], row_stats[row, GAP], row_stats[row, CURVATURE], row_stats[row, SLACK] = (
-        estimates
-    )
-    return row_stats[row, WEIGHT]
+    stats[row, LOSS], stats[row, GAP], stats[row, CURVATURE], stats[row, SLACK] = estimates
+    return stats[row, WEIGHT]
 
 
 @helper
@@ -105,7 +103,7 @@ def _ask_for_state(stepper: _Stepper, row: int) -> None:
 
 @kernel
 def _sparse_epoch(
-    stepper: _Stepper, rows: Packed, order: Integers, step_sizes: Floats, weights: Floats
+    stepper: _Stepper, rows: Packed, order: Integers, steps: Floats, weights: Floats
 ) -> None:
     """The order is random, so the memory that the next rows need is asked for ahead."""
     width, per_line, scratch = weights.shape[1], lanes(weights), stepper.scratch
@@ -128,11 +126,11 @@ def _sparse_epoch(
             store(scratch, j, change)
             n_changed += any_lane(change)
         if 3 * n_changed * per_line > width:
-            add_row(rows, row, after, step_sizes, weight, scratch, 0, (0, width), weights)
+            add_row(rows, row, after, steps, weight, scratch, 0, (0, width), weights)
         elif n_changed:  # A hinge moves few classes, or none.
             for j in range(0, width, per_line):
                 if any_lane(load(scratch, j)):
-                    add_row_vector(rows, row, step_sizes, load(scratch, j) * weight, j, weights)
+                    add_row_vector(rows, row, steps, load(scratch, j) * weight, j, weights)
 
 
 @kernel
@@ -140,7 +138,7 @@ def _dense_epoch(
     stepper: _Stepper,
     rows: Packed,
     order: Integers,
-    step_sizes: Floats,
+    steps: Floats,
     weights: Floats,
     batch: _Batch,
 ) -> None:
@@ -155,7 +153,7 @@ def _dense_epoch(
         chosen, coming = order[start : start + size], order[start + size : start + 2 * size]
         _open_batch(stepper, rows, chosen, features)
         multiply((features, 0, stride, 1), (len(chosen), depth, width), weights, scores, 0, False)
-        count = _step_batch(stepper, chosen, step_sizes, batch)
+        count = _step_batch(stepper, chosen, steps, batch)
         for k in range(0, depth, _FEATURES_AT_ONCE):
             for row in coming:
                 for t in range(k, k + _FEATURES_AT_ONCE, lanes(rows.values)):
@@ -170,7 +168,7 @@ def _class_major_epoch(
     stepper: _Stepper,
     rows: Packed,
     order: Integers,
-    step_sizes: Floats,
+    steps: Floats,
     class_major: Floats,
     batch: _Batch,
 ) -> None:
@@ -190,7 +188,7 @@ def _class_major_epoch(
             update_and_score(
                 class_major, j, batch.moved, count, batch.features, batch.scores, coming
             )
-        count = _step_batch(stepper, chosen, step_sizes, batch)
+        count = _step_batch(stepper, chosen, steps, batch)
 
 
 @helper
@@ -201,15 +199,13 @@ def _open_batch(stepper: _Stepper, rows: Packed, chosen: Integers, features: Flo
 
 
 @helper
-def _step_batch(stepper: _Stepper, chosen: Integers, step_sizes: Floats, batch: _Batch) -> int:
+def _step_batch(stepper: _Stepper, chosen: Integers, steps: Floats, batch: _Batch) -> int:
     """Step the scored rows in turn, and return how many have moved."""
     features, moved, stride, count = batch.features, batch.moved, batch.moved.shape[1], 0
     for i in range(len(chosen)):
         if _step_in_batch(stepper, chosen[i], batch, i, count):
             for k in range(0, stride, lanes(moved)):
-                store(
-                    moved, count * stride + k, load(features, i * stride + k) * load(step_sizes, k)
-                )
+                store(moved, count * stride + k, load(features, i * stride + k) * load(steps, k))
             count += 1
     return count
 

@@ -13,14 +13,14 @@ from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.problem import Problem
 from manyclass._solvers.dual.atom_map import AtomMap
 from manyclass._solvers.dual.proximal import StepReport
-from manyclass._solvers.dual.schedule import Metric, MomentumSchedule, momenta_for
+from manyclass._solvers.dual.schedule import Metric, MomentumSchedule
 from manyclass._solvers.dual.spectral_map import SpectralMap
 
 
 class ProximalMap(Protocol):
     shift: Floats
 
-    def apply(self, problem: Problem, target: Floats, prox_weight: float) -> tuple[Floats, float]:
+    def apply(self, problem: Problem, target: Floats, rho: float) -> tuple[Floats, float]:
         """Nearly the minimiser of rho / 2 * |W - target|^2 + the regulariser, and its norm."""
 
     def dual_norm(self, problem: Problem, force: Floats) -> float:
@@ -28,7 +28,7 @@ class ProximalMap(Protocol):
 
 
 class GeneralWeights:
-    has_feature_prox_weights = False
+    has_feature_rhos = False
 
     def __init__(self, problem: Problem, n_features: int, dtype: type) -> None:
         shape = (n_features, problem.data.n_classes)
@@ -36,7 +36,7 @@ class GeneralWeights:
         self.weights: Floats = np.zeros(shape)
         self._centre: Floats = np.zeros(shape)
         self._held: Floats = np.zeros(shape)
-        self.low_ridge, self._prox_weight, self._damping = 0.0, 1.0, 1.0
+        self.low_ridge, self._rho, self._damping = 0.0, 1.0, 1.0
         kind = SpectralMap if isinstance(problem.norm, SchattenNorm) else AtomMap
         self._map: ProximalMap = kind(shape)
 
@@ -47,32 +47,30 @@ class GeneralWeights:
     @property
     def step_sizes(self) -> tuple[Floats, Floats]:
         (n_features, width), dtype = self.working.shape, self.working.dtype
-        return np.full(n_features, 1 / self._prox_weight, dtype), np.ones(width, dtype)
+        return np.full(n_features, 1 / self._rho, dtype), np.ones(width, dtype)
 
-    def reset(
-        self, weights: Floats, gradient: Floats, prox_weights: Floats, ridges: Floats
-    ) -> None:
+    def reset(self, weights: Floats, gradient: Floats, rhos: Floats, ridges: Floats) -> None:
         self.weights = self._centre = np.array(weights, np.float64)
-        self._prox_weight = float(prox_weights[0])
+        self._rho = float(rhos[0])
         self.synchronise(gradient)
 
-    def synchronise(self, gradient: Floats) -> None:
-        self._view[:] = self._centre - (gradient + self._held) / self._prox_weight
+    def synchronise(self, gradient: Floats, first: int = 0) -> None:
+        at = np.s_[:, first : first + gradient.shape[1]]
+        self._view[at] = self._centre[at] - (gradient + self._held[at]) / self._rho
 
     def widen(self) -> None:
         self.working = padded_copy(self._view, np.float64)
 
     def step(self, problem: Problem, metric: Metric, schedule: MomentumSchedule) -> StepReport:
-        prox_weight, regulariser = self._prox_weight, problem.regulariser
-        target = self._view + self._held / prox_weight
-        weights, size = self._map.apply(problem, target, prox_weight)
-        self._held = prox_weight * (target - weights)
+        rho, regulariser = self._rho, problem.regulariser
+        target = self._view + self._held / rho
+        weights, size = self._map.apply(problem, target, rho)
+        self._held = rho * (target - weights)
         offset, move = weights - self._centre, weights - self.weights
-        self._balance(
-            float(np.linalg.norm(self._view - weights)), float(np.linalg.norm(move)), schedule.age
-        )
+        lag = float(np.linalg.norm(self._view - weights))
+        self._balance(lag, float(np.linalg.norm(move)), schedule.age)
 
-        force = self._held + prox_weight * offset - self.shift[:, None]
+        force = self._held + rho * offset - self.shift[:, None]
         work = float(np.vdot(force, weights))
         penalty = regulariser.value(size * (1 - 1e-12))
         mismatch = penalty + regulariser.conjugate(self._map.dual_norm(problem, force)) - work
@@ -81,11 +79,11 @@ class GeneralWeights:
                 max(float(np.vdot(self._held, weights) / np.vdot(weights, weights)), 0) / 4
             )
 
-        self._prox_weight = float(metric.prox_weights[0]) * self._damping
-        momentum = momenta_for(metric, self.low_ridge, schedule)[0] / self._damping
+        self._rho = float(metric.rhos[0]) * self._damping
+        momentum = schedule.momenta(metric, self.low_ridge)[0] / self._damping
         self.weights, self._centre = weights, weights + momentum * move
-        self._view[:] = self._centre + offset * (prox_weight / self._prox_weight)
-        return StepReport(penalty, abs(mismatch), prox_weight * float(np.vdot(offset, offset)) / 2)
+        self._view[:] = self._centre + offset * (rho / self._rho)
+        return StepReport(penalty, abs(mismatch), rho * float(np.vdot(offset, offset)) / 2)
 
     @property
     def _view(self) -> Floats:

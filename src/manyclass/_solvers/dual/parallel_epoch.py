@@ -22,20 +22,12 @@ from manyclass._data.kernels import Packed
 from manyclass._numerics.jit import kernel, read_only
 from manyclass._numerics.simd import item, lanes, load, padded_copy, padded_zeros, splat, store
 from manyclass._numerics.threads import even_spans, map_parts, map_spans
+from manyclass._solvers.dual.config import DualConfig
 
 # Steps some rows in order: it takes the rows, the order, the features' step sizes and the weights.
 UpdateRows: TypeAlias = Callable[[Packed, Integers, Floats, Floats], None]
 
-_MOST_THREADS = 4  # More need too many epochs.
-# A round can turn an error into -2/3 of itself, and momentum diverges if an epoch leaves less than
-# -1/3 of one. Three rounds come too near that.
-_LEAST_ROUNDS, _MOST_ROUNDS = 4, 8
-_WORK_PER_CHUNK = 1e6  # Vector operations: some milliseconds, beside a tenth to wake a thread.
-_WORK_PER_ROW = 60
-_LEAST_CHUNK = 200  # Rows.
-_LEAST_SPARSE_CHUNKS = 16  # Shorter epochs do not repay finding the features that need copies.
-_LEAST_SIGMA = 0.6  # Per thread. At one half, an error in a settled direction would never fade.
-_REUSE = 25  # Entries for each feature in a chunk, that make it cheap to copy all of the weights.
+_WORK_PER_ROW = 60  # Vector operations, beside the products.
 
 
 class Round(NamedTuple):
@@ -47,24 +39,23 @@ class ParallelEpoch:
     """The threads of a run. With one, it does no more than call the update."""
 
     def __init__(
-        self, data: Dataset, n_threads: int, n_met: int, *, is_smooth: bool = True
+        self, data: Dataset, config: DualConfig, n_threads: int, n_met: int, is_smooth: bool = True
     ) -> None:
         """An update meets ``n_met`` classes. ``is_smooth`` is said of the loss."""
-        rows = data.rows
+        rows, (least_rounds, most_rounds), self._config = data.rows, config.rounds, config
         work = rows.n_entries * -(-n_met // 16) + _WORK_PER_ROW * rows.n_rows
-        n_chunks = int(min(work / _WORK_PER_CHUNK, rows.n_rows / _LEAST_CHUNK))
-        size = max(1, min(n_threads, _MOST_THREADS, n_chunks // _LEAST_ROUNDS))
-        n_rounds = min(n_chunks // size, _MOST_ROUNDS)
-        self._copies_all = (
-            rows.is_dense or rows.n_entries >= _REUSE * rows.n_features * size * n_rounds
-        )
+        n_chunks = int(min(work / config.work_per_chunk, rows.n_rows / config.least_chunk))
+        size = max(1, min(n_threads, config.most_threads, n_chunks // least_rounds))
+        n_rounds = min(n_chunks // size, most_rounds)
+        is_reused = rows.n_entries >= config.copy_reuse * rows.n_features * size * n_rounds
+        self._copies_all = rows.is_dense or is_reused
         # A hinge on many sparse features needs about twice the epochs on two threads.
-        pays = self._copies_all or (is_smooth and n_chunks >= _LEAST_SPARSE_CHUNKS)
+        pays = self._copies_all or (is_smooth and n_chunks >= config.least_sparse_chunks)
         if size == 1 or not pays:
             size, n_rounds, self._copies_all = 1, 1, True
         self.size, self.n_rounds, self._is_smooth = size, n_rounds, is_smooth
         if not self._copies_all:
-            self.n_rounds = _LEAST_ROUNDS  # These weights are many, and far from the cache.
+            self.n_rounds = least_rounds  # These weights are many, and far from the cache.
             self._columns = np.empty_like(rows.packed.columns)
         self.packed = rows.packed
         self._room: Floats = np.zeros((0, 0))
@@ -75,13 +66,12 @@ class ParallelEpoch:
         """Adopt step sizes of this shape, and return it as the threads will see it."""
         if self.size == 1:
             return inverse_shape
-        loads = (
-            column_squares * inverse_shape
-        )  # A row's load is about one, so these have a known sum.
+        loads = column_squares * inverse_shape  # Their sum is known: a row's load is about one.
         loads *= self._n_rows / (self._n_classes * self.size * self.n_rounds * loads.sum() + 1e-300)
         # A kink settles every direction.
         settled = loads / (1 + loads) if self._is_smooth else np.ones(len(loads))
-        self._sigmas = np.maximum(1 + (self.size - 1) * settled, _LEAST_SIGMA * self.size)
+        least = self._config.least_sigma * self.size
+        self._sigmas = np.maximum(1 + (self.size - 1) * settled, least)
         return inverse_shape * self._sigmas
 
     def hosted(self, weights: Floats) -> Floats:
@@ -127,7 +117,6 @@ class ParallelEpoch:
         planned: Round,
         step_sizes: Floats,
         weights: Floats,
-        *,
         is_class_major: bool = False,
     ) -> None:
         """``weights`` are :meth:`hosted`. Class-major ones are classes x features."""

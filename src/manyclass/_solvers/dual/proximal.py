@@ -19,7 +19,7 @@ class StepReport(NamedTuple):
 
 
 class PrimalState(Protocol):
-    has_feature_prox_weights: bool  # If not, a metric must give all features one proximal weight.
+    has_feature_rhos: bool  # If not, a metric must give all features one proximal weight.
     working: Floats  # Padded. An epoch reads its scores from these, and changes them.
 
     @property
@@ -38,13 +38,11 @@ class PrimalState(Protocol):
     def step_sizes(self) -> tuple[Floats, Floats]:
         """The response of the working weights to V: by feature, and by class (padded)."""
 
-    def reset(
-        self, weights: Floats, gradient: Floats, prox_weights: Floats, ridges: Floats
-    ) -> None:
+    def reset(self, weights: Floats, gradient: Floats, rhos: Floats, ridges: Floats) -> None:
         """Centre on ``weights``, for duals whose minorant has this gradient (which is -V)."""
 
-    def synchronise(self, gradient: Floats) -> None:
-        """Replace the implied V, which gathers rounding errors, by minus ``gradient``."""
+    def synchronise(self, gradient: Floats, first: int = 0) -> None:
+        """Replace the implied V, which gathers rounding errors, from class ``first`` on."""
 
     def widen(self) -> None:
         """Go on in float64."""

@@ -13,16 +13,15 @@ from manyclass._numerics.simd import padded_zeros
 # estimates to the others. SHARE is the probability that its step divides among the classes.
 LABEL, WEIGHT, SHARE, Q_II, LOSS, GAP, CURVATURE, SLACK = range(8)
 
-_MOST_UPDATES = 200
-SHRINK_PERIOD = 5  # A shrunk row is updated in one epoch of so many.
-
 
 class UpdateRule(NamedTuple):
     """The rule for one epoch."""
 
     q_ii: float  # Per unit of a row's length.
     updates_per_load: float
-    shrinking_slack: float
+    most_updates: int
+    shrinking_slack: float  # A row with more is updated in one epoch of each period.
+    period: int
     phase: int
 
 
@@ -56,13 +55,12 @@ def _count_updates(
     total = 0
     for i in range(len(rows)):
         row = rows[i]
-        # A row of zeros has no q_ii, and a hinge's step divides by it.
+        # A row of zeros has q_ii = 0, and a hinge's step divides by it.
         row_stats[row, Q_II] = q_ii = max(lengths[row] * rule.q_ii, 1e-12)
         wanted = rule.updates_per_load * q_ii * row_stats[row, CURVATURE]
-        wanted = min(wanted, _MOST_UPDATES) if wanted > 1 else 1.0
-        is_shrunk = (row_stats[row, SLACK] > rule.shrinking_slack) & (
-            row % SHRINK_PERIOD != rule.phase
-        )
+        wanted = min(wanted, rule.most_updates) if wanted > 1 else 1.0
+        is_waiting = row % rule.period != rule.phase
+        is_shrunk = (row_stats[row, SLACK] > rule.shrinking_slack) & is_waiting
         count = int(wanted + updates[i]) * ((row_stats[row, WEIGHT] > 0) & ~is_shrunk)
         updates[i], total = count, total + count
     return total

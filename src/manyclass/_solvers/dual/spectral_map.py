@@ -25,7 +25,7 @@ class SpectralMap:
         self._rank = 0
         self._is_partial = False
 
-    def apply(self, problem: Problem, target: Floats, prox_weight: float) -> tuple[Floats, float]:
+    def apply(self, problem: Problem, target: Floats, rho: float) -> tuple[Floats, float]:
         assert isinstance(problem.norm, SchattenNorm)
         p, side = problem.norm.p, min(target.shape)
         if problem.loss.sums_to_zero:
@@ -37,7 +37,7 @@ class SpectralMap:
                 self._leading(target, width) if self._is_partial else _all_factors(target)
             )
             shrunk = problem.regulariser.best_lengths(
-                np.full(len(sizes), prox_weight), prox_weight * sizes, sizes, p
+                np.full(len(sizes), rho), rho * sizes, sizes, p
             )
             self._rank = rank = int(np.count_nonzero(shrunk))
             if not self._is_partial or rank < width:

@@ -27,7 +27,6 @@ from manyclass._solvers.dual.active_kernels import State, add_to_class
 from manyclass._solvers.dual.row_stats import LABEL, Q_II, SHARE, WEIGHT
 
 _LEAST_SHARE = 1e-12
-_MOST_LOAD = 0.1  # A tail class's probability times the row's q_ii: its step ignores that.
 
 
 class Rule(NamedTuple):
@@ -35,6 +34,7 @@ class Rule(NamedTuple):
     level: float  # The probability from which a class is active.
     n_slots: int  # Of a row, the label's included.
     entry: float  # The most that a competitor's dual may be when it turns active.
+    most_load: float  # Of a tail class: its probability times the row's q_ii.
     step_sizes: Floats  # Of the features, padded.
     class_steps: Floats
 
@@ -69,6 +69,8 @@ def snapshot_rows(
 
     The rows of a large class all pull on its weights in one direction, and would overshoot
     together. So each row's label is scored with what the rows before it have done.
+
+    ``snapshot`` is (d, c), and the workspaces ``features`` and ``terms`` (batch, d) and (batch, c).
     """
     (size, stride), depth = features.shape, rows.starts[1]
     for start in range(0, len(chosen), size):
@@ -142,7 +144,7 @@ def _split_row(
     lead, own, competitors = exponentiate(terms, at, label, rule.n_classes)
     total, terms[i, label] = 1.0 * own + competitors, 0
     sums.losses[0] += weight * (lead + np.log(total))
-    level = min(rule.level, _MOST_LOAD / row_stats[row, Q_II])
+    level = min(rule.level, rule.most_load / row_stats[row, Q_II])
     floor, n_above = _fitting_floor(terms, at, level * total, rule.n_slots - 1)
 
     # While the active classes change, their duals are probabilities among all classes.

@@ -1,4 +1,11 @@
-"""L-BFGS in float64, preconditioned by each class's own curvature."""
+"""L-BFGS (Liu and Nocedal, 1989) in float64, preconditioned by each class's own curvature.
+
+    primal   P(W) = L(W) + R(W), for the summed loss L with gradient G, and a regulariser R
+    dual     D = L(W) - <G, W> - R*(-G), the least value of L's tangent plus R
+    update   W <- W + t (T - W), where T minimises <G, T - W> + (T - W)'B(T - W) / 2 + R(T)
+
+B is the L-BFGS estimate of L's Hessian, and t comes from backtracking.
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +20,7 @@ from manyclass._data.dataset import Dataset
 from manyclass._norms.block import BlockNorm, class_lengths
 from manyclass._objective.gap import Minorant
 from manyclass._objective.problem import Point, Problem
-from manyclass._solvers.base import Iterate, Start, Tangent, declines_gradients, starting_weights
+from manyclass._solvers.base import Iterate, Start, Tangent, declines_gradients
 from manyclass._solvers.quasi_newton.inverse_hessian import Pairs
 from manyclass._solvers.quasi_newton.preconditioners import (
     Preconditioner,
@@ -55,7 +62,7 @@ class QuasiNewton:
     def steps(
         self, problem: Problem, start: Start, tol: float, rng: np.random.Generator
     ) -> Iterator[Iterate]:
-        point, minorant = problem.tangent(starting_weights(problem, start))
+        point, minorant = problem.tangent(problem.starting_weights(start.weights))
         pairs = Pairs(_n_pairs(problem.data), point.weights.T.shape)
         ridges = _first_ridges(problem, point, minorant)
         rebuild_at, built_loss, failures, damping = 0, point.loss, 0, 0.0
