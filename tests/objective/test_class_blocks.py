@@ -9,6 +9,7 @@ from referees import EVERY_LOSS, SUM_TO_ZERO, blobs, loss_from, name_of, objecti
 from scipy import sparse, special
 
 from manyclass import LinearClassifier
+from manyclass._core.memory import allowing
 from manyclass._data import dataset
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
@@ -99,7 +100,7 @@ def test_a_fit_is_the_same_by_blocks(options, changes, monkeypatch):
     assert -whole.gap_ <= model.objective_ / whole.objective_ - 1 <= model.gap_ <= model.tol
 
 
-def test_measuring_takes_a_fraction_of_the_gradient_s_memory():
+def test_with_little_memory_measuring_takes_a_fraction_of_the_gradient_s_memory():
     rows = sparse.random(512, 20_000, density=1e-3, random_state=np.random.default_rng(0))
     problem = Problem(data_of(rows, np.arange(512) % 256), Logistic(), BlockNorm(2), Penalty(1))
     run = Run(problem, None, TUNED)
@@ -107,7 +108,8 @@ def test_measuring_takes_a_fraction_of_the_gradient_s_memory():
     run.lower_bound()  # It may compile.
     tracemalloc.start()
     try:
-        assert run.lower_bound() > 0
-        assert tracemalloc.get_traced_memory()[1] < 8 * 20_000 * 256 / 4
+        with allowing("200MB"):
+            assert run.lower_bound() > 0
+        assert tracemalloc.get_traced_memory()[1] < 8 * 20_000 * 256 / 3
     finally:
         tracemalloc.stop()

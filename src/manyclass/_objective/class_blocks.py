@@ -21,7 +21,7 @@ from manyclass._objective.passes import Stored, sum_over
 from manyclass._objective.problem import Problem
 
 _UNIT = 32  # Classes that the kernel adds at once.
-_MOST_BLOCKS = 8  # Each reads the rows again.
+_MOST_BLOCKS = 4  # Each reads the rows again.
 
 
 def suits_class_blocks(problem: Problem) -> bool:
@@ -32,7 +32,7 @@ def suits_class_blocks(problem: Problem) -> bool:
 
 
 def bound_by_class_blocks(
-    problem: Problem, stored: Stored, receive: Callable[[Floats, int], None]
+    problem: Problem, stored: Stored, receive: Callable[[Floats, int], None] | None
 ) -> float:
     """``receive`` is lent each block of the gradient, with the number of its first class."""
     data, loss, n_classes = problem.data, problem.loss, problem.data.n_classes
@@ -61,12 +61,14 @@ def bound_by_class_blocks(
         buffer = padded_zeros(data.block_rows, width, np.float64)
         for first in firsts[part]:
             stop = min(first + width, n_classes)
+            if first != firsts[part][0]:
+                gradient[:] = 0
             for span in data.blocks(0, n_rows):
                 feasible_duals(span, first, stop, block := buffer[: span.stop - span.start])
                 data.rows.add_transpose(span, data.row_weights[span], block, gradient, n_threads)
             lengths[0, first:stop] = class_lengths(gradient[:, : stop - first])
-            receive(gradient[:, : stop - first], first)
-            gradient[:] = 0
+            if receive:
+                receive(gradient[:, : stop - first], first)
 
     sums = sum_over(data, loss, None, stored, with_gradient=False, watch=watch)
     width = -(-n_classes // (_MOST_BLOCKS * _UNIT)) * _UNIT

@@ -92,7 +92,7 @@ class ActiveSetDuals(DualState):
             weights = padded_copy(self.shards.basis.leave(self.primal.weights), np.float64)
             bound = self._measure(Stored(self.shards.store, partial(_AsDense, weights)))
             self._schedule.record_completion(abs(upper - bound), upper, inside)
-        elif upper - (bound := self._measure()) > 3 * excess:
+        elif upper - (bound := super().lower_bound(upper, inside, excess)) > 3 * excess:
             self._schedule.distrust()
         return bound
 

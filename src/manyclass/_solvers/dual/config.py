@@ -18,7 +18,9 @@ class DualConfig:
     most_imbalance: float = 3.0  # Largest class over the mean. Beyond it, snapshots are slow.
     rotated_features_per_class: int = 8  # With more, rotating costs over a few epochs.
     rotated_density: float = 0.1  # Rotating sparser rows would multiply their size.
-    least_blocked_weights: int = 2**22  # A smaller gradient is cheaper whole than by class block.
+    # Summing the gradient by class block reads the rows again, so it is for when memory counts:
+    least_blocked_weights: int = 2**27  # from a gigabyte,
+    blocked_share: float = 1 / 8  # or from this share of what is free.
 
     # Restarts and precision; see :mod:`method`.
     patience: int = 12  # Epochs without progress, as momentum makes the gap rise for a while.

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyclass._core.arrays import Floats
+from manyclass._core.memory import fits_in_memory
 from manyclass._data.base import Partition, StateLostError
 from manyclass._losses.base import Loss
 from manyclass._numerics.simd import padded_copy
@@ -88,6 +89,7 @@ class DualState(ABC):
     shards: ShardStates
     config: DualConfig
     threads: ParallelEpoch | None = None  # Only rows in memory are dealt to threads.
+    _was_measured: bool = False
 
     @abstractmethod
     def __post_init__(self) -> None:
@@ -119,7 +121,7 @@ class DualState(ABC):
 
         Returns the sum of curvature times squared length.
         """
-        self.problem = problem
+        self.problem, self._was_measured = problem, False
         return self.shards.adopt(problem.data, curvature)
 
     def successor(self, stats: EpochStats, excess: float, curvature: float) -> "DualState":
@@ -128,7 +130,9 @@ class DualState(ABC):
 
     def lower_bound(self, upper: float, inside: float, excess: float) -> float:
         """It is told the measured objective, and the gap as the last epoch estimated it."""
-        return self._measure()
+        # A fit's first measurement is usually its last, and then adopting the gradient is wasted.
+        is_first, self._was_measured = not self._was_measured, True
+        return self._measure(may_skip=is_first)
 
     def wants_measurement(self, inside: float) -> bool:
         return False
@@ -155,19 +159,26 @@ class DualState(ABC):
     @abstractmethod
     def _widen_duals(self) -> None: ...
 
-    def _measure(self, completed: Stored | None = None) -> float:
+    def _measure(self, completed: Stored | None = None, *, may_skip: bool = False) -> float:
         """The duals' bound. The weights adopt their gradient, which rids them of rounding."""
         problem, shards = self.problem, self.shards
         shards.measured = None
-        is_large = self.primal.working.size >= self.config.least_blocked_weights
-        if is_large and not completed and shards.basis.axes is None and suits_class_blocks(problem):
-            return bound_by_class_blocks(problem, self.stored, self.primal.synchronise)
+        if not completed and self._sums_by_class_block():
+            receive = None if may_skip else self.primal.synchronise
+            return bound_by_class_blocks(problem, self.stored, receive)
         shift = shards.basis.leave(self.primal.shift)
         minorant = problem.minorant(completed or self.stored, shift)
         bound, shards.measured = problem.lower_bound(minorant), minorant.gradient
         if problem.loss.sums_to_zero:
             shards.measured -= shift[:, None]
         return bound
+
+    def _sums_by_class_block(self) -> bool:
+        if self.shards.basis.axes is not None or not suits_class_blocks(self.problem):
+            return False
+        size, config = self.primal.working.size, self.config
+        is_short = not fits_in_memory(8 * size * self.problem.data.n_parts / config.blocked_share)
+        return is_short or size >= config.least_blocked_weights
 
     def _working(self) -> Floats:
         """The working weights, ready for an epoch."""
