@@ -67,7 +67,7 @@ def advised(warning):
         "{:.2f}円",
         "₩{:,.2f}",
         " $ {:,.2f} ",
-        "{:.2f} months",
+        "{:.2f} years old",
         "{:.2f}m²",
         "{:,.2f} sq ft",
         "pH {:.2f}",

@@ -76,6 +76,9 @@ def rows(form, part):
             return FOLDER / f"{part}.svm", None
         case "text":
             return {"note": table["note"].tolist(), "label": y.tolist()}, None
+        case "written":
+            prices = [f"{1000 * x:,.2f} €".translate(str.maketrans(",.", ".,")) for x in X[:, 0]]
+            return {"price": prices, "label": y.tolist()}, None
         case "vectors":
             return {"embedding": X.tolist(), "label": y.tolist()}, None
         case "float32 frame":
@@ -154,6 +157,7 @@ RECIPES = {
     "compressed_text": ("text", compressed(train(text="note"), keep=0.02, bits=16)),
     "vectors": ("vectors", train(certificate="pick_to_learn")),
     "libsvm": ("libsvm", train()),
+    "notation": ("written", train()),
     "streamed": ("large table", train(memory="1MB")),
     "streamed_calibrated": ("table", calibrated(train(ignore=["note", "site", "id"]), "table")),
     "cluster_trained": ("libsvm", train(workers=1)),

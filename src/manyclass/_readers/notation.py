@@ -26,7 +26,7 @@ _DRESSED = re.compile(
     r"(?P<digits>[.,]?[0-9](?:[0-9.,]|[ '](?=[0-9]{3}))*)(?P<exponent>[eE][+-]?[0-9]+)?"
     r"(?P<last_sign>--?|\+)? ?"
     rf"(?P<unit>[%‰]|{_CURRENCY}|° ?[CF]?|(?<= )[A-Za-zμ/]{{1,5}}[23]|[ck]?m[23]|"
-    rf"(?:sq\.? |/)?{_WORD}(?:/{_WORD}[23]?)?\.?)?(?P<close>\))?"
+    rf"(?:sq\.? |/)?{_WORD}(?:/{_WORD}[23]?)?\.?)?(?: old| ago)?(?P<close>\))?"
 )
 _ACCOUNTING_ZERO = re.compile(rf"({_CURRENCY}) *-|- +({_CURRENCY})")
 _HAS_DIGIT = re.compile("[0-9]")

@@ -54,7 +54,8 @@ def _table(rows: Any, names: list[str]) -> tuple[Any, dict[str, str]]:
 
 def _declarations(content: Any) -> tuple[dict[str, str], dict[str, range]]:
     """The types that only the metadata keeps, and a named index that it holds as a range."""
-    schema, types, ranges = content.schema_arrow, {}, {}
+    types: dict[str, str] = {}
+    schema, ranges = content.schema_arrow, {}
     with contextlib.suppress(*_METADATA_ERRORS):  # Arrow reads categories of integers as integers.
         written = base64.b64decode(content.metadata.metadata[b"ARROW:schema"])
         types |= categoricals(pa.ipc.read_schema(pa.py_buffer(written)))

@@ -28,7 +28,10 @@ _FAMILIES: list[dict[str, float]] = [
     | {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40},
     {"hz": 1, "khz": 1e3, "mhz": 1e6, "ghz": 1e9},
     {ABRIDGED: 1, "": 1, **MAGNITUDES},
-    *(dict.fromkeys(same.split(), 1) for same in ("$ US$ usd", "€ eur euro", "£ gbp", "₹ inr rs")),
+    *(
+        dict.fromkeys(same.split(), 1.0)
+        for same in ("$ US$ usd", "€ eur euro", "£ gbp", "₹ inr rs")
+    ),
 ]
 
 
