@@ -122,8 +122,8 @@ def speed(folder: Path, names: list[str]) -> None:
                 rows = client.persist(da.from_array(X, (-(-len(y) // n_workers), -1)))
                 wait(rows)
                 found[f"{n_workers} worker(s)"] = best_time(rows, y, name)
-        for where, (seconds, sweeps) in found.items():
-            print(f"{name:7} {where:12} {seconds:6.2f} s {sweeps:4} sweeps")
+        for where, (seconds, epochs) in found.items():
+            print(f"{name:7} {where:12} {seconds:6.2f} s {epochs:4} epochs")
         ratio = found["1 worker(s)"][0] / found["2 worker(s)"][0]
         print(f"{name:7} two workers are {ratio:.2f} times as fast as one", flush=True)
 

@@ -2,7 +2,7 @@
 
 The shards are results of Dask tasks, so the scheduler makes a lost one again from its source, and
 frees them all when this object or its client dies. A round of work on them bypasses the task graph,
-whose bookkeeping takes about as long as a sweep over a small data set. So the workers
+whose bookkeeping takes about as long as an epoch over a small data set. So the workers
 are reserved, or Dask would take them for idle.
 """
 
