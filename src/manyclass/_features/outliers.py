@@ -99,7 +99,9 @@ class Fences:
         report.warn()
 
     def outliers(self, batch: Batch) -> Outliers:
-        found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
+        found: list[tuple[Array, Array, Array]] = [
+            (np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+        ]
         if isinstance(self.encoder, IndexedEncoder) and self.encoder.means is None:
             for start, part in self.encoder.entry_blocks(batch):
                 at = np.flatnonzero(are_outside(part.data, self.limits[:, part.indices]))
@@ -212,7 +214,7 @@ def _fence_dense(blocks: _Blocks, codes: Integers, width: int) -> tuple[Floats, 
     values, shares = np.vstack(sample), np.bincount(codes) / len(codes)
     parts = np.array_split(values, min(-(-values.size // 2**18), width), axis=1)
     limits = np.hstack([find_fences(part, codes[::stride], shares, stride) for part in parts])
-    return limits, are_outside(ends, limits).any(axis=0)
+    return limits, np.logical_or(*are_outside(ends, limits))
 
 
 def _fence_sparse(entries: Matrix, codes: Integers, limits: Floats) -> Floats:
