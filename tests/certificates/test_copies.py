@@ -8,6 +8,7 @@ from scipy import sparse, stats
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Binarizer, FunctionTransformer
 
 import manyclass
 from manyclass import CertifiedClassifier, LinearClassifier, certify, verify
@@ -81,6 +82,29 @@ def test_they_are_noticed_in_a_file_and_after_the_users_own_split(tmp_path):
     for rows in ([tmp_path / "test.parquet"], [frame.iloc[450:, :-1], frame["label"][450:]]):
         with pytest.warns(UserWarning, match=FLATTERING):
             assert has_assumption(certify(bare, *rows))
+
+
+def test_a_column_that_the_model_drops_does_not_hide_them():
+    rows = np.column_stack([np.arange(610), X[PAIRS]])
+    pipeline = make_pipeline(FunctionTransformer(lambda rows: rows[:, 1:]), nearest())
+    with pytest.warns(UserWarning, match=FLATTERING):
+        CertifiedClassifier(pipeline, random_state=0).fit(rows, y[PAIRS])
+
+
+def test_a_step_that_makes_rows_equal_raises_no_alarm():
+    pipeline = make_pipeline(Binarizer(), nearest())
+    labels = (X[:, :9] > 0).sum(axis=1) % 2
+    fitted = CertifiedClassifier(pipeline, random_state=0).fit(X[:400, :9], labels[:400])
+    assert has_assumption(certify(fitted, X[400:, :9], labels[400:]))
+
+
+@pytest.mark.filterwarnings("ignore:The model is no better")
+def test_they_are_noticed_from_disk(tmp_path):
+    pd.DataFrame(X[PAIRS]).add_prefix("x").assign(label=y[PAIRS]).to_parquet(tmp_path / "a.parquet")
+    with pytest.warns(UserWarning, match=FLATTERING):
+        model = manyclass.train(tmp_path / "a.parquet", C=100, tol=0.01, memory="8MB")
+    assert model.certificate_.settings["is_drawn_by_row"]
+    assert has_assumption(model.certificate_)
 
 
 def test_groups_that_split_copies_do_not_hide_them():

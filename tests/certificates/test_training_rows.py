@@ -39,7 +39,7 @@ def test_rows_behind_a_step_that_blurs_them_are_noticed(last):
     pipeline = make_pipeline(PCA(30, svd_solver="randomized", random_state=0), last).fit(X, y)
     order = RNG.permutation(300)
     for rows, labels in ((X, y), (X[order].astype(float), y[order])):
-        with pytest.warns(UserWarning, match="training rows in another form"):
+        with pytest.warns(UserWarning, match="in whatever form"):
             found = certify(pipeline, rows, labels)
         assert says(found, "not its training rows")
     for rows, labels in ((X[:100], y[:100]), (NEW_X, NEW_Y)):
@@ -115,6 +115,18 @@ def test_copies_in_training_do_not_hide_its_rows(copies, form):
     assert certify(model, NEW_X, NEW_Y).rows == 300
 
 
+def test_a_few_training_rows_among_new_ones_draw_a_warning():
+    rows, labels = np.vstack([X[:10], NEW_X]), np.concatenate([y[:10], NEW_Y])
+    with pytest.warns(UserWarning, match="include 10 with the very features"):
+        assert says(certify(learner().fit(X, y), rows, labels), "not its training rows")
+
+
+def test_a_certificate_says_when_the_model_remembers_only_some_of_its_rows():
+    rows, labels = RNG.normal(size=(20_100, 2)), RNG.integers(2, size=20_100)
+    model = learner().fit(rows[100:], labels[100:])
+    assert says(certify(model, rows[:100], labels[:100]), "the 8,192 training rows")
+
+
 def test_the_rows_of_a_bootstrap_sample_draw_a_warning_at_least():
     drawn = RNG.integers(300, size=300)
     model = KNeighborsClassifier(1).fit(X[drawn], y[drawn])
@@ -169,7 +181,7 @@ def test_evaluate_warns_of_arrays_too_and_not_of_new_rows(cli, folder):
 
 
 def test_training_rows_that_were_rounded_are_noticed(folder):
-    with pytest.warns(UserWarning, match="training rows in another form"):
+    with pytest.warns(UserWarning, match="in whatever form"):
         assert says(certify(folder / "model", folder / "rounded"), "not its training rows")
 
 
@@ -189,6 +201,9 @@ def test_rows_that_picked_a_model_keep_their_candidates(cli, folder, tmp_path):
     assert smaller.certificate_.settings["candidates"] == 2000
     fresh = calibrate(model, table(RNG.normal(size=(300, 8)), y[::-1]))
     assert "candidates" not in fresh.certificate_.settings
+    for later in (fresh, manyclass.compress(model)):
+        manyclass.save(later, tmp_path / "later")
+        assert certify(tmp_path / "later", test[::-1]).settings["candidates"] == 1000
     manyclass.report(model, folder / "test", tmp_path / "page.html")
     assert "Checked on new rows" not in (tmp_path / "page.html").read_text()
 

@@ -54,33 +54,35 @@ def repeats_assumption(is_repeated: Array, rows: str) -> tuple[str, ...]:
     return (f"Duplicates, which {count:,} of the {rows} are, arose by chance and are no copies.",)
 
 
-def warn_of_flattering_copies(
-    prints: Array,
-    is_repeated: Array,
-    is_error: Array | None,
-    n_compared: int,
-    rows_at: Callable[[Integers], tuple[Integers, Any]],
-) -> None:
-    """``rows_at`` gives those of some rows that are at hand: their numbers, and their inputs.
-
-    ``n_compared`` counts the rows that one of these could have been equal to.
-    """
+def flattering_repeats(prints: Array, is_repeated: Array, is_error: Array | None) -> str | None:
+    """In words, how the repeated rows lower a bound, if they do."""
     repeated, n_rows = int(is_repeated.sum()), len(prints)
     finding = f"{repeated:,} of {n_rows:,} rows are duplicates of rows here or in the training data"
+    if repeated >= _NEARLY_ALL * n_rows and len(np.unique(prints)) >= _LEAST_DISTINCT:
+        return f"{finding}. {_REMEDY}"
+    if is_error is None or not repeated or _chance_of_so_few(is_error, is_repeated) > _FALSE_ALARM:
+        return None
+    own, others = (is_error[part].mean() for part in (is_repeated, ~is_repeated))
+    rates = f"the error on them is {own:.1%} against {others:.1%} on the others"
+    return f"{finding}, and {rates}. {_REMEDY}"
+
+
+def look_copied(
+    prints: Array,
+    is_repeated: Array,
+    n_compared: int,
+    rows_at: Callable[[Integers], tuple[Integers, list[Any]]],
+) -> bool:
+    """Whether the repeated rows are of no kind that recurs among ``n_compared`` independent ones.
+
+    ``rows_at`` gives those of some rows that are at hand: their numbers, and each of their forms.
+    """
     distinct = np.sort(np.unique(prints, return_index=True)[1])
-    if repeated < _NEARLY_ALL * n_rows or len(distinct) < _LEAST_DISTINCT:
-        if (
-            is_error is None
-            or not repeated
-            or _chance_of_so_few(is_error, is_repeated) > _FALSE_ALARM
-        ):
-            return
-        rates = (is_error[part].mean() for part in (is_repeated, ~is_repeated))
-        finding += ", and the error on them is {:.1%} against {:.1%} on the others".format(*rates)
     parts = (distinct[is_repeated[distinct] == kind][:_SAMPLE_ROWS] for kind in (True, False))
-    numbers, rows = rows_at(np.sort(np.concatenate(list(parts))))
-    if is_repeated[numbers].any() and not _may_recur(rows, is_repeated[numbers], n_compared):
-        warnings.warn(f"{finding}. {_REMEDY}", DuplicateRowsWarning, stacklevel=3)
+    numbers, forms = rows_at(np.sort(np.concatenate(list(parts))))
+    if not (is_repeated := is_repeated[numbers]).any():
+        return False
+    return not any(_may_recur(rows, is_repeated, n_compared) for rows in forms)
 
 
 def _chance_of_so_few(is_error: Array, is_repeated: Array) -> float:

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from manyclass._certificates.copies import warn_of_copies as warn_of_copies
 from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.tensors import untensored
 
@@ -20,6 +19,7 @@ _MOST_CELLS = 2**22
 _BLOCK_CELLS = 2**16
 _LABEL_BITS = np.uint64(16)
 _FALSE_ALARM = 1e-5
+DOUBTFUL = 0.01
 _LEAST_LABEL_BYTES = 32  # Compressed. Fewer could agree by chance.
 
 
@@ -31,7 +31,7 @@ def fingerprint_rows(matrix: Matrix, classes: Array, codes: Integers) -> Array:
     """What a fit remembers of its rows: the prints of some thousands, evenly spread."""
     n_rows = matrix.shape[0]
     width = matrix.nnz / n_rows if sparse.issparse(matrix) else matrix.shape[1]
-    rows = _spread(n_rows, int(np.clip(_MOST_CELLS // (width + 1), 256, MOST_ROWS)))
+    rows = _spread(n_rows, _capacity(width))
     return with_labels(_numeric_prints(matrix, rows), codes[rows] % len(classes))
 
 
@@ -71,25 +71,35 @@ def are_among(known: Array, new: Array) -> Array:
 
 def are_reused(known: Array, new: Array) -> bool:
     """Whether the ``new`` rows include ``known`` ones, whatever their labels are now."""
+    return chance_of_overlap(known, new) < _FALSE_ALARM
+
+
+def chance_of_overlap(known: Array, new: Array) -> float:
+    """That independent samples share so many rows. It is 0 for the same rows, or a part of them."""
     if not (is_known := are_among(known, new)).any():
-        return False
+        return 1.0
     known, new = known >> _LABEL_BITS, new >> _LABEL_BITS
     if len(new) >= len(known) and _is_same_sample(known, some_prints(new, len(known))):
-        return True
+        return 0.0
     counts, n_new = _repeated(known, new)
     is_shared = (n_new > 0) & (n_new < counts)
     # In independent samples, each copy of a repeated row falls on either side at random.
     share = len(known) / (len(known) + len(new))
     chances = 1 - share**counts - (1 - share) ** counts
-    is_subset = is_shared.sum() == len(new) == len(counts) and counts.max() == 2
-    if _chance_of_so_many(is_shared, chances) < (1e-2 if is_subset else _FALSE_ALARM):
-        return True
+    chance = _chance_of_so_many(is_shared, chances)
     if not is_known.all():
-        return False
+        return chance
+    if counts.max() == 2 and len(counts) == len(new) and chance < DOUBTFUL:
+        return 0.0
     # Copies among the known rows raise the overlap that is expected, but only at their own count.
     sizes = np.unique(counts)
     least = min(_chance_of_so_many(is_shared[counts == k], chances[counts == k]) for k in sizes)
-    return bool(least * len(sizes) < _FALSE_ALARM)
+    return min(chance, least * len(sizes))
+
+
+def is_sample(known: Array, n_features: int) -> bool:
+    """Whether a fit may have had more rows than these that it remembers."""
+    return len(known) >= _capacity(n_features)
 
 
 def repeat_more(known: Array, new: Array) -> bool:
@@ -112,6 +122,10 @@ def have_same_labels(known: Array, codes: Integers) -> bool:
     shuffled = np.random.default_rng(0).permutation(labels)
     own, most = (len(zlib.compress(order.tobytes())) for order in (labels, shuffled))
     return own > max(0.8 * most, _LEAST_LABEL_BYTES)
+
+
+def _capacity(width: float) -> int:
+    return int(np.clip(_MOST_CELLS // (width + 1), 256, MOST_ROWS))
 
 
 def _repeated(known: Array, new: Array) -> tuple[Integers, Integers]:

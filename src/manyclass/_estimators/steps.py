@@ -1,6 +1,6 @@
 """Looking inside any scikit-learn classifier: its preprocessing, and the model at its end."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +22,10 @@ from manyclass._features.outliers import Fences, WithOutliers
 from manyclass._features.plain import PlainEncoder
 from manyclass._readers.batch import Batch
 
-_FROZEN_STEPS = "The frozen steps were fitted on other rows."
+_FROZEN_STEPS = (
+    "The frozen steps were fitted on other rows. That was not checked, except for a classifier "
+    "that remembers its rows."
+)
 # The methods that a call of predict may pass through.
 _OUR_PREDICT = ("predict", "_reduce")
 _THEIR_PREDICT = ("predict", "decision_function", "_decision_function", "predict_proba")
@@ -173,6 +176,12 @@ def as_rows(X: Any) -> Any:
 
 def take(X: Any, rows: Integers) -> Any:
     return X.take(rows) if isinstance(X, Batch) else _safe_indexing(X, rows)
+
+
+def stacked(blocks: Sequence[Any]) -> Any:
+    if any(map(sparse.issparse, blocks)):
+        return sparse.vstack(list(map(sparse.csr_matrix, blocks)), "csr")
+    return np.concatenate(blocks)
 
 
 def take_each(arguments: Mapping[str, Any], n_rows: int, rows: Integers) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from manyclass._readers.sources import as_path
 from manyclass._store.model_file import load, save
 from manyclass._store.paths import model_path
 from manyclass._workflows.certify.cases import Reading
-from manyclass._workflows.certify.certification import carrying, certified
+from manyclass._workflows.certify.certification import carrying, certified, uncertified
 
 _log = logging.getLogger("manyclass.compress")
 
@@ -82,7 +82,7 @@ def compress(
     _log.info("compressing the weights")
     result: Any = compressed(_compressible(original), compression)
     if isinstance(model, Model):
-        result = Model(replace(original, classifier=result, certificates={}, evidence=None))
+        result = Model(replace(uncertified(original), classifier=result))
     if certify is not None:
         _log.info("certifying the compressed model")
         reading = Reading(label, index_base)

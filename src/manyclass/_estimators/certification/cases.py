@@ -17,6 +17,7 @@ from manyclass._core.tensors import untensored
 from manyclass._estimators import inputs
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.steps import (
+    as_rows,
     count_rows,
     predicts_by_own_scores,
     steps_of,
@@ -113,9 +114,11 @@ class Case:
         is_same = self.known_prints is None or isinstance(self.X, Batch)
         return self.input_prints if is_same else row_prints(self.features)
 
-    def inputs_at(self, rows: Integers) -> tuple[Integers, Any]:
-        """Those of the rows that are at hand, and their inputs."""
-        return rows, take(self.inputs, rows)
+    def forms_at(self, rows: Integers) -> tuple[Integers, list[Any]]:
+        """Those of the rows that are at hand: their inputs, and any other form that is compared."""
+        is_same = self.known_prints is None or isinstance(self.X, Batch)
+        forms = [self.inputs] if is_same else [self.inputs, as_rows(self.features)]
+        return rows, [take(form, rows) for form in forms]
 
     def was_trained_on(self) -> bool:
         """As far as can be told: few classifiers but our own remember their rows."""

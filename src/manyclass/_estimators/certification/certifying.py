@@ -307,7 +307,7 @@ def _held_out(
         errors = evidence.errors(request.top_k)
         upper = binomial_upper(int(errors.sum()), len(errors), request.each_delta)
         warn_of_weights(case, upper, lambda: errors)
-    assumptions = repeats(case, evidence.misses, known, is_warned=is_warned)
+    assumptions = repeats(case, evidence.misses, known, is_warned=is_warned, is_unseen=True)
     return replace(evidence, assumptions=assumptions, data_hash=case.data_hash)
 
 

@@ -23,13 +23,12 @@ from manyclass._estimators.certification import certifying
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.certifying import Certified, Extras
 from manyclass._estimators.certification.independence import require_apart, validation_sets
-from manyclass._estimators.certification.row_weights import UNWEIGHTED
 from manyclass._estimators.certification.shadows import fitted_on
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.search import NormSearch
 from manyclass._estimators.shards.cluster_shards import numbering
 from manyclass._estimators.shards.on_cluster import labelled_blocks
-from manyclass._estimators.steps import steps_of
+from manyclass._estimators.steps import stacked, steps_of, take_each
 
 _DIGEST_BYTES = 16
 
@@ -45,8 +44,13 @@ class ClusterCase(Case):
         return len(self.labels)
 
     def take(self, rows: Integers) -> "ClusterCase":
-        taken = self.X.take(rows)
-        return replace(self, X=taken, labels=self.labels[rows], digests=self.digests[rows])
+        return replace(
+            self,
+            X=self.X.take(rows),
+            labels=self.labels[rows],
+            digests=self.digests[rows],
+            fit_arguments=take_each(self.fit_arguments, len(self), rows),
+        )
 
     @property
     def inputs(self) -> Array:
@@ -60,9 +64,9 @@ class ClusterCase(Case):
     def model_prints(self) -> Array:
         return np.concatenate(self.each(attrgetter("model_prints")))
 
-    def inputs_at(self, rows: Integers) -> tuple[Integers, Any]:
-        blocks = self.take(rows).each(attrgetter("inputs"))
-        return rows, sparse.vstack(blocks) if sparse.issparse(blocks[0]) else np.concatenate(blocks)
+    def forms_at(self, rows: Integers) -> tuple[Integers, list[Any]]:
+        forms = zip(*self.take(rows).each(_all_forms), strict=True)
+        return rows, [stacked(blocks) for blocks in forms]
 
     def evidence(self, top_k: int = 1, *, with_chances: bool = False) -> Evidence:
         task = partial(Case.evidence, top_k=top_k, with_chances=with_chances)
@@ -120,8 +124,10 @@ def fit_certified(
     for rows in validation_sets(arguments):
         require_apart(case.input_prints, rows)
     fitted = fitted_on(replace(case.take(split.kept), fit_arguments=arguments))
-    certified = certifying.recount(case.under(fitted), codes, split, groups, request)
-    return certified if weights is None else certified.assuming(UNWEIGHTED)
+    if weights is not None:
+        arguments = {**arguments, "sample_weight": case.X.fetch("sample_weight")}
+    case = replace(case, model=fitted, fit_arguments=arguments)
+    return certifying.recount(case, codes, split, groups, request)
 
 
 def _on_block(
@@ -129,6 +135,10 @@ def _on_block(
 ) -> Any:
     with numbering(part):
         return task(Case(model, read(part.X) if read else part.X, part.columns["y"]))
+
+
+def _all_forms(case: Case) -> list[Any]:
+    return case.forms_at(np.arange(len(case)))[1]
 
 
 def _digests(part: Part) -> Array:

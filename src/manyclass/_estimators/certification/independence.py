@@ -10,17 +10,23 @@ from typing import Any, Self
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from manyclass._bounds import checks
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.copies import (
+    DuplicateRowsWarning,
     are_repeated,
+    flattering_repeats,
+    look_copied,
     repeats_assumption,
-    warn_of_flattering_copies,
 )
 from manyclass._certificates.fingerprints import (
+    DOUBTFUL,
     TrainingRowsWarning,
     are_among,
     are_reused,
+    chance_of_overlap,
     have_same_labels,
+    is_sample,
     row_prints,
     some_prints,
 )
@@ -39,8 +45,11 @@ _NOT_CHECKED = "Their independence of the model was not checked, since {}."
 BARE_PREDICTIONS = _NOT_CHECKED.format("only its predictions were given")
 _FOREIGN_MODEL = _NOT_CHECKED.format("it keeps no complete record of its training rows")
 _FOREIGN_STEP = _NOT_CHECKED.format("its {} step may not give a training row's features again")
+_SAMPLE = "They were compared with the {:,} training rows that it remembers, and no others."
+PICKS = "picks"  # In a model's provenance.
 _PICKED_ON = "picked_on"  # Among a certificate's settings: the prints of some of its rows.
 _PICKED_ROWS = 96
+_SURE_MATCHES = 50  # If the rows were all training rows, so many would be remembered ones.
 
 
 @dataclass(frozen=True)
@@ -49,25 +58,40 @@ class History:
 
     input_prints: Array | None = None  # Of training rows, before any preprocessing.
     certificates: tuple[Certificate, ...] = ()
+    earlier_picks: tuple[Any, ...] = ()  # From certificates that it no longer has.
+    n_training_rows: int = 0  # If it is known.
 
     @classmethod
     def of(cls, model: Any) -> Self:
         while isinstance(model, FrozenEstimator):
             model = model.estimator
-        if (parts := getattr(model, "_parts", None)) is not None:
-            return cls(None, tuple(getattr(parts, "certificates", {}).values()))
+        parts: Any = getattr(model, "_parts", None)
+        if hasattr(parts, "certificates"):
+            picks = parts.provenance.get(PICKS)
+            n_rows = parts.provenance.get("training_rows", 0)
+            earlier = tuple(picks) if isinstance(picks, list) else ()
+            return cls(None, tuple(parts.certificates.values()), earlier, n_rows)
         if hasattr(model, "_held_out") and (certificate := model.certificate_):
             return cls(getattr(model, "_input_prints", None), (certificate,))
         return cls()
 
+    @property
+    def picks(self) -> list[dict[str, Any]]:
+        """Each time that the model was picked from several: of how many, and by which rows."""
+        found = [each for each in self.earlier_picks if isinstance(each, dict)]
+        for each in self.certificates:
+            pick = {name: each.settings.get(name) for name in ("candidates", _PICKED_ON)}
+            if pick["candidates"] and (pick := pick | {"data_hash": each.data_hash}) not in found:
+                found.append(pick)
+        return found
+
     def candidates_on(self, case: Case) -> int:
         """Among how many the model was picked by these rows, or by some of them."""
         counts = [1]
-        for each in self.certificates:
-            if (count := each.settings.get("candidates", 1)) > 1:
-                known = _picking_prints(each)
-                if are_reused(known, case.model_prints) or each.data_hash == case.data_hash:
-                    counts.append(count)
+        for pick in self.picks:
+            is_reused = are_reused(_picking_prints(pick), case.model_prints)
+            if is_reused or pick.get("data_hash") == case.data_hash:
+                counts.append(checks.whole("candidates", pick.get("candidates")))
         return max(counts)
 
 
@@ -89,10 +113,10 @@ def require_unseen(case: Case, history: History) -> tuple[str, ...]:
         )
     # The same frame may come again with its columns in another order, or of other types.
     is_blind = known is None or hasattr(case.X, "columns")
-    assumptions = [UNSEEN_ROWS, *(unchecked(case) if is_blind else ())]
+    assumptions = [UNSEEN_ROWS, *(unchecked(case, history) if is_blind else ())]
     if sign := _sign_of_training_rows(case, history):
         warnings.warn(
-            f"These rows {sign}. If they are its training rows in another form, the certificate is "
+            f"These rows {sign}. If they trained it, in whatever form, the certificate is "
             "too low: give rows that it has never seen.",
             TrainingRowsWarning,
             stacklevel=5,
@@ -101,14 +125,19 @@ def require_unseen(case: Case, history: History) -> tuple[str, ...]:
     return tuple(assumptions)
 
 
-def unchecked(case: Case) -> tuple[str, ...]:
+def unchecked(case: Case, history: History) -> tuple[str, ...]:
     """Why the model's memory of its rows cannot be relied on, if it cannot."""
     if not case.predicts_by_own_scores or case.known_prints is None:
         return (_FOREIGN_MODEL,)
     for step in steps_of(case.model)[0]:
         if type(step) not in (Encoding, *SCALERS):  # Its fit_transform may differ from transform.
             return (_FOREIGN_STEP.format(type(step).__name__),)
-    return ()
+    known = case.known_prints
+    if n_rows := history.n_training_rows:
+        is_thin = n_rows > len(known) and len(case) * len(known) < _SURE_MATCHES * n_rows
+    else:
+        is_thin = len(case) < len(known) and is_sample(known, case.last.n_features_in_)
+    return (_SAMPLE.format(len(known)),) if is_thin else ()
 
 
 def repeats(
@@ -117,22 +146,28 @@ def repeats(
     known_inputs: Array | None,
     *,
     is_warned: bool,
+    is_unseen: bool = False,
     rows: str = "counted rows",
 ) -> tuple[str, ...]:
     """The assumption that rows equal to others call for. It warns if they look like copies.
 
-    ``known_inputs`` are the prints of the training rows' inputs, where those are at hand.
+    ``known_inputs`` are the prints of training rows' inputs. If the model should not have seen
+    these rows, its own memory counts too: its steps may drop what tells two copies apart.
     """
     prints = case.input_prints
-    is_repeated, n_compared = are_repeated(prints), len(prints)
+    is_known, n_known = np.zeros(len(prints), bool), 0
     if known_inputs is not None:
-        is_repeated |= are_among(known_inputs, prints)
-        n_compared += len(known_inputs)
-    elif is_error is not None and case.known_prints is not None:
-        is_repeated |= are_among(case.known_prints, case.model_prints)
-        n_compared += len(case.known_prints)
-    if not is_warned:
-        warn_of_flattering_copies(prints, is_repeated, is_error, n_compared, case.inputs_at)
+        is_known, n_known = are_among(known_inputs, prints), len(known_inputs)
+    if is_unseen and (known := case.known_prints) is not None:
+        is_known |= are_among(known, case.model_prints)
+        n_known = max(n_known, len(known))
+    is_repeated = is_known | are_repeated(prints)
+    # Copies that the model never met would dilute the contrast, so the known are tried alone too.
+    for suspects in () if is_warned else (is_repeated, is_known):
+        if message := flattering_repeats(prints, suspects, is_error):
+            if look_copied(prints, is_repeated, len(prints) + n_known, case.forms_at):
+                warnings.warn(message, DuplicateRowsWarning, stacklevel=2)
+            break
     return repeats_assumption(is_repeated, rows)
 
 
@@ -170,7 +205,12 @@ def has_training_labels(known: Array | None, codes: Integers, history: History) 
 
 
 def _sign_of_training_rows(case: Case, history: History) -> str | None:
-    """For rows that were rounded or encoded anew, and so have other prints."""
+    """For too few of them to be sure of, and for those that were rounded or encoded anew."""
+    known = case.known_prints
+    if known is not None and chance_of_overlap(known, case.model_prints) < DOUBTFUL:
+        prints, is_known = case.model_prints, are_among(known, case.model_prints)
+        if look_copied(prints, is_known, len(prints) + len(known), case.forms_at):
+            return f"include {is_known.sum():,} with the very features of training rows"
     if has_training_labels(getattr(case.last, "_training_prints", None), case.codes, history):
         return "have the labels of the model's training rows, in the same order"
     front = steps_of(case.model)[0]
@@ -191,8 +231,8 @@ def _has_fitted_means(step: Any, case: Case) -> bool:
     return bool(is_same[allowed > 0].all() and (is_same & is_telling).sum() > 1)
 
 
-def _picking_prints(certificate: Certificate) -> Array:
+def _picking_prints(pick: dict[str, Any]) -> Array:
     try:
-        return np.frombuffer(base64.b64decode(certificate.settings.get(_PICKED_ON, "")), "<u8")
+        return np.frombuffer(base64.b64decode(pick.get(_PICKED_ON) or ""), "<u8")
     except (TypeError, ValueError):
         return np.zeros(0, np.uint64)

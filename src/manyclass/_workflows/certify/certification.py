@@ -14,6 +14,7 @@ from manyclass._certificates.holdout import holdout_certificate
 from manyclass._certificates.predictions import evidence_from
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import one_of_each, split_rows
+from manyclass._cluster.joint_graph import computed_together
 from manyclass._core.errors import InputError
 from manyclass._core.first_release import fitting_as_first_release
 from manyclass._estimators import inputs
@@ -26,10 +27,15 @@ from manyclass._estimators.certification.certifying import (
     group_codes,
     recount,
 )
-from manyclass._estimators.certification.independence import BARE_PREDICTIONS, UNSEEN_ROWS, History
+from manyclass._estimators.certification.independence import (
+    BARE_PREDICTIONS,
+    PICKS,
+    UNSEEN_ROWS,
+    History,
+)
 from manyclass._estimators.certification.saved_search import with_its_search
 from manyclass._estimators.certified import CertifiedClassifier, seed_from
-from manyclass._estimators.model import Model, parts_for_data, parts_of
+from manyclass._estimators.model import Model, Parts, parts_for_data, parts_of
 from manyclass._estimators.shards.on_cluster import is_dask
 from manyclass._estimators.steps import deployed, model_digest, refuse_own_predict, wrappers_of
 from manyclass._prediction.labels import as_labels
@@ -199,6 +205,8 @@ def verify(
     }.items():
         if not is_same:
             raise InputError(f"The certificate {what}.")
+    if set(again.assumptions) < set(certificate.assumptions):  # The fit knew more, such as weights.
+        return replace(again, assumptions=certificate.assumptions)
     return again
 
 
@@ -231,13 +239,24 @@ def on_all_rows(found: Certified) -> Certificate:
     return plain.least([holdout_certificate(evidence, plain.top_k, plain.each_delta)])
 
 
+def uncertified(parts: Parts) -> Parts:
+    """Without certificates. The provenance keeps which rows picked the model, and from how many."""
+    picks = History.of(Model(parts)).picks if parts.provenance else []
+    provenance = {**parts.provenance, PICKS: picks} if picks else parts.provenance
+    return replace(parts, certificates={}, evidence=None, provenance=provenance)
+
+
 def carrying(model: Any, found: Certified) -> Any:
     """The model with this certificate in place of any others. Its rows say the rest again."""
     certificate = on_all_rows(found)
     found = found._replace(certificate=certificate, evidence=found.reusable_evidence)
     if isinstance(model, Model):
         certificates = {certificate.top_k: certificate}
-        return Model(replace(parts_of(model), certificates=certificates, evidence=found.evidence))
+        return Model(
+            replace(
+                uncertified(parts_of(model)), certificates=certificates, evidence=found.evidence
+            )
+        )
     inner = deployed(model)
     outer = CertifiedClassifier(FrozenEstimator(inner), certificate.method, certificate.delta)
     return outer.set_params(top_k=certificate.top_k)._adopt(found._replace(model=inner))
@@ -284,8 +303,9 @@ def _certify_predictions(
         )
     request.require_holdout("Plain predictions need")
     extras.check(request)
+    *given, names = computed_together(*given, extras.groups)
     labels = as_labels(given[1])
-    groups = group_codes(extras.groups, len(labels))
+    groups = group_codes(names, len(labels))
     rows = np.arange(len(labels)) if groups is None else one_of_each(groups, request.seed)
     evidence, classes = evidence_from(given[0], labels, classes, rows, request.top_k)
     evidence = replace(evidence, assumptions=(UNSEEN_ROWS, BARE_PREDICTIONS, *evidence.assumptions))

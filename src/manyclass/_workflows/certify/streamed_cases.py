@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._certificates.draws import RowDraws
 from manyclass._certificates.evidence import Evidence
@@ -18,7 +17,7 @@ from manyclass._core.errors import InputError
 from manyclass._estimators.certification.cases import Case, own_evidence
 from manyclass._estimators.certification.certifying import Certified, count_held_out
 from manyclass._estimators.model import Parts, warn_of_dropped
-from manyclass._estimators.steps import Encoding
+from manyclass._estimators.steps import Encoding, stacked
 from manyclass._prediction.labels import LabelCodes
 from manyclass._readers.batch import Batch
 from manyclass._workflows.certify.cases import pipeline_of
@@ -65,13 +64,13 @@ class StreamedCase(Case):
         digest: RowsDigest,
         prints: Array,
         some_labels: Array,
-        sample: RowSample | None = None,
+        sample: RowSample,
     ) -> "StreamedCase":
         model = pipeline_of(Encoding.fixed(parts.encoder), parts.classifier)
         facts: dict[str, Any] = {
             "found": found,
             "digest": str(digest),
-            "sample": sample or RowSample(None),
+            "sample": sample,
         }
         return cls(model, prints, some_labels, **facts)
 
@@ -91,16 +90,10 @@ class StreamedCase(Case):
     def model_prints(self) -> Array:
         return self.X
 
-    def inputs_at(self, rows: Integers) -> tuple[Integers, Any]:
-        if not (blocks := self.sample.features):
-            return rows[:0], None
+    def forms_at(self, rows: Integers) -> tuple[Integers, list[Any]]:
         numbers = np.concatenate(self.sample.numbers)
-        is_sparse = any(map(sparse.issparse, blocks))
-        kept = (
-            sparse.vstack(list(map(sparse.csr_matrix, blocks))) if is_sparse else np.vstack(blocks)
-        )
         wanted = np.flatnonzero(np.isin(numbers, rows))
-        return numbers[wanted], kept[wanted]
+        return numbers[wanted], [stacked(self.sample.features)[wanted]]
 
     def evidence(self, top_k: int = 1, *, with_chances: bool = False) -> Evidence:
         assert len(self.found.confidences) or not with_chances
@@ -139,10 +132,10 @@ def held_out_rows(
 
 
 def certified_by_draws(
-    held_out: StreamedCase, request: Request, *, is_warned: bool = False
+    held_out: StreamedCase, request: Request, known: Array | None = None, is_warned: bool = False
 ) -> Certified:
     """For a model that was fitted on the rows whose draws are ``request.holdout`` or more."""
-    evidence = count_held_out(held_out, None, request, None, is_warned).evidence
+    evidence = count_held_out(held_out, None, request, known, is_warned).evidence
     assert evidence is not None
     evidence = replace(evidence, settings={**evidence.settings, DRAWN_BY_ROW: True})
     certificate = request.least([request.from_evidence(evidence, held_out.classes)])

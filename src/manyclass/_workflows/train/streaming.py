@@ -128,7 +128,7 @@ def train_streaming(
             RowSample(prints),
             np.zeros(n_classes, np.int64),
         )
-        held_prints, is_warned = spools.fill(data, label, found, request.seed, is_sparse)
+        held_prints, known, is_warned = spools.fill(data, label, found, request.seed, is_sparse)
         source_for = source_for or partial(plan.source, scratch=scratch)
         shards = ShardedData(source_for(spools.training.loaders()))
         classifier.fit(ShardedRows(shards, found.classes, None, prints), None, **tuning)
@@ -150,7 +150,7 @@ def train_streaming(
     case = StreamedCase.of(
         parts, evidence, spools.digest, held_prints, found.classes[:1], spools.sample
     )
-    certified = certified_by_draws(case, replace(request, holdout=found.share), is_warned=is_warned)
+    certified = certified_by_draws(case, replace(request, holdout=found.share), known, is_warned)
     return Trained(parts, certified, Trial(spools.class_rows, evidence, True), found.missing)
 
 
@@ -164,12 +164,12 @@ class _Spools:
 
     def fill(
         self, data: Any, label: str | None, found: Survey, seed: int, is_sparse: bool
-    ) -> tuple[Array, bool]:
-        """Returns the prints of the held-out rows, and whether it warned of copies."""
+    ) -> tuple[Array, Array, bool]:
+        """The prints of the held-out rows and of some others, and whether it warned of copies."""
         draws, speller, coder = RowDraws(seed), LabelCodes(found.classes), LabelCodes(found.classes)
         # Copies have equal prints, so they are kept or passed over together.
         stride, n_rows = np.uint64(math.ceil(found.n_rows / _MOST_PRINTS)), 0
-        watched, held_prints, outliers = [], [], OutlierReport(found.fences)
+        watched, held_prints, known, outliers = [], [], [], OutlierReport(found.fences)
         for batch, written, _ in labelled_stream(data, label):
             labels = speller.respelled(written)
             features, codes = found.encoder.encode(batch)[0], coder.of(labels)
@@ -178,6 +178,7 @@ class _Spools:
                 raise _changed(data)
             watched.append(with_labels(prints, codes)[prints % stride == 0])
             held_prints.append(prints[is_held])
+            known.append(prints[~is_held & (prints % stride == 0)])
             kept, held = outliers.note(batch).blank_in(features)[~is_held], features[is_held]
             self.training.add(sparse.csr_matrix(kept) if is_sparse else kept, codes[~is_held])
             np.add.at(self.class_rows, codes[~is_held], 1)
@@ -189,7 +190,7 @@ class _Spools:
             raise _changed(data)
         outliers.warn()
         is_warned = bool(found.n_held_out) and warn_of_copies(np.concatenate(watched))
-        return np.concatenate(held_prints), is_warned
+        return np.concatenate(held_prints), np.concatenate(known), is_warned
 
 
 def _scored(classifier: Classifier, shard: Shard) -> list[tuple[int, Evidence]]:
