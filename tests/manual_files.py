@@ -55,7 +55,7 @@ MAKERS = {
     "sales.xlsx": lambda path: (
         _table().rename(columns={"label": "region"}).assign(phone="555").to_excel(path, index=False)
     ),
-    "tickets.model": lambda path: manyclass.train(_tickets(), path, C=1),
+    "tickets.model": lambda path: manyclass.train(_tickets(), path, C=1, identifier="id"),
     "new.xlsx": lambda path: _tickets(1).drop(columns="label").to_excel(path, index=False),
     "NAME.train.csv": lambda path: _texts(path, 0),
     "NAME.test.csv": lambda path: _texts(path, 1),

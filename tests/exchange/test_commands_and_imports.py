@@ -18,7 +18,7 @@ def model_of(tmp_path):
     def model_of(**columns):
         X, y = blobs(c=3)
         table = pd.DataFrame(X[:, :2], columns=["a", "b"]).assign(**{"label": y} | columns)
-        manyclass.train(table, tmp_path / "model", C=1)
+        manyclass.train(table, tmp_path / "model", C=1, identifier=["id"] * ("id" in columns))
         return tmp_path / "model"
 
     return model_of

@@ -61,7 +61,7 @@ def test_weights_survive_in_either_memory_order(order, saved):
 
 def test_a_trained_model_comes_back_whole_and_its_bytes_repeat(tmp_path):
     data = {"n": np.arange(32), "text": TEXTS, "label": [text[:3] for text in TEXTS]}
-    model = manyclass.train(data, tmp_path / "first")
+    model = manyclass.train(data, tmp_path / "first", identifier="n")
     loaded = manyclass.load(tmp_path / "first")
     manyclass.save(loaded, tmp_path / "second")
     np.testing.assert_array_equal(loaded.predict_proba(data), model.predict_proba(data))
