@@ -51,3 +51,10 @@ def test_labels_in_memory_beside_a_disk_shuffle_get_advice_that_works(client):
     assert model.score(frame[list("abc")].to_dask_array(), frame["y"].compute()) == model.score(
         X, Y
     )
+
+
+def test_evaluate_and_certified_predictions_match_the_rows_in_memory():
+    model = manyclass.LinearClassifier(C=0.05).fit(X + 0.01, Y)
+    rows, labels, _ = taken_from("disk", "X")
+    assert manyclass.evaluate(model, rows, labels).accuracy == model.score(X, Y)
+    assert manyclass.certify(model.predict(rows), labels).errors == (model.predict(X) != Y).sum()
