@@ -116,6 +116,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     objective_: float | None
     gap_: float | None
     n_iter_: int | None
+    _training_prints: Array | None
 
     def fit(
         self,
