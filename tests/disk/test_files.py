@@ -87,6 +87,7 @@ def test_sorted_shards_train_predict_evaluate_and_certify(kind, tmp_path, cli):
 
 
 @pytest.mark.parametrize("kind", ["csv", "libsvm"])
+@pytest.mark.filterwarnings("ignore:.*extremely far")  # The altered rows are.
 def test_held_out_rows_have_no_effect_on_the_model(kind, tmp_path):
     rows = X * (np.random.default_rng(0).random(X.shape) < (0.4 if kind == "libsvm" else 1))
     rows = np.column_stack([rows, np.zeros(len(Y))])

@@ -60,6 +60,7 @@ def test_the_certificate_counts_the_deployed_models_errors_on_the_held_out_rows(
 
 
 @pytest.mark.parametrize("form", ["csv", "libsvm"])
+@pytest.mark.filterwarnings("ignore:.*extremely far")  # The altered rows are.
 def test_held_out_rows_have_no_effect_on_the_model(form, write):
     X, y = blobs(200, 2, 3)
     usual, strange = {
