@@ -29,7 +29,7 @@ from manyclass._data.base import Shard  # noqa: E402
 from manyclass._data.dataset import Dataset  # noqa: E402
 from manyclass._data.rows import Rows, compact  # noqa: E402
 from manyclass._data.sharded import ShardedData  # noqa: E402
-from manyclass._estimators.shards.sharded_rows import ShardedRows  # noqa: E402
+from manyclass._training.shards.sharded_rows import ShardedRows  # noqa: E402
 
 ALOI = {"C": 100, "tol": 1e-3}
 PROBLEMS = {"mnist": {"C": 0.1, "tol": 1e-4}, "aloi": ALOI, "aloi100": ALOI}

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from manyclass._estimators.certified import CertifiedClassifier
     from manyclass._estimators.kernel import KernelClassifier
     from manyclass._estimators.linear import LinearClassifier
-    from manyclass._estimators.model import Model
     from manyclass._estimators.search import NormSearch
     from manyclass._readers.data_file import DataFile
-    from manyclass._store.model_file import load, save
+    from manyclass._runtime.model import Model
     from manyclass._workflows.certify.certification import calibrate, certify, verify
     from manyclass._workflows.compression import compress
     from manyclass._workflows.evaluation import Evaluation, evaluate
+    from manyclass._workflows.model_files import load, save
     from manyclass._workflows.reporting.report import report
     from manyclass._workflows.train.training import train
 
@@ -65,16 +65,16 @@ _HOMES = {
     "KernelClassifier": "_estimators.kernel",
     "LabelSets": "_certificates.conformal.sets",
     "LinearClassifier": "_estimators.linear",
-    "Model": "_estimators.model",
+    "Model": "_runtime.model",
     "NormSearch": "_estimators.search",
     "calibrate": "_workflows.certify.certification",
     "certify": "_workflows.certify.certification",
     "compress": "_workflows.compression",
     "evaluate": "_workflows.evaluation",
-    "load": "_store.model_file",
+    "load": "_workflows.model_files",
     "report": "_workflows.reporting.report",
     "rows_needed": "_certificates.tails",
-    "save": "_store.model_file",
+    "save": "_workflows.model_files",
     "train": "_workflows.train.training",
     "verify": "_workflows.certify.certification",
 }

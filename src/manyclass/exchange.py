@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from manyclass._core.atomic import check_output
+from manyclass._estimators.adapters import parts_of
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.model import parts_of
 from manyclass._exchange import export as _export
 from manyclass._exchange import liblinear_reader as _liblinear_reader
 from manyclass._exchange import scikit_learn as _scikit_learn
-from manyclass._store import paths as _paths
+from manyclass._workflows import model_files as _model_files
 
 __all__ = ["export", "from_sklearn", "read_liblinear", "to_sklearn"]
 
@@ -42,8 +42,8 @@ def export(
     number_labels : bool
         LIBLINEAR's labels are integers. Write each class as its place in ``classes_``, from 0.
     """
-    check_output(Path(output), _paths.model_path(model))
-    parts = parts_of(_scikit_learn.as_ours(_paths.loaded(model)))
+    check_output(Path(output), _model_files.model_path(model))
+    parts = parts_of(_scikit_learn.as_ours(_model_files.loaded(model)))
     _export.export(parts, Path(output), format, number_labels=number_labels)
 
 
@@ -72,7 +72,9 @@ def to_sklearn(model: Any) -> Any:
     It is a ``LogisticRegression`` with the same probabilities or, if the model gives none, a
     ``LinearSVC``. Only its fitted attributes are set: its parameters do not describe the fit.
     """
-    return _scikit_learn.to_scikit_learn(parts_of(_scikit_learn.as_ours(_paths.loaded(model))))
+    return _scikit_learn.to_scikit_learn(
+        parts_of(_scikit_learn.as_ours(_model_files.loaded(model)))
+    )
 
 
 def __dir__() -> list[str]:

@@ -12,11 +12,11 @@ from scipy import integrate, optimize, sparse, special, stats
 
 import manyclass
 from manyclass import CertifiedClassifier, InputError, LinearClassifier
-from manyclass._certificates import anchored, noise
-from manyclass._certificates.data_free import near_misses
-from manyclass._certificates.linear import LinearRows
 from manyclass._certificates.splits import split_rows
 from manyclass._certificates.tails import binomial_upper, compression_upper, kl_upper
+from manyclass._certify import anchored, noise
+from manyclass._certify.data_free import near_misses
+from manyclass._certify.linear import LinearRows
 
 
 def beta_upper(errors, rows, delta):

@@ -194,7 +194,7 @@ def test_a_warm_start_remembers_the_rows_of_the_fits_before_it(kind):
     model = kind(C=1, warm_start=True)
     for part in (*parts[:3], parts[2]):
         model.fit(*part)
-    assert len(model._training_prints) == 300
+    assert len(model._info.fingerprints) == 300
     for part in parts[:3]:
         with pytest.raises(InputError, match="trained the model"):
             certify(model, *part)

@@ -7,7 +7,7 @@ from referees import blobs, objective
 from scipy import sparse
 
 from manyclass import LinearClassifier
-from manyclass._estimators.shards.sharded_rows import ShardedRows
+from manyclass._training.shards.sharded_rows import ShardedRows
 
 
 @pytest.mark.parametrize("n_partitions", [2, 8])

@@ -177,7 +177,7 @@ def test_weights_edited_afterwards_are_saved_as_they_are(classifier, tmp_path):
 def test_a_new_fit_is_no_longer_compressed(classifier):
     again = compress(classifier, keep=0.1).set_params(**classifier.get_params())
     again.set_params(warm_start=True).fit(X[:300], Y[:300])
-    assert again._compression is None
+    assert again._info.compression is None
     assert again.objective_ == pytest.approx(classifier.objective_, rel=2e-4)
 
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import manyclass
 from manyclass import CertifiedClassifier, LinearClassifier, exchange
-from manyclass._estimators.model import parts_of
+from manyclass._estimators.adapters import parts_of
 from manyclass._workflows.compression import compress
 from manyclass._workflows.reporting.report_model import telling_features
 
@@ -32,7 +32,7 @@ def pair(request, tmp_path_factory):
     options, keep = KINDS[request.param]
     model = LinearClassifier(**options).fit(*OLD)
     model = compress(model, keep=keep, bits=8) if keep else model
-    assert any(map(sparse.issparse, model._factors))
+    assert any(map(sparse.issparse, model._head.weights.factors))
     manyclass.save(model, path := tmp_path_factory.mktemp("pair") / "model")
     loaded, twin = manyclass.load(path), copy.deepcopy(model)
     np.testing.assert_array_equal(loaded.decision_function(X), model.decision_function(X))

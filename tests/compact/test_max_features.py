@@ -10,7 +10,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import manyclass
 from manyclass import CertifiedClassifier, InputError, LinearClassifier, NormSearch
-from manyclass._estimators.shards.sharded_rows import ShardedRows
+from manyclass._training.shards.sharded_rows import ShardedRows
 from manyclass._workflows.compression import compress
 from manyclass._workflows.train import training
 
@@ -145,7 +145,7 @@ def test_nothing_but_coef_forms_the_whole_matrix(tmp_path):
 
 def test_coef_says_so_if_it_cannot_fit(monkeypatch):
     model = LinearClassifier(C=1, max_features=16).fit(X, Y)
-    monkeypatch.setattr("manyclass._prediction.factors.fits_in_memory", lambda n_bytes: False)
+    monkeypatch.setattr("manyclass._runtime.weights.fits_in_memory", lambda n_bytes: False)
     with pytest.raises(MemoryError, match="100 x 5"):
         _ = model.coef_
 

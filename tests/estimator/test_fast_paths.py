@@ -15,9 +15,9 @@ from scipy import sparse
 import manyclass
 from manyclass import InputError, LinearClassifier
 from manyclass._certificates.fingerprints import row_prints
-from manyclass._estimators import inputs
 from manyclass._features import table
 from manyclass._prediction import ranking
+from manyclass._training import inputs
 
 ROWS = np.arange(6.0).reshape(2, 3)
 INPUTS = [

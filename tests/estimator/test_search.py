@@ -16,6 +16,8 @@ from manyclass import InputError, KernelClassifier, LinearClassifier, NormSearch
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._selection.leave_one_out import leave_one_out_scores
+from manyclass._training.options import FitOptions
+from manyclass._training.solving import pose
 
 
 @pytest.mark.parametrize(
@@ -79,7 +81,7 @@ def test_leave_one_out_scores_move_as_real_refits_do(d, form):
     weights = np.random.default_rng(0).integers(1, 3, size=60) + 0.0
     model = LinearClassifier(C=1 / d, tol=1e-8).fit(X, y, weights)
     data = Dataset(Rows(form(X), intercept=True), y.astype(np.int32), weights, 10)
-    guessed = leave_one_out_scores(model._pose(data), weights_of(model))[0].scores
+    guessed = leave_one_out_scores(pose(data, FitOptions(C=1 / d)), weights_of(model))[0].scores
     exact = np.vstack(
         [
             clone(model).fit(X, y, weights * (np.arange(60) != i)).decision_function(X[[i]])

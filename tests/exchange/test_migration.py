@@ -59,7 +59,7 @@ def test_scikit_learns_parameters(c, peer, options):
 def test_the_kernels_parameters_mean_the_same(kernel):
     X, y = blobs(c=2)
     theirs, ours = SVC(gamma=0.3, **kernel).fit(X, y), KernelClassifier(gamma=0.3, C=1, **kernel)
-    values = ours.fit(X, y)._kernel.against(theirs.support_vectors_)(X)
+    values = ours.fit(X, y)._kernel_map.kernel.against(theirs.support_vectors_)(X)
     assert values @ theirs.dual_coef_[0] + theirs.intercept_ == pytest.approx(
         theirs.decision_function(X)
     )

@@ -22,7 +22,7 @@ from scipy import sparse
 import manyclass
 from manyclass import InputError
 from manyclass._cli import summaries
-from manyclass._estimators.model import parts_of
+from manyclass._estimators.adapters import parts_of
 from manyclass._readers import decoding, delimited, libsvm
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.sources import read_batches
@@ -299,7 +299,7 @@ def test_a_model_with_any_tampered_field_is_refused_or_works(kind, every_kind, t
             assert json.dumps(facts, allow_nan=False)
             assert summaries.laid_out(summaries.inspection(facts))
             assert report_model.facts(parts, "", "")
-            assert report_model.tuning(parts.classifier)
+            assert report_model.tuning(parts.info)
             with contextlib.suppress(InputError):
                 assert manyclass.evaluate(model, rows).rows == 20
                 assert str(model.restate(per_class=True)) if parts.evidence else True

@@ -46,7 +46,12 @@ def test_a_classifier_comes_back_whole(labels, dtype, tmp_path):
     model = LinearClassifier(p=np.inf, class_weight=weights).fit(X, labels[y])
     manyclass.save(model, tmp_path / "model")
     loaded = manyclass.load(tmp_path / "model")
-    np.testing.assert_equal(vars(loaded), vars(model))
+    names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
+    assert {"coef_", "path_", "gap_", "feature_names_in_"} <= set(names)
+    for name in names:
+        np.testing.assert_equal(getattr(loaded, name), getattr(model, name))
+    assert loaded.get_params() == model.get_params()
+    np.testing.assert_array_equal(loaded._info.fingerprints, model._info.fingerprints)
     assert (loaded.classes_.dtype, loaded.coef_.dtype) == (model.classes_.dtype, model.coef_.dtype)
     np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
 

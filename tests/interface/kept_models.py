@@ -7,6 +7,7 @@ kind of model, add a recipe. The rows are generated.
 """
 
 import json
+import tempfile
 from contextlib import chdir, nullcontext
 from pathlib import Path
 
@@ -126,6 +127,12 @@ def certified_on_dask():
     )
 
 
+def as_model(X, y):
+    with tempfile.TemporaryDirectory() as folder:
+        manyclass.save(LinearClassifier(C=1).fit(X, y), path := Path(folder, "model"))
+        return manyclass.load(path, as_model=True)
+
+
 def imported(X, y):
     return manyclass.exchange.from_sklearn(LogisticRegression().fit(X, y))
 
@@ -146,6 +153,7 @@ RECIPES = {
     "quantised": ("array", compressed(fit(LinearClassifier(C=1)), bits=8)),
     "search_winner": ("array", fit(NormSearch(p=[2, np.inf], radius=[1, 3]))),
     "imported": ("array", imported),
+    "estimator_as_model": ("float32 frame", as_model),
     "kernel": ("array", fit(KernelClassifier(C=1))),
     "nystroem": ("wide", fit(KernelClassifier(kernel="poly", n_components=8, C=1))),
     "precomputed": ("gram", fit(KernelClassifier(kernel="precomputed", C=1))),

@@ -135,7 +135,7 @@ def test_the_trace_norm_works_with_factors_throughout(monkeypatch, tmp_path):
     assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-11)
     np.testing.assert_allclose(model.decision_function(X), X @ left @ right + model.intercept_)
     manyclass.save(model, tmp_path / "model")
-    size = (tmp_path / "model").stat().st_size - model._training_prints.nbytes
+    size = (tmp_path / "model").stat().st_size - model._info.fingerprints.nbytes
     assert size < model.coef_.nbytes / 4
     np.testing.assert_array_equal(manyclass.load(tmp_path / "model").predict(X), model.predict(X))
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._bounds.sample import Sample
+from manyclass._core import checks
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
 from manyclass._norms import NORMS

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import (
     NEEDS_RATIO,
     Ball,
@@ -18,6 +17,7 @@ from manyclass._bounds.ball import (
 from manyclass._bounds.losses import AnyLoss
 from manyclass._bounds.result import DERIVED, GAP, Bound, found, refused
 from manyclass._bounds.sample import Sample
+from manyclass._core import checks
 from manyclass._core.errors import InputError
 
 _UNCONFIRMED = (

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import Ball, family
 from manyclass._bounds.catalogue import GAPS
 from manyclass._bounds.losses import AnyLoss
 from manyclass._bounds.sample import Sample
+from manyclass._core import checks
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
 

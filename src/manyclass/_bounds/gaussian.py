@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 from scipy import optimize
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import (
     NEEDS_RATIO,
     Ball,
@@ -22,6 +21,7 @@ from manyclass._bounds.ball import (
 from manyclass._bounds.losses import AnyLoss
 from manyclass._bounds.result import DERIVED, GAP, Bound, found, refused
 from manyclass._bounds.sample import ESTIMATED_SPECTRUM, Sample, singular_norm
+from manyclass._core import checks
 from manyclass._core.errors import InputError
 from manyclass._numerics.lp import conjugate_exponent
 

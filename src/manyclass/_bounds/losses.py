@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import Ball, longest_class
 from manyclass._bounds.sample import Sample
+from manyclass._core import checks
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
 from manyclass._losses import LOSSES

@@ -3,13 +3,13 @@
 import math
 from dataclasses import replace
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import Ball, wrong_ball
 from manyclass._bounds.covering import norm_covering_gap
 from manyclass._bounds.gaussian import block_gaussian_gap, schatten_gaussian_gap
 from manyclass._bounds.losses import AnyLoss, Loss, LossConstants
 from manyclass._bounds.result import GAP, Bound, refused
 from manyclass._bounds.sample import Sample
+from manyclass._core import checks
 
 _EUCLIDEAN = {
     "crammer_singer": 11,

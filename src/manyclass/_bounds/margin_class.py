@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import NEEDS_RATIO, Ball, frobenius_ratio, lacks_ratio, longest_class
 from manyclass._bounds.margins import Observed, candidates
 from manyclass._bounds.result import DERIVED, Bound, found, refused
@@ -14,6 +13,7 @@ from manyclass._bounds.risk import SAMPLING
 from manyclass._bounds.sample import Sample
 from manyclass._bounds.search import least
 from manyclass._bounds.union import with_row_limit
+from manyclass._core import checks
 from manyclass._core.errors import InputError
 
 _UNPROVEN = (

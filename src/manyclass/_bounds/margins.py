@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import Ball
 from manyclass._bounds.gaussian import split_gaussian_gap
 from manyclass._bounds.losses import Loss, LossConstants
@@ -15,6 +14,7 @@ from manyclass._bounds.risk import SAMPLING, Gap, checked_top_k, confidence_term
 from manyclass._bounds.sample import Sample
 from manyclass._bounds.search import least
 from manyclass._bounds.union import PAID_RADIUS, radius_grid
+from manyclass._core import checks
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
 

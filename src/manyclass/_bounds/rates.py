@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from manyclass._bounds import checks
 from manyclass._bounds.sample import Sample
+from manyclass._core import checks
 
 
 @dataclass(frozen=True)

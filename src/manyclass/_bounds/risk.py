@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import NEEDS_RATIO, Ball, lacks_ratio
 from manyclass._bounds.losses import AnyLoss, Loss, sums_to_zero
 from manyclass._bounds.result import GAP, Bound, error_name, refused
 from manyclass._bounds.sample import Sample
 from manyclass._bounds.search import least
 from manyclass._bounds.union import FIXED_RADIUS, PAID_RADIUS, radius_grid, with_row_limit
+from manyclass._core import checks
 from manyclass._core.errors import InputError
 
 Gap: TypeAlias = Callable[[Sample, AnyLoss, Ball], Bound]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._bounds import checks
+from manyclass._core import checks
 from manyclass._core.errors import InputError
 from manyclass._numerics.lp import lp_norm
 

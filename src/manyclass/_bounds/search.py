@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._bounds.result import Bound, found
+from manyclass._core import checks
 from manyclass._core.arrays import Floats
 
 # From a number of rows to a bound's terms. Each is one number, or one for each candidate.

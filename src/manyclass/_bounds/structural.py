@@ -2,8 +2,8 @@
 
 import math
 
-from manyclass._bounds import checks
 from manyclass._bounds.sample import Sample
+from manyclass._core import checks
 
 
 def structural_risk(

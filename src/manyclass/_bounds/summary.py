@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from manyclass._bounds import checks
 from manyclass._bounds.sample import Sample
+from manyclass._core import checks
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._data.base import Data, Shard, total

@@ -5,8 +5,8 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
-from manyclass._bounds import checks
 from manyclass._bounds.sample import Sample
+from manyclass._core import checks
 
 FIXED_RADIUS = "The radius was fixed before the rows were seen."
 PAID_RADIUS = (

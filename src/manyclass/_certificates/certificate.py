@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from decimal import ROUND_FLOOR, Context, Decimal
 from html import escape
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 from manyclass._core.errors import InputError
+from manyclass._core.ranges import Chance, Count, PositiveCount, Share
 from manyclass._core.wording import counted, percent_at_most, quoted
 
 INDEPENDENT_ROWS = "The rows are independent draws from the distribution that the model will meet."
@@ -16,15 +17,17 @@ RAW_ROWS = (
 )
 NOT_PICKED = "The model was not picked from several runs by their certificates."
 
+Unit: TypeAlias = Literal["row", "group"]
+
 
 @dataclass(frozen=True)
 class ClassBound:
     """The errors among this label's rows, and the bound on their true rate."""
 
     label: Any
-    rows: int
-    errors: int
-    upper: float
+    rows: Count
+    errors: Count
+    upper: Share
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,21 +71,21 @@ class Certificate:
         SHA-256 digests of the model, and of the rows that the bound was computed from.
     """
 
-    upper: float
-    delta: float
-    top_k: int = 1
+    upper: Share
+    delta: Chance
+    top_k: PositiveCount = 1
     method: str
-    rows: int
-    errors: int
-    unseen_rows: int = 0
+    rows: Count
+    errors: Count
+    unseen_rows: Count = 0
     basis: str
     terms: Mapping[str, float] = field(default_factory=dict, hash=False)
-    delta_spent: Mapping[str, float] = field(hash=False)
+    delta_spent: Mapping[str, Share] = field(hash=False)
     assumptions: tuple[str, ...]
-    unit: str = "row"
+    unit: Unit = "row"
     per_class: tuple[ClassBound, ...] = field(default=(), repr=False)
-    threshold: float | None = None
-    answered: float | None = None
+    threshold: Share | None = None
+    answered: Share | None = None
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
     model_hash: str = ""
     data_hash: str = ""

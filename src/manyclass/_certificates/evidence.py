@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from manyclass._certificates.certificate import Unit
 from manyclass._certificates.conformal.scores import SCORES, own_scores
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._prediction.ranking import worst_places
@@ -34,7 +35,7 @@ class Evidence:
     misses: Array  # Whether the prediction was wrong, or won a tie.
     confidences: Floats  # The largest probability. This and the next may be empty.
     nonconformity: Mapping[str, Floats]  # The label's conformal scores, by their names.
-    unit: str = "row"
+    unit: Unit = "row"
     settings: Mapping[str, Any] = field(default_factory=dict)
     assumptions: tuple[str, ...] = ()
     model_hash: str = ""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
-from manyclass._bounds import checks
 from manyclass._certificates.certificate import NOT_PICKED, Certificate, widened
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.holdout import (
@@ -13,6 +12,7 @@ from manyclass._certificates.holdout import (
     class_certificate,
     holdout_certificate,
 )
+from manyclass._core import checks
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from scipy import optimize, special
 
-from manyclass._bounds import checks
+from manyclass._core import checks
 from manyclass._core.errors import InputError
 
 _SLACK = 1e-9  # Far above the rounding error of the special functions, far below a printed digit.

@@ -11,9 +11,9 @@ from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from manyclass._cluster.clients import active_client
-from manyclass._cluster.joint_graph import block_futures, is_dask
+from manyclass._cluster.joint_graph import block_futures
 from manyclass._cluster.tasks import checksum, require_same, results, submit
-from manyclass._core.arrays import Array, Integers
+from manyclass._core.arrays import Array, Integers, is_dask
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 

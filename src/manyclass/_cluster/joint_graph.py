@@ -10,13 +10,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+from manyclass._core.arrays import is_dask
+
 Graph = dict[Any, Any]
 
 _DISK_WRITE = "shuffle-partition-"  # Dask's name for a task that appends to a shuffle's files.
-
-
-def is_dask(value: Any) -> bool:
-    return hasattr(value, "__dask_graph__") and not isinstance(value, type)
 
 
 def computed_together(*values: Any) -> list[Any]:

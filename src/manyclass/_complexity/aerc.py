@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import Ball, norm_of
 from manyclass._bounds.losses import Loss, implementation, sums_to_zero
 from manyclass._bounds.summary import Kernel
 from manyclass._complexity.estimate import Estimate, Seed, from_draws, in_parallel, noise
 from manyclass._complexity.linear import Design, design_of
+from manyclass._core import checks
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
 from manyclass._numerics.simd import padded_copy, padded_zeros

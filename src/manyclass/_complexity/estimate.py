@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import joblib
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._bounds.result import rounded_up
+from manyclass._core import checks
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
 from manyclass._numerics.threads import blas_threads

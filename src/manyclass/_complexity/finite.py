@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._bounds.margins import row_margins
 from manyclass._complexity.estimate import (
     KINDS,
@@ -16,6 +15,7 @@ from manyclass._complexity.estimate import (
     generator,
     noise,
 )
+from manyclass._core import checks
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
 

@@ -8,7 +8,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._complexity.estimate import (
     Estimate,
     Seed,
@@ -18,6 +17,7 @@ from manyclass._complexity.estimate import (
     generator,
     noise,
 )
+from manyclass._core import checks
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
 

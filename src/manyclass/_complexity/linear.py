@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import Ball, family, frobenius_ratio, norm_of
 from manyclass._bounds.gaussian import GaussianAverages
 from manyclass._bounds.summary import (
@@ -29,6 +28,7 @@ from manyclass._complexity.estimate import (
     in_parallel,
     noise,
 )
+from manyclass._core import checks
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory, format_bytes

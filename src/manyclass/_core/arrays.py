@@ -10,3 +10,11 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 # A two-dimensional NumPy array or a SciPy CSR matrix; SciPy ships no types.
 Matrix: TypeAlias = Any
+
+
+def dense(matrix: Matrix) -> Floats:
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
+
+
+def is_dask(value: Any) -> bool:
+    return hasattr(value, "__dask_graph__") and not isinstance(value, type)

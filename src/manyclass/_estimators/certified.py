@@ -19,8 +19,8 @@ from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.request import Request
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
+from manyclass._core.optional import available_if
 from manyclass._core.tensors import untensored
-from manyclass._estimators import inputs, parameters
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification import cluster_cases
 from manyclass._estimators.certification.cases import Case
@@ -30,11 +30,8 @@ from manyclass._estimators.certification.certifying import (
     certify_fitted,
     fit_certified,
 )
-from manyclass._estimators.certification.guarantees import Guarantees
 from manyclass._estimators.certification.independence import History
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.optional import available_if
-from manyclass._estimators.shards import on_cluster
 from manyclass._estimators.steps import (
     as_rows,
     count_rows,
@@ -45,6 +42,9 @@ from manyclass._estimators.steps import (
     transformed,
 )
 from manyclass._prediction.labels import as_labels
+from manyclass._runtime.guarantees import Guarantees
+from manyclass._training import inputs, parameters
+from manyclass._training.shards import on_cluster
 
 
 def _inner_has(name: str) -> Callable[["CertifiedClassifier"], bool]:
@@ -259,6 +259,14 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
 
     def _evidence(self) -> Evidence | None:
         return self._held_out if self._is_unchanged else None
+
+
+def carrying_certificate(outer: CertifiedClassifier, certified: Certified) -> CertifiedClassifier:
+    return outer._adopt(certified)
+
+
+def held_out_evidence(outer: CertifiedClassifier) -> Evidence | None:
+    return outer._evidence()
 
 
 def labelled_case(model: Any, X: Any, y: Any) -> Case:

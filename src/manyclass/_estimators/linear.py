@@ -1,32 +1,15 @@
 """The linear classifier, as a scikit-learn estimator."""
 
-import logging
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from manyclass._core.arrays import Floats, Matrix
-from manyclass._core.errors import InputError
-from manyclass._data.base import Data
-from manyclass._data.dataset import Dataset
-from manyclass._data.rows import Rows, compact
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.column_map import column_map, count_shared, mapped_data, mapped_rows
-from manyclass._prediction.factors import product
-from manyclass._prediction.scores import Where, score_blocks
-from manyclass._selection.base import Brief, Selector
-from manyclass._selection.grid import Grid
-
-_log = logging.getLogger("manyclass.fit")
-
-
-class Compression(NamedTuple):
-    keep: float
-    bits: int | None
+from manyclass._runtime.weights import Weights
 
 
 class LinearClassifier(Classifier):
@@ -91,8 +74,8 @@ class LinearClassifier(Classifier):
     classes_ : array of shape (n_classes,)
         The sorted labels. Every output has its columns in this order.
     coef_ : array of shape (n_classes, n_features)
-        One row per class, also with two classes. Assigning to it sets ``objective_``, ``gap_``,
-        ``n_iter_`` and ``C_`` to None, as in an imported or compressed model.
+        One row per class, also with two classes. Assigning to it or to ``intercept_`` sets
+        ``objective_``, ``gap_``, ``n_iter_`` and ``C_`` to None, as in an imported model.
     factors_ : tuple of matrices, or None
         Their product is ``coef_.T``, which is then formed only when it is asked for. Under the
         trace norm (Schatten, p = 1) they are ``U, V``, if the rank makes that smaller. Where
@@ -124,11 +107,6 @@ class LinearClassifier(Classifier):
     >>> model.predict_top_k([[1, 3]], 2).tolist()
     [['up', 'right']]
     """
-
-    # What only some models have. A fit drops them.
-    _is_mapped = False  # The first factor is a column map.
-    _compression: Compression | None = None
-    _search_rule: str | None = None
 
     def __init__(
         self,
@@ -181,67 +159,17 @@ class LinearClassifier(Classifier):
 
     @property
     def coef_(self) -> Floats:
-        return self._weights.T
+        return self._weights.dense().T
 
     @coef_.setter
     def coef_(self, coef: Floats) -> None:
-        self._factors = (np.ascontiguousarray(np.transpose(coef)),)
-        self.objective_ = self.gap_ = self.n_iter_ = self.C_ = None  # They spoke of other weights.
-        self._forget("_is_mapped")
+        self._weights = Weights((np.ascontiguousarray(np.transpose(coef)),))
 
     @property
     def factors_(self) -> tuple[Matrix, ...] | None:
-        return self._factors if len(self._factors) > 1 else None
+        return self._weights.factors if len(self._weights.factors) > 1 else None
 
     @property
     def n_shared_features_(self) -> int:
         check_is_fitted(self)
-        return count_shared(self._factors[0]) if self._is_mapped else 0
-
-    @property
-    def _own_factors(self) -> tuple[Matrix, ...]:
-        """Without a column map, which changes neither class lengths nor singular values."""
-        return self._factors[self._is_mapped :]
-
-    @property
-    def _weights(self) -> Floats:
-        return product(self._factors)
-
-    def _fit(
-        self, data: Data, selector: Selector | None, brief: Brief, is_warm: bool
-    ) -> list[Warning]:
-        if isinstance(data, Dataset):
-            data = replace(data, rows=Rows(compact(data.rows.matrix), intercept=self.fit_intercept))
-        warm = self._factors if is_warm else ()
-        if (columns := self._column_map(data)) is not None:
-            data = mapped_data(data, columns)
-            warm = (columns.T @ warm[0], *warm[1:]) if warm else ()
-            if given := brief.validation.given:
-                given = given._replace(matrix=mapped_rows(given.matrix, columns))
-                brief = replace(brief, validation=replace(brief.validation, given=given))
-        shortfalls = self._solve(data, selector, brief, product(warm) if warm else None)
-        self._forget("_is_mapped", "_compression", "_search_rule")
-        if columns is not None:
-            self._factors, self._is_mapped = (columns, *self._factors), True
-        if isinstance(selector, Grid):
-            self._search_rule = selector.rule
-        return shortfalls
-
-    def _column_map(self, data: Data) -> Matrix | None:
-        if self.max_features is None or data.layout.n_features - 1 <= self.max_features:
-            return None
-        if not isinstance(self.norm, str):
-            raise InputError(
-                "A norm of your own acts on a weight for every feature, and max_features leaves "
-                "fewer. Leave out max_features, or use norm='block' or norm='schatten'."
-            )
-        columns = column_map(data, int(self.max_features))
-        _log.info("%d features get %d rows of weights", *columns.shape)
-        return columns
-
-    def _forget(self, *names: str) -> None:
-        for name in names:
-            self.__dict__.pop(name, None)
-
-    def _score_blocks(self, matrix: Matrix, where: Where) -> Iterator[Floats]:
-        return score_blocks(matrix, self._factors, self.intercept_, where)
+        return self._weights.n_shared_features

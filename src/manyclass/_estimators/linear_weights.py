@@ -11,10 +11,9 @@ from scipy import sparse
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
-from manyclass._core.arrays import Array, Floats, Matrix
+from manyclass._core.arrays import Array, Floats, Matrix, dense
 from manyclass._core.errors import InputError
 from manyclass._estimators.steps import steps_of
-from manyclass._prediction.factors import dense
 
 SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
 

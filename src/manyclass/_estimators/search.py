@@ -10,13 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
-from manyclass._estimators import parameters
-from manyclass._estimators.base import Classifier
+from manyclass._core.optional import available_if
+from manyclass._estimators.base import Classifier, fit_classifier
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.optional import available_if
 from manyclass._norms import NORMS
 from manyclass._plots.search import plot_search
 from manyclass._selection.grid import Cell, Grid
+from manyclass._training import parameters
 
 PAPER_P = (1.33, 1.67, 2, 2.5, 3, 4, 8, float("inf"))
 PAPER_RADII = tuple(10 ** (k / 2) for k in range(1, 8))
@@ -94,9 +94,10 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
     ) -> Self:
         """As :meth:`LinearClassifier.fit`. Under the structural risk, ``X_val`` chooses nothing:
         it adds its scores to the table, and calibrates the probabilities."""
-        grid = self._grid()
+        grid = grid_of(self)
         best = clone(self._template).set_params(C=None, radius=None)
-        best._fit_by(grid, X, y, sample_weight, groups, X_val, y_val)
+        rows = {"sample_weight": sample_weight, "groups": groups, "X_val": X_val, "y_val": y_val}
+        fit_classifier(best, X, y, grid, **rows)
         self.results_ = {name: [row[name] for row in best.path_] for name in best.path_[0]}
         self.best_index_ = self.results_["chosen"].index(True)
         row = best.path_[self.best_index_]
@@ -161,14 +162,15 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
         check_is_fitted(self)
         return self.best_estimator_
 
-    def _grid(self) -> Grid:
-        if not isinstance(self._template, Classifier):
-            raise InputError("estimator must be a LinearClassifier or a KernelClassifier.")
-        if not isinstance(norm := self._template.norm, str):
-            raise InputError("A norm of your own has no p to search. Use 'block' or 'schatten'.")
-        parameters.check_parameters(
-            {"norm": norm, "select": self.select, "risk_weight": self.risk_weight}
-        )
-        exponents, radii = (parameters.checked_list(n, getattr(self, n)) for n in ("p", "radius"))
-        cells = tuple(Cell(*pair) for pair in product(exponents, radii))
-        return Grid(NORMS[norm], cells, self.select, float(self.risk_weight))
+
+def grid_of(search: NormSearch) -> Grid:
+    if not isinstance(search._template, Classifier):
+        raise InputError("estimator must be a LinearClassifier or a KernelClassifier.")
+    if not isinstance(norm := search._template.norm, str):
+        raise InputError("A norm of your own has no p to search. Use 'block' or 'schatten'.")
+    parameters.check_parameters(
+        {"norm": norm, "select": search.select, "risk_weight": search.risk_weight}
+    )
+    exponents, radii = (parameters.checked_list(n, getattr(search, n)) for n in ("p", "radius"))
+    cells = tuple(Cell(*pair) for pair in product(exponents, radii))
+    return Grid(NORMS[norm], cells, search.select, float(search.risk_weight))

@@ -11,16 +11,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from manyclass._certificates.fingerprints import row_prints
-from manyclass._certificates.hashes import digest
 from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
-from manyclass._estimators.base import Classifier
+from manyclass._estimators.base import Classifier, fitted_of
 from manyclass._features.base import Encoder
-from manyclass._features.indexed import Renumbered
 from manyclass._features.outliers import Fences, WithOutliers
-from manyclass._features.plain import PlainEncoder
 from manyclass._readers.batch import Batch
+from manyclass._runtime.parts import steps_digest
 
 _FROZEN_STEPS = (
     "The frozen steps were fitted on other rows. That was not checked, except for a classifier "
@@ -147,16 +145,14 @@ def frozen_assumptions(model: Any) -> tuple[str, ...]:
 def model_digest(model: Any) -> str:
     """Of all that the predictions depend on. Saving and loading one of ours leaves it the same."""
     front, last = steps_of(model)
-    return parts_digest([s.encoder_ if isinstance(s, Encoding) else s for s in front], last)
+    front = [step.encoder_ if isinstance(step, Encoding) else step for step in front]
+    return steps_digest(front, fitted_of(last).head if isinstance(last, Classifier) else last)
 
 
-def parts_digest(front: list[Any], last: Any) -> str:
-    front = [step for step in front if not isinstance(step, PlainEncoder)]
-    front = [step.original if isinstance(step, Renumbered) else step for step in front]
-    if isinstance(last, Classifier):
-        kernel = getattr(last, "_kernel", None), getattr(last, "landmarks_", None)
-        last = [last._factors, last.intercept_, last.classes_.tolist(), last.temperature_, *kernel]
-    return digest([*front, last])
+def training_fingerprints(last: Any) -> Array | None:
+    """Only our own classifiers remember their rows."""
+    is_ours = isinstance(last, Classifier) and hasattr(last, "classes_")
+    return fitted_of(last).info.fingerprints if is_ours else None
 
 
 def count_rows(X: Any) -> int:

@@ -8,12 +8,11 @@ import numpy as np
 
 from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
-from manyclass._estimators.base import Classifier
-from manyclass._estimators.model import Parts
-from manyclass._exchange.folding import Inputs, linear_factors, numeric_inputs, unit_cautions
+from manyclass._exchange.folding import Inputs, linear_weights_of, numeric_inputs, unit_cautions
 from manyclass._exchange.liblinear_writer import write_liblinear
 from manyclass._exchange.onnx_writer import write_onnx
-from manyclass._prediction.factors import used_rows
+from manyclass._runtime.head import Head
+from manyclass._runtime.parts import Parts
 
 _HOLDERS = {"liblinear": "A LIBLINEAR file", "onnx": "An ONNX graph on one float32 matrix"}
 _COARSE = 1e-3  # A rounding error worth a warning, as a share of the column's spread.
@@ -37,10 +36,10 @@ def export(parts: Parts, output: Path, form: str | None, *, number_labels: bool)
             write_onnx(parts, inputs, stream)
         else:
             write_liblinear(parts, inputs, stream, number_labels=number_labels)
-    for caution in (*unit_cautions(parts), *_cautions(parts.classifier, inputs, form)):
+    for caution in (*unit_cautions(parts), *_cautions(parts.head, inputs, form)):
         warnings.warn(caution, stacklevel=3)
-    classifier = parts.classifier
-    keeps_probabilities = form == "onnx" or len(classifier.classes_) == 2
+    head = parts.head
+    keeps_probabilities = form == "onnx" or len(head.classes) == 2
     return {
         "output": str(output),
         "format": form,
@@ -49,14 +48,14 @@ def export(parts: Parts, output: Path, form: str | None, *, number_labels: bool)
         "left_out": list(inputs.left_out),
         "index_base": inputs.index_base,
         "fills_missing_values": inputs.fills is not None,
-        "has_probabilities": bool(classifier.temperature_) and keeps_probabilities,
+        "has_probabilities": bool(head.temperature) and keeps_probabilities,
         "has_numbered_labels": number_labels,
         "has_certificate": bool(parts.certificates),
-        "classes": list(map(str, classifier.classes_.tolist())),
+        "classes": list(map(str, head.classes.tolist())),
     }
 
 
-def _cautions(classifier: Classifier, inputs: Inputs, form: str) -> list[str]:
+def _cautions(head: Head, inputs: Inputs, form: str) -> list[str]:
     """Ways in which the export can silently answer otherwise than the model."""
     found = []
     if form == "liblinear" and inputs.index_base == 0:
@@ -67,8 +66,8 @@ def _cautions(classifier: Classifier, inputs: Inputs, form: str) -> list[str]:
     precision, bits = ("float32", 24) if form == "onnx" else ("float64", 53)
     rounding = np.abs(inputs.means) / 2.0**bits
     is_coarse = rounding > _COARSE * inputs.scales
-    if is_coarse.any() and (factors := linear_factors(classifier)):
-        is_coarse &= used_rows(factors)  # A constant column has no spread, and no weight.
+    if is_coarse.any() and (linear := linear_weights_of(head)):
+        is_coarse &= linear.used_features()  # A constant column has no spread, and no weight.
     if is_coarse.any():
         found.append(
             f"The values of {inputs.named(is_coarse)} are so large beside their spread that "

@@ -6,19 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from manyclass._core.arrays import Array, Floats, Integers, Matrix
+from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory, format_bytes
 from manyclass._core.wording import counted, listed
-from manyclass._estimators.base import Classifier
-from manyclass._estimators.kernel import KernelClassifier
-from manyclass._estimators.model import Parts
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.numbers import NumberColumn
 from manyclass._features.table import TableEncoder
 from manyclass._features.vectors import VectorColumn
-from manyclass._prediction.factors import product as multiplied
 from manyclass._readers.notation import DATE
+from manyclass._runtime.head import Head
+from manyclass._runtime.parts import Parts
+from manyclass._runtime.weights import Weights
 
 _MOST_PADDING = 2**28  # Weights of zero, for the indices that a LIBSVM file left out.
 
@@ -86,28 +85,28 @@ def unit_cautions(parts: Parts) -> list[str]:
     ]
 
 
-def linear_factors(classifier: Classifier) -> tuple[Matrix, ...] | None:
-    """Matrices whose product leads from the features to the scores; None if no such exist."""
-    if not isinstance(classifier, KernelClassifier):
-        return classifier._factors
-    first, *others = classifier._factors
-    function, landmarks = classifier._kernel.function, classifier.landmarks_
+def linear_weights_of(head: Head) -> Weights | None:
+    """The weights on the features themselves; None if the kernel allows none."""
+    if head.kernel_map is None:
+        return head.weights
+    first, *others = head.weights.factors
+    function, landmarks = head.kernel_map.kernel.function, head.kernel_map.landmarks
     if function == "precomputed":  # Its features are kernel values, of which it picks some.
-        shape = (len(landmarks), classifier.n_features_in_)
+        shape = (len(landmarks), head.n_features)
         landmarks = sparse.csr_matrix((np.ones(shape[0]), (np.arange(shape[0]), landmarks)), shape)
     elif function != "linear":
         return None
-    return (landmarks.T @ first, *others)
+    return Weights((landmarks.T @ first, *others))
 
 
-def folded_weights(classifier: Classifier, inputs: Inputs, holder: str) -> tuple[Floats, Floats]:
+def folded_weights(head: Head, inputs: Inputs, holder: str) -> tuple[Floats, Floats]:
     """Float64 weights for each raw column and class, and the intercept that goes with them."""
-    if (factors := linear_factors(classifier)) is None:
+    if (linear := linear_weights_of(head)) is None:
         raise InputError(
             f"{holder} holds one weight a feature and class, and this model has a kernel. "
             "Export it to ONNX, or train without a kernel."
         )
-    n_classes, n_unused = len(classifier.classes_), inputs.width - len(inputs.columns)
+    n_classes, n_unused = len(head.classes), inputs.width - len(inputs.columns)
     if n_unused * n_classes > _MOST_PADDING:
         raise InputError(
             f"{holder} needs weights for every index up to the largest, and the training rows "
@@ -116,9 +115,9 @@ def folded_weights(classifier: Classifier, inputs: Inputs, holder: str) -> tuple
         )
     if not fits_in_memory(n_bytes := 24 * inputs.width * n_classes):
         raise MemoryError(f"Folding the weights needs {format_bytes(n_bytes)}, which is not free.")
-    product = multiplied([factor.astype(np.float64) for factor in factors])
+    product = Weights(tuple(factor.astype(np.float64) for factor in linear.factors)).dense()
     with np.errstate(over="ignore", invalid="ignore"):
-        intercept = classifier.intercept_ - (inputs.means / inputs.scales) @ product
+        intercept = head.intercept - (inputs.means / inputs.scales) @ product
         product /= inputs.scales[:, None]
     if (is_unfit := np.asarray(~np.isfinite(product).all(axis=1))).any():
         raise InputError(

@@ -4,10 +4,14 @@ import numpy as np
 
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
-from manyclass._estimators.compacting import unposed_classifier
-from manyclass._estimators.inputs import encode_labels
+from manyclass._estimators.building import classifier_from
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.linear_weights import both_columns
+from manyclass._runtime.fit_info import FitInfo, Fitted
+from manyclass._runtime.head import Head
+from manyclass._runtime.weights import Weights
+from manyclass._training.inputs import encode_labels
+from manyclass._training.options import unstated_parameters
 
 
 def imported_classifier(
@@ -31,15 +35,9 @@ def imported_classifier(
     classes, codes = encode_labels(labels, len(labels))
     weights = both_columns(weights)[:, np.argsort(codes)]
 
-    classifier = unposed_classifier()
-    classifier.__dict__.update(
-        _factors=(np.ascontiguousarray(weights[:-1]),),
-        intercept_=weights[-1].copy(),
-        classes_=classes,
-        n_features_in_=len(weights) - 1,
-        temperature_=1.0 if has_probabilities else None,
-        solver_=f"imported from {origin}",
-    )
-    if names is not None:
-        classifier.feature_names_in_ = np.array(names, object)
+    matrix, temperature = np.ascontiguousarray(weights[:-1]), 1.0 if has_probabilities else None
+    head = Head(Weights((matrix,)), weights[-1].copy(), classes, temperature)
+    info = FitInfo(parameters=unstated_parameters(), solver=f"imported from {origin}")
+    classifier = classifier_from(Fitted(head, info), names)
+    assert isinstance(classifier, LinearClassifier)
     return classifier

@@ -10,8 +10,8 @@ import numpy as np
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
-from manyclass._estimators.model import Parts
 from manyclass._exchange.folding import Inputs, folded_weights
+from manyclass._runtime.parts import Parts
 
 NAMES_MARK = "# manyclass "  # Begins a last line, past the point where LIBLINEAR stops reading.
 _LARGEST_INT = 2**31 - 1
@@ -20,9 +20,9 @@ _BLOCK_CELLS = 2**16
 
 
 def write_liblinear(parts: Parts, inputs: Inputs, stream: BinaryIO, *, number_labels: bool) -> None:
-    classifier = parts.classifier
-    weights, intercept = folded_weights(classifier, inputs, "A LIBLINEAR file")
-    classes = classifier.classes_
+    head = parts.head
+    weights, intercept = folded_weights(head, inputs, "A LIBLINEAR file")
+    classes = head.classes
     labels = list(range(len(classes))) if number_labels else _whole_labels(classes)
     # Its logistic solvers would turn the scores of many classes into other probabilities than
     # ours. Under this name it compares the scores in the same way, and offers no probabilities.
@@ -30,9 +30,9 @@ def write_liblinear(parts: Parts, inputs: Inputs, stream: BinaryIO, *, number_la
     if len(classes) == 2:
         # A positive score means the first label, so a tie goes to the second: our earlier class.
         labels.reverse()
-        solver = "L2R_LR" if classifier.temperature_ else "L2R_L2LOSS_SVC"
-        weights = np.diff(weights) / (classifier.temperature_ or 1)
-        intercept = np.diff(intercept) / (classifier.temperature_ or 1)
+        solver = "L2R_LR" if head.temperature else "L2R_L2LOSS_SVC"
+        weights = np.diff(weights) / (head.temperature or 1)
+        intercept = np.diff(intercept) / (head.temperature or 1)
     if (n_weights := (len(weights) + 1) * weights.shape[1]) > _LARGEST_INT:
         raise InputError(
             f"The model has {n_weights:,} weights, and LIBLINEAR counts them in 32 bits. "

@@ -9,17 +9,15 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from manyclass._core.arrays import Array, Floats, Matrix
+from manyclass._core.arrays import Array, Floats, Matrix, dense
 from manyclass._core.errors import InputError
 from manyclass._core.extras import require
 from manyclass._core.memory import format_bytes
 from manyclass._core.version import __version__
 from manyclass._core.wording import listed
-from manyclass._estimators.kernel import KernelClassifier
-from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.model import Parts
-from manyclass._exchange.folding import Inputs, linear_factors
-from manyclass._prediction.factors import dense
+from manyclass._exchange.folding import Inputs, linear_weights_of
+from manyclass._runtime.head import KernelMap
+from manyclass._runtime.parts import Parts
 
 _OPSET, _IR_VERSION = 13, 7  # Of 2020, so that old runtimes load the file too.
 _LARGEST_FILE = 2**31 - 2**20  # Protocol buffers end at 2 GiB.
@@ -65,28 +63,28 @@ class _Graph:
 
 
 def write_onnx(parts: Parts, inputs: Inputs, stream: BinaryIO) -> None:
-    classifier, graph = parts.classifier, _Graph()
+    head, graph = parts.head, _Graph()
     _require_float32_range(inputs)
-    factors = linear_factors(classifier)
+    factors = linear.factors if (linear := linear_weights_of(head)) else None
     dtype = (
         np.result_type(*(factor.dtype for factor in factors)) if factors else np.dtype(np.float64)
     )
     values = _features(graph, inputs, dtype)
     if factors is None:
-        assert isinstance(classifier, KernelClassifier)
-        values, factors = _kernel_values(graph, values, classifier), classifier._factors
-    if isinstance(classifier, LinearClassifier) and classifier._is_mapped:
+        assert head.kernel_map
+        values, factors = _kernel_values(graph, values, head.kernel_map), head.weights.factors
+    if head.weights.has_column_map:
         values, factors = _mapped(graph, values, factors[0], dtype), factors[1:]
     for factor in factors:
         graph.require_room(factor.shape[0] * factor.shape[1] * dtype.itemsize)
         values = graph.apply("MatMul", values, dense(factor).astype(dtype, copy=False))
-    scores = graph.apply("Add", values, classifier.intercept_.astype(dtype))
+    scores = graph.apply("Add", values, head.intercept.astype(dtype))
 
-    labels, n_classes = _labels(classifier.classes_), len(classifier.classes_)
+    labels, n_classes = _labels(head.classes), len(head.classes)
     graph.apply("Gather", labels, graph.apply("ArgMax", scores, axis=1, keepdims=0), name="label")
     outputs = [graph.port("label", labels.dtype)]
-    if classifier.temperature_:
-        sharpened = graph.apply("Div", scores, np.array(classifier.temperature_, dtype))
+    if head.temperature:
+        sharpened = graph.apply("Div", scores, np.array(head.temperature, dtype))
         graph.cast(graph.apply("Softmax", sharpened, axis=1), np.float32, "probabilities")
         outputs.append(graph.port("probabilities", np.float32, n_classes))
     graph.cast(scores, np.float32, "scores")
@@ -137,8 +135,8 @@ def _mapped(graph: _Graph, features: str, columns: Matrix, dtype: Any) -> str:
     return graph.apply("ReduceSum", terms, np.array([2], np.int64), keepdims=0)
 
 
-def _kernel_values(graph: _Graph, features: str, classifier: KernelClassifier) -> str:
-    kernel, landmarks = classifier._kernel, classifier.landmarks_
+def _kernel_values(graph: _Graph, features: str, mapping: KernelMap) -> str:
+    kernel, landmarks = mapping.kernel, mapping.landmarks
     if callable(kernel.function):
         raise InputError(
             "The model's kernel is a Python function, which an ONNX graph cannot hold. "

@@ -25,11 +25,12 @@ from manyclass._estimators.linear_weights import (
     picks_best,
     scaling_of,
 )
-from manyclass._estimators.model import Model, Parts
 from manyclass._estimators.steps import refuse_own_predict, steps_of, wrappers_of
 from manyclass._exchange.folding import folded_weights, numeric_inputs, unit_cautions
 from manyclass._exchange.imported import imported_classifier
 from manyclass._prediction import ranking
+from manyclass._runtime.model import Model
+from manyclass._runtime.parts import Parts
 
 _CERTIFY_DIRECTLY = "manyclass.certify takes it as it is, with no conversion."
 # The sizes of the probes' scores. Small ones show a wrong weight, and large ones a wrong link.
@@ -46,17 +47,17 @@ def as_ours(model: Any) -> Any:
 
 def to_scikit_learn(parts: Parts) -> Any:
     holder = "A scikit-learn linear model"
-    classifier, inputs = parts.classifier, numeric_inputs(parts, holder)
-    weights, intercept = folded_weights(classifier, inputs, holder)
+    head, inputs = parts.head, numeric_inputs(parts, holder)
+    weights, intercept = folded_weights(head, inputs, holder)
     for caution in unit_cautions(parts):
         warnings.warn(caution, stacklevel=3)
     if len(intercept) == 2:
         weights, intercept = np.diff(weights), np.diff(intercept)
-    temperature = classifier.temperature_
+    temperature = head.temperature
     twin = LogisticRegression() if temperature else LinearSVC()
     twin.coef_ = np.ascontiguousarray(weights.T) / (temperature or 1)
     twin.intercept_ = intercept / (temperature or 1)
-    twin.classes_, twin.n_features_in_ = classifier.classes_.copy(), inputs.width
+    twin.classes_, twin.n_features_in_ = head.classes.copy(), inputs.width
     if inputs.names is not None:
         twin.feature_names_in_ = np.array(inputs.names, object)
     return twin

@@ -1,33 +1,24 @@
-"""Kernels, and features whose inner products reproduce one.
-
-Both kinds of features come from a pivoted Cholesky factor L of a Gram matrix, whose pivots are the
-*landmarks*. A row's features are its kernel values with the landmarks, times the inverse of their
-triangle of L. With all rows as candidates this is exact; with a sample, it is Nystroem's method.
-"""
+"""Kernels: the inner products of rows in a feature space."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.linalg import lapack
-from sklearn.metrics.pairwise import pairwise_kernels
 
-from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._core.arrays import Floats, Integers, Matrix, dense
 from manyclass._core.errors import InputError
+from manyclass._core.ranges import Count, Finite, Positive
 
 KERNELS = ("rbf", "poly", "linear", "precomputed")
-_BLOCK = 1024
-_NYSTROEM_PIVOT = 1e-10  # Of the largest diagonal entry. Smaller pivots would only add noise.
 
 
 @dataclass(frozen=True)
 class Kernel:
-    function: str | Callable[[Any, Any], Any]
-    gamma: float | None
-    degree: int
-    coef0: float
+    function: Any  # One of KERNELS, or a function of two matrices of rows.
+    gamma: Positive | None
+    degree: Count
+    coef0: Finite
 
     def landmarks(self, matrix: Matrix, rows: Integers) -> Matrix:
         """What :meth:`against` needs to know of these rows."""
@@ -36,104 +27,39 @@ class Kernel:
     def against(self, landmarks: Matrix) -> Callable[[Matrix], Floats]:
         """The function from rows to their float64 kernel values with the landmarks."""
         if self.function == "precomputed":
-            return lambda rows: _dense(rows[:, landmarks])
+            return lambda rows: _as_floats(rows[:, landmarks])
         wide = landmarks.astype(np.float64)
+        gamma, squares = self.gamma or 1.0, _squared_norms(wide)
 
         def values(rows: Matrix) -> Floats:
             rows = rows.astype(np.float64)
             if callable(self.function):
-                found = _dense(self.function(rows, wide))
+                found = _as_floats(self.function(rows, wide))
                 if found.shape != (expected := (rows.shape[0], wide.shape[0])):
                     raise InputError(f"kernel(A, B) must have shape {expected}, not {found.shape}.")
                 return found
-            options = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
-            with np.errstate(over="ignore"):
-                return pairwise_kernels(rows, wide, self.function, filter_params=True, **options)
+            with np.errstate(over="ignore", invalid="ignore"):
+                found = _as_floats(rows @ wide.T)
+                if self.function == "poly":
+                    found *= gamma
+                    found += self.coef0
+                    found **= self.degree
+                elif self.function == "rbf":
+                    found *= 2
+                    found -= _squared_norms(rows)[:, None]
+                    found -= squares
+                    np.minimum(found, 0, out=found)
+                    np.exp(np.multiply(found, gamma, out=found), out=found)
+            return found
 
         return values
 
 
-@dataclass(frozen=True)
-class KernelFeatures:
-    features: Floats
-    order: Integers  # Which row each row of features belongs to.
-    landmark_rows: Integers
-    triangle: Floats
-
-    def coefficients(self, weights: Floats) -> Floats:
-        """From weights on the features to weights on the landmarks' kernel values."""
-        return linalg.solve_triangular(self.triangle.T, weights, check_finite=False)
-
-    def weights_for(self, landmark_scores: Floats) -> Floats:
-        """The weights that give the landmarks these scores."""
-        return linalg.solve_triangular(
-            self.triangle, landmark_scores, lower=True, check_finite=False
-        )
-
-    def features_of(self, kernel: Kernel, matrix: Matrix, rows: Matrix) -> Floats:
-        """The features of other ``rows``. ``matrix`` is the one that these came from."""
-        found = np.empty((rows.shape[0], len(self.triangle)), self.features.dtype)
-        values = kernel.against(kernel.landmarks(matrix, self.landmark_rows))
-        for start in range(0, len(found), _BLOCK):
-            span = slice(start, start + _BLOCK)
-            found[span] = self.weights_for(_finite(values(rows[span])).T).T
-        return found
+def _as_floats(values: Any) -> Floats:
+    return np.asarray(dense(values), np.float64)
 
 
-def exact_features(kernel: Kernel, matrix: Matrix, rows: Integers) -> KernelFeatures:
-    """In float64, in the memory of one Gram matrix. The rank is cut only at rounding's level."""
-    is_rounded = kernel.function == "precomputed" and matrix.dtype == np.float32
-    pivot = 1e-6 if is_rounded else len(rows) * float(np.finfo(np.float64).eps)
-    order, factor = _factorise(kernel, matrix, rows, pivot)
-    rank = factor.shape[1]
-    return KernelFeatures(factor, order, order[:rank], factor[:rank])
-
-
-def nystroem_features(kernel: Kernel, matrix: Matrix, candidates: Integers) -> KernelFeatures:
-    """Computed in float64, and stored in float32."""
-    is_rounded = kernel.function == "precomputed" and matrix.dtype == np.float32
-    order, factor = _factorise(kernel, matrix, candidates, 1e-6 if is_rounded else _NYSTROEM_PIVOT)
-    rank = factor.shape[1]
-    found = KernelFeatures(
-        np.empty((0, rank), np.float32), np.arange(matrix.shape[0]), order[:rank], factor[:rank]
-    )
-    return replace(found, features=found.features_of(kernel, matrix, matrix))
-
-
-def _factorise(
-    kernel: Kernel, matrix: Matrix, rows: Integers, pivot: float
-) -> tuple[Integers, Floats]:
-    """The rows in pivot order, and L (rows x rank) with L L' their Gram matrix."""
-    n, values = len(rows), kernel.against(kernel.landmarks(matrix, rows))
-    gram = np.empty((n, n))
-    for start in range(0, n, _BLOCK):
-        gram[start : start + _BLOCK] = _finite(values(matrix[rows[start : start + _BLOCK]]))
-    top = float(gram.diagonal().max())
-    if not top > 0:
-        raise InputError("The kernel is zero on every row. Check the features and the kernel.")
-    probe = np.random.default_rng(0).normal(size=n)
-    image = gram @ probe
-    _, pivots, rank, _ = lapack.dpstrf(gram.T, tol=pivot * top, lower=False, overwrite_a=True)
-    order = pivots - 1
-
-    # Move the factor's columns together, in place: the Gram matrix may fill the memory budget.
-    factor = gram.reshape(-1)[: n * rank].reshape(n, rank)
-    for start in range(0, n, _BLOCK):
-        factor[start : start + _BLOCK] = np.tril(gram[start : start + _BLOCK, :rank], start)
-    error = np.linalg.norm(factor @ (probe[order] @ factor) - image[order])
-    if not error <= 100 * n * max(pivot, 1e-13) * top:
-        raise InputError(
-            "The kernel's Gram matrix is not symmetric and positive semi-definite, so the problem "
-            "has no optimum to certify. Use a proper kernel, and compute it in float64."
-        )
-    return rows[order], factor.copy() if 4 * rank < n else factor
-
-
-def _dense(values: Any) -> Floats:
-    return np.asarray(values.toarray() if sparse.issparse(values) else values, np.float64)
-
-
-def _finite(values: Floats) -> Floats:
-    if not np.isfinite(values).all():
-        raise InputError("The kernel gives NaN or infinity. Scale the features, or lower gamma.")
-    return values
+def _squared_norms(rows: Matrix) -> Floats:
+    if isinstance(rows, np.ndarray):
+        return np.einsum("ij,ij->i", rows, rows)
+    return np.ravel(rows.multiply(rows).sum(axis=1))

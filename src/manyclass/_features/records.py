@@ -6,6 +6,7 @@ from manyclass._features.kernels import Kernel
 from manyclass._features.matching import Columns
 from manyclass._features.notations import Notation
 from manyclass._features.numbers import NumberColumn
+from manyclass._features.plain import PlainEncoder
 from manyclass._features.table import TableEncoder
 from manyclass._features.text import TextColumn
 from manyclass._features.vectors import VectorColumn
@@ -18,6 +19,7 @@ FEATURE_RECORDS: dict[str, type] = {
     "kernel": Kernel,
     "notation": Notation,
     "number_column": NumberColumn,
+    "plain_encoder": PlainEncoder,
     "style": Style,
     "table_encoder": TableEncoder,
     "text_column": TextColumn,

@@ -41,7 +41,7 @@ _FEW_CELLS = 2**16
 class TableEncoder:
     """Its features are those of each column in turn."""
 
-    columns: list[Column]
+    columns: list[Any]  # Of Column. msgspec takes no union of records.
     layout: Columns
     identifiers: list[str]
 

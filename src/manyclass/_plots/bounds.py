@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import family, norm_name
 from manyclass._bounds.curves import AXES, gap_curves
 from manyclass._bounds.losses import Loss
 from manyclass._bounds.margins import Observed
 from manyclass._bounds.result import error_name
 from manyclass._bounds.table import BoundTable
+from manyclass._core import checks
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
 from manyclass._core.extras import require

@@ -16,7 +16,8 @@ from manyclass._core.arrays import Integers
 from manyclass._data.base import column_variances
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
-from manyclass._features.kernels import Kernel, exact_features
+from manyclass._features.kernel_features import exact_features
+from manyclass._features.kernels import Kernel
 from manyclass._losses.logistic import Logistic
 from manyclass._norms.block import BlockNorm
 from manyclass._objective.problem import Problem

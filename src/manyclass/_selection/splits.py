@@ -12,7 +12,8 @@ from manyclass._core.first_release import fits_as_first_release
 from manyclass._data.base import Data, Shard, total
 from manyclass._data.dataset import Dataset
 from manyclass._data.sharded import ShardedData
-from manyclass._prediction.scores import score_blocks
+from manyclass._runtime.head import Head
+from manyclass._runtime.weights import Weights
 from manyclass._selection.temperature import Scored
 
 _ENOUGH_ROWS = 100
@@ -35,8 +36,9 @@ class HeldOut(NamedTuple):
 
     def scored(self, weights: Floats) -> list[Scored]:
         weights = np.ascontiguousarray(weights)  # Or each block would copy them.
+        head = Head(Weights((weights[:-1],)), weights[-1], np.arange(weights.shape[1]))
         scored, done = [], 0
-        for scores in score_blocks(self.matrix, [weights[:-1]], weights[-1]):
+        for scores in head.score_blocks(self.matrix):
             span = slice(done, done := done + len(scores))
             scored.append(Scored(scores, self.labels[span], self.row_weights[span]))
         return scored

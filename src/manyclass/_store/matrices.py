@@ -7,13 +7,13 @@ from scipy import sparse
 
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.memory import fits_in_memory, format_bytes
-from manyclass._estimators.compacting import row_exponents
 
 
 def packed(matrix: Matrix, bits: int | None) -> dict[str, Any]:
     """Without its zeros, if that is smaller; as whole numbers, if ``bits`` hold it exactly."""
     record: dict[str, Any] = {"shape": list(matrix.shape), "dtype": matrix.dtype.name}
     if sparse.issparse(matrix):
+        matrix = matrix.tocsr()
         counts, values = np.diff(matrix.indptr), matrix.data
         record["columns"] = _narrowed(matrix.indices)
         if 5 * np.count_nonzero(counts) < len(counts):  # A row's number takes four counts' room.
@@ -63,6 +63,11 @@ def unpacked(record: dict[str, Any]) -> Matrix:
     matrix = np.zeros((n_rows, n_columns), dtype)
     matrix[is_kept] = values
     return matrix
+
+
+def row_exponents(tops: Floats, bits: int) -> Integers:
+    """The powers of two that bring rows with these largest sizes just inside ``bits`` bits."""
+    return np.frexp(tops)[1] - (bits - 1)
 
 
 def _as_whole_numbers(values: Floats, counts: Integers, bits: int) -> dict[str, Array] | None:

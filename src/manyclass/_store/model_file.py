@@ -1,128 +1,80 @@
-"""Saving and loading models."""
+"""The parts of a model to a file, and back."""
 
-import os
 import re
 import warnings
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+import msgspec
+import numpy as np
 from scipy import sparse
-from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 
+from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.evidence import Evidence
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError, ModelFileError
 from manyclass._core.version import __version__
-from manyclass._estimators.base import Classifier
-from manyclass._estimators.certification.certifying import Certified
-from manyclass._estimators.certified import CertifiedClassifier
-from manyclass._estimators.compacting import checked_compression
-from manyclass._estimators.kernel import KernelClassifier
-from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.model import Model, Parts, parts_of
-from manyclass._estimators.search import NormSearch
-from manyclass._estimators.steps import parts_digest, require_own_scores
-from manyclass._store import checks
+from manyclass._features.plain import PlainEncoder
+from manyclass._runtime.fit_info import CUSTOM_NORM, Compression, FitInfo
+from manyclass._runtime.head import Head, KernelMap
+from manyclass._runtime.parts import Parts
+from manyclass._runtime.weights import Weights
+from manyclass._store import schema
 from manyclass._store.container import damaged, read_container, too_large, write_container
 from manyclass._store.matrices import packed, unpacked
 from manyclass._store.records import pack, unpack
 
-# Fitted attributes. The file names them without their outer underscores.
-_SHARED = (
-    "_factors",
-    "intercept_",
-    "classes_",
-    "n_features_in_",
-    "temperature_",
-    "C_",
-    "path_",
-    "objective_",
-    "gap_",
-    "n_iter_",
-    "solver_",
-)
-_KINDS: dict[str, tuple[type[Classifier], tuple[str, ...]]] = {
-    "linear": (LinearClassifier, _SHARED),
-    "kernel": (KernelClassifier, (*_SHARED, "_kernel", "gamma_", "landmarks_", "approximation_")),
-}
-_MODEL_PARTS = ("encoder", "label_column", "provenance", "training_groups")
-# Attributes that only some classifiers have, by their names in the file; and what stands for none.
-_OPTIONAL = {
-    "feature_names": ("feature_names_in_", None),
-    "training_prints": ("_training_prints", None),
-    "is_mapped": ("_is_mapped", False),
-    "compression": ("_compression", None),
-    "select": ("_search_rule", None),
-    "was_interrupted": ("_was_interrupted", None),
-}
-_OF_ONE_RUN = ("checkpoint", "resume")  # Parameters that speak of the trainer's machine.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_OF_ONE_RUN = {"checkpoint": None, "resume": False}  # They speak of the trainer's machine.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
-def save(
-    model: Model | Classifier | CertifiedClassifier | NormSearch, path: str | os.PathLike[str]
-) -> None:
-    """Write a model or a fitted classifier to exactly ``path``, without pickle.
+class Saved(NamedTuple):
+    parts: Parts
+    kind: Literal["model", "classifier", "certified"] = "model"  # What ``load`` returns.
+    wrapper_parameters: dict[str, Any] | None = None  # Of a CertifiedClassifier.
 
-    Of a search, the winner is written. An older file stays whole until the new one is complete.
-    """
-    parts = parts_of(model._best if isinstance(model, NormSearch) else model)
-    require_own_scores(model)
-    content: dict[str, Any] = {
-        "written_by": __version__,
-        "classifier": _classifier_record(parts.classifier),
-    }
+
+def write_model(path: Path, saved: Saved) -> None:
+    parts, arrays = saved.parts, dict[str, Array]()
+    content: dict[str, Any] = {"written_by": __version__, "classifier": _classifier_record(parts)}
     statements = {"certificates": list(parts.certificates.values()), "evidence": parts.evidence}
-    if isinstance(model, Model):
-        content["model"] = {name: getattr(parts, name) for name in _MODEL_PARTS} | statements
-    elif isinstance(model, CertifiedClassifier) and parts.certificates:
-        content["certified"] = statements | {"parameters": _wrapper_parameters(model)}
-    arrays: dict[str, Array] = {}
-    write_container(Path(path), pack(content, arrays, ""), arrays)
+    if saved.kind == "model":
+        names = ("encoder", "label_column", "provenance", "training_groups")
+        content["model"] = {name: getattr(parts, name) for name in names} | statements
+    elif saved.kind == "certified":
+        content["certified"] = statements | {"parameters": saved.wrapper_parameters}
+    manifest = pack(content, arrays, "")
+    try:  # A file that could not be loaded is not written.
+        record = msgspec.convert(unpack(manifest["classifier"], arrays), schema.ClassifierRecord)
+    except MALFORMED as error:
+        raise InputError(f"A model file cannot hold this model: {error}.") from None
+    if record.excess:
+        raise InputError(f"A model file cannot hold this model: it has {record.excess}.")
+    write_container(path, manifest, arrays)
 
 
-def load(path: str | os.PathLike[str]) -> Model | Classifier | CertifiedClassifier:
-    """Read what :func:`save` or ``manyclass train`` wrote, as the same kind of object.
-
-    Raises :class:`ModelFileError` if the file is damaged, too large, or from a newer version.
-    """
-    manifest, arrays = read_container(Path(path))
+def read_model(path: Path) -> Saved:
+    manifest, arrays = read_container(path)
     try:
-        content = unpack(manifest, arrays)
-        classifier = _classifier_from(content["classifier"], Path(path))
-        if (record := content.get("model", content.get("certified"))) is None:
-            return classifier
-        certificates, evidence = record["certificates"], record["evidence"]
-        checks.check_statements(certificates, evidence, len(classifier.classes_))
-        front = [record["encoder"]] if "model" in content else []
-        if front:
-            checks.check_model(record, classifier.n_features_in_)
-        hashes = {statement.model_hash for statement in [*certificates, evidence] if statement}
-        if hashes and hashes != {parts_digest(front, classifier)}:
-            message = f"{path}: the model has been changed, so it has lost its certificate."
-            warnings.warn(message, stacklevel=2)
-            certificates, evidence = [], None
-        if not front:
-            return _wrapped(classifier, record, evidence) if certificates else classifier
-        fields = {name: record[name] for name in _MODEL_PARTS}
-        by_top_k = {certificate.top_k: certificate for certificate in certificates}
-        return Model(Parts(classifier, certificates=by_top_k, evidence=evidence, **fields))
+        return _saved(unpack(manifest, arrays), path)
     except ModelFileError:
         raise
-    except _MALFORMED as error:
-        if writer := _later_writer(manifest):
-            raise ModelFileError(
-                f"{path} was written by manyclass {writer}, and holds something that manyclass "
-                f"{__version__} does not know ({error}). Upgrade manyclass."
-            ) from None
-        raise damaged(Path(path), f"its content is inconsistent ({error})") from None
+    except MALFORMED as error:
+        raise inconsistent(path, error) from None
 
 
-def _later_writer(manifest: Any) -> str | None:
+def inconsistent(path: Path, error: Exception) -> ModelFileError:
     """A later release may add a loss or a parameter, and keep the format's version."""
+    manifest = read_container(path)[0]
     writer = manifest.get("written_by") if isinstance(manifest, dict) else None
-    return writer if _release(str(writer)) > _release(__version__) else None
+    if _release(str(writer)) > _release(__version__):
+        return ModelFileError(
+            f"{path} was written by manyclass {writer}, and holds something that manyclass "
+            f"{__version__} does not know ({error}). Upgrade manyclass."
+        )
+    return damaged(path, f"its content is inconsistent ({error})")
 
 
 def _release(version: str) -> tuple[int, ...]:
@@ -130,63 +82,122 @@ def _release(version: str) -> tuple[int, ...]:
     return tuple(map(int, found.groups())) if found else ()
 
 
-def _wrapper_parameters(model: CertifiedClassifier) -> dict[str, Any]:
-    parameters = model.get_params(deep=False)
-    if not isinstance(parameters["random_state"], Integral):
-        parameters["random_state"] = None
-    return {"is_frozen": isinstance(parameters.pop("estimator"), FrozenEstimator), **parameters}
-
-
-def _wrapped(classifier: Classifier, record: dict[str, Any], evidence: Any) -> CertifiedClassifier:
-    parameters = dict(record["parameters"])
-    template = FrozenEstimator(classifier) if parameters.pop("is_frozen") else clone(classifier)
-    certified = Certified(classifier, record["certificates"][0], evidence)
-    return CertifiedClassifier(template, **parameters)._adopt(certified)
-
-
-def _classifier_record(classifier: Classifier) -> dict[str, Any]:
-    given = classifier.get_params(deep=False)
-    parameters = {name: value for name, value in given.items() if name not in _OF_ONE_RUN}
+def _classifier_record(parts: Parts) -> dict[str, Any]:
+    head, info, names = parts.head, parts.info, parts.feature_names
+    known = info.parameters.keys() & set(schema.Parameters.__struct_fields__)
+    parameters = {name: info.parameters[name] for name in sorted(known)}
     if not isinstance(parameters["random_state"], Integral):
         parameters["random_state"] = None  # A generator's state has moved on since the fit.
     if not isinstance(parameters["norm"], str):
-        parameters["norm"] = checks.CUSTOM_NORM
-    kind = "kernel" if isinstance(classifier, KernelClassifier) else "linear"
+        parameters["norm"] = CUSTOM_NORM
+    compression = info.compression
     record = {
-        "type": kind,
+        "type": "kernel" if head.kernel_map else "linear",
         "parameters": parameters,
-        **{key: getattr(classifier, name, absent) for key, (name, absent) in _OPTIONAL.items()},
-        **{name.strip("_"): getattr(classifier, name) for name in _KINDS[kind][1]},
+        "feature_names": None if names is None else np.array(names, object),
+        "training_prints": info.fingerprints,
+        "is_mapped": head.weights.has_column_map,
+        "compression": compression and compression._asdict(),
+        "select": info.search_rule,
+        "was_interrupted": info.was_interrupted,
+        "factors": tuple(
+            packed(factor, compression.bits if compression else None)
+            if compression or sparse.issparse(factor)
+            else factor
+            for factor in head.weights.factors
+        ),
+        "intercept": head.intercept,
+        "classes": head.classes,
+        "n_features_in": head.n_features,
+        "temperature": head.temperature,
+        **{
+            key: getattr(info, key) for key in ("C", "path", "objective", "gap", "n_iter", "solver")
+        },
     }
-    # A file that could not be loaded is not written.
-    checks.check_kept_parameters(parameters, is_posed=record["objective"] is not None)
-    if excess := checks.excess(record):
-        raise InputError(f"A model file cannot hold this model: it has {excess}.")
-    if compression := record["compression"]:
-        record["compression"] = compression._asdict()
-    record["factors"] = tuple(
-        packed(factor, compression and compression.bits)
-        if compression or sparse.issparse(factor)
-        else factor
-        for factor in record["factors"]
-    )
+    if mapping := head.kernel_map:
+        keys = ("kernel", "gamma", "landmarks", "approximation")
+        record |= {key: getattr(mapping, key) for key in keys}
     return record
 
 
-def _classifier_from(record: dict[str, Any], path: Path) -> Classifier:
-    kind, fitted = _KINDS[record["type"]]
-    unset = dict.fromkeys(_OF_ONE_RUN) if record["objective"] is None else {}
-    classifier = kind(**(unset | record["parameters"]))
-    checks.check_record(record)
-    if excess := checks.excess(record):
-        raise too_large(path, excess)
-    record["factors"] = tuple(unpacked(f) if isinstance(f, dict) else f for f in record["factors"])
-    if record["compression"] is not None:
-        record["compression"] = checked_compression(**record["compression"])
-    for name in fitted:
-        setattr(classifier, name, record[name.strip("_")])
-    for key, (name, absent) in _OPTIONAL.items():
-        if record[key] is not absent:
-            setattr(classifier, name, record[key])
-    checks.check_weights(classifier)
-    return classifier
+def _saved(content: Any, path: Path) -> Saved:
+    manifest = msgspec.convert(content, schema.Manifest)
+    record, model, certified = manifest.classifier, manifest.model, manifest.certified
+    if record.excess:
+        raise too_large(path, record.excess)
+    names = None if record.feature_names is None else record.feature_names.tolist()
+    encoder = model.encoder if model else PlainEncoder(record.n_features_in, names)
+    parts = Parts(encoder, _head(record), _info(record, content["classifier"]))
+    if statements := model or certified:
+        parts = _with_statements(parts, statements, path)
+    if model:
+        if model.provenance:
+            msgspec.convert(model.provenance, schema.Provenance)
+        facts = ("label_column", "provenance", "training_groups")
+        return Saved(replace(parts, **{name: getattr(model, name) for name in facts}))
+    if certified and parts.certificates:
+        return Saved(parts, "certified", certified.parameters)
+    return Saved(parts, "classifier")
+
+
+def _head(record: schema.ClassifierRecord) -> Head:
+    factors = tuple(unpacked(each) if isinstance(each, dict) else each for each in record.factors)
+    for matrix in (*factors, record.intercept):
+        values: Any = matrix.data if sparse.issparse(matrix) else matrix
+        if values.dtype not in (np.float32, np.float64) or not np.isfinite(values).all():
+            raise ValueError("some weights are not finite numbers")
+    if record.is_mapped and not _is_column_map(factors[0]):
+        raise ValueError("the map from the features to the rows of weights is unsound")
+    head = Head(
+        Weights(factors, record.is_mapped), record.intercept, record.classes, record.temperature
+    )
+    if record.type == "linear":
+        return head
+    if any(map(sparse.issparse, factors)):
+        raise ValueError("a kernel's weights are sparse")
+    assert record.kernel
+    assert record.approximation
+    mapping = KernelMap(record.kernel, record.landmarks, record.n_features_in, record.approximation)
+    head = replace(head, kernel_map=mapping)
+    # Scoring one empty row tries the landmarks against the features.
+    next(head.score_blocks(sparse.csr_matrix((1, head.n_features)), str))
+    return head
+
+
+def _is_column_map(columns: Any) -> bool:
+    if not sparse.issparse(columns) or np.diff(columns.indptr).max(initial=0) > 1:
+        return False
+    squares = np.bincount(columns.indices, columns.data.astype(np.float64) ** 2, columns.shape[1])
+    return bool(np.allclose(squares, 1, rtol=0, atol=1e-6))
+
+
+def _info(record: schema.ClassifierRecord, content: dict[str, Any]) -> FitInfo:
+    """The parameters and the path come from ``content``, where whole numbers are still whole."""
+    unset = dict.fromkeys(_OF_ONE_RUN) if record.parameters.k is None else _OF_ONE_RUN
+    parameters = content["parameters"] | (unset if record.type == "linear" else {})
+    compression = record.compression
+    return FitInfo(
+        parameters=dict(sorted(parameters.items())),
+        solver=record.solver,
+        objective=record.objective,
+        gap=record.gap,
+        n_iter=record.n_iter,
+        C=record.C,
+        path=content["path"],
+        search_rule=record.select,
+        fingerprints=record.training_prints,
+        was_interrupted=record.was_interrupted,
+        compression=Compression(compression.keep, compression.bits) if compression else None,
+    )
+
+
+def _with_statements(parts: Parts, statements: schema.Statements, path: Path) -> Parts:
+    certificates, evidence = statements.certificates, statements.evidence
+    records: list[Certificate | Evidence] = [*certificates, *([evidence] if evidence else [])]
+    msgspec.convert([record.settings for record in records], list[schema.Settings])
+    if records and {record.model_hash for record in records} != {parts.digest}:
+        message = f"{path}: the model has been changed, so it has lost its certificate."
+        warnings.warn(message, stacklevel=5)
+        return parts
+    by_top_k = {certificate.top_k: certificate for certificate in certificates}
+    return replace(parts, certificates=by_top_k, evidence=evidence)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+import msgspec
 import numpy as np
 from scipy import sparse
 
@@ -36,6 +37,7 @@ def pack(value: Any, arrays: dict[str, Array], name: str) -> Any:
     if isinstance(value, np.ndarray):
         return _pack_array(value, arrays, name)
     if sparse.issparse(value):
+        value = value.tocsr()
         content = {part: getattr(value, part) for part in ("data", "indices", "indptr", "shape")}
         return {_TYPE: "csr", **pack(content, arrays, name)}
     if isinstance(value, list | tuple):
@@ -81,6 +83,8 @@ def unpack(value: Any, arrays: Mapping[str, Array]) -> Any:
         case "bytes":
             return content["value"].encode("latin-1")
         case kind:
+            # Only to check the fields: it would turn counts into floats, and so change hashes.
+            msgspec.convert(content, _RECORDS[kind])
             return _RECORDS[kind](**content)
 
 

@@ -10,17 +10,19 @@ from typing import Any
 from manyclass._certificates.request import Request
 from manyclass._core.atomic import check_output
 from manyclass._core.errors import InputError
+from manyclass._estimators.adapters import parts_of
+from manyclass._estimators.building import classifier_from
 from manyclass._estimators.certification.certifying import Certified, Extras
-from manyclass._estimators.compacting import checked_compression, compressed
-from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.model import Model, Parts, parts_of
 from manyclass._exchange.scikit_learn import as_ours
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.sources import as_path
-from manyclass._store.model_file import load, save
-from manyclass._store.paths import model_path
+from manyclass._runtime.fit_info import Fitted
+from manyclass._runtime.model import Model
+from manyclass._runtime.parts import Parts
+from manyclass._training.compacting import checked_compression, compressed
 from manyclass._workflows.certify.cases import Reading
 from manyclass._workflows.certify.certification import carrying, certified, uncertified
+from manyclass._workflows.model_files import load, model_path, save
 
 _log = logging.getLogger("manyclass.compress")
 
@@ -80,9 +82,12 @@ def compress(
     original = parts_of(model)
 
     _log.info("compressing the weights")
-    result: Any = compressed(_compressible(original), compression)
+    head, info = fitted = compressed(_compressible(original), compression)
+    result: Any
     if isinstance(model, Model):
-        result = Model(replace(uncertified(original), classifier=result))
+        result = Model(replace(uncertified(original), head=head, info=info))
+    else:
+        result = classifier_from(fitted, original.feature_names)
     if certify is not None:
         _log.info("certifying the compressed model")
         reading = Reading(label, index_base)
@@ -98,18 +103,18 @@ def compress(
     return result
 
 
-def _compressible(parts: Parts) -> LinearClassifier:
-    if not isinstance(parts.classifier, LinearClassifier):
+def _compressible(parts: Parts) -> Fitted:
+    if parts.head.kernel_map:
         raise InputError(
             "A kernel model's coefficients are large and cancel, so none can be cut or rounded. "
             "For a smaller one, train with fewer landmarks: --n-components (n_components=)."
         )
-    if parts.classifier._compression:
+    if parts.info.compression:
         raise InputError(
             "This model is compressed already, and a second rounding would add to the first. "
             "Compress the original, with keep and bits together."
         )
-    return parts.classifier
+    return parts.fitted
 
 
 def _warn_of_reuse(found: Certified, original: Parts) -> None:

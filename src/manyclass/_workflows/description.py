@@ -4,61 +4,60 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from manyclass._certificates.certificate import Certificate
 from manyclass._core.wording import counted
-from manyclass._estimators.base import Classifier
-from manyclass._estimators.kernel import KernelClassifier
-from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.model import Parts
-from manyclass._prediction.factors import count_nonzero
+from manyclass._runtime.head import KernelMap
+from manyclass._runtime.parts import Parts
+from manyclass._runtime.weights import Weights
 
 
 def describe(parts: Parts) -> dict[str, Any]:
-    classifier = parts.classifier
-    factors = getattr(classifier, "_own_factors", classifier._factors)
+    head, info = parts.fitted
     facts = {
         "label": parts.label_column,
-        "n_classes": len(classifier.classes_),
-        "n_features": classifier.n_features_in_,
+        "n_classes": len(head.classes),
+        "n_features": head.n_features,
         "features": parts.encoder.describe(),
-        "kernel": _kernel(classifier) if isinstance(classifier, KernelClassifier) else None,
-        "rank": factors[1].shape[0] if len(factors) == 2 else None,
-        "sharing": _sharing(classifier),
-        "compression": _compression(classifier),
-        "about_weights": about_weights(classifier),
-        "C": classifier.C_,
-        "temperature": classifier.temperature_,
-        "objective": classifier.objective_,
-        "gap": classifier.gap_,
-        "gap_scope": gap_scope(classifier).strip() or None,
-        "n_iter": classifier.n_iter_,
-        "solver": classifier.solver_,
+        "kernel": _kernel(head.kernel_map) if head.kernel_map else None,
+        "rank": head.weights.rank,
+        "sharing": _sharing(parts.head.weights),
+        "compression": _compression(parts),
+        "about_weights": about_weights(parts),
+        "C": info.C,
+        "temperature": head.temperature,
+        "objective": info.objective,
+        "gap": info.gap,
+        "gap_scope": gap_scope(parts).strip() or None,
+        "n_iter": info.n_iter,
+        "solver": info.solver,
         "certificate": _statement(parts.certificates.get(1)),
         "top5_certificate": _statement(parts.certificates.get(5)),
         "other_certificates": [
             _statement(c) for k, c in parts.certificates.items() if k not in (1, 5)
         ],
         "has_label_sets": parts.evidence is not None,
-        "parameters": classifier.get_params(deep=False),
-        "path": classifier.path_,
-        "select": getattr(classifier, "_search_rule", None),
+        "parameters": info.parameters,
+        "path": info.path,
+        "select": info.search_rule,
         "provenance": parts.provenance or None,
-        "classes": classifier.classes_.tolist(),
+        "classes": head.classes.tolist(),
     }
     return {name: _plain(value) for name, value in facts.items()}
 
 
-def about_weights(classifier: Classifier) -> list[str]:
+def about_weights(parts: Parts) -> list[str]:
     """How the weights differ from a full matrix of floats, in words."""
     found = []
-    if sharing := _sharing(classifier):
+    if sharing := _sharing(parts.head.weights):
         shared, dropped = sharing["shared_features"], sharing["dropped_features"]
         found.append(
             f"{counted(sharing['weight_rows'], 'row')} for "
-            f"{counted(classifier.n_features_in_, 'feature')}: {sharing['own_features']:,} with "
+            f"{counted(parts.head.n_features, 'feature')}: {sharing['own_features']:,} with "
             f"their own, {shared:,} sharing, {dropped:,} empty and dropped"
         )
-    if compression := _compression(classifier):
+    if compression := _compression(parts):
         form = f"{compression['bits']}-bit whole numbers" if compression["bits"] else "floats"
         found.append(
             f"{compression['nonzero']:,} of {compression['weights']:,} not zero, as {form}"
@@ -66,18 +65,17 @@ def about_weights(classifier: Classifier) -> list[str]:
     return found
 
 
-def gap_scope(classifier: Classifier) -> str:
+def gap_scope(parts: Parts) -> str:
     """The words that must follow the gap, if it is not that of the whole problem."""
-    n_shared = getattr(classifier, "n_shared_features_", 0)
-    is_restricted = n_shared and classifier.gap_ is not None
+    n_shared = parts.head.weights.n_shared_features
+    is_restricted = n_shared and parts.info.gap is not None
     return " among weights that share rows in this way" if is_restricted else ""
 
 
-def _sharing(classifier: Classifier) -> dict[str, int] | None:
-    if not (isinstance(classifier, LinearClassifier) and classifier._is_mapped):
+def _sharing(weights: Weights) -> dict[str, int] | None:
+    if (columns := weights.column_map) is None:
         return None
-    columns, n_shared = classifier._factors[0], classifier.n_shared_features_
-    n_used = count_nonzero(columns)
+    n_used, n_shared = int(np.count_nonzero(columns.data)), weights.n_shared_features
     return {
         "weight_rows": columns.shape[1],
         "own_features": n_used - n_shared,
@@ -86,22 +84,19 @@ def _sharing(classifier: Classifier) -> dict[str, int] | None:
     }
 
 
-def _compression(classifier: Classifier) -> dict[str, Any] | None:
-    if not (isinstance(classifier, LinearClassifier) and classifier._compression):
+def _compression(parts: Parts) -> dict[str, Any] | None:
+    if not (compression := parts.info.compression):
         return None
-    return {
-        **classifier._compression._asdict(),
-        "weights": sum(math.prod(factor.shape) for factor in classifier._own_factors),
-        "nonzero": sum(map(count_nonzero, classifier._own_factors)),
-    }
+    weights = parts.head.weights
+    return {**compression._asdict(), "weights": weights.size, "nonzero": weights.nnz}
 
 
-def _kernel(classifier: KernelClassifier) -> dict[str, Any]:
+def _kernel(mapping: KernelMap) -> dict[str, Any]:
     return {
-        "name": classifier.kernel,
-        "gamma": classifier.gamma_,
-        "approximation": classifier.approximation_,
-        "n_landmarks": classifier.landmarks_.shape[0],
+        "name": mapping.kernel.function,
+        "gamma": mapping.gamma,
+        "approximation": mapping.approximation,
+        "n_landmarks": mapping.landmarks.shape[0],
     }
 
 

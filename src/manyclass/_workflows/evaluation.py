@@ -11,21 +11,23 @@ import numpy as np
 from manyclass._certificates.fingerprints import TrainingRowsWarning, are_reused, row_prints
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
+from manyclass._estimators.adapters import parts_for_data
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification.independence import History, has_training_labels
-from manyclass._estimators.model import Model, Parts, parts_for_data, warn_of_dropped
 from manyclass._estimators.steps import require_own_scores
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import MissingLabels
 from manyclass._readers.sources import as_path
-from manyclass._store.paths import loaded
+from manyclass._runtime.model import Model
+from manyclass._runtime.parts import Parts, warn_of_dropped
 from manyclass._workflows.labelled import (
     beside_labels,
     check_one_source,
     labelled_batches,
 )
+from manyclass._workflows.model_files import loaded
 
 _MOST_PRINTS = 2**20  # Later rows are not compared with the training rows.
 
@@ -86,12 +88,12 @@ def evaluate(
     parts = parts_for_data(given := loaded(model), X, index_base)
     require_own_scores(given)
     top_k = ranking.checked_k(top_k)
-    n_classes, temperature = len(parts.classifier.classes_), parts.classifier.temperature_
+    n_classes, temperature = len(parts.head.classes), parts.head.temperature
 
     check_one_source(y, label)
     missing = MissingLabels()
     rows = labelled_batches(parts, X, label, missing) if y is None else beside_labels(X, y, parts)
-    coder = LabelCodes(parts.classifier.classes_)
+    coder = LabelCodes(parts.head.classes)
     actual, predicted, right = np.zeros((3, n_classes), np.int64)
     top_hits, summed_loss, summed_probability = 0, 0.0, 0.0
     for scores, codes in _scored(parts, rows, coder):
@@ -128,7 +130,7 @@ def _scored(
     for batch, labels in labelled:
         if len(batch):
             (features, dropped), codes, done = parts.encoder.encode(batch), coder.of(labels), 0
-            for scores in parts.classifier._score_blocks(features, batch.where):
+            for scores in parts.head.score_blocks(features, batch.where):
                 yield scores, codes[done : (done := done + len(scores))]
             if n_rows < _MOST_PRINTS:
                 watched.append((row_prints(features), codes))
@@ -139,7 +141,7 @@ def _scored(
 
 
 def _warn_of_training_rows(parts: Parts, prints: Array, codes: Integers) -> None:
-    if (known := getattr(parts.classifier, "_training_prints", None)) is None:
+    if (known := parts.info.fingerprints) is None:
         return
     is_sure = are_reused(known, prints)
     if is_sure or has_training_labels(known, codes, History.of(Model(parts))):

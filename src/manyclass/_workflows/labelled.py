@@ -8,10 +8,10 @@ from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._estimators.certification.certifying import Certified
-from manyclass._estimators.model import Parts
 from manyclass._prediction.labels import LabelCodes, as_labels
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import MissingLabels, choose_label_column, split_labels
+from manyclass._runtime.parts import Parts
 
 
 def check_one_source(y: Any, label: str | None) -> None:
@@ -26,7 +26,7 @@ def labelled_batches(
 
     Rows without a label are counted in ``missing``, and warned of at the end.
     """
-    missing, codes = missing or MissingLabels(), LabelCodes(parts.classifier.classes_)
+    missing, codes = missing or MissingLabels(), LabelCodes(parts.head.classes)
     for batch in parts.read(data):
         usual = parts.label_column if batch.kind == "table" and batch.labels is None else None
         batch, labels = split_labels(batch, choose_label_column(batch, label or usual), missing)

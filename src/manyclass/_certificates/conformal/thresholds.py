@@ -9,11 +9,11 @@ from typing import TypeAlias
 import numpy as np
 from scipy import special
 
-from manyclass._bounds import checks
 from manyclass._certificates.certificate import exact_percent
 from manyclass._certificates.conformal.clusters import ROWS_TO_STAND_ALONE, cluster_classes
 from manyclass._certificates.conformal.scores import SCORES, every_score
 from manyclass._certificates.evidence import Evidence
+from manyclass._core import checks
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed

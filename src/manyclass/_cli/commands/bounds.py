@@ -53,9 +53,9 @@ def command(
 ) -> None:
     """List the papers' bounds on a model, tightest first. DATA holds its training rows."""
     from manyclass._readers.sources import as_path
-    from manyclass._store.model_file import load
     from manyclass._workflows.bounds.plot import check_plot_path, save_plots
     from manyclass._workflows.bounds.table import bound_table
+    from manyclass._workflows.model_files import load
 
     if plot is not None:
         check_plot_path(plot, model, as_path(data))

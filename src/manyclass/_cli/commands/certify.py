@@ -73,10 +73,9 @@ def command(
     with progress(verbose), allowing(memory):
         from manyclass._certificates.request import Request
         from manyclass._core.atomic import check_output
+        from manyclass._estimators.adapters import parts_of
         from manyclass._estimators.certification.certifying import Extras
-        from manyclass._estimators.model import parts_of
         from manyclass._readers.folders import paths_of
-        from manyclass._store.model_file import load, save
         from manyclass._workflows.certify.cases import Reading
         from manyclass._workflows.certify.certification import (
             carrying,
@@ -84,6 +83,7 @@ def command(
             on_all_rows,
             verify,
         )
+        from manyclass._workflows.model_files import load, save
 
         if max_error is not None and not 0 <= max_error <= 1:
             raise InputError(f"--max-error is a rate from 0 to 1, such as 0.1, not {max_error}.")

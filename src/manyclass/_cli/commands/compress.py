@@ -66,7 +66,7 @@ def command(
     """Prune or quantise a model, and certify the smaller one."""
     is_piped = is_stream(output)
     with progress(verbose):
-        from manyclass._estimators.model import parts_of
+        from manyclass._estimators.adapters import parts_of
         from manyclass._workflows.compression import compress
         from manyclass._workflows.description import describe
 

@@ -19,8 +19,8 @@ def command(
 ) -> None:
     """Measure accuracy, top-K accuracy, macro-F1 and log loss on labelled rows."""
     from manyclass._core.memory import allowing
-    from manyclass._store.model_file import load
     from manyclass._workflows.evaluation import evaluate
+    from manyclass._workflows.model_files import load
 
     with allowing(memory):
         result = evaluate(load(model), data, label=label, top_k=top, index_base=index_base)

@@ -27,15 +27,12 @@ def command(
 ) -> None:
     """Write a model for LIBLINEAR or ONNX, with its scaling folded in."""
     from manyclass._core.atomic import check_output
-    from manyclass._estimators.model import parts_of
     from manyclass._exchange.export import export
-    from manyclass._store.model_file import load
+    from manyclass._workflows.model_files import load_parts
 
     check_output(output, model)
     is_piped = is_stream(output)
-    facts = export(
-        parts_of(load(model)), output, form and form.lower(), number_labels=number_labels
-    )
+    facts = export(load_parts(model), output, form and form.lower(), number_labels=number_labels)
     if not is_piped:  # A summary must not run into an export on standard output.
         summaries.show(facts, _summary, as_json)
 

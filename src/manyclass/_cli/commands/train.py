@@ -64,7 +64,7 @@ def command(
     """Tune and fit a model, and certify its error on new rows."""
     began = time.perf_counter()
     with progress(verbose):
-        from manyclass._estimators.model import parts_of
+        from manyclass._estimators.adapters import parts_of
         from manyclass._workflows.description import describe
         from manyclass._workflows.train.training import path_if_interrupted, train, was_interrupted
 

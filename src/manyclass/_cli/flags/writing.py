@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from manyclass._cli.flags.answering import Carry, CarryIds
 from manyclass._cli.flags.groups import Group
 
 
@@ -17,13 +18,8 @@ def _output(
         str | None,
         typer.Option(metavar="NAME", help="csv, tsv, jsonl or parquet. Default: by FILE's name."),
     ] = None,
-    carry: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="Copy this column to the output. May be repeated."),
-    ] = None,
-    carry_ids: Annotated[
-        bool, typer.Option("--carry-ids", help="Copy the identifier columns to the output.")
-    ] = False,
+    carry: Carry = None,
+    carry_ids: CarryIds = False,
     raw: Annotated[
         bool, typer.Option("--raw", help="Do not put ' before cells that look like formulas.")
     ] = False,

@@ -14,8 +14,7 @@ from manyclass._certificates.predictions import checked_scores, softmax
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
-from manyclass._estimators import inputs
-from manyclass._estimators.base import Classifier
+from manyclass._estimators.base import Classifier, fitted_of
 from manyclass._estimators.steps import (
     as_rows,
     count_rows,
@@ -23,12 +22,14 @@ from manyclass._estimators.steps import (
     steps_of,
     take,
     take_each,
+    training_fingerprints,
     transformed,
 )
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes, as_labels
-from manyclass._prediction.scores import Where, row_of_X
 from manyclass._readers.batch import Batch
+from manyclass._runtime.head import Head, Where, row_of_X
+from manyclass._training import inputs
 
 _BLOCK_CELLS = 2**21
 # A model may give an outlier no probability at all. A threshold of 0 must still let it through.
@@ -57,6 +58,10 @@ class Case:
     @cached_property
     def last(self) -> Any:
         return steps_of(self.model)[1]
+
+    @property
+    def head(self) -> Head:
+        return fitted_of(self.last).head
 
     @cached_property
     def predicts_by_own_scores(self) -> bool:
@@ -132,12 +137,12 @@ class Case:
     def chances(self) -> Iterator[Floats]:
         """Blocks of probabilities, or else of the softmax of the scores."""
         if self.predicts_by_own_scores:
-            return (chances_of(self.last, scores) for scores in self._own_scores())
+            return map(self.head.precise_probabilities, self._own_scores())
         return (_foreign_chances(self.model, take(self.X, rows)) for rows in self._blocks())
 
     def evidence(self, top_k: int = 1, *, with_chances: bool = False) -> Evidence:
         if self.predicts_by_own_scores:
-            return own_evidence(self.last, self.features, self.codes, self._where, with_chances)
+            return own_evidence(self.head, self.features, self.codes, self._where, with_chances)
         return Evidence.gather(self._foreign_outcomes(top_k, with_chances))
 
     @property
@@ -145,7 +150,7 @@ class Case:
         return self.X.where if isinstance(self.X, Batch) else row_of_X
 
     def _own_scores(self) -> Iterator[Floats]:
-        return self.last._score_blocks(self.features, self._where)
+        return self.head.score_blocks(self.features, self._where)
 
     def _foreign_outcomes(self, top_k: int, with_chances: bool) -> Iterator[Outcomes]:
         """``predict`` is what is deployed, so it decides. The scores can only add ties."""
@@ -169,32 +174,22 @@ class Case:
 
 
 def own_evidence(
-    classifier: Classifier, features: Matrix, codes: Integers, where: Where, with_chances: bool
+    head: Head, features: Matrix, codes: Integers, where: Where, with_chances: bool
 ) -> Evidence:
-    if not predicts_by_own_scores(classifier):
-        raise InputError(
-            f"This {type(classifier).__name__} has a predict of its own, which takes rows in "
-            "memory. Give X and y."
-        )
-
     def outcomes() -> Iterator[Outcomes]:
         done = 0
-        for scores in classifier._score_blocks(features, where):
-            chances = chances_of(classifier, scores) if with_chances else None
+        for scores in head.score_blocks(features, where):
+            chances = head.precise_probabilities(scores) if with_chances else None
             yield Outcomes.of_scores(scores, codes[done : (done := done + len(scores))], chances)
 
     return Evidence.gather(outcomes())
 
 
-def chances_of(classifier: Classifier, scores: Floats) -> Floats:
-    return ranking.probabilities(scores.astype(np.float64), classifier.temperature_ or 1)
-
-
 def _remembered(model: Any, depth: int) -> Iterator[Array]:
     """What a classifier, or one inside an ensemble or a wrapper, has kept of its training rows."""
     state = getattr(model, "__dict__", {})
-    if state.get("_training_prints") is not None:
-        yield state["_training_prints"]
+    if (own := training_fingerprints(model)) is not None:
+        yield own
     elif hasattr(state.get("_fit_X"), "shape"):  # Nearest neighbours.
         yield some_prints(row_prints(state["_fit_X"]))
     elif depth:

@@ -14,13 +14,17 @@ from sklearn.utils.validation import has_fit_parameter
 
 from manyclass._certificates.certificate import RAW_ROWS, Certificate
 from manyclass._certificates.copies import warn_of_copies
-from manyclass._certificates.data_free import data_free_certificate
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.fingerprints import row_prints, some_prints, with_labels
-from manyclass._certificates.margin import linear_margin_certificate
+from manyclass._certificates.fingerprints import (
+    row_prints,
+    some_prints,
+    with_labels,
+)
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import Split, one_of_each, split_rows
 from manyclass._certificates.tails import binomial_upper
+from manyclass._certify.data_free import data_free_certificate
+from manyclass._certify.margin import linear_margin_certificate
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed

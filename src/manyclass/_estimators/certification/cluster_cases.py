@@ -17,7 +17,6 @@ from manyclass._certificates.request import Request
 from manyclass._cluster.blocks import Part
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
-from manyclass._estimators import inputs
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification import certifying
 from manyclass._estimators.certification.cases import Case
@@ -26,9 +25,10 @@ from manyclass._estimators.certification.independence import require_apart, vali
 from manyclass._estimators.certification.shadows import fitted_on
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.search import NormSearch
-from manyclass._estimators.shards.cluster_shards import numbering
-from manyclass._estimators.shards.on_cluster import labelled_blocks
 from manyclass._estimators.steps import stacked, steps_of, take_each
+from manyclass._training import inputs
+from manyclass._training.shards.cluster_shards import numbering
+from manyclass._training.shards.on_cluster import labelled_blocks
 
 _DIGEST_BYTES = 16
 

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from manyclass._bounds import checks
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.copies import (
     DuplicateRowsWarning,
@@ -32,13 +31,20 @@ from manyclass._certificates.fingerprints import (
 )
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import split_rows
+from manyclass._core import checks
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.linear_weights import SCALERS
-from manyclass._estimators.shards.on_cluster import is_dask
-from manyclass._estimators.steps import Encoding, as_rows, count_rows, steps_of
+from manyclass._estimators.steps import (
+    Encoding,
+    as_rows,
+    count_rows,
+    steps_of,
+    training_fingerprints,
+)
 from manyclass._readers.batch import Batch
+from manyclass._training.shards.on_cluster import is_dask
 
 UNSEEN_ROWS = "These rows played no part in fitting, tuning or preprocessing."
 _NOT_CHECKED = "Their independence of the model was not checked, since {}."
@@ -211,7 +217,7 @@ def _sign_of_training_rows(case: Case, history: History) -> str | None:
         prints, is_known = case.model_prints, are_among(known, case.model_prints)
         if look_copied(prints, is_known, len(prints) + len(known), case.forms_at):
             return f"include {is_known.sum():,} with the very features of training rows"
-    if has_training_labels(getattr(case.last, "_training_prints", None), case.codes, history):
+    if has_training_labels(training_fingerprints(case.last), case.codes, history):
         return "have the labels of the model's training rows, in the same order"
     front = steps_of(case.model)[0]
     if front and _has_fitted_means(front[0], case):

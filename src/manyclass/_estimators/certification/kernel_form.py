@@ -11,17 +11,19 @@ import numpy as np
 from scipy import linalg
 
 from manyclass._certificates.certificate import Certificate
-from manyclass._certificates.margin import ScoredRows, margin_certificate
+from manyclass._certify.margin import ScoredRows, margin_certificate
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
+from manyclass._estimators.base import fitted_of
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.linear_form import (
     count_fixed,
     not_linear,
     require_unsearched,
 )
-from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.steps import steps_of
+from manyclass._runtime.fit_info import Fitted
+from manyclass._runtime.head import Head
 
 _BLOCK = 256
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -31,7 +33,11 @@ _OWN_KERNEL = "The kernel and its parameters were not chosen on these rows."
 
 def kernel_margin_certificate(case: Case, top_k: int, delta: float) -> Certificate:
     front, model = steps_of(case.model)
-    if count_fixed(front) < len(front) or has_fitted_width(model) or model.kernel == "precomputed":
+    if (
+        count_fixed(front) < len(front)
+        or has_fitted_width(fitted_of(model))
+        or model.kernel == "precomputed"
+    ):
         raise InputError(
             "A margin bound needs a kernel that was fixed before the rows were seen: a given "
             "gamma, no fitted scaling, and no precomputed matrix. Use the method 'holdout', "
@@ -40,46 +46,51 @@ def kernel_margin_certificate(case: Case, top_k: int, delta: float) -> Certifica
     require_unsearched(case.model, _KERNEL_PARAMETERS)
     if not case.predicts_by_own_scores:
         raise not_linear(case.model)
-    kernel, dual = model._kernel, model._weights.astype(np.float64)
-    values = kernel.against(model.landmarks_)
+    head = case.head
+    assert head.kernel_map
+    kernel, values = head.kernel_map.kernel, head.kernel_map.values()
+    dual = head.weights.dense().astype(np.float64)
 
     def blocks() -> Iterator[ScoredRows]:
         for start in range(0, len(case), _BLOCK):
             rows, codes = case.features[start : start + _BLOCK], case.codes[start : start + _BLOCK]
             squares = kernel.against(rows)(rows).diagonal() + 1
-            yield ScoredRows(values(rows) @ dual + model.intercept_, codes, squares)
+            yield ScoredRows(values(rows) @ dual + head.intercept, codes, squares)
 
-    norm = float(np.linalg.norm(kernel_class_lengths(model, case.features)))
+    norm = float(np.linalg.norm(kernel_class_lengths(head, case.features)))
     certificate = margin_certificate(blocks(), norm, top_k, delta)
     return replace(certificate, assumptions=(*certificate.assumptions, _OWN_KERNEL))
 
 
-def has_fitted_width(model: KernelClassifier) -> bool:
-    return model.gamma is None and model.gamma_ is not None
+def has_fitted_width(fitted: Fitted) -> bool:
+    mapping = fitted.head.kernel_map
+    return bool(mapping and mapping.gamma and fitted.info.parameters["gamma"] is None)
 
 
-def kernel_class_lengths(model: KernelClassifier, features: Matrix) -> Floats:
+def kernel_class_lengths(head: Head, features: Matrix) -> Floats:
     """With the intercept, and never too small. ``features`` serve a precomputed kernel only."""
-    dual, scores, rounding = _on_landmarks(model, features)
-    squares = np.einsum("mj,mj->j", dual, scores) + model.intercept_**2 + rounding
+    dual, scores, rounding = _on_landmarks(head, features)
+    squares = np.einsum("mj,mj->j", dual, scores) + head.intercept**2 + rounding
     return np.sqrt(squares.clip(min=0))
 
 
-def kernel_singular_values(model: KernelClassifier, features: Matrix) -> Floats:
+def kernel_singular_values(head: Head, features: Matrix) -> Floats:
     """As :func:`kernel_class_lengths`."""
-    dual, scores, rounding = _on_landmarks(model, features)
-    products = dual.T @ scores + np.outer(model.intercept_, model.intercept_)
+    dual, scores, rounding = _on_landmarks(head, features)
+    products = dual.T @ scores + np.outer(head.intercept, head.intercept)
     return np.sqrt((linalg.eigvalsh(products) + rounding.sum()).clip(min=0))
 
 
-def _on_landmarks(model: KernelClassifier, features: Matrix) -> tuple[Floats, Floats, Floats]:
+def _on_landmarks(head: Head, features: Matrix) -> tuple[Floats, Floats, Floats]:
     """The coefficients, the landmarks' scores, and each class's allowance for rounding.
 
     The allowance is needed since the coefficients can be large and cancel.
     """
-    landmarks, dual = model.landmarks_, model._weights.astype(np.float64)
-    rows = features[landmarks] if model.kernel == "precomputed" else landmarks
-    values, scores, top = model._kernel.against(landmarks), np.empty_like(dual), 0.0
+    assert head.kernel_map
+    kernel, landmarks = head.kernel_map.kernel, head.kernel_map.landmarks
+    dual = head.weights.dense().astype(np.float64)
+    rows = features[landmarks] if kernel.function == "precomputed" else landmarks
+    values, scores, top = kernel.against(landmarks), np.empty_like(dual), 0.0
     for start in range(0, len(dual), _BLOCK):
         gram = values(rows[start : start + _BLOCK])
         scores[start : start + _BLOCK], top = gram @ dual, max(top, float(np.abs(gram).max()))

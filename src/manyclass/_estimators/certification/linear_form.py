@@ -16,10 +16,10 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
-from manyclass._certificates.linear import LinearRows
-from manyclass._core.arrays import Floats, Matrix
+from manyclass._certify.linear import LinearRows
+from manyclass._core.arrays import Floats, Matrix, dense
 from manyclass._core.errors import InputError
-from manyclass._estimators.base import Classifier
+from manyclass._estimators.base import Classifier, fitted_of
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.linear_weights import (
@@ -37,7 +37,6 @@ from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.numbers import NumberColumn
 from manyclass._features.plain import PlainEncoder
 from manyclass._features.table import TableEncoder
-from manyclass._prediction.factors import dense
 
 _FIXED = (
     FeatureHasher,
@@ -194,7 +193,10 @@ def _weights(last: Any) -> Floats:
 
 
 def _require_all_weights(last: Any) -> None:
-    if isinstance(last, LinearClassifier) and (last._is_mapped or last.max_features is not None):
+    if not isinstance(last, LinearClassifier):
+        return
+    is_mapped = hasattr(last, "classes_") and fitted_of(last).head.weights.has_column_map
+    if is_mapped or last.max_features is not None:
         raise InputError(
             "PAC-Bayes and margin bounds work on a weight for every feature and class, which "
             f"max_features is there to avoid. {_REMEDY}"

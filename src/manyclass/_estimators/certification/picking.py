@@ -1,18 +1,19 @@
 """Pick-to-Learn: fit on most rows, then take in each other row that the model gets wrong."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.fingerprints import fingerprint_rows
-from manyclass._certificates.pick_to_learn import pick_to_learn_certificate
 from manyclass._certificates.splits import Split
+from manyclass._certify.pick_to_learn import pick_to_learn_certificate
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.interrupts import never_deferring
-from manyclass._estimators.base import Classifier
+from manyclass._estimators.base import Classifier, adopt, fitted_of
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.shadows import fitted_on, pinned
 from manyclass._estimators.steps import (
@@ -23,6 +24,7 @@ from manyclass._estimators.steps import (
     transformed,
     wrappers_of,
 )
+from manyclass._runtime.fit_info import Fitted
 
 _log = logging.getLogger("manyclass.certify")
 
@@ -57,7 +59,9 @@ def pick_to_learn(case: Case, split: Split, delta: float) -> tuple[Any, Certific
             taken = rows.take(trained)
             last.fit(taken.X, taken.labels, **taken.fit_arguments)
     if isinstance(last, Classifier):  # It is right on the unpicked rows by construction.
-        last._training_prints = fingerprint_rows(rows.features, rows.classes, rows.codes)
+        head, info = fitted_of(last)
+        fingerprints = fingerprint_rows(rows.features, rows.classes, rows.codes)
+        adopt(last, Fitted(head, replace(info, fingerprints=fingerprints)))
     picks = [int(is_wrong.sum()) for is_wrong in errors]
     certificate = pick_to_learn_certificate(picks, len(split.held_out), len(split.kept), delta)
     return model, certificate, errors[0]

@@ -11,17 +11,17 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
-from manyclass._certificates.anchored import Anchor, anchored_certificate
 from manyclass._certificates.certificate import RAW_ROWS, Certificate, widened
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.fingerprints import are_reused, repeat_more
 from manyclass._certificates.hashes import RowsDigest, digest
-from manyclass._certificates.linear import LinearRows
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import Split, split_rows
-from manyclass._certificates.transfer import transfer_certificate
+from manyclass._certify.anchored import Anchor, anchored_certificate
+from manyclass._certify.linear import LinearRows
+from manyclass._certify.transfer import transfer_certificate
 from manyclass._core.errors import InputError
-from manyclass._estimators.base import Classifier
+from manyclass._estimators.base import Classifier, fitted_of
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.independence import repeats
 from manyclass._estimators.certification.linear_form import (
@@ -145,7 +145,7 @@ def _evidence(case: Case, shadow: Any, split: Split, is_warned: bool) -> Evidenc
 def _count_copied(case: Case) -> int:
     """The winner of a search of ours carries its choice as parameters, which a clone copies."""
     last = steps_of(case.model, is_fitted=False)[1]
-    is_winner = isinstance(last, Classifier) and not last._is_self_tuning
+    is_winner = isinstance(last, Classifier) and not fitted_of(last).info.is_self_tuning
     return max(len(last.path_), 1) if is_winner else 1
 
 
@@ -154,7 +154,7 @@ def _follow_tuning(model: Any, shadow: Case) -> float:
 
     Each move gives a model of the shadow's rows alone, and the shares of all moves sum to 1.
     """
-    if not (isinstance(model, Classifier) and model._is_self_tuning and model.C_):
+    if not (isinstance(model, Classifier) and fitted_of(model).info.is_self_tuning and model.C_):
         return 1.0
     if not (steps := round(2 * math.log10(model.C_ / shadow.last.C_))) or shadow.fit_arguments:
         return _SAME_C_SHARE

@@ -11,11 +11,11 @@ from manyclass._cluster.blocks import Part
 from manyclass._core.arrays import Array, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
-from manyclass._estimators.base import Classifier
+from manyclass._estimators.adapters import parts_for_data, parts_of
+from manyclass._estimators.base import Classifier, fitted_of
+from manyclass._estimators.building import classifier_from
 from manyclass._estimators.certification.kernel_form import has_fitted_width
 from manyclass._estimators.certification.linear_form import count_fixed
-from manyclass._estimators.inputs import checked_features
-from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.linear_weights import (
     NotLinearError,
@@ -23,10 +23,7 @@ from manyclass._estimators.linear_weights import (
     on_probes,
     picks_best,
 )
-from manyclass._estimators.model import Model, parts_for_data, parts_of, warn_of_dropped
 from manyclass._estimators.search_choices import count_families
-from manyclass._estimators.shards.cluster_shards import numbering
-from manyclass._estimators.shards.on_cluster import is_dask, labelled_blocks
 from manyclass._estimators.steps import (
     as_rows,
     has_hidden_rule,
@@ -39,6 +36,12 @@ from manyclass._exchange.imported import imported_classifier
 from manyclass._features.plain import PlainEncoder
 from manyclass._prediction.labels import as_labels
 from manyclass._readers.sources import as_path, read_batches
+from manyclass._runtime.fit_info import Fitted
+from manyclass._runtime.model import Model
+from manyclass._runtime.parts import warn_of_dropped
+from manyclass._training.inputs import checked_features
+from manyclass._training.shards.cluster_shards import numbering
+from manyclass._training.shards.on_cluster import is_dask, labelled_blocks
 from manyclass._workflows.labelled import check_one_source, labelled_batches
 
 _FITTED_FEATURES = (
@@ -54,7 +57,8 @@ _PROBES = 200
 
 @dataclass(frozen=True)
 class Inputs:
-    classifier: Classifier
+    fitted: Fitted
+    reader: Classifier  # It checks the columns of a cluster's blocks.
     features: Matrix  # Or, on a cluster, Blocks.
     labels: Array
     caveats: tuple[str, ...]
@@ -71,8 +75,9 @@ def gather_inputs(
     if front and (y is None or as_path(data)):
         raise InputError("A pipeline takes its rows from memory. Give X and y.")
     ours = last if isinstance(last, Model | Classifier) else _from_linear_model(last)
-    classifier = parts_of(ours).classifier
-    exponents = {trial.get("p") for trial in getattr(classifier, "path_", ())}
+    parts = parts_of(ours)
+    fitted, classifier = parts.fitted, classifier_from(parts.fitted, parts.feature_names)
+    exponents = {trial.get("p") for trial in fitted.info.path}
     candidates = count_families(model) * max(len(exponents), 1)
     foreign = None if isinstance(last, Model) or predicts_by_own_scores(model) else model
     if is_dask(data):
@@ -83,7 +88,9 @@ def gather_inputs(
             )
         blocks = labelled_blocks(data, y)
         blocks.map(partial(_check_block, classifier, foreign))
-        return Inputs(classifier, blocks, blocks.fetch("y"), _caveats(front, ours), candidates)
+        return Inputs(
+            fitted, classifier, blocks, blocks.fetch("y"), _caveats(front, ours), candidates
+        )
     given, data = data, transformed(front, data)
     if isinstance(ours, Model) or y is None or as_path(data):
         features, y = _read(ours, data, y, label, index_base)
@@ -94,7 +101,7 @@ def gather_inputs(
         raise InputError(f"X has {rows}, but y has {len(labels):,}. Give one label a row.")
     if foreign is not None:
         _check_agreement(foreign, as_rows(given) if front else features, classifier, features)
-    return Inputs(classifier, features, labels, _caveats(front, ours), candidates)
+    return Inputs(fitted, classifier, features, labels, _caveats(front, ours), candidates)
 
 
 def _check_block(classifier: Classifier, foreign: Any, part: Part) -> None:
@@ -112,8 +119,7 @@ def _caveats(front: list[Any], model: Model | Classifier) -> tuple[str, ...]:
         is_fixed = False
     if not (is_fixed and isinstance(parts.encoder, PlainEncoder)):
         fitted.append("The model's preprocessing was")
-    kernel = parts.classifier
-    if isinstance(kernel, KernelClassifier) and has_fitted_width(kernel):
+    if has_fitted_width(parts.fitted):
         fitted.append("The kernel's width was")
     has_groups = parts.provenance.get("groups") is not None
     return (*map(_FITTED_FEATURES.format, fitted), *[_GROUPS] * has_groups)
@@ -164,10 +170,10 @@ def _check_agreement(foreign: Any, rows: Any, classifier: Classifier, features: 
     """Bounds on the weights say nothing of a model that predicts by another rule."""
     some = np.arange(0, features.shape[0], -(-features.shape[0] // _PROBES))
     predicted, probes = on_probes(foreign, "predict", take(rows, some)), features[some]
-    if isinstance(classifier, KernelClassifier):
-        probes = classifier._kernel.against(classifier.landmarks_)(probes)
-    weights = np.vstack([classifier._weights, classifier.intercept_])
-    if has_hidden_rule(foreign) or not picks_best(predicted, classifier.classes_, probes, weights):
+    if (head := fitted_of(classifier).head).kernel_map:
+        probes = head.kernel_map.values()(probes)
+    weights = np.vstack([head.weights.dense(), head.intercept])
+    if has_hidden_rule(foreign) or not picks_best(predicted, head.classes, probes, weights):
         raise InputError(
             f"This {type(foreign).__name__} does not predict the class with the highest score of "
             "coef_ and intercept_, or has a predict of its own, so the bounds do not apply to it."

@@ -5,8 +5,8 @@ from typing import Any
 from manyclass._bounds import summary
 from manyclass._bounds.sample import Sample
 from manyclass._cluster.blocks import Blocks
-from manyclass._estimators.shards.cluster_shards import unlabelled_shards
-from manyclass._estimators.shards.on_cluster import is_dask
+from manyclass._training.shards.cluster_shards import unlabelled_shards
+from manyclass._training.shards.on_cluster import is_dask
 
 
 def summarise(

@@ -1,6 +1,7 @@
 """Every bound that applies to a fitted model, on its rows."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from manyclass._bounds import checks
 from manyclass._bounds.ball import FAMILIES, NEEDS_RATIO, Ball, family, lacks_ratio
 from manyclass._bounds.gaussian import GaussianAverages
 from manyclass._bounds.losses import AnyLoss, Loss, LossConstants, sums_to_zero
@@ -21,20 +21,21 @@ from manyclass._bounds.tabulate import Measured, tabulate
 from manyclass._cluster.blocks import Blocks, Part
 from manyclass._complexity.estimate import Seed
 from manyclass._complexity.linear import Design, draw_averages, features_of
+from manyclass._core import checks
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.inputs import checked_features
-from manyclass._estimators.kernel import KernelClassifier
 from manyclass._norms import NORMS
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
-from manyclass._prediction.scores import row_of_X
-from manyclass._store.paths import loaded
+from manyclass._runtime.fit_info import CUSTOM_NORM, UNSTATED
+from manyclass._runtime.head import Head, row_of_X
+from manyclass._training.inputs import checked_features
 from manyclass._workflows.bounds.inputs import Inputs, gather_inputs
 from manyclass._workflows.bounds.summary import summarise
 from manyclass._workflows.bounds.weights import has_intercept, weights_norm
+from manyclass._workflows.model_files import loaded
 
 _log = logging.getLogger("manyclass.bounds")
 
@@ -107,14 +108,14 @@ def bound_table(
 
     _log.info("reading the data")
     inputs = gather_inputs(loaded(model), X, y, label, index_base)
-    classifier = inputs.classifier
-    top_k = checked_top_k(top_k, len(classifier.classes_))
-    loss = _choose_loss(classifier, loss)
-    ball = _choose_ball(classifier, norm, p, frobenius_ratio)
+    head, info = inputs.fitted
+    top_k = checked_top_k(top_k, len(head.classes))
+    loss = _choose_loss(info.parameters, loss)
+    ball = _choose_ball(info.parameters, norm, p, frobenius_ratio)
 
     _log.info("measuring the rows and the weights")
     sample = _summarise(inputs, row_limit)
-    ball = replace(ball, radius=weights_norm(classifier, inputs.features, ball))
+    ball = replace(ball, radius=weights_norm(inputs.fitted, inputs.features, ball))
     margins, codes, mean_loss = _score(inputs, loss, top_k)
     if isinstance(loss, Loss) and loss.base == "squared_hinge" and lacks_ratio(ball):
         mean_loss = NEEDS_RATIO
@@ -123,18 +124,18 @@ def bound_table(
     return tabulate(seen, delta, candidates * inputs.candidates, target, margin)
 
 
-def _choose_loss(classifier: Classifier, loss: Any) -> AnyLoss:
+def _choose_loss(own: Mapping[str, Any], loss: Any) -> AnyLoss:
     if isinstance(loss, Loss | LossConstants):
         return loss
-    if classifier.loss == "unknown":  # Imported. Any weights can be measured in any loss.
+    if own["loss"] == UNSTATED:  # Imported. Any weights can be measured in any loss.
         return Loss("crammer_singer" if loss is None else loss)
-    return Loss(classifier.loss if loss is None else loss, classifier.base, classifier.k)
+    return Loss(own["loss"] if loss is None else loss, own["base"], own["k"])
 
 
-def _choose_ball(classifier: Classifier, norm: Any, p: float | None, ratio: float | None) -> Ball:
-    own_norm, own_p = classifier.norm, classifier.p
+def _choose_ball(own: Mapping[str, Any], norm: Any, p: float | None, ratio: float | None) -> Ball:
+    own_norm, own_p = own["norm"], own["p"]
     # A model file keeps no code, and an imported model's norm is not known.
-    if isinstance(own_norm, str) and own_norm in ("custom", "unknown"):
+    if isinstance(own_norm, str) and own_norm in (CUSTOM_NORM, UNSTATED):
         own_norm, own_p = "block", 2
     norm, p = own_norm if norm is None else norm, own_p if p is None else p
     if isinstance(norm, str) and norm in NORMS and norm not in FAMILIES:
@@ -142,40 +143,39 @@ def _choose_ball(classifier: Classifier, norm: Any, p: float | None, ratio: floa
     return Ball(0, p, norm, ratio, is_fitted=True)
 
 
-def _kernel(classifier: Classifier) -> Kernel:
-    if not isinstance(classifier, KernelClassifier):
+def _kernel(head: Head) -> Kernel:
+    if head.kernel_map is None:
         return None
-    if classifier.kernel == "precomputed":
+    if (kernel := head.kernel_map.kernel).function == "precomputed":
         return "precomputed"
-    return lambda rows, others: classifier._kernel.against(others)(rows)
+    return lambda rows, others: kernel.against(others)(rows)
 
 
 def _summarise(inputs: Inputs, row_limit: float | None) -> Sample:
-    classifier = inputs.classifier
-    if isinstance(classifier, KernelClassifier) and classifier.kernel == "rbf":
+    if (head := inputs.fitted.head).kernel_map and head.kernel_map.kernel.function == "rbf":
         row_limit = row_limit or 1.0
     return summarise(
         inputs.features,
-        len(classifier.classes_),
-        intercept=has_intercept(classifier),
-        kernel=_kernel(classifier),
+        len(head.classes),
+        intercept=has_intercept(inputs.fitted),
+        kernel=_kernel(head),
         row_limit=row_limit,
     )
 
 
 def _score(inputs: Inputs, loss: AnyLoss, top_k: int) -> tuple[Floats, Integers, float | str]:
     """Each row's margin and class number, and the mean loss or the reason why there is none."""
-    coder, n_rows = LabelCodes(inputs.classifier.classes_), len(inputs.labels)
+    coder, n_rows = LabelCodes(inputs.fitted.head.classes), len(inputs.labels)
     codes, unseen = coder.of(inputs.labels), list(coder.unseen)
     if coder.unseen.total() == n_rows:
         raise InputError(
             f"None of the labels ({listed(unseen)}) is among the model's classes "
-            f"({listed(inputs.classifier.classes_.tolist())}). Check the label column."
+            f"({listed(inputs.fitted.head.classes.tolist())}). Check the label column."
         )
-    measure = partial(_measure, inputs.classifier, loss, top_k)
+    measure = partial(_measure, inputs.fitted.head, loss, top_k)
     if isinstance(inputs.features, Blocks):
         blocks = inputs.features.with_column("codes", codes)
-        found = blocks.map(partial(_measure_block, inputs.classifier, measure))
+        found = blocks.map(partial(_measure_block, inputs.reader, measure))
     else:
         found = [measure(inputs.features, codes)]
     by_block, totals, drifts, tops = zip(*found, strict=True)
@@ -200,11 +200,11 @@ def _is_measurable(loss: AnyLoss) -> bool:
 
 
 def _measure(
-    classifier: Classifier, loss: AnyLoss, top_k: int, features: Matrix, codes: Integers
+    head: Head, loss: AnyLoss, top_k: int, features: Matrix, codes: Integers
 ) -> tuple[Floats, float, float, float]:
     """The margins, the summed loss, and the largest sizes of a row's mean score and of a score."""
     margins, span, total, drift, top = np.empty(len(codes)), slice(0, 0), 0.0, 0.0, 0.0
-    for narrow in classifier._score_blocks(features, row_of_X):
+    for narrow in head.score_blocks(features, row_of_X):
         span = slice(span.stop, span.stop + len(narrow))
         scores, known = narrow.astype(np.float64, copy=False), codes[span].clip(min=0)
         margins[span] = row_margins(scores, known, top_k)
@@ -233,8 +233,8 @@ def _averages(
     if draws == 0:
         return "no draws were asked for."
     _log.info("making %s", counted(draws, "Monte-Carlo draw"))
-    classifier = inputs.classifier
-    features = features_of(inputs.features, has_intercept(classifier), _kernel(classifier))
+    head = inputs.fitted.head
+    features = features_of(inputs.features, has_intercept(inputs.fitted), _kernel(head))
     # The table gives the draws their share of delta.
     return draw_averages(Design(features, codes, sample.n_classes), ball, draws, 0.5, seed, None)
 

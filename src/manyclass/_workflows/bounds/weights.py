@@ -5,36 +5,35 @@ import numpy as np
 from manyclass._bounds.ball import Ball, family, norm_of
 from manyclass._core.arrays import Matrix
 from manyclass._core.errors import InputError
-from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification.kernel_form import (
     kernel_class_lengths,
     kernel_singular_values,
 )
-from manyclass._estimators.kernel import KernelClassifier
 from manyclass._norms.block import class_lengths
 from manyclass._norms.custom import CustomNorm
 from manyclass._numerics.lp import lp_norm
-from manyclass._prediction.factors import product
+from manyclass._runtime.fit_info import Fitted
+from manyclass._runtime.head import Head
 
 
-def has_intercept(classifier: Classifier) -> bool:
-    return bool(classifier.fit_intercept or classifier.intercept_.any())
+def has_intercept(fitted: Fitted) -> bool:
+    return bool(fitted.info.parameters["fit_intercept"] or fitted.head.intercept.any())
 
 
-def weights_norm(classifier: Classifier, features: Matrix, ball: Ball) -> float:
+def weights_norm(fitted: Fitted, features: Matrix, ball: Ball) -> float:
     """Measured anew in the ball's norm: a solver's radius holds only up to its tolerance."""
-    if isinstance(classifier, KernelClassifier):
-        return _kernel_norm(classifier, features, ball)
-    if classifier._is_mapped and family(ball) == "custom":
+    if (head := fitted.head).kernel_map:
+        return _kernel_norm(head, features, ball)
+    if head.weights.has_column_map and family(ball) == "custom":
         raise InputError(
             "A norm of your own acts on a weight for every feature, which max_features is there "
             "to avoid. Measure this model with norm='block' or norm='schatten'."
         )
-    weights, intercept = product(classifier._own_factors), classifier.intercept_.astype(np.float64)
+    weights, intercept = head.weights.without_column_map.dense(), head.intercept.astype(np.float64)
     lengths = np.hypot(class_lengths(weights), intercept)
     if ball.norm == "block":
         return lp_norm(lengths, ball.p)
-    whole = np.vstack([weights, intercept][: 1 + has_intercept(classifier)], dtype=np.float64)
+    whole = np.vstack([weights, intercept][: 1 + has_intercept(fitted)], dtype=np.float64)
     size = float(norm_of(ball).value(whole))
     if family(ball) == "custom":
         if hasattr(ball.norm, "oracle"):
@@ -48,11 +47,11 @@ def weights_norm(classifier: Classifier, features: Matrix, ball: Ball) -> float:
     return size
 
 
-def _kernel_norm(classifier: KernelClassifier, features: Matrix, ball: Ball) -> float:
+def _kernel_norm(head: Head, features: Matrix, ball: Ball) -> float:
     if family(ball) == "custom":
         raise InputError(
             "A norm of your own acts on features that depend on the training rows. "
             "Measure a kernel model with norm='block' or norm='schatten'."
         )
     sizes = kernel_class_lengths if ball.norm == "block" else kernel_singular_values
-    return lp_norm(sizes(classifier, features), ball.p)
+    return lp_norm(sizes(head, features), ball.p)

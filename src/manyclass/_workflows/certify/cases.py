@@ -11,16 +11,19 @@ from manyclass._certificates.fingerprints import text_prints
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed, quoted
+from manyclass._estimators.adapters import parts_for_data
+from manyclass._estimators.building import classifier_from
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.certifying import Extras
 from manyclass._estimators.certified import labelled_case
-from manyclass._estimators.model import Model, Parts, parts_for_data, warn_of_dropped
 from manyclass._estimators.steps import Encoding, as_rows, deployed
 from manyclass._features.base import Encoder
 from manyclass._features.plain import PlainEncoder
 from manyclass._readers.batch import Batch, join
 from manyclass._readers.labels import MissingLabels, column_names, column_of
 from manyclass._readers.sources import as_path, read_batches
+from manyclass._runtime.model import Model
+from manyclass._runtime.parts import Parts, warn_of_dropped
 from manyclass._workflows.labelled import labelled_batches
 from manyclass._workflows.train.loading import Roles, fit_encoder
 
@@ -58,7 +61,7 @@ def case_for(
         encoding.encoder_ = parts.encoder
     if whole.kind == "libsvm":
         warn_of_dropped(whole, parts.encoder.encode(whole)[1])
-    case = labelled_case(pipeline_of(encoding, parts.classifier), whole, y)
+    case = labelled_case(pipeline_of(encoding, classifier_from(parts.fitted)), whole, y)
     unlabelled = None if extras.unlabelled is None else join(parts.read(extras.unlabelled))
     return case, Extras(groups, unlabelled)
 

@@ -17,7 +17,7 @@ from manyclass._certificates.splits import one_of_each, split_rows
 from manyclass._cluster.joint_graph import computed_together
 from manyclass._core.errors import InputError
 from manyclass._core.first_release import fitting_as_first_release
-from manyclass._estimators import inputs
+from manyclass._estimators.adapters import parts_for_data, parts_of
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.certifying import (
     Certified,
@@ -34,14 +34,15 @@ from manyclass._estimators.certification.independence import (
     History,
 )
 from manyclass._estimators.certification.saved_search import with_its_search
-from manyclass._estimators.certified import CertifiedClassifier, seed_from
-from manyclass._estimators.model import Model, Parts, parts_for_data, parts_of
-from manyclass._estimators.shards.on_cluster import is_dask
+from manyclass._estimators.certified import CertifiedClassifier, carrying_certificate, seed_from
 from manyclass._estimators.steps import deployed, model_digest, refuse_own_predict, wrappers_of
 from manyclass._prediction.labels import as_labels
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.labels import MissingLabels
-from manyclass._store.paths import loaded
+from manyclass._runtime.model import Model
+from manyclass._runtime.parts import Parts
+from manyclass._training import inputs
+from manyclass._training.shards.on_cluster import is_dask
 from manyclass._workflows.certify.cases import Reading, case_for, read_whole, warn_of_known_groups
 from manyclass._workflows.certify.cluster_cases import case_on_cluster
 from manyclass._workflows.certify.streamed_cases import (
@@ -52,6 +53,7 @@ from manyclass._workflows.certify.streamed_cases import (
     streamed_case,
 )
 from manyclass._workflows.labelled import assuming_labelled, labelled_batches
+from manyclass._workflows.model_files import loaded
 
 _REFITTING = ("transfer", "pac_bayes", "pick_to_learn")
 
@@ -259,7 +261,9 @@ def carrying(model: Any, found: Certified) -> Any:
         )
     inner = deployed(model)
     outer = CertifiedClassifier(FrozenEstimator(inner), certificate.method, certificate.delta)
-    return outer.set_params(top_k=certificate.top_k)._adopt(found._replace(model=inner))
+    return carrying_certificate(
+        outer.set_params(top_k=certificate.top_k), found._replace(model=inner)
+    )
 
 
 def _case(

@@ -5,14 +5,16 @@ from typing import Any
 from manyclass._certificates.request import Request
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
+from manyclass._estimators.adapters import parts_of
+from manyclass._estimators.building import classifier_from
 from manyclass._estimators.certification.certifying import Extras
 from manyclass._estimators.certification.cluster_cases import (
     ClusterCase,
     cluster_case,
     require_classes,
 )
-from manyclass._estimators.model import Model, parts_of
 from manyclass._estimators.steps import Encoding, deployed
+from manyclass._runtime.model import Model
 from manyclass._workflows.certify.cases import pipeline_of, read_whole, warn_of_lost_groups
 
 
@@ -34,7 +36,7 @@ def case_on_cluster(
     if parts is None:
         require_classes(model := deployed(model))
         return cluster_case(model, X, y, extras, request)
-    pipeline = pipeline_of(Encoding.fixed(parts.encoder), parts.classifier)
+    pipeline = pipeline_of(Encoding.fixed(parts.encoder), classifier_from(parts.fitted))
     return cluster_case(pipeline, X, y, extras, request, read=read_whole)
 
 

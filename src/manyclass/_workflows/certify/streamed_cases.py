@@ -14,12 +14,13 @@ from manyclass._certificates.hashes import RowsDigest
 from manyclass._certificates.request import Request
 from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.errors import InputError
+from manyclass._estimators.building import classifier_from
 from manyclass._estimators.certification.cases import Case, own_evidence
 from manyclass._estimators.certification.certifying import Certified, count_held_out
-from manyclass._estimators.model import Parts, warn_of_dropped
 from manyclass._estimators.steps import Encoding, stacked
 from manyclass._prediction.labels import LabelCodes
 from manyclass._readers.batch import Batch
+from manyclass._runtime.parts import Parts, warn_of_dropped
 from manyclass._workflows.certify.cases import pipeline_of
 
 DRAWN_BY_ROW = "is_drawn_by_row"  # Among a certificate's settings.
@@ -66,7 +67,7 @@ class StreamedCase(Case):
         some_labels: Array,
         sample: RowSample,
     ) -> "StreamedCase":
-        model = pipeline_of(Encoding.fixed(parts.encoder), parts.classifier)
+        model = pipeline_of(Encoding.fixed(parts.encoder), classifier_from(parts.fitted))
         facts: dict[str, Any] = {
             "found": found,
             "digest": str(digest),
@@ -103,13 +104,13 @@ class StreamedCase(Case):
 def streamed_case(
     parts: Parts, labelled: Iterable[tuple[Batch, Array]], *, with_chances: bool
 ) -> StreamedCase:
-    digest, coder = RowsDigest(), LabelCodes(parts.classifier.classes_)
+    digest, coder = RowsDigest(), LabelCodes(parts.head.classes)
     found, prints, n_dropped = [], [], 0
-    sample = RowSample(getattr(parts.classifier, "_training_prints", None))
+    sample = RowSample(parts.info.fingerprints)
     for batch, labels in labelled:
         if len(batch):
             (features, dropped), codes = parts.encoder.encode(batch), coder.of(labels)
-            found.append(own_evidence(parts.classifier, features, codes, batch.where, with_chances))
+            found.append(own_evidence(parts.head, features, codes, batch.where, with_chances))
             prints.append(row_prints(features))
             sample.add(features, prints[-1])
             digest.add(features, labels)

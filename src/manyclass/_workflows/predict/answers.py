@@ -1,16 +1,20 @@
 """What ``predict`` says about each row, as columns made from a block of scores."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from manyclass._certificates.conformal.thresholds import set_rule
-from manyclass._core.arrays import Floats, Integers
-from manyclass._estimators.certification.cases import chances_of
-from manyclass._estimators.certification.guarantees import answering_threshold
-from manyclass._estimators.model import Model, Parts
+from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._core.errors import InputError
+from manyclass._core.ranges import PositiveCount
 from manyclass._prediction import ranking
+from manyclass._runtime.guarantees import answering_threshold
+from manyclass._runtime.model import Model
+from manyclass._runtime.parts import Parts
 
 
 class Labels(NamedTuple):
@@ -30,9 +34,58 @@ Column: TypeAlias = Labels | LabelLists | Floats | Integers
 Answer: TypeAlias = Callable[[Floats], dict[str, Column]]
 
 
-def ranked_labels(parts: Parts, top: int | None) -> Answer:
+@dataclass(frozen=True, kw_only=True)
+class AnswerOptions:
+    top: PositiveCount | None = None
+    coverage: float | None = None
+    score: str | None = None
+    per_class: bool = False
+    abstain: float | None = None
+    delta: float | None = None
+
+
+class Answering(NamedTuple):
+    answer: Answer
+    promises: list[str]  # What holds of those answers, a sentence each.
+
+
+def answering(parts: Parts, options: AnswerOptions) -> Answering:
+    coverage, abstain, delta = options.coverage, options.abstain, options.delta
+    is_shaped = options.score or options.per_class or (delta is not None and abstain is None)
+    if coverage is None and is_shaped:
+        raise InputError("--score, --per-class and --delta shape label sets. Add --coverage 0.95.")
+    answer, promises = _ranked_labels(parts, options.top), []
+    if abstain is not None:
+        answer, promise = _abstaining(answer, parts, abstain, 0.05 if delta is None else delta)
+        promises.append(f"Certificate: {promise}")
+    if coverage is not None:
+        score = options.score or "lac"
+        answer, promise = _with_sets(answer, parts, coverage, score, delta, options.per_class)
+        promises.append(f"Label sets: {promise}")
+    return Answering(answer, promises)
+
+
+def plain_labels(classes: Array) -> list[Any]:
+    """Numbers stay numbers; labels of any other type are written as text."""
+    labels = classes.tolist()
+    kinds = set(map(type, labels))
+    are_whole = kinds == {int} and -(2**63) <= min(labels) <= max(labels) < 2**63
+    return labels if are_whole or kinds in ({float}, {bool}) else list(map(str, classes))
+
+
+def as_values(column: Column, labels: list[Any]) -> list[Any]:
+    """One plain value a row."""
+    if isinstance(column, Labels):
+        return [None if code < 0 else labels[code] for code in column.codes.tolist()]
+    if isinstance(column, LabelLists):
+        members = [labels[code] for code in column.codes.tolist()]
+        return [members[start:stop] for start, stop in pairwise(column.starts.tolist())]
+    return column.tolist()
+
+
+def _ranked_labels(parts: Parts, top: int | None) -> Answer:
     """The best label or, with ``top``, that many labels and any probabilities."""
-    temperature = parts.classifier.temperature_ if top else None
+    temperature = parts.head.temperature if top else None
 
     def answer(scores: Floats) -> dict[str, Column]:
         best = ranking.top_k(scores, top or 1)
@@ -49,27 +102,27 @@ def ranked_labels(parts: Parts, top: int | None) -> Answer:
     return answer
 
 
-def with_sets(
+def _with_sets(
     answer: Answer, parts: Parts, coverage: float, score: str, delta: float | None, per_class: bool
 ) -> tuple[Answer, str]:
     """``answer`` with each row's label set, and what the sets promise."""
-    classifier, evidence = parts.classifier, Model(parts)._calibration()
-    rule = set_rule(evidence, classifier.classes_, coverage, score, delta, per_class, cluster=True)
+    head, evidence = parts.head, Model(parts)._calibration()
+    rule = set_rule(evidence, head.classes, coverage, score, delta, per_class, cluster=True)
 
     def with_set(scores: Floats) -> dict[str, Column]:
-        sets = LabelLists(*rule.members(chances_of(classifier, scores)))
+        sets = LabelLists(*rule.members(head.precise_probabilities(scores)))
         return {**answer(scores), "set_size": np.diff(sets.starts), "set": sets}
 
     return with_set, rule.guarantee
 
 
-def abstaining(answer: Answer, parts: Parts, max_error: float, delta: float) -> tuple[Answer, str]:
+def _abstaining(answer: Answer, parts: Parts, max_error: float, delta: float) -> tuple[Answer, str]:
     """``answer`` with no prediction where the model is too unsure, and the certificate of that."""
     certificate = Model(parts).restate(delta, abstain=max_error)
     threshold = answering_threshold(certificate)
 
     def where_sure(scores: Floats) -> dict[str, Column]:
-        is_sure = chances_of(parts.classifier, scores).max(axis=1) > threshold
+        is_sure = parts.head.precise_probabilities(scores).max(axis=1) > threshold
         best = np.where(is_sure, scores.argmax(axis=1), ranking.UNKNOWN)
         return {**answer(scores), "prediction": Labels(best)}
 

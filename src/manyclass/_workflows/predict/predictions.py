@@ -16,13 +16,13 @@ import pyarrow as pa
 from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
-from manyclass._estimators.model import Parts
 from manyclass._features.table import TableEncoder
 from manyclass._readers.batch import Batch
 from manyclass._readers.data_file import DataFile, as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_names, column_of
-from manyclass._workflows.predict.answers import Answer, Column, LabelLists, Labels
+from manyclass._runtime.parts import Parts
+from manyclass._workflows.predict.answers import Answer, Column, LabelLists, Labels, plain_labels
 from manyclass._workflows.predict.writers import output_format_for, write_tables
 
 
@@ -72,7 +72,7 @@ def write_predictions(
 def _tables(
     parts: Parts, data: Any, answer: Answer, carry: Sequence[str], carry_ids: bool, is_rounded: bool
 ) -> Iterator[Any]:
-    classes = _as_arrow(parts.classifier.classes_)
+    classes = pa.array(plain_labels(parts.head.classes))
     waiting: deque[Any] = deque()  # The carried columns of rows that have yet to be scored.
 
     def batches() -> Iterator[Batch]:
@@ -110,17 +110,6 @@ def _carried(parts: Parts, batch: Batch, carry: Sequence[str], carry_ids: bool) 
             )
         carried[name] = batch.cells[name]
     return carried
-
-
-def _as_arrow(classes: Any) -> Any:
-    """Numbers stay numbers; labels of any other type are written as text."""
-    labels = classes.tolist()
-    if {type(label) for label in labels} in ({int}, {float}, {bool}):
-        try:
-            return pa.array(labels)
-        except OverflowError:
-            pass
-    return pa.array([str(label) for label in classes], pa.string())
 
 
 def _cells(column: Column, classes: Any, is_rounded: bool) -> Any:

@@ -14,11 +14,10 @@ from manyclass._certificates.tails import binomial_upper
 from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
-from manyclass._estimators.base import Classifier
+from manyclass._estimators.adapters import parts_for_data
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.certifying import Extras, certify_fitted
 from manyclass._estimators.certification.independence import History
-from manyclass._estimators.model import Model, Parts, parts_for_data
 from manyclass._estimators.steps import model_digest
 from manyclass._exchange.scikit_learn import as_ours
 from manyclass._readers.data_file import as_data_file
@@ -27,11 +26,13 @@ from manyclass._readers.labels import MissingLabels
 from manyclass._readers.sources import as_path
 from manyclass._report.page import page
 from manyclass._report.records import Check, Guarantee, Report
-from manyclass._store.model_file import load
-from manyclass._store.paths import model_path
+from manyclass._runtime.fit_info import FitInfo
+from manyclass._runtime.model import Model
+from manyclass._runtime.parts import Parts
 from manyclass._workflows.bounds.table import bound_table
 from manyclass._workflows.certify.cases import Reading, case_for, warn_of_known_groups
 from manyclass._workflows.labelled import assuming_labelled, check_one_source
+from manyclass._workflows.model_files import load, model_path
 from manyclass._workflows.reporting import report_measures, report_model
 
 _log = logging.getLogger("manyclass.report")
@@ -83,7 +84,7 @@ def report(
 
 def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Report:
     parts = parts_for_data(model, data, reading.index_base)
-    classifier, whole = parts.classifier, Model(parts)
+    head, whole = parts.head, Model(parts)
     # What the terminal is warned of, the page's reader must know too.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
@@ -91,11 +92,11 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
         missing = MissingLabels()
         case, extras = case_for(whole, data, y, Extras(), Reading(reading.label), missing)
         _log.info("scoring %s", counted(len(case), "row"))
-        seen = report_measures.observe(classifier, case)
+        seen = report_measures.observe(head, case)
         if not seen.is_known.any():
             raise InputError(
                 f"None of the labels ({listed(list(seen.unseen))}) is among the model's classes "
-                f"({listed(classifier.classes_.tolist())}). Check the label column."
+                f"({listed(head.classes.tolist())}). Check the label column."
             )
         was_trained_on = case.was_trained_on() or _is_training_file(parts, data)
         guarantee = _guarantee(parts, None if was_trained_on else case, extras, missing)
@@ -104,23 +105,23 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
 
     _log.info("finding each class's features")
     features, about_features = report_model.telling_features(parts, case.features)
-    labels, mistakes = list(map(str, classifier.classes_.tolist())), report_measures.mistakes(seen)
+    labels, mistakes = list(map(str, head.classes.tolist())), report_measures.mistakes(seen)
     warned = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
     source = as_data_file(data)
     return Report(
         title=title,
         data_name=Path(case.X.origin.name).name if source else "the given data",
-        cautions=[*_cautions(classifier, seen, was_trained_on), *dict.fromkeys(warned)],
+        cautions=[*_cautions(parts.info, seen, was_trained_on), *dict.fromkeys(warned)],
         guarantee=guarantee,
         accuracy=report_measures.accuracy(seen),
         margins=report_measures.margins(seen),
         calibration=report_measures.calibration(seen),
-        tuning=report_model.tuning(classifier),
+        tuning=report_model.tuning(parts.info),
         classes=report_measures.class_results(seen, mistakes, labels, features),
         worst_first=report_measures.worst_first(seen),
         confusions=report_measures.confusions(mistakes),
         about_features=about_features,
-        bounds=_bounds(model if isinstance(model, Model) else classifier, data, y, reading),
+        bounds=_bounds(model if isinstance(model, Model) else Model(parts), data, y, reading),
         facts=report_model.facts(parts, model_digest(case.model), case.data_hash),
     )
 
@@ -134,7 +135,7 @@ def _guarantee(
     parts: Parts, unseen_rows: Case | None, extras: Extras, missing: MissingLabels
 ) -> Guarantee:
     """A stored certificate leads even if these rows give a lower one: to pick would void both."""
-    n_classes = len(parts.classifier.classes_)
+    n_classes = len(parts.head.classes)
     stored = [parts.certificates[k] for k in sorted(parts.certificates)]
     stored = [each for each in stored if each.top_k < n_classes] or stored
     if unseen_rows is None:
@@ -162,18 +163,16 @@ def _check(stored: Certificate, again: Certificate) -> Check:
     return Check(again, again.errors > stored.upper * again.rows, least > stored.upper)
 
 
-def _cautions(
-    classifier: Classifier, seen: report_measures.Outcomes, was_trained_on: bool
-) -> list[str]:
+def _cautions(info: FitInfo, seen: report_measures.Outcomes, was_trained_on: bool) -> list[str]:
     found = []
     if was_trained_on:
         found.append(
             "These rows include ones that trained the model, so the figures below flatter it. "
             "Make the report on rows that it has never seen."
         )
-    elif report_model.is_imported(classifier):
+    elif info.is_imported:
         found.append(
-            f"The model was {classifier.solver_}, so manyclass cannot tell whether these rows "
+            f"The model was {info.solver}, so manyclass cannot tell whether these rows "
             "trained it. If they did, nothing on this page says how it will do on new ones."
         )
     if seen.unseen:

@@ -10,7 +10,6 @@ from scipy import special
 
 from manyclass._certificates.tails import binomial_upper
 from manyclass._core.arrays import Array, Floats, Integers
-from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification.cases import Case
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes
@@ -24,6 +23,7 @@ from manyclass._report.records import (
     Margins,
     TopK,
 )
+from manyclass._runtime.head import Head
 from manyclass._workflows.evaluation import macro_f1
 
 _LARGEST_K = 10
@@ -55,11 +55,11 @@ class Outcomes:
         return int(np.count_nonzero(self.places > k))
 
 
-def observe(classifier: Classifier, case: Case) -> Outcomes:
-    n_classes, temperature = len(classifier.classes_), classifier.temperature_
-    labels = LabelCodes(classifier.classes_)
+def observe(head: Head, case: Case) -> Outcomes:
+    n_classes, temperature = len(head.classes), head.temperature
+    labels = LabelCodes(head.classes)
     all_codes, found, done = labels.of(case.labels), [], 0
-    for narrow in classifier._score_blocks(case.features, case.X.where):
+    for narrow in head.score_blocks(case.features, case.X.where):
         scores, rows = narrow.astype(np.float64), np.arange(len(narrow))
         codes = all_codes[done : (done := done + len(scores))]
         own, predicted = scores[rows, codes][:, None], scores.argmax(axis=1)

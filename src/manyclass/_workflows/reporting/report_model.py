@@ -10,16 +10,14 @@ from scipy import sparse
 from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.version import __version__
 from manyclass._core.wording import at_most, counted
-from manyclass._estimators.base import Classifier
-from manyclass._estimators.compacting import COMPRESSED
-from manyclass._estimators.kernel import KernelClassifier
-from manyclass._estimators.model import Parts
-from manyclass._exchange.folding import linear_factors
+from manyclass._exchange.folding import linear_weights_of
 from manyclass._features.plain import PlainEncoder
 from manyclass._features.table import TableEncoder
 from manyclass._features.text import TextColumn
-from manyclass._prediction.factors import dense, product
 from manyclass._report.records import Trial, Tuning
+from manyclass._runtime.fit_info import FitInfo
+from manyclass._runtime.parts import Parts
+from manyclass._runtime.weights import Weights
 from manyclass._workflows.description import about_weights, gap_scope
 
 _MOST_FEATURES = 8
@@ -31,21 +29,17 @@ _SCORES = {
 }
 
 
-def is_imported(classifier: Classifier) -> bool:
-    return classifier.objective_ is None and classifier.solver_ != COMPRESSED
-
-
-def tuning(classifier: Classifier) -> Tuning | str:
+def tuning(info: FitInfo) -> Tuning | str:
     """The path, or why there is none."""
-    path = classifier.path_
-    if is_imported(classifier):
-        return f"The model was {classifier.solver_}, and how it was tuned is not known."
-    if classifier.objective_ is None:
+    path = info.path
+    if info.is_imported:
+        return f"The model was {info.solver}, and how it was tuned is not known."
+    if info.objective is None:
         return "The model was compressed after its fit. The tuning's scores are the original's."
     if not path:
-        if classifier._is_self_tuning:
-            return f"No tuning took place, so {_strength(classifier)} is a guess."
-        return f"No tuning took place: {_strength(classifier)} was given."
+        if info.is_self_tuning:
+            return f"No tuning took place, so {_strength(info)} is a guess."
+        return f"No tuning took place: {_strength(info)} was given."
     setting = "C" if "C" in path[0] else "radius"
     scores = [step.get("score", step.get("log_loss", math.nan)) for step in path]
     trials = [
@@ -53,7 +47,7 @@ def tuning(classifier: Classifier) -> Tuning | str:
             f"p = {step['p']:g}".replace("inf", "∞") if "p" in step else "",
             step[setting],
             score,
-            bool(step.get("chosen", setting == "C" and step["C"] == classifier.C_)),
+            bool(step.get("chosen", setting == "C" and step["C"] == info.C)),
         )
         for step, score in zip(path, scores, strict=True)
         if math.isfinite(score)
@@ -62,15 +56,17 @@ def tuning(classifier: Classifier) -> Tuning | str:
         return "No step of the tuning has a score."
     # A search's rule is not stored, so its score is known by the column that it repeats.
     column = next((key for key in _SCORES if [step.get(key) for step in path] == scores), None)
-    aim = {"top_k": f"top-{classifier.k} accuracy", "macro_f1": "macro-F1"}.get(classifier.aim)
+    aim = {"top_k": f"top-{info.parameters['k']} accuracy", "macro_f1": "macro-F1"}.get(
+        info.parameters["aim"]
+    )
     score_name = f"validation {aim or 'score'}" if column is None else _SCORES[column]
     return Tuning(setting, score_name, column not in ("structural_risk", "log_loss"), trials)
 
 
 def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, float]]], str]:
     """Each class's largest weights, and the sentence that says what they are."""
-    n_classes, factors = len(parts.classifier.classes_), linear_factors(parts.classifier)
-    if factors is None:
+    n_classes, linear = len(parts.head.classes), linear_weights_of(parts.head)
+    if linear is None:
         about = "This model has a kernel, so no feature has a weight of its own to show."
         return [[] for _ in range(n_classes)], about
     about = (
@@ -85,13 +81,13 @@ def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, f
     elif isinstance(parts.encoder, TableEncoder) and (is_run := _letter_runs(parts.encoder)).any():
         spreads[is_run] = 0  # They would fill the list with pieces of one word.
         about += " Of a text, words and pairs of words are listed, and not character n-grams."
-    *front, last = factors
+    *front, last = linear.factors
     centre = np.ravel(last.mean(axis=1, dtype=np.float64))
     size = max(1, _BLOCK_CELLS // len(names))
     found = []
     for start in range(0, n_classes, size):
-        block = dense(last[:, start : start + size]) - centre[:, None]
-        for weights in product([*front, block]).T * spreads:
+        block = Weights((last,)).columns(slice(start, start + size)).dense() - centre[:, None]
+        for weights in Weights((*front, block)).dense().T * spreads:
             found.append([(names[place], float(weights[place])) for place in _largest(weights)])
     return found, about
 
@@ -130,16 +126,16 @@ def _standard_deviations(rows: Matrix) -> Floats:
 
 
 def facts(parts: Parts, model_hash: str, rows_hash: str) -> list[tuple[str, str]]:
-    classifier, origin = parts.classifier, parts.provenance
+    origin = parts.provenance
     lines = [("Features", parts.encoder.describe())]
-    if isinstance(classifier, KernelClassifier):
-        gamma = f" with gamma = {classifier.gamma_:.3g}" if classifier.gamma_ else ""
-        name = classifier.kernel if isinstance(classifier.kernel, str) else "a function"
-        form = "exact" if classifier.approximation_ == "exact" else "Nystroem approximation"
-        landmarks = counted(classifier.landmarks_.shape[0], "landmark")
+    if mapping := parts.head.kernel_map:
+        gamma = f" with gamma = {mapping.gamma:.3g}" if mapping.gamma else ""
+        name = mapping.kernel.function if isinstance(mapping.kernel.function, str) else "a function"
+        form = "exact" if mapping.approximation == "exact" else "Nystroem approximation"
+        landmarks = counted(mapping.landmarks.shape[0], "landmark")
         lines.append(("Kernel", f"{name}{gamma}; {form}, {landmarks}"))
-    lines.append(("Fit", _fit(classifier)))
-    lines += [("Weights", text) for text in about_weights(classifier)]
+    lines.append(("Fit", _fit(parts.info, gap_scope(parts))))
+    lines += [("Weights", text) for text in about_weights(parts)]
     if origin:
         lines.append(("Trained on", _training(origin)))
         lines += [("Its SHA-256", origin["sha256"])] if origin["sha256"] else []
@@ -156,23 +152,27 @@ def _training(origin: Mapping[str, Any]) -> str:
     return f"{origin['training_rows']:,} of the {origin['rows']:,} rows of {source}"
 
 
-def _fit(classifier: Classifier) -> str:
-    if is_imported(classifier):
-        return f"{classifier.solver_}; its settings are not known"
-    if classifier.gap_ is None:
+def _fit(info: FitInfo, scope: str) -> str:
+    if info.is_imported:
+        return f"{info.solver}; its settings are not known"
+    if info.gap is None:
         return "compressed after its fit, so it has no objective or duality gap"
-    option = {"logistic": "", "top_k": f" (k = {classifier.k})"}.get(
-        classifier.loss, f" ({classifier.base})"
+    option = {"logistic": "", "top_k": f" (k = {info.parameters['k']})"}.get(
+        info.parameters["loss"], f" ({info.parameters['base']})"
     )
-    is_named = isinstance(classifier.norm, str) and classifier.norm != "custom"
-    norm = f"{classifier.norm} norm with p = {float(classifier.p):g}" if is_named else "custom norm"
+    is_named = isinstance(info.parameters["norm"], str) and info.parameters["norm"] != "custom"
+    norm = (
+        f"{info.parameters['norm']} norm with p = {float(info.parameters['p']):g}"
+        if is_named
+        else "custom norm"
+    )
     return (
-        f"{classifier.loss} loss{option}, {norm}, {_strength(classifier)}; "
-        f"duality gap {at_most(classifier.gap_)}{gap_scope(classifier)}"
+        f"{info.parameters['loss']} loss{option}, {norm}, {_strength(info)}; "
+        f"duality gap {at_most(info.gap)}{scope}"
     )
 
 
-def _strength(classifier: Classifier) -> str:
-    if classifier.C_ is not None:
-        return f"C = {classifier.C_:.3g}"
-    return f"radius {classifier.radius:g}" if classifier.radius else "the radius"
+def _strength(info: FitInfo) -> str:
+    if info.C is not None:
+        return f"C = {info.C:.3g}"
+    return f"radius {info.parameters['radius']:g}" if info.parameters["radius"] else "the radius"

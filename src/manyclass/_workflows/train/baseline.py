@@ -11,10 +11,11 @@ import numpy as np
 from manyclass._certificates.evidence import Evidence
 from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.wording import counted, quoted
-from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification.cases import own_evidence
-from manyclass._estimators.inputs import class_factors
 from manyclass._prediction.ranking import UNKNOWN
+from manyclass._runtime.fit_info import Fitted
+from manyclass._runtime.head import Head
+from manyclass._training.inputs import class_factors
 
 JUDGED_ROWS = 1024  # Of the training rows, where none is held out.
 
@@ -50,22 +51,20 @@ def holding_verdicts() -> Iterator[list[Warning | str]]:
         yield verdicts
 
 
-def on_training_rows(
-    classifier: Classifier, class_rows: Array, features: Matrix, codes: Integers
-) -> Trial:
-    seen = own_evidence(classifier, features, codes, lambda _: "A training row", False)
+def on_training_rows(head: Head, class_rows: Array, features: Matrix, codes: Integers) -> Trial:
+    seen = own_evidence(head, features, codes, lambda _: "A training row", False)
     return Trial(class_rows, seen, is_held_out=False)
 
 
-def warn_unless_better(classifier: Classifier, trial: Trial, verdicts: list[Warning | str]) -> None:
+def warn_unless_better(fitted: Fitted, trial: Trial, verdicts: list[Warning | str]) -> None:
     """Held-out rows have the last word, then tuning's validation rows, then the training rows."""
-    counts, seen, is_held_out = trial
+    (counts, seen, is_held_out), class_weight = trial, fitted.info.parameters["class_weight"]
     if verdicts and not is_held_out:
         warnings.warn(verdicts[0], stacklevel=3)
         return
     factors: Array = np.ones(len(counts))
-    if classifier.class_weight is not None:  # The model was asked to count errors in this way.
-        factors = class_factors(classifier.class_weight, classifier.classes_, counts)
+    if class_weight is not None:  # The model was asked to count errors in this way.
+        factors = class_factors(class_weight, fitted.head.classes, counts)
     commonest = int(np.lexsort((counts, np.round(counts * factors, 6)))[-1])
     weights = np.where(seen.codes == UNKNOWN, 1.0, factors[seen.codes])
     own, plain = weights * seen.misses, weights * (seen.codes != commonest)
@@ -76,15 +75,15 @@ def warn_unless_better(classifier: Classifier, trial: Trial, verdicts: list[Warn
     errors = [f"{each.sum() / weights.sum():.1%}" for each in (own, plain)]
     warnings.warn(
         f"The model is no better{', within chance,' * bool(gain > 0)} than always answering the "
-        f"commonest class, {quoted(classifier.classes_[commonest])}: its "
-        f"{'weighted ' * (classifier.class_weight is not None)}error on "
+        f"commonest class, {quoted(fitted.head.classes[commonest])}: its "
+        f"{'weighted ' * (class_weight is not None)}error on "
         f"{rows} is {errors[0]}, against {errors[1]}. "
-        f"{_advice(classifier, seen)}",
+        f"{_advice(fitted, seen)}",
         stacklevel=3,
     )
 
 
-def _advice(classifier: Classifier, seen: Evidence) -> str:
+def _advice(fitted: Fitted, seen: Evidence) -> str:
     n_rows, n_unseen = len(seen.codes), int((seen.codes == UNKNOWN).sum())
     check = "that the label column is the right one (--label; label= in Python)"
     if 2 * n_unseen > n_rows:
@@ -92,11 +91,11 @@ def _advice(classifier: Classifier, seen: Evidence) -> str:
             f"No training row has the label of {n_unseen:,} of them, as happens with ids and "
             f"prices. Check {check}, or merge rare labels."
         )
-    if getattr(classifier, "_was_interrupted", False) or (classifier.gap_ or 0) > classifier.tol:
+    if (info := fitted.info).was_interrupted or (info.gap or 0) > info.parameters["tol"]:
         return "The fit stopped early: let it finish."
     if n_rows < _FEW_ROWS:
         return f"So few rows prove little. Add rows, and check {check}."
-    if not classifier._is_self_tuning and not classifier.path_:
+    if not info.is_self_tuning and not info.path:
         return f"Leave out C and the radius, so that they are tuned, and check {check}."
-    curved = "" if hasattr(classifier, "kernel") else " If they do, try --kernel rbf."
+    curved = "" if fitted.head.kernel_map else " If they do, try --kernel rbf."
     return f"Check {check}, and that the features bear on it.{curved}"

@@ -12,7 +12,6 @@ from scipy import sparse
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import quoted
-from manyclass._estimators.inputs import distinct_labels, encode_labels
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.kinds import Roles
@@ -30,6 +29,7 @@ from manyclass._readers.labels import (
     split_labels,
 )
 from manyclass._readers.sources import read_batches
+from manyclass._training.inputs import distinct_labels, encode_labels
 from manyclass._workflows.train.classes import classes_among, warn_of_synonyms, warn_of_twins
 from manyclass._workflows.train.label_checks import NAME_THE_LABEL, question_labels
 

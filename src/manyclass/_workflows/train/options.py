@@ -7,8 +7,8 @@ from manyclass._core.memory import parse_bytes
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._estimators.parameters import check_parameters
-from manyclass._estimators.search import NormSearch
+from manyclass._estimators.search import NormSearch, grid_of
+from manyclass._training.parameters import check_parameters
 
 # The options of a search, and the names of NormSearch's parameters for them.
 _SEARCH = {"select": "select", "grid_p": "p", "grid_radius": "radius", "risk_weight": "risk_weight"}
@@ -29,7 +29,7 @@ def classifier_for(options: dict[str, Any]) -> Classifier | NormSearch:
     if options.get("checkpoint") is not None:
         raise InputError("A search of p and the radius keeps no checkpoint. Leave it out.")
     search = NormSearch(classifier, **{_SEARCH[name]: options[name] for name in given})
-    search._grid()
+    grid_of(search)
     return search
 
 

@@ -27,18 +27,20 @@ from manyclass._data.base import Shard, total
 from manyclass._data.rows import compact
 from manyclass._data.sharded import ShardedData, Source
 from manyclass._disk.spool import Loader, Spool
-from manyclass._estimators.base import Classifier
+from manyclass._estimators.base import Classifier, fitted_of
 from manyclass._estimators.certification.cases import own_evidence
 from manyclass._estimators.certification.certifying import Certified, warn_of_lost_labels
-from manyclass._estimators.model import Parts
 from manyclass._estimators.search import NormSearch
-from manyclass._estimators.shards.on_disk import plan_for
-from manyclass._estimators.shards.sharded_rows import ShardedRows
 from manyclass._estimators.steps import steps_of
 from manyclass._features.outliers import OutlierReport
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.labels import MissingLabels
+from manyclass._runtime.head import Head
+from manyclass._runtime.parts import Parts
+from manyclass._training.options import FitOptions
+from manyclass._training.shards.on_disk import plan_for
+from manyclass._training.shards.sharded_rows import ShardedRows
 from manyclass._workflows.certify.streamed_cases import (
     RowSample,
     StreamedCase,
@@ -104,7 +106,13 @@ def train_streaming(
     example = compact(found.encoder.encode(found.sample.take(rows))[0])
     codes = LabelCodes(found.classes).of(found.sample_labels[rows])
     prints = fingerprint_rows(example, found.classes, codes)
-    plan = plan_for(getattr(classifier, "estimator", classifier), n_trained, n_classes, example)
+    single: Any = getattr(classifier, "estimator", classifier)
+    plan = plan_for(
+        FitOptions(**single.get_params(deep=False)),
+        n_trained,
+        n_classes,
+        example,
+    )
     n_shards = math.ceil(plan.shard_count() / least_shards) * least_shards
     source, is_sparse = source_facts(data, found.sample.kind), sparse.issparse(example)
     found = replace(found, sample=found.sample.take(rows[:0]))
@@ -132,16 +140,16 @@ def train_streaming(
         source_for = source_for or partial(plan.source, scratch=scratch)
         shards = ShardedData(source_for(spools.training.loaders()))
         classifier.fit(ShardedRows(shards, found.classes, None, prints), None, **tuning)
-        fitted = steps_of(classifier)[1]
+        fitted = fitted_of(steps_of(classifier)[1])
         del shards
 
         counts = {"training_rows": n_trained, "held_out_rows": found.n_held_out}
         provenance = {**source, "rows": found.n_rows, **counts}
-        parts = Parts(fitted, found.encoder, found.label_column, provenance=provenance)
+        parts = Parts(found.encoder, *fitted, found.label_column, provenance=provenance)
         if not found.n_held_out:
-            trial = on_training_rows(fitted, spools.class_rows, example, codes)
+            trial = on_training_rows(fitted.head, spools.class_rows, example, codes)
             return Trained(parts, None, trial, found.missing)
-        scored = total(source_for(spools.held_out.loaders()), partial(_scored, fitted))
+        scored = total(source_for(spools.held_out.loaders()), partial(_scored, fitted.head))
     finally:
         scratch.close()
     evidence = Evidence.joined(
@@ -193,11 +201,9 @@ class _Spools:
         return np.concatenate(held_prints), np.concatenate(known), is_warned
 
 
-def _scored(classifier: Classifier, shard: Shard) -> list[tuple[int, Evidence]]:
+def _scored(head: Head, shard: Shard) -> list[tuple[int, Evidence]]:
     matrix, codes = shard.data.rows.matrix, shard.data.labels
-    return [
-        (shard.number, own_evidence(classifier, matrix, codes, lambda _: "A held-out row", True))
-    ]
+    return [(shard.number, own_evidence(head, matrix, codes, lambda _: "A held-out row", True))]
 
 
 def _changed(data: Any) -> InputError:

@@ -20,7 +20,6 @@ from manyclass._certificates.splits import LEAST_ROWS
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.memory import available_bytes
-from manyclass._estimators.inputs import distinct_labels
 from manyclass._features.base import Encoder, places_among
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.outliers import Fences
@@ -30,6 +29,7 @@ from manyclass._readers import limits
 from manyclass._readers.batch import Batch, join, row_sizes
 from manyclass._readers.labels import MissingLabels, split_labels
 from manyclass._readers.sources import read_batches
+from manyclass._training.inputs import distinct_labels
 from manyclass._workflows.train.classes import classes_among, warn_of_synonyms
 from manyclass._workflows.train.loading import (
     Roles,

@@ -33,6 +33,7 @@ from manyclass._core.memory import (
 from manyclass._core.version import __version__
 from manyclass._disk.checkpoint import check_checkpoint
 from manyclass._disk.scratch import scratch_in
+from manyclass._estimators.base import fitted_of
 from manyclass._estimators.certification.cases import Case
 from manyclass._estimators.certification.certifying import (
     INSIDE_METHODS,
@@ -45,16 +46,17 @@ from manyclass._estimators.certification.certifying import (
 from manyclass._estimators.certification.linear_form import require_scaling
 from manyclass._estimators.certification.shadows import fitted_on
 from manyclass._estimators.certified import seed_from
-from manyclass._estimators.model import Model, Parts
 from manyclass._estimators.steps import steps_of
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_of
-from manyclass._store.model_file import save
+from manyclass._runtime.model import Model
+from manyclass._runtime.parts import Parts
 from manyclass._workflows.certify import cases
 from manyclass._workflows.labelled import assuming_labelled
+from manyclass._workflows.model_files import save
 from manyclass._workflows.train import baseline
 from manyclass._workflows.train.classes import (
     classes_among,
@@ -198,7 +200,7 @@ def train(
     model = _finished(trained, request)
     if output is not None:
         save(model, path_if_interrupted(Path(output)) if was_interrupted(model) else output)
-    baseline.warn_unless_better(trained.parts.classifier, trained.trial, verdicts)
+    baseline.warn_unless_better(trained.parts.fitted, trained.trial, verdicts)
     return model
 
 
@@ -289,7 +291,9 @@ def _train_in_memory(
         (encoding,), classifier = steps_of(certified.model if certified else fitted_on(grouped))
     encoding.fences_.warn_of_outliers(whole)
     provenance = _provenance(rows, certified) | facts
-    parts = Parts(classifier, encoding.encoder_, rows.label_column, provenance=provenance)
+    parts = Parts(
+        encoding.encoder_, *fitted_of(classifier), rows.label_column, provenance=provenance
+    )
     if groups is not None:
         trained = groups[certified.split.kept] if certified and certified.split else groups
         parts = replace(
@@ -308,14 +312,14 @@ def _training_classes(rows: LabelledRows, holdout: Request | None, groups: Array
 
 
 def _trial(parts: Parts, rows: LabelledRows, certified: Certified | None) -> baseline.Trial:
-    codes = LabelCodes(parts.classifier.classes_).of(rows.classes)[rows.codes]
+    codes = LabelCodes(parts.head.classes).of(rows.classes)[rows.codes]
     trained = codes[certified.split.kept] if certified and certified.split else codes
-    counts = np.bincount(trained[trained != UNKNOWN], minlength=len(parts.classifier.classes_))
+    counts = np.bincount(trained[trained != UNKNOWN], minlength=len(parts.head.classes))
     if certified and certified.evidence:
         return baseline.Trial(counts, certified.evidence, is_held_out=True)
     some = np.sort(np.random.default_rng(0).permutation(len(codes))[: baseline.JUDGED_ROWS])
     features = parts.encoder.encode(rows.batch.take(some))[0]
-    return baseline.on_training_rows(parts.classifier, counts, features, codes[some])
+    return baseline.on_training_rows(parts.head, counts, features, codes[some])
 
 
 def _finished(trained: Trained, request: Request) -> Model:
@@ -325,10 +329,8 @@ def _finished(trained: Trained, request: Request) -> Model:
     provenance = {**parts.provenance, "versions": versions}
     if missing.count:
         provenance["rows_without_label"] = missing.count
-    if getattr(parts.classifier, "_was_interrupted", False):
+    if parts.info.was_interrupted:
         provenance["interrupted"] = True
-    if getattr(parts.classifier, "checkpoint", None):  # A later refit must not touch that file.
-        parts.classifier.set_params(checkpoint=None, resume=False)
     if certified:
         certified = assuming_labelled(certified, missing)
         certificates = {1: certified.certificate}

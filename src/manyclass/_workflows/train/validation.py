@@ -27,7 +27,7 @@ _COMPARED_ROWS = 8192
 def check_use_of_validation(classifier: Any, request: Request) -> None:
     """Before any data is read."""
     request.require_holdout("Validation rows need")
-    if not (isinstance(classifier, NormSearch) or classifier._is_self_tuning):
+    if not (isinstance(classifier, NormSearch) or classifier.C is classifier.radius is None):
         raise InputError(
             "Validation rows serve to choose C, and C or the radius is given. Leave out one or "
             "the other; to score a model on them, use evaluate."

@@ -9,19 +9,20 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from manyclass._cluster import blocks, joint_graph
+from manyclass._cluster import blocks
 from manyclass._cluster.blocks import Blocks, Part
-from manyclass._core.arrays import Array, Floats
+from manyclass._core import arrays
+from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
-from manyclass._estimators import inputs
-from manyclass._estimators.shards import cluster_shards
-from manyclass._estimators.shards.sharded_rows import ShardedRows
+from manyclass._training import inputs
+from manyclass._training.shards import cluster_shards
+from manyclass._training.shards.sharded_rows import ShardedRows
 
 _T = TypeVar("_T")
 
 
 def is_dask(X: Any) -> bool:
-    return joint_graph.is_dask(X) or isinstance(X, Blocks)
+    return arrays.is_dask(X) or isinstance(X, Blocks)
 
 
 def labelled_blocks(X: Any, y: Any, sample_weight: Any = None, **columns: Any) -> Blocks:
@@ -33,15 +34,14 @@ def labelled_blocks(X: Any, y: Any, sample_weight: Any = None, **columns: Any) -
     return Blocks.of(X, y=y, sample_weight=sample_weight, **columns)
 
 
-def shards_of(estimator: Any, X: Any, y: Any, sample_weight: Any) -> ShardedRows:
+def shards_of(X: Any, y: Any, sample_weight: Any, intercept: bool) -> ShardedRows:
     """:class:`Blocks` carry their own labels and weights."""
     rows = X if isinstance(X, Blocks) else labelled_blocks(X, y, sample_weight)
-    return cluster_shards.labelled_shards(rows, bool(estimator.fit_intercept))
+    return cluster_shards.labelled_shards(rows, intercept)
 
 
-def lazily(estimator: Any, X: Any, reduce: Callable[[Floats], Array]) -> Any:
+def lazily(answer: Callable[[Any], Array], X: Any) -> Any:
     """A classifier's reduced scores, as :func:`lazy_array` gives them."""
-    answer = partial(estimator._reduce, reduce=reduce)
     return lazy_array(answer, X, answer(_like(X))[:0])  # Wrong columns are refused now.
 
 

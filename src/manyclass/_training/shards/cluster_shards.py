@@ -22,8 +22,8 @@ from manyclass._data.base import Shard, total
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows, compact
 from manyclass._data.sharded import ShardedData
-from manyclass._estimators import inputs
-from manyclass._estimators.shards.sharded_rows import ShardedRows
+from manyclass._training import inputs
+from manyclass._training.shards.sharded_rows import ShardedRows
 
 _SPARSE_SHARE = 0.35  # As for rows in memory.
 _LEAST_ROWS_TO_CUT = 50  # For each partition.

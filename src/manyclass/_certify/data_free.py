@@ -11,14 +11,14 @@ import numpy as np
 from scipy import special
 
 from manyclass._certificates.certificate import INDEPENDENT_ROWS, Certificate
-from manyclass._certificates.linear import (
+from manyclass._certificates.tails import kl_upper, past_rounding
+from manyclass._certify.linear import (
     FIXED_SPACE,
     LinearRows,
     own_column,
     rivals,
     squared_lengths,
 )
-from manyclass._certificates.tails import kl_upper, past_rounding
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted

@@ -17,9 +17,8 @@ from manyclass._certificates.conformal.thresholds import (
 )
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.request import Request
-from manyclass._core.arrays import Array, Floats
+from manyclass._core.arrays import Array, Floats, is_dask
 from manyclass._core.errors import InputError
-from manyclass._estimators.shards import on_cluster
 
 
 class Guarantees:
@@ -51,7 +50,12 @@ class Guarantees:
         evidence, classes = self._calibration(), self._classes()
         rule = set_rule(evidence, classes, coverage, score, delta, per_class, cluster)
         members = partial(self._members, rule)
-        blocks = on_cluster.gathered(members, X) if on_cluster.is_dask(X) else members(X)
+        if is_dask(X):
+            from manyclass._training.shards import on_cluster
+
+            blocks = on_cluster.gathered(members, X)
+        else:
+            blocks = members(X)
         if not blocks:
             raise InputError("X has no rows.")
         return LabelSets(rule, classes, blocks)
@@ -62,7 +66,9 @@ class Guarantees:
         ``restate(abstain=...)`` is the certificate of these answers.
         """
         threshold = answering_threshold(self.restate(delta, abstain=abstain))
-        if on_cluster.is_dask(X):
+        if is_dask(X):
+            from manyclass._training.shards import on_cluster
+
             answers = partial(self._answers_above, threshold)
             return on_cluster.lazy_array(answers, X, np.empty(0, object))
         return self._answers_above(threshold, X)

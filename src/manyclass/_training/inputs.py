@@ -237,13 +237,21 @@ class _WithinMemory(Validation):
 
 
 def checked_validation(
-    estimator: Any, classes: Array, n_rows: int, groups: Any, features: Any, labels: Any
+    estimator: Any,
+    class_weight: Any,
+    classes: Array,
+    n_rows: int,
+    groups: Any,
+    features: Any,
+    labels: Any,
 ) -> Validation:
     if (features is None) != (labels is None):
         raise InputError("Give both X_val and y_val, or neither.")
     if features is not None:
         return Validation(
-            given=_given_rows(estimator, classes, *computed_together(features, labels))
+            given=_given_rows(
+                estimator, class_weight, classes, *computed_together(features, labels)
+            )
         )
     if groups is None:
         return _WithinMemory()
@@ -257,7 +265,9 @@ def checked_validation(
     return _WithinMemory(groups=codes)
 
 
-def _given_rows(estimator: Any, classes: Array, features: Any, labels: Any) -> HeldOut:
+def _given_rows(
+    estimator: Any, class_weight: Any, classes: Array, features: Any, labels: Any
+) -> HeldOut:
     """Rows with a label that y lacks are left out: every candidate gets them wrong."""
     try:
         matrix = checked_features(estimator, features, reset=False)
@@ -274,7 +284,7 @@ def _given_rows(estimator: Any, classes: Array, features: Any, labels: Any) -> H
             f"No label of y_val, such as {labels[0]!r}, occurs in y. Check the labels' type."
         )
     weights = np.ones(len(codes))
-    if estimator.class_weight is not None:
+    if class_weight is not None:
         totals = np.bincount(codes[known], minlength=len(classes))
-        weights *= class_factors(estimator.class_weight, classes, totals)[codes]
+        weights *= class_factors(class_weight, classes, totals)[codes]
     return HeldOut(matrix, codes, weights).take(known)

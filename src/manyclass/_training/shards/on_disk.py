@@ -14,78 +14,84 @@ from manyclass._core.memory import block_bytes, fits_in_memory
 from manyclass._data.sharded import ShardedData
 from manyclass._disk.plan import Plan
 from manyclass._disk.spool import Spool, bytes_per_row
-from manyclass._estimators import inputs
-from manyclass._estimators.shards.sharded_rows import prepared
-from manyclass._losses import LOSSES
-from manyclass._losses.scalar import BASES
-from manyclass._prediction.scores import row_of_X
+from manyclass._runtime.head import Head, row_of_X
+from manyclass._training import inputs
+from manyclass._training.options import FitOptions
+from manyclass._training.parameters import generator
+from manyclass._training.shards.sharded_rows import prepared
 
 _BLOCK_BYTES = 2**24
 
 
-def plan_for(estimator: Any, n_rows: int, n_classes: int, example: Matrix) -> Plan:
+def plan_for(options: FitOptions, n_rows: int, n_classes: int, example: Matrix) -> Plan:
     """``example`` is some of the rows, as they will be stored."""
-    n_features = min(example.shape[1], getattr(estimator, "max_features", None) or np.inf)
-    loss = LOSSES[estimator.loss](BASES[estimator.base], int(estimator.k))
+    n_features = min(example.shape[1], options.max_features or np.inf)
+    loss = options.chosen_loss()
     is_dense = not sparse.issparse(example)
     row_bytes = bytes_per_row(example)
-    kinds = is_dense, loss.sums_to_zero, estimator.norm == "block"
+    kinds = is_dense, loss.sums_to_zero, options.norm == "block"
     return Plan(n_rows, int(n_features), n_classes, row_bytes, *kinds)
 
 
-def is_mapped(X: Any) -> bool:
+def is_memmap(X: Any) -> bool:
     return isinstance(X, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf" and X.size > 0
 
 
-def needs_disk(estimator: Any, matrix: Matrix, n_classes: int) -> bool:
+def needs_disk(options: FitOptions, matrix: Matrix, n_classes: int) -> bool:
     """Rows in memory are there already, but mapped ones count."""
-    plan = _plan(estimator, matrix, n_classes)
-    needed = plan.n_rows * plan.row_bytes if is_mapped(matrix) else 0.0
-    if estimator.solver in ("auto", "dual"):
+    plan = _plan(options, matrix, n_classes)
+    needed = plan.n_rows * plan.row_bytes if is_memmap(matrix) else 0.0
+    if options.solver in ("auto", "dual"):
         needed += plan.least_state_bytes
-    elif estimator.solver == "quasi_newton":
+    elif options.solver == "quasi_newton":
         return False
     # Where the weights are what does not fit, shards are no help.
     is_worth_it = needed > plan.weights_bytes or fits_in_memory(1.2 * plan.weights_bytes)
-    return (is_worth_it or is_mapped(matrix)) and not fits_in_memory(
+    return (is_worth_it or is_memmap(matrix)) and not fits_in_memory(
         1.2 * (needed + plan.weights_bytes)
     )
 
 
 def spooled(
-    estimator: Any,
+    options: FitOptions,
+    reader: Any,
     matrix: Matrix,
     codes: Integers,
     row_weights: Floats,
     n_classes: int,
-    rng: np.random.Generator,
 ) -> ShardedData:
-    plan = _plan(estimator, matrix, n_classes)
+    plan = _plan(options, matrix, n_classes)
     n_shards, scratch = plan.shard_count(), plan.new_scratch()
-    spool = Spool(scratch.path / "rows", plan.n_rows, n_shards, n_classes, rng)
-    for span, block in blocks_of(estimator, matrix):
+    spool = Spool(
+        scratch.path / "rows",
+        plan.n_rows,
+        n_shards,
+        n_classes,
+        generator(options.random_state).spawn(1)[0],
+    )
+    for span, block in blocks_of(reader, matrix):
         spool.add(block, codes[span], row_weights[span])
-    view = partial(prepared, bool(estimator.fit_intercept), estimator.n_jobs, None)
+    view = partial(prepared, bool(options.fit_intercept), options.n_jobs, None)
     return ShardedData(plan.source(spool.loaders(), scratch)).viewed(view)
 
 
 def fingerprint(matrix: Matrix, classes: Array, codes: Integers) -> Array:
-    return fingerprint_rows(_Releasing(matrix) if is_mapped(matrix) else matrix, classes, codes)
+    return fingerprint_rows(_Releasing(matrix) if is_memmap(matrix) else matrix, classes, codes)
 
 
-def score_blocks(estimator: Any, matrix: Matrix) -> Iterator[Floats]:
-    for span, block in blocks_of(estimator, matrix):
-        yield from estimator._score_blocks(block, partial(_row_after, span.start))
+def score_blocks(head: Head, reader: Any, matrix: Matrix) -> Iterator[Floats]:
+    for span, block in blocks_of(reader, matrix):
+        yield from head.score_blocks(block, partial(_row_after, span.start))
 
 
-def blocks_of(estimator: Any, matrix: Matrix) -> Iterator[tuple[slice, Matrix]]:
+def blocks_of(reader: Any, matrix: Matrix) -> Iterator[tuple[slice, Matrix]]:
     """The rows of a mapped array are checked and converted here, a block at a time."""
     size = max(64, int(block_bytes(_BLOCK_BYTES) / bytes_per_row(_example(matrix))))
     for start in range(0, matrix.shape[0], size):
         block = matrix[(span := slice(start, start + size))]
-        if is_mapped(matrix):
+        if is_memmap(matrix):
             block = _as_floats(block)
-            inputs.check_values(estimator, block, start)
+            inputs.check_values(reader, block, start)
         yield span, block
         release_pages(matrix)
 
@@ -115,12 +121,12 @@ def _row_after(start: int, row: int) -> str:
     return row_of_X(start + row)
 
 
-def _plan(estimator: Any, matrix: Matrix, n_classes: int) -> Plan:
-    return plan_for(estimator, matrix.shape[0], n_classes, _example(matrix))
+def _plan(options: FitOptions, matrix: Matrix, n_classes: int) -> Plan:
+    return plan_for(options, matrix.shape[0], n_classes, _example(matrix))
 
 
 def _example(matrix: Matrix) -> Matrix:
-    return _as_floats(matrix[:1]) if is_mapped(matrix) else matrix
+    return _as_floats(matrix[:1]) if is_memmap(matrix) else matrix
 
 
 def _as_floats(block: Matrix) -> Floats:

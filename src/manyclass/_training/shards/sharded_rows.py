@@ -9,7 +9,8 @@ from manyclass._data.base import Shard
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._data.sharded import ShardedData
-from manyclass._estimators import inputs, parameters
+from manyclass._training import inputs, parameters
+from manyclass._training.options import FitOptions
 
 
 @dataclass(frozen=True)
@@ -21,20 +22,20 @@ class ShardedRows:
     feature_names: Array | None = None
     prints: Array | None = None  # Of some of the rows, as ``fingerprint_rows`` gives them.
 
-    def prepared_for(self, estimator: Any) -> ShardedData:
-        """With the estimator's intercept, threads and class weights. It learns the columns."""
+    def prepared_for(self, options: FitOptions, reader: Any) -> ShardedData:
+        """With the intercept, threads and class weights. ``reader`` learns the columns."""
         factors = None
-        if estimator.class_weight is not None:
+        if options.class_weight is not None:
             factors = inputs.class_factors(
-                estimator.class_weight, self.classes, self.data.class_totals
+                options.class_weight, self.classes, self.data.class_totals
             )
-        view = partial(prepared, bool(estimator.fit_intercept), estimator.n_jobs, factors)
+        view = partial(prepared, bool(options.fit_intercept), options.n_jobs, factors)
         data = self.data.viewed(view)
         inputs.require_two_classes(data.class_totals)
-        estimator.n_features_in_ = data.layout.n_features - 1
-        vars(estimator).pop("feature_names_in_", None)
+        reader.n_features_in_ = data.layout.n_features - 1
+        vars(reader).pop("feature_names_in_", None)
         if self.feature_names is not None:
-            estimator.feature_names_in_ = self.feature_names
+            reader.feature_names_in_ = self.feature_names
         return data
 
 

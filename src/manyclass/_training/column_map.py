@@ -52,19 +52,6 @@ def mapped_data(data: Data, columns: Matrix) -> Data:
     return total(data, partial(_mapped_shard, columns))
 
 
-def count_shared(columns: Matrix) -> int:
-    """How many features share their row of weights with another."""
-    sizes = np.bincount(columns.indices)
-    return int(sizes[sizes > 1].sum())
-
-
-def is_column_map(columns: Matrix) -> bool:
-    if not sparse.issparse(columns) or np.diff(columns.indptr).max(initial=0) > 1:
-        return False
-    squares = np.bincount(columns.indices, columns.data.astype(np.float64) ** 2, columns.shape[1])
-    return bool(np.allclose(squares, 1, rtol=0, atol=1e-6))
-
-
 def _unit_entries(sizes: Integers, dtype: np.dtype[np.floating]) -> Floats:
     """Rounded down, so that the norm of W never understates that of S W."""
     exact = 1 / np.sqrt(sizes)

@@ -1,23 +1,24 @@
-"""A linear classifier with fewer weights, or coarser ones.
+"""A linear head with fewer weights, or coarser ones.
 
 Quantised weights are whole numbers times a power of two for each row. Floats hold those exactly, so
 the model computes in floats, and a file can keep the whole numbers without changing any score.
 """
 
-import copy
 import math
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from manyclass._core.arrays import Floats, Integers
+from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
-from manyclass._estimators.linear import Compression, LinearClassifier
+from manyclass._runtime.fit_info import COMPRESSED, Compression, FitInfo, Fitted
+from manyclass._runtime.weights import Weights
+from manyclass._store.matrices import row_exponents
+from manyclass._training.options import unstated_parameters
 
-UNSTATED = "unknown"  # The loss and the norm of weights that solve no known problem.
-COMPRESSED = "compressed"  # In the place of a solver's name.
 BITS = (8, 16)
 _SPARSE_SHARE = 1 / 8  # With more weights than this, dense products are the faster ones.
 
@@ -39,18 +40,10 @@ def checked_compression(keep: Any, bits: Any) -> Compression:
     return Compression(float(keep), None if bits is None else int(bits))
 
 
-def unposed_classifier() -> LinearClassifier:
-    """For weights that solve no known problem: it has no parameter, objective or gap."""
-    classifier = LinearClassifier()
-    classifier.set_params(**dict.fromkeys(classifier.get_params(deep=False)))
-    classifier.set_params(loss=UNSTATED, norm=UNSTATED)
-    classifier.__dict__.update(path_=[], **dict.fromkeys(("C_", "objective_", "gap_", "n_iter_")))
-    return classifier
-
-
-def compressed(original: LinearClassifier, compression: Compression) -> LinearClassifier:
-    """A new classifier, which takes from the original only what is listed here."""
-    factors = list(original._own_factors)
+def compressed(original: Fitted, compression: Compression) -> Fitted:
+    """The new weights solve no known problem, so they have no parameters, objective or gap."""
+    head, info = original
+    factors = list(head.weights.without_column_map.factors)
     if compression.keep < 1:
         factors = _pruned(factors, compression.keep)
     if compression.bits:
@@ -59,23 +52,22 @@ def compressed(original: LinearClassifier, compression: Compression) -> LinearCl
         sparse.csr_matrix(each) if np.count_nonzero(each) <= _SPARSE_SHARE * each.size else each
         for each in factors
     ]
-    classifier = unposed_classifier()
-    kept = ("intercept_", "classes_", "n_features_in_", "feature_names_in_", "temperature_")
-    for name in (*kept, "_training_prints", "_is_mapped"):
-        if name in vars(original):
-            setattr(classifier, name, copy.copy(getattr(original, name)))
-    if original._is_mapped:  # A shadow model needs the same limit.
-        held.insert(0, original._factors[0].copy())
-        classifier.max_features = original.max_features
-    classifier._factors, classifier._compression = tuple(held), compression
-    is_imported = original.objective_ is None
-    classifier.solver_ = f"{original.solver_}, then compressed" if is_imported else COMPRESSED
-    return classifier
-
-
-def row_exponents(tops: Floats, bits: int) -> Integers:
-    """The powers of two that bring rows with these largest sizes just inside ``bits`` bits."""
-    return np.frexp(tops)[1] - (bits - 1)
+    parameters = unstated_parameters()
+    if (columns := head.weights.column_map) is not None:  # A reference model needs the same limit.
+        held.insert(0, columns.copy())
+        parameters["max_features"] = info.parameters["max_features"]
+    weights = Weights(tuple(held), head.weights.has_column_map)
+    return Fitted(
+        replace(
+            head, weights=weights, intercept=head.intercept.copy(), classes=head.classes.copy()
+        ),
+        FitInfo(
+            parameters=parameters,
+            solver=f"{info.solver}, then compressed" if info.objective is None else COMPRESSED,
+            fingerprints=info.fingerprints,
+            compression=compression,
+        ),
+    )
 
 
 def _quantised(weights: Floats, bits: int) -> Floats:

@@ -15,9 +15,9 @@ from scipy import special
 
 from manyclass._certificates.certificate import INDEPENDENT_ROWS, NOT_PICKED, Certificate
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.linear import LinearRows
-from manyclass._certificates.noise import Margins, noisy_margins
 from manyclass._certificates.tails import binomial_upper, past_rounding
+from manyclass._certify.linear import LinearRows
+from manyclass._certify.noise import Margins, noisy_margins
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.wording import counted
 from manyclass._prediction.ranking import UNKNOWN

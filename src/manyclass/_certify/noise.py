@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
-from manyclass._certificates.linear import LinearRows, own_column, rivals, squares, with_constant
-from manyclass._core.arrays import Floats, Matrix
-from manyclass._prediction.factors import dense
+from manyclass._certify.linear import LinearRows, own_column, rivals, squares, with_constant
+from manyclass._core.arrays import Floats, Matrix, dense
 
 _MOST_FEATURES = 2100
 _MOST_WORK = 1e12  # Multiply-adds. Past either limit the blocks are diagonal, and far less apt.

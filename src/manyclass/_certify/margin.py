@@ -11,8 +11,8 @@ from manyclass._bounds.gaussian import split_gaussian_gap
 from manyclass._bounds.margins import margin_bound, row_margins
 from manyclass._bounds.sample import Sample
 from manyclass._certificates.certificate import INDEPENDENT_ROWS, Certificate
-from manyclass._certificates.linear import FIXED_SPACE, LinearRows, squared_lengths
 from manyclass._certificates.tails import past_rounding
+from manyclass._certify.linear import FIXED_SPACE, LinearRows, squared_lengths
 from manyclass._core.arrays import Floats, Integers
 from manyclass._core.wording import counted
 from manyclass._prediction.ranking import UNKNOWN

@@ -1,0 +1,99 @@
+"""A classifier together with the preprocessing that leads to it from the user's data."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.evidence import Evidence
+from manyclass._core.arrays import Array, Floats
+from manyclass._core.optional import available_if
+from manyclass._core.wording import counted
+from manyclass._prediction import ranking
+from manyclass._runtime.guarantees import Guarantees
+from manyclass._runtime.parts import Parts
+
+if TYPE_CHECKING:
+    from manyclass._estimators.base import Classifier
+
+
+class Model(Guarantees):
+    """What :func:`manyclass.train` returns: preprocessing, a classifier and its certificates.
+
+    Its methods take a data file of any format that ``train`` reads, as a path or a
+    :class:`DataFile`; a data frame; a dictionary of columns, or of one row's cells; an array with
+    the training columns in their order; or, for one text column, a list of texts, or one text that
+    names no file. There is an answer for each row, so one row gives an array of length one.
+    A model cannot be changed, so its certificates always speak of it.
+    """
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    @property
+    def classes_(self) -> Array:
+        """The labels as they were written, sorted. Every output has its columns in this order."""
+        return self._parts.head.classes.copy()
+
+    @property
+    def certificate_(self) -> Certificate | None:
+        """The bound on the error; None if the model was trained without one."""
+        return self._parts.certificates.get(1)
+
+    @property
+    def top5_certificate_(self) -> Certificate | None:
+        """The bound on the top-5 error. Each of the two has its own delta."""
+        return self._parts.certificates.get(5)
+
+    @property
+    def classifier_(self) -> "Classifier":
+        """A copy of the fitted classifier, which takes the preprocessed features."""
+        from manyclass._estimators.building import classifier_from
+
+        return classifier_from(copy.deepcopy(self._parts.fitted), self._parts.feature_names)
+
+    @property
+    def provenance_(self) -> dict[str, Any]:
+        """Which data, rows, seed and software made the model."""
+        return copy.deepcopy(dict(self._parts.provenance))
+
+    def predict(self, X: Any) -> Array:
+        """The best label of each row."""
+        return self.predict_top_k(X, 1)[:, 0]
+
+    def predict_top_k(self, X: Any, k: int = 5) -> Array:
+        """The best ``k`` labels of each row, best first: shape (n, min(k, n_classes))."""
+        k = ranking.checked_k(k)
+        return self._parts.head.classes[self._reduce(X, lambda scores: ranking.top_k(scores, k))]
+
+    @available_if(lambda model: model._parts.head.temperature)
+    def predict_proba(self, X: Any) -> Floats:
+        """Probabilities of shape (n, n_classes). Only the logistic loss, or tuning, gives them."""
+        return self._reduce(X, self._parts.head.probabilities)
+
+    def decision_function(self, X: Any) -> Floats:
+        """Scores of shape (n, n_classes); for two classes, the second's minus the first's."""
+        return self._reduce(X, ranking.decision_values)
+
+    def __repr__(self) -> str:
+        classes = counted(len(self.classes_), "class", "classes")
+        certificate = self.certificate_ or "no certificate"
+        return f"<Model of {classes} on {self._parts.encoder.describe()}: {certificate}>"
+
+    def _classes(self) -> Array:
+        return self.classes_
+
+    def _chances(self, X: Any) -> Iterator[Floats]:
+        return map(self._parts.head.precise_probabilities, self._scores(X))
+
+    def _evidence(self) -> Evidence | None:
+        return self._parts.evidence
+
+    def _reduce(self, X: Any, reduce: Callable[[Floats], Array]) -> Array:
+        return np.concatenate([reduce(block) for block in self._scores(X)])
+
+    def _scores(self, X: Any) -> Iterator[Floats]:
+        X = [X] if self._parts.takes_as_text(X) else X
+        return self._parts.numbered_for(X, None).scores(self._parts.read(X, to_predict=True))

@@ -1,0 +1,127 @@
+"""All that a model is made of. The package works with this record; users see it as a ``Model``."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.hashes import digest
+from manyclass._core.arrays import Array, Floats
+from manyclass._core.errors import InputError
+from manyclass._core.wording import counted
+from manyclass._features.base import Encoder
+from manyclass._features.indexed import IndexedEncoder, Renumbered
+from manyclass._features.plain import PlainEncoder
+from manyclass._features.table import TableEncoder
+from manyclass._features.text import TextColumn
+from manyclass._readers.bare_text import names_data
+from manyclass._readers.batch import Batch
+from manyclass._readers.sources import as_path, read_batches
+from manyclass._runtime.fit_info import FitInfo, Fitted
+from manyclass._runtime.head import Head
+
+
+class UnknownFeatureWarning(UserWarning):
+    """A LIBSVM file has indices that the training rows did not."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    encoder: Encoder
+    head: Head
+    info: FitInfo
+    label_column: str | None = None
+    certificates: Mapping[int, Certificate] = field(default_factory=dict)  # By top_k.
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    evidence: Evidence | None = None  # How it did on held-out rows.
+    training_groups: Array | None = None  # The fingerprints of their names.
+
+    @property
+    def fitted(self) -> Fitted:
+        return Fitted(self.head, self.info)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """Those that an estimator was fitted with."""
+        return self.encoder.names if isinstance(self.encoder, PlainEncoder) else None
+
+    @property
+    def digest(self) -> str:
+        return steps_digest([self.encoder], self.head)
+
+    def read(self, data: Any, *, to_predict: bool = False) -> Iterator[Batch]:
+        """New rows, read as the training file was unless they show otherwise."""
+        return read_batches(data, getattr(self.encoder, "style", None), to_predict=to_predict)
+
+    def takes_as_text(self, data: object) -> bool:
+        """Whether this is a text to classify, and no file's name."""
+        columns = self.encoder.columns if isinstance(self.encoder, TableEncoder) else []
+        is_for_text = len(columns) == 1 and isinstance(columns[0], TextColumn)
+        return is_for_text and isinstance(data, str) and not names_data(data)
+
+    def scores(self, batches: Iterable[Batch]) -> Iterator[Floats]:
+        """Blocks of scores, in the rows' order. Warns at the end if entries were dropped."""
+        n_dropped = 0
+        for batch in batches:
+            matrix, dropped = self.encoder.encode(batch)
+            n_dropped += dropped
+            yield from self.head.score_blocks(matrix, batch.where)
+        if n_dropped:
+            warn_of_dropped(batch, n_dropped)
+
+    def numbered_for(self, data: Any, index_base: int | None) -> "Parts":
+        """With the index base of a LIBSVM file settled."""
+        encoder = self.encoder
+        if index_base not in (None, 0, 1):
+            raise InputError(f"index_base must be 0 or 1, not {index_base!r}.")
+        if isinstance(encoder, PlainEncoder):
+            if index_base is None:
+                index_base = _evident_base(data, encoder.n_features) if as_path(data) else 1
+            return replace(self, encoder=replace(encoder, index_base=int(index_base)))
+        if index_base is None:
+            return self
+        if not isinstance(encoder, IndexedEncoder):
+            raise InputError("This model reads a table's columns. Leave out the index base.")
+        return replace(self, encoder=encoder.renumbered(int(index_base)))
+
+
+def steps_digest(front: list[Any], last: Any) -> str:
+    """Of all that the predictions depend on. Saving and loading leaves it the same."""
+    front = [step for step in front if not isinstance(step, PlainEncoder)]
+    front = [step.original if isinstance(step, Renumbered) else step for step in front]
+    if isinstance(head := last, Head):  # Released certificates hold the hash of this very list.
+        mapping = head.kernel_map
+        kernel = [mapping.kernel, mapping.landmarks] if mapping else [None, None]
+        last = [head.weights.factors, head.intercept, head.classes.tolist(), head.temperature]
+        last += kernel
+    return digest([*front, last])
+
+
+def warn_of_dropped(batch: Batch, n_dropped: int) -> None:
+    if n_dropped:
+        warnings.warn(
+            f"{batch.origin.name}: ignored {counted(n_dropped, 'value')} of features "
+            "that the model does not have.",
+            UnknownFeatureWarning,
+            stacklevel=3,
+        )
+
+
+def _evident_base(path: Any, n_features: int) -> int:
+    """Only index 0, or index ``n_features``, settles it; a wrong guess would shift each column."""
+    has_last = False
+    for batch in read_batches(path):
+        if batch.kind != "libsvm":
+            return 1
+        if (batch.cells.indices == 0).any():
+            return 0
+        has_last = has_last or bool((batch.cells.indices == n_features).any())
+    if not has_last:
+        raise InputError(
+            f"{path} uses neither index 0 nor index {n_features}, so its features could be "
+            "numbered from either, and a model fitted on arrays cannot tell. "
+            "Give --index-base 0 or --index-base 1 (index_base= in Python)."
+        )
+    return 1

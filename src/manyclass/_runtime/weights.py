@@ -1,0 +1,92 @@
+"""Weights of features x classes: dense, sparse, or a product of such matrices."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from manyclass._core.arrays import Array, Floats, Matrix, dense
+from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """The product of ``factors``, of which any may be sparse.
+
+    A column map is a first factor with orthonormal columns and at most one entry a row. It gives
+    several features one row of weights, and changes neither class norms nor singular values.
+    """
+
+    factors: tuple[Matrix, ...]
+    has_column_map: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.factors[0].shape[0], self.factors[-1].shape[1]
+
+    @property
+    def column_map(self) -> Matrix | None:
+        return self.factors[0] if self.has_column_map else None
+
+    @property
+    def without_column_map(self) -> "Weights":
+        return Weights(self.factors[self.has_column_map :])
+
+    @property
+    def rank(self) -> int | None:
+        """Of weights that are held as two factors."""
+        factors = self.without_column_map.factors
+        return factors[1].shape[0] if len(factors) == 2 else None
+
+    @property
+    def size(self) -> int:
+        """How many numbers the factors have room for. A column map holds none."""
+        return sum(math.prod(factor.shape) for factor in self.without_column_map.factors)
+
+    @property
+    def nnz(self) -> int:
+        """How many of those are not zero."""
+        stored = (f.data if sparse.issparse(f) else f for f in self.without_column_map.factors)
+        return sum(int(np.count_nonzero(values)) for values in stored)
+
+    @property
+    def n_shared_features(self) -> int:
+        """How many features share their row of weights with another."""
+        if self.column_map is None:
+            return 0
+        sizes = np.bincount(self.column_map.indices)
+        return int(sizes[sizes > 1].sum())
+
+    def scores(self, rows: Matrix) -> Floats:
+        """A new array of rows x classes."""
+        # The rows take the weights' precision: the reverse would copy the weights each time.
+        rows = rows.astype(self.factors[0].dtype, copy=False)
+        for factor in self.factors:
+            rows = rows @ factor
+        return np.ascontiguousarray(dense(rows))
+
+    def columns(self, classes: slice) -> "Weights":
+        return replace(self, factors=(*self.factors[:-1], self.factors[-1][:, classes]))
+
+    def dense(self) -> Floats:
+        """As one matrix. A lone dense factor is not copied."""
+        *front, result = self.factors
+        if front or sparse.issparse(result):
+            n_features, n_classes = self.shape
+            if not fits_in_memory(n_bytes := n_features * n_classes * result.dtype.itemsize):
+                raise MemoryError(
+                    f"As one dense matrix of {n_features:,} x {n_classes:,}, the weights take "
+                    f"{format_bytes(n_bytes)}, and {format_bytes(available_bytes())} is available. "
+                    "Predictions and hold-out certificates do not need that matrix."
+                )
+        for factor in reversed(front):
+            result = factor @ result
+        return dense(result)
+
+    def used_features(self) -> Array:
+        """Which features' weights are not plainly zero."""
+        is_used = np.ones(self.shape[1], bool)
+        for factor in reversed(self.factors):
+            is_used = (factor != 0) @ is_used
+        return is_used

@@ -1,0 +1,1 @@
+"""From labelled rows and options to a fitted head."""

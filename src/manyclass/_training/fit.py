@@ -1,0 +1,74 @@
+"""The one way to fit a model, which the estimators and ``train`` share."""
+
+import math
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from manyclass._certificates.fingerprints import MOST_ROWS, fingerprint_rows
+from manyclass._core.arrays import Array
+from manyclass._core.interrupts import deferring_interrupt
+from manyclass._runtime.fit_info import FitInfo, Fitted
+from manyclass._selection.aims import Aim
+from manyclass._selection.base import Brief
+from manyclass._solvers.driver import is_late
+from manyclass._training.data import TrainingData
+from manyclass._training.kernel import fit_kernel
+from manyclass._training.linear import fit_linear
+from manyclass._training.options import FitOptions
+from manyclass._training.parameters import generator
+
+
+class _Interruptible(Brief):
+    @property
+    def is_late(self) -> bool:
+        return is_late(self.deadline)
+
+
+def fit(data: TrainingData, options: FitOptions, start: Fitted | None = None) -> Fitted:
+    """Tune, unless ``C`` or the radius is given, and solve to a true duality gap.
+
+    ``start`` is an earlier fit. It is used if it has the same features and classes, and nothing
+    is tuned. A fit that stops early says so in ``info.shortfalls``; see :func:`warn_of_shortfalls`.
+    """
+    if start and (options.is_tuning or not _is_alike(start, data)):
+        start = None
+    brief = _Interruptible(
+        generator(options.random_state),
+        options.tol,
+        options.max_iter,
+        Aim(options.aim, int(options.k)),
+        data.validation,
+        data.began + (options.time_budget or math.inf),
+    )
+    fit_head = fit_linear if options.kernel is None else fit_kernel
+    with options.applied(), deferring_interrupt() as interrupt:
+        head, info = fit_head(
+            data.rows, data.classes, options, brief, start.head if start else None
+        )
+    fingerprints = _fingerprints(data, options, start)
+    return Fitted(
+        head, replace(info, fingerprints=fingerprints, was_interrupted=interrupt.has_come)
+    )
+
+
+def warn_of_shortfalls(info: FitInfo, stacklevel: int) -> None:
+    """Apart from the fit, so that a caller keeps the model even where warnings are errors."""
+    for message in info.shortfalls:
+        warnings.warn(message, stacklevel=stacklevel + 1)
+
+
+def _is_alike(start: Fitted, data: TrainingData) -> bool:
+    has_features = start.head.n_features == data.rows.layout.n_features - 1
+    return has_features and start.head.classes.tolist() == data.classes.tolist()
+
+
+def _fingerprints(data: TrainingData, options: FitOptions, start: Fitted | None) -> Array | None:
+    """Rows that tuned the model, or taught its start, cannot certify it either."""
+    found = [] if data.fingerprints is None else [data.fingerprints]
+    if (given := data.validation.given) and options.is_tuning:
+        found.append(fingerprint_rows(given.matrix, data.classes, given.labels))
+    if found and start and (earlier := start.info.fingerprints) is not None:
+        found.append(earlier[~np.isin(earlier, found[0])][:MOST_ROWS])
+    return np.concatenate(found) if found else None

@@ -1,0 +1,106 @@
+"""Fitting a head in a kernel's feature space: exactly, or on as many landmarks as memory holds."""
+
+import logging
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from manyclass._core.arrays import Array
+from manyclass._core.errors import InputError
+from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes, parse_bytes
+from manyclass._data.base import Data
+from manyclass._data.dataset import Dataset
+from manyclass._data.rows import Rows
+from manyclass._features.kernel_features import KernelFeatures, exact_features, nystroem_features
+from manyclass._features.kernels import Kernel
+from manyclass._numerics.threads import blas_threads
+from manyclass._runtime.fit_info import Fitted
+from manyclass._runtime.head import Head, KernelMap
+from manyclass._runtime.weights import Weights
+from manyclass._selection.bandwidth import choose_gamma, plain_gamma
+from manyclass._selection.base import Brief
+from manyclass._training.options import FitOptions
+from manyclass._training.solving import pose, solve
+
+_log = logging.getLogger("manyclass.fit")
+
+
+def fit_kernel(
+    data: Data, classes: Array, options: FitOptions, brief: Brief, start: Head | None
+) -> Fitted:
+    if not isinstance(data, Dataset):
+        raise InputError("A kernel needs all rows in memory. Fit a sample, or no kernel.")
+    matrix = data.rows.matrix
+    if options.kernel == "precomputed" and matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"A precomputed kernel must be a square matrix, not {matrix.shape}.")
+    pose(data, options)  # A mistake in the options should not wait for the factorisation.
+    n_landmarks = _n_landmarks(data, options)
+    with blas_threads(data.n_threads):
+        kernel = _chosen_kernel(data, options, n_landmarks, brief)
+        mapped = _features(data, kernel, n_landmarks, brief.rng)
+        validation = brief.validation.for_rows(mapped.order)
+        if given := validation.given:
+            given = given._replace(matrix=mapped.features_of(kernel, matrix, given.matrix))
+    brief = replace(brief, validation=replace(validation, given=given), has_units=False)
+    warm = None
+    if start and start.kernel_map and start.kernel_map.kernel.function == kernel.function:
+        scores = np.vstack(list(start.score_blocks(matrix[mapped.landmark_rows])))
+        weights = Weights((mapped.weights_for(scores - start.intercept),))
+        warm = Head(weights, start.intercept, classes)
+    features = replace(
+        data,
+        rows=Rows(mapped.features, intercept=options.fit_intercept),
+        labels=data.labels[mapped.order],
+        row_weights=data.row_weights[mapped.order],
+    )
+    head, info = solve(features, classes, options, brief, warm)
+    first, *others = head.weights.factors
+    weights = Weights((np.ascontiguousarray(mapped.coefficients(first)), *others))
+    approximation = "exact" if n_landmarks >= data.n_used else "nystroem"
+    landmarks = kernel.landmarks(matrix, mapped.landmark_rows)
+    kernel_map = KernelMap(kernel, landmarks, matrix.shape[1], approximation)
+    return Fitted(replace(head, weights=weights, kernel_map=kernel_map), info)
+
+
+def _chosen_kernel(data: Dataset, options: FitOptions, n_landmarks: int, brief: Brief) -> Kernel:
+    assert options.kernel is not None
+    kernel = Kernel(options.kernel, None, int(options.degree), float(options.coef0))
+    if options.kernel not in ("rbf", "poly"):
+        return kernel
+    if options.gamma is not None:
+        gamma = float(options.gamma)
+    elif options.kernel == "poly":
+        gamma = 1 / (float(data.squared_column_norms[:-1].sum()) / data.total_weight or 1.0)
+    elif options.is_tuning:
+        gamma = choose_gamma(data, kernel, n_landmarks, brief)
+    else:
+        gamma = plain_gamma(data)
+    return replace(kernel, gamma=gamma)
+
+
+def _n_landmarks(data: Dataset, options: FitOptions) -> int:
+    assert options.memory is not None
+    n, memory = data.rows.n_rows, parse_bytes(options.memory)
+    # m landmarks take 4 n m bytes of features, and 8 m^2 of their own Gram matrix.
+    affordable = int((math.sqrt(n * n + 2 * memory) - n) / 4)
+    size = options.n_components or (data.n_used if 8 * data.n_used**2 <= memory else affordable)
+    if size < 1:
+        raise InputError(f"memory={memory:g} is in bytes, and holds no feature of {n:,} rows.")
+    return size
+
+
+def _features(data: Dataset, kernel: Kernel, size: int, rng: np.random.Generator) -> KernelFeatures:
+    n, used = data.rows.n_rows, np.flatnonzero(data.row_weights > 0)
+    is_exact = size >= len(used)
+    needed = 8 * len(used) ** 2 if is_exact else 4 * n * size + 8 * size**2
+    if not fits_in_memory(needed):
+        raise MemoryError(
+            f"The kernel's features need {format_bytes(needed)}, and "
+            f"{format_bytes(available_bytes())} is available. Lower memory or n_components."
+        )
+    if is_exact:
+        _log.info("factorising the exact Gram matrix of %d rows", len(used))
+        return exact_features(kernel, data.rows.matrix, used)
+    _log.info("computing Nystroem features on %d of %d rows", size, n)
+    return nystroem_features(kernel, data.rows.matrix, np.sort(rng.permutation(used)[:size]))

@@ -1,0 +1,96 @@
+"""What a fit is told. The estimators' docstrings explain each option."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from manyclass._core.errors import InputError
+from manyclass._core.logs import printed_log
+from manyclass._core.memory import allowing
+from manyclass._disk.checkpoint import check_checkpoint
+from manyclass._losses import LOSSES
+from manyclass._losses.base import Loss
+from manyclass._losses.scalar import BASES
+from manyclass._runtime.fit_info import UNSTATED
+from manyclass._selection.grid import Grid
+from manyclass._training.parameters import check_parameters
+
+_LINEAR_ONLY = frozenset(("checkpoint", "resume", "max_features"))
+_KERNEL_ONLY = frozenset(("kernel", "gamma", "degree", "coef0", "n_components"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions:
+    loss: str = "logistic"
+    base: str = "hinge"
+    k: int = 5
+    norm: Any = "block"
+    p: float = 2
+    C: float | None = None
+    radius: float | None = None
+    aim: str = "log_loss"
+    time_budget: float | None = None
+    memory: float | str | None = None
+    fit_intercept: bool = True
+    tol: float = 1e-4
+    solver: str = "auto"
+    max_iter: int = 10_000
+    class_weight: Mapping[Any, float] | str | None = None
+    warm_start: bool = False
+    n_jobs: int | None = None
+    random_state: Any = 0
+    verbose: int = 0
+    checkpoint: str | os.PathLike[str] | None = None
+    resume: bool = False
+    max_features: int | None = None
+    kernel: str | Callable[[Any, Any], Any] | None = None  # None for a linear model.
+    gamma: float | None = None
+    degree: int = 3
+    coef0: float = 1.0
+    n_components: int | None = None
+    search: Grid | None = None  # It chooses p and the radius, in place of tuning C.
+
+    @classmethod
+    def checked(cls, parameters: Mapping[str, Any], search: Grid | None = None) -> "FitOptions":
+        """From an estimator's parameters, before any work. A subclass may have more of them."""
+        check_parameters(parameters)
+        names = parameters.keys() & {field.name for field in fields(cls)} - {"search"}
+        options = cls(**{name: parameters[name] for name in names}, search=search)
+        if options.checkpoint is not None:
+            if search:
+                raise InputError("A search of p and the radius keeps no checkpoint. Leave it out.")
+            check_checkpoint(Path(options.checkpoint))
+        return options
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Those that the estimator of this kind of model has."""
+        others = {"search", *(_KERNEL_ONLY if self.kernel is None else _LINEAR_ONLY)}
+        return {name: getattr(self, name) for name in sorted(vars(self).keys() - others)}
+
+    @property
+    def is_tuning(self) -> bool:
+        return self.search is not None or (self.C is None and self.radius is None)
+
+    def chosen_loss(self) -> Loss:
+        return LOSSES[self.loss](BASES[self.base], int(self.k))
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """The log and the limit on memory. A kernel spends its ``memory`` on fewer features."""
+        with printed_log(self.verbose), allowing(self.memory if self.kernel is None else None):
+            yield
+
+
+def kept_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """As a model keeps them: a later refit must not touch this run's checkpoint."""
+    is_set = parameters.get("checkpoint") is not None
+    return dict(parameters) | ({"checkpoint": None, "resume": False} if is_set else {})
+
+
+def unstated_parameters() -> dict[str, Any]:
+    """Of linear weights that solve no known problem."""
+    return dict.fromkeys(FitOptions().parameters) | {"loss": UNSTATED, "norm": UNSTATED}
