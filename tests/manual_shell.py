@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 from manyclass._cli.app import app
 
 COMMANDS = typer.main.get_command(app).commands
-# These reach a network or start processes, which tests/cluster covers. They are only parsed.
+# These reach a network or start processes, as serve does, and have tests of their own.
 _CLUSTER_FLAGS = {"--scheduler", "--workers"}
 # There is nothing of ours to check in these.
 _OTHER_PROGRAMS = {"cd", "git", "source", ".", "head", "mkdir"}
@@ -85,7 +85,7 @@ def _run(words, piped=None):
 
 
 def _manyclass(arguments, piped):
-    if _CLUSTER_FLAGS & set(arguments):
+    if _CLUSTER_FLAGS & set(arguments) or arguments[0] == "serve":
         COMMANDS[arguments[0]].make_context(arguments[0], arguments[1:])
         return None
     output = arguments[arguments.index("-o") + 1] if "-o" in arguments else None

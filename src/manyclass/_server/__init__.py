@@ -1,0 +1,1 @@
+"""A model behind HTTP, by the V1 protocol of KServe."""

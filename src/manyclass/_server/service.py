@@ -1,0 +1,139 @@
+"""From the body of a request to the body of its answer."""
+
+import difflib
+import threading
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from manyclass._core.errors import InputError
+from manyclass._core.wording import listed, quoted
+from manyclass._features.table import TableEncoder
+from manyclass._runtime.parts import Parts
+from manyclass._server.instances import scored
+from manyclass._workflows.predict.answers import (
+    Answering,
+    AnswerOptions,
+    answering,
+    as_values,
+    plain_labels,
+)
+
+MOST_BYTES = 10_000_000
+MOST_INSTANCES = 10_000
+MOST_VALUES = 2_000_000  # Labels and probabilities in one answer.
+
+
+class TooLargeError(InputError):
+    """A request is past one of the limits."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestOptions(AnswerOptions):
+    carry: tuple[str, ...] = ()
+    carry_ids: bool = False
+
+
+_OPTIONS = [field.name for field in fields(RequestOptions)]
+
+
+class Service:
+    def __init__(self, parts: Parts, defaults: RequestOptions) -> None:
+        self._parts, self._defaults = parts, defaults
+        self._labels, self._lock = plain_labels(parts.head.classes), threading.Lock()
+        self._prepared = lru_cache(64)(self._prepare)
+        self._carried(defaults)
+        for message in self._prepared(defaults)[1]:  # A wrong flag must stop the start.
+            warnings.warn(message, stacklevel=2)
+
+    def status(self, name: str) -> dict[str, Any]:
+        certificate = self._parts.certificates.get(1)
+        return {
+            "name": name,
+            "ready": True,
+            "certificate": certificate.to_dict() if certificate else None,
+            "features": self._parts.encoder.describe(),
+            "n_classes": len(self._labels),
+            "limits": {"bytes": MOST_BYTES, "instances": MOST_INSTANCES, "values": MOST_VALUES},
+        }
+
+    def predict(self, body: bytes, query: Mapping[str, Any]) -> bytes:
+        instances, given = _parsed(body)
+        options = self._options({**query, **given}) if query or given else self._defaults
+        (answer, promises), cautions = self._prepared(options)
+        carried, n_values = self._carried(options), 0
+        predictions: list[Any] = [None] * len(instances)
+        for numbers, scores in scored(self._parts, instances):
+            columns = answer(scores)
+            n_values += sum(len(getattr(column, "codes", column)) for column in columns.values())
+            if n_values > MOST_VALUES:
+                raise TooLargeError(
+                    f"The answer would hold more than {MOST_VALUES:,} labels and probabilities. "
+                    "Send fewer instances, or ask for fewer labels."
+                )
+            values = (as_values(column, self._labels) for column in columns.values())
+            for number, row in zip(numbers, zip(*values, strict=True), strict=True):
+                copied = _copied(instances[number], number, carried, columns) if carried else {}
+                predictions[number] = copied | dict(zip(columns, row, strict=True))
+        notes = {"guarantees": promises, "warnings": cautions}
+        return msgspec.json.encode(
+            {"predictions": predictions} | {k: v for k, v in notes.items() if v}
+        )
+
+    def _options(self, given: Mapping[str, Any]) -> RequestOptions:
+        given = {name.replace("-", "_"): value for name, value in given.items()}
+        if strange := next((name for name in given if name not in _OPTIONS), None):
+            near = difflib.get_close_matches(strange, _OPTIONS) or _OPTIONS
+            raise InputError(f"There is no option {quoted(strange)}. Try {listed(near, 10)}.")
+        if isinstance(given.get("carry"), str):
+            given["carry"] = [given["carry"]]
+        try:  # Not strictly, since a query string holds only text.
+            return msgspec.convert(asdict(self._defaults) | given, RequestOptions, strict=False)
+        except msgspec.ValidationError as error:
+            raise InputError(f"An option has the wrong type or range: {error}.") from None
+
+    def _prepare(self, options: RequestOptions) -> tuple[Answering, list[str]]:
+        with self._lock, warnings.catch_warnings(record=True, action="always") as caught:
+            found = answering(self._parts, options)
+        return found, [str(each.message) for each in caught or ()]
+
+    def _carried(self, options: RequestOptions) -> list[str]:
+        encoder = self._parts.encoder
+        identifiers = encoder.identifiers if isinstance(encoder, TableEncoder) else []
+        if options.carry_ids and not identifiers:
+            raise InputError("This model has no identifier columns. Name a column with --carry.")
+        return [*identifiers * options.carry_ids, *options.carry]
+
+
+def _parsed(body: bytes) -> tuple[list[Any], dict[str, Any]]:
+    """The instances, and any options: under "parameters", or beside the instances."""
+    form = 'Send {"instances": [...]}, with a text, an object or an array for each row.'
+    try:
+        content = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"))
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        raise InputError(f"The body is not JSON in UTF-8 ({error}). {form}") from None
+    if not (isinstance(content, dict) and isinstance(instances := content.get("instances"), list)):
+        raise InputError(f"The body has no list under the field 'instances'. {form}")
+    if len(instances) > MOST_INSTANCES:
+        raise TooLargeError(
+            f"The request has {len(instances):,} instances, and the limit is {MOST_INSTANCES:,}. "
+            "Send them in several requests."
+        )
+    if not isinstance(parameters := content.get("parameters") or {}, dict):
+        raise InputError("The field 'parameters' must be an object, such as {\"top\": 5}.")
+    return instances, {name: content[name] for name in _OPTIONS if name in content} | parameters
+
+
+def _copied(
+    instance: Any, number: int, names: list[str], taken: Mapping[str, Any]
+) -> dict[str, Any]:
+    for name in names:
+        if not (isinstance(instance, dict) and name in instance):
+            raise InputError(
+                f"instances[{number}] has no field {quoted(name)} to carry. Give an object with it."
+            )
+    return {f"input {name}" if name in taken else name: instance[name] for name in names}
