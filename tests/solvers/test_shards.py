@@ -11,7 +11,7 @@ from scipy import sparse
 
 from manyclass import LinearClassifier
 from manyclass._data.dataset import Dataset
-from manyclass._selection.base import Brief
+from manyclass._selection.base import FitContext
 from manyclass._selection.path import tune
 from manyclass._solvers.dual.state import DualState
 
@@ -26,8 +26,8 @@ MACHINES = [
 
 def fitted_on(data, selector=None, **options):
     model = LinearClassifier(**options)
-    brief = Brief(np.random.default_rng(0), model.tol, model.max_iter)
-    assert model._solve(data, selector, brief, None) == []
+    context = FitContext(np.random.default_rng(0), model.tol, model.max_iter)
+    assert model._solve(data, selector, context, None) == []
     model.classes_ = np.arange(data.n_classes)
     return model
 

@@ -24,8 +24,8 @@ from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._data.base import Shard, total
 from manyclass._objective.problem import Point, Problem
-from manyclass._selection.aims import Aim, Assessment
-from manyclass._selection.base import Brief, Choice, Selector
+from manyclass._selection.aims import Assessment, Scorer
+from manyclass._selection.base import FitContext, Selector, TuningResult
 from manyclass._selection.path import TUNING_SHARE
 from manyclass._selection.temperature import Scored
 from manyclass._solvers.base import Iterate, Solver, Start
@@ -46,23 +46,32 @@ def check_checkpoint(path: Path) -> None:
 
 class Checkpoint:
     def __init__(
-        self, path: Path, problem: Problem, brief: Brief, settings: dict[str, Any], resume: bool
+        self,
+        path: Path,
+        problem: Problem,
+        context: FitContext,
+        settings: dict[str, Any],
+        resume: bool,
     ) -> None:
         self._path, self._due = path, 0.0
         rows = total(problem.data, _summed_prints) % 2**64
         self._identity = {
-            "the data": digest([rows, problem.data.weights_shape, brief.validation]),
+            "the data": digest([rows, problem.data.weights_shape, context.validation]),
             **{name: digest(value) for name, value in settings.items()},
         }
         self.trials: list[Assessment] = []
         self.weights: Floats | None = None  # The saved ones, until a solver has started from them.
-        self.n_assessed, self.tuning = 0, brief.with_time_share(TUNING_SHARE)
+        self.n_assessed, self.tuning = 0, context.with_time_share(TUNING_SHARE)
         if resume and path.exists():
             self._resume()
 
-    def choose(self, selector: Selector, problem: Problem, solver: Solver, brief: Brief) -> Choice:
-        aim = _RecordedAim(brief.aim.name, brief.aim.k, checkpoint=self)
-        return selector(problem, _Watched(solver, self, is_tuning=True), replace(brief, aim=aim))
+    def choose(
+        self, selector: Selector, problem: Problem, solver: Solver, context: FitContext
+    ) -> TuningResult:
+        scorer = _RecordedScorer(context.scorer.name, context.scorer.k, checkpoint=self)
+        return selector(
+            problem, _Watched(solver, self, is_tuning=True), replace(context, scorer=scorer)
+        )
 
     def watching(self, solver: Solver) -> Solver:
         return _Watched(solver, self, is_tuning=False)
@@ -117,7 +126,7 @@ def _summed_prints(shard: Shard) -> int:
 
 
 @dataclass(frozen=True)
-class _RecordedAim(Aim):
+class _RecordedScorer(Scorer):
     checkpoint: Checkpoint = field(kw_only=True)
 
     def assess(self, blocks: Sequence[Scored]) -> Assessment:

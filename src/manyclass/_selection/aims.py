@@ -22,7 +22,7 @@ class Assessment:
 
 
 @dataclass(frozen=True)
-class Aim:
+class Scorer:
     name: str = "log_loss"
     k: int = 5
 

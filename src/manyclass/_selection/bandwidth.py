@@ -22,8 +22,8 @@ from manyclass._losses.logistic import Logistic
 from manyclass._norms.block import BlockNorm
 from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Penalty
-from manyclass._selection.aims import Aim
-from manyclass._selection.base import Brief
+from manyclass._selection.aims import Scorer
+from manyclass._selection.base import FitContext
 from manyclass._selection.path import tune
 from manyclass._selection.splits import HeldOut, Validation
 from manyclass._solvers.auto import Auto
@@ -43,22 +43,22 @@ def plain_gamma(data: Dataset) -> float:
     return 1 / (float(column_variances(data).sum()) or 1.0)
 
 
-def choose_gamma(data: Dataset, kernel: Kernel, n_landmarks: int, brief: Brief) -> float:
+def choose_gamma(data: Dataset, kernel: Kernel, n_landmarks: int, context: FitContext) -> float:
     """Double or halve, from one over the features' total variance, while that gains 1%."""
     first = plain_gamma(data)
-    folds = brief.validation.folds(data, brief.rng, _FOLDS)
+    folds = context.validation.folds(data, context.rng, _FOLDS)
     size = min(_SAMPLE, max(n_landmarks, _LEAST_SAMPLE))
     if not folds:
         return first
     rest, spared = folds[0]
     assert isinstance(rest, Dataset)
     assert isinstance(spared, HeldOut)
-    if (split := _split_sample(rest, spared, size, brief.rng)) is None:
+    if (split := _split_sample(rest, spared, size, context.rng)) is None:
         return first
     training, held_out = split
     classes, labels = np.unique(training.labels, return_inverse=True)
     held_out = held_out._replace(labels=np.searchsorted(classes, held_out.labels))
-    brief = replace(brief.with_time_share(_TIME_SHARE), aim=Aim(), has_units=False)
+    context = replace(context.with_time_share(_TIME_SHARE), scorer=Scorer(), has_units=False)
 
     @cache
     def log_loss(doublings: int) -> float:
@@ -75,16 +75,16 @@ def choose_gamma(data: Dataset, kernel: Kernel, n_landmarks: int, brief: Brief) 
         features = mapped.features_of(trial, training.matrix, held_out.matrix)
         validation = Validation(held_out._replace(matrix=features))
         problem = Problem(sample, Logistic(), BlockNorm(2), Penalty(1.0))
-        path = tune(problem, Auto(), replace(brief, validation=validation)).path
+        path = tune(problem, Auto(), replace(context, validation=validation)).path
         return float(min(row["log_loss"] for row in path))
 
     best, direction = 0, 1 if log_loss(1) < log_loss(0) else -1
-    while abs(best) < _MOST_DOUBLINGS and not brief.is_late:
+    while abs(best) < _MOST_DOUBLINGS and not context.is_late:
         gain = 1 - log_loss(best + direction) / log_loss(best)
         best += direction * (gain > 0)
         if not gain >= _LEAST_GAIN:
             break
-    crowding = _crowding(rest, training, held_out, n_landmarks, brief.rng)
+    crowding = _crowding(rest, training, held_out, n_landmarks, context.rng)
     return first * 2.0**best * crowding
 
 

@@ -8,28 +8,30 @@ from typing import Any, Protocol
 import numpy as np
 
 from manyclass._objective.problem import Problem
-from manyclass._selection.aims import Aim
+from manyclass._selection.aims import Scorer
 from manyclass._selection.splits import Validation
 from manyclass._solvers.base import Solver, Start
-from manyclass._solvers.driver import Solution, solve
+from manyclass._solvers.driver import Solution, is_late, solve
 
 
 @dataclass(frozen=True)
-class Brief:
+class FitContext:
+    """What the stages of one fit share: its generator, its limits, and how it is scored."""
+
     rng: np.random.Generator
     tol: float
     max_iter: int
-    aim: Aim = field(default_factory=Aim)
+    scorer: Scorer = field(default_factory=Scorer)
     validation: Validation = field(default_factory=Validation)
     deadline: float = math.inf  # On the clock of time.monotonic.
     has_units: bool = True  # The columns are the user's, whose scales may mean nothing.
 
     @property
     def is_late(self) -> bool:
-        return time.monotonic() >= self.deadline
+        return is_late(self.deadline)
 
-    def with_time_share(self, share: float) -> "Brief":
-        """The brief for a stage that may take this share of the time that is left."""
+    def with_time_share(self, share: float) -> "FitContext":
+        """The context for a stage that may take this share of the time that is left."""
         now = time.monotonic()
         return replace(self, deadline=now + share * (self.deadline - now))
 
@@ -49,7 +51,7 @@ class Brief:
 
 
 @dataclass(frozen=True)
-class Choice:
+class TuningResult:
     problem: Problem
     start: Start  # For the fit on all rows.
     temperature: float | None = None
@@ -60,5 +62,5 @@ class Choice:
 
 
 class Selector(Protocol):
-    def __call__(self, problem: Problem, solver: Solver, brief: Brief, /) -> Choice:
+    def __call__(self, problem: Problem, solver: Solver, context: FitContext, /) -> TuningResult:
         """The problem's own regulariser is ignored."""

@@ -12,8 +12,8 @@ from manyclass._norms.base import Norm
 from manyclass._norms.block import BlockNorm
 from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Ball
-from manyclass._selection.aims import Aim
-from manyclass._selection.base import Brief, Choice
+from manyclass._selection.aims import Scorer
+from manyclass._selection.base import FitContext, TuningResult
 from manyclass._selection.leave_one_out import declines_leave_one_out, leave_one_out_scores
 from manyclass._selection.path import TUNING_SHARE
 from manyclass._selection.splits import Fold
@@ -34,21 +34,21 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """A :class:`Selector`. Each cell is solved to the brief's tolerance, with a true gap."""
+    """A :class:`Selector`. Each cell is solved to the context's tolerance, with a true gap."""
 
     norm_for: Callable[[float], Norm]
     cells: tuple[Cell, ...]
     rule: str
     weight: float
 
-    def __call__(self, problem: Problem, solver: Solver, brief: Brief) -> Choice:
-        brief = brief.with_time_share(TUNING_SHARE if self.rule == "validation" else 0.9)
-        if self.rule == "leave_one_out" and brief.aim.name == "log_loss":
+    def __call__(self, problem: Problem, solver: Solver, context: FitContext) -> TuningResult:
+        context = context.with_time_share(TUNING_SHARE if self.rule == "validation" else 0.9)
+        if self.rule == "leave_one_out" and context.scorer.name == "log_loss":
             # The approximation ranks a row's classes well, but flatters a large ball's margins.
-            brief = replace(brief, aim=Aim("accuracy"))
-        folds = self._folds(problem, solver, brief)
+            context = replace(context, scorer=Scorer("accuracy"))
+        folds = self._folds(problem, solver, context)
         problems = [replace(problem, data=fold.data) for fold in folds] or [problem]
-        walks = [self._walk(each, solver, brief) for each in problems]
+        walks = [self._walk(each, solver, context) for each in problems]
         rows: dict[Cell, dict[str, Any]] = {}
         best: tuple[tuple[float, ...], Cell, Start, float | None] | None = None
         for steps in zip(*walks, strict=True):
@@ -57,19 +57,19 @@ class Grid:
             row = {**cell._asdict(), **self._facts(posed, solution), "reused": is_reused}
             row["gap"] = max(step[1].gap for step in steps)
             weights = [step[1].point.weights for step in steps]
-            rank, temperature = self._score(row, posed, weights, folds, brief)
+            rank, temperature = self._score(row, posed, weights, folds, context)
             rows[cell] = row
             if best is None or rank < best[0]:
                 best = rank, cell, Start(weights[0]), temperature
-            if brief.is_late:
+            if context.is_late:
                 break
         assert best is not None
         _, chosen, start, temperature = best
         path = [rows[cell] | {"chosen": cell == chosen} for cell in self.cells if cell in rows]
         is_cut_short = len(rows) < len(self.cells)
-        return Choice(self._posed(problem, chosen), start, temperature, path, is_cut_short)
+        return TuningResult(self._posed(problem, chosen), start, temperature, path, is_cut_short)
 
-    def _folds(self, problem: Problem, solver: Solver, brief: Brief) -> list[Fold]:
+    def _folds(self, problem: Problem, solver: Solver, context: FitContext) -> list[Fold]:
         """Also refuses, before any work, what one of the cells would."""
         for cell in self.cells:
             posed = self._posed(problem, cell)
@@ -77,9 +77,9 @@ class Grid:
                 raise InputError(f"At p = {cell.p:g} the solver declines: {reason}. Use 'auto'.")
             if self.rule == "leave_one_out" and (reason := declines_leave_one_out(posed)):
                 raise InputError(f"Cannot select by leave-one-out: {reason}. Use validation.")
-        if self.rule != "validation" and brief.validation.given is None:
+        if self.rule != "validation" and context.validation.given is None:
             return []
-        folds = brief.validation.folds(problem.data, brief.rng)
+        folds = context.validation.folds(problem.data, context.rng)
         if self.rule == "validation" and not folds:
             raise InputError("No class has a row to spare for validation. Use structural_risk.")
         return folds
@@ -88,7 +88,7 @@ class Grid:
         return replace(problem, norm=self.norm_for(cell.p), regulariser=Ball(cell.radius))
 
     def _walk(
-        self, problem: Problem, solver: Solver, brief: Brief
+        self, problem: Problem, solver: Solver, context: FitContext
     ) -> Iterator[tuple[Cell, Solution, bool]]:
         """Solve the cells from the smallest ball up, each from the last.
 
@@ -101,13 +101,13 @@ class Grid:
 
         def solved(cell: Cell, start: Start) -> Solution:
             _log.info("search: p = %g, radius %.4g", *cell)
-            return brief.solve(self._posed(problem, cell), solver, start, keep_state=True)
+            return context.solve(self._posed(problem, cell), solver, start, keep_state=True)
 
         for cell in sorted(self.cells, key=lambda cell: cell.radius / math.sqrt(charges[cell.p])):
             norm = self.norm_for(cell.p)
             if outer and (
                 cell == outermost
-                or (outer.gap <= brief.tol and norm.value(outer.point.weights) < cell.radius)
+                or (outer.gap <= context.tol and norm.value(outer.point.weights) < cell.radius)
             ):
                 yield cell, outer, cell != outermost
                 continue
@@ -139,18 +139,18 @@ class Grid:
         posed: Problem,
         weights: list[Any],
         folds: list[Fold],
-        brief: Brief,
+        context: FitContext,
     ) -> tuple[tuple[float, ...], float | None]:
         """Complete the row. Return its rank, of which the least is best, and its temperature."""
         if self.rule == "leave_one_out":
-            found = brief.aim.assess(leave_one_out_scores(posed, weights[0]))
+            found = context.scorer.assess(leave_one_out_scores(posed, weights[0]))
         elif folds:
             pairs = zip(folds, weights, strict=True)
-            found = brief.aim.assess([b for fold, w in pairs for b in fold.held_out.scored(w)])
+            found = context.scorer.assess([b for fold, w in pairs for b in fold.held_out.scored(w)])
         else:
             found = None
         row |= asdict(found) if found else {}
         if found and self.rule != "structural_risk":
-            return brief.aim.rank(found), found.temperature
+            return context.scorer.rank(found), found.temperature
         row["score"] = row["structural_risk"]
         return (row["score"],), found.temperature if found else None

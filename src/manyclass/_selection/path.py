@@ -12,7 +12,7 @@ from dataclasses import asdict, replace
 from manyclass._objective.problem import Problem
 from manyclass._objective.regularisers import Penalty
 from manyclass._selection.aims import Assessment
-from manyclass._selection.base import Brief, Choice
+from manyclass._selection.base import FitContext, TuningResult
 from manyclass._selection.stopping import Course, best_of, blind_step
 from manyclass._selection.temperature import Scored
 from manyclass._solvers.base import Solver, Start
@@ -27,13 +27,13 @@ _MOST_STEPS = 60
 _LEAST_ROWS_TO_JUDGE = 30
 
 
-def tune(problem: Problem, solver: Solver, brief: Brief) -> Choice:
+def tune(problem: Problem, solver: Solver, context: FitContext) -> TuningResult:
     """A :class:`Selector`."""
-    data, aim, brief = problem.data, brief.aim, brief.with_time_share(TUNING_SHARE)
-    if not (folds := brief.validation.folds(data, brief.rng)):
-        return Choice(_at_step(problem, blind_step(problem)), Start())
+    data, scorer, context = problem.data, context.scorer, context.with_time_share(TUNING_SHARE)
+    if not (folds := context.validation.folds(data, context.rng)):
+        return TuningResult(_at_step(problem, blind_step(problem)), Start())
 
-    course, starts = Course.of(problem, brief.has_units), [Start() for _ in folds]
+    course, starts = Course.of(problem, context.has_units), [Start() for _ in folds]
     first, commonest = course.first, int(data.class_totals.argmax())
     trials: dict[int, Assessment] = {}
     n_scored, baseline = 0, 0.0
@@ -44,7 +44,7 @@ def tune(problem: Problem, solver: Solver, brief: Brief) -> Choice:
         _log.info("tuning: trying C = %.3g", C := _half_decade(step))
         scored = []
         for place, fold in enumerate(folds):
-            if (trials or place) and brief.is_late:
+            if (trials or place) and context.is_late:
                 if trials:
                     return False
                 break
@@ -53,15 +53,15 @@ def tune(problem: Problem, solver: Solver, brief: Brief) -> Choice:
                 solver,
                 starts[place],
                 tol=_PATH_TOL,
-                max_iter=min(brief.max_iter, _PATH_MAX_ITER),
-                rng=brief.rng,
-                deadline=brief.deadline,
+                max_iter=min(context.max_iter, _PATH_MAX_ITER),
+                rng=context.rng,
+                deadline=context.deadline,
             )
             assert start.weights is not None
             scored += fold.held_out.scored(start.weights)
         n_scored, baseline = sum(len(b.labels) for b in scored), _share_of(commonest, scored)
-        trials[step] = found = aim.assess(scored)
-        _log.info("tuning: C = %.3g has validation %s %.4f", C, aim, found.score)
+        trials[step] = found = scorer.assess(scored)
+        _log.info("tuning: C = %.3g has validation %s %.4f", C, scorer, found.score)
         return True
 
     def climb(direction: int) -> bool:
@@ -72,19 +72,19 @@ def tune(problem: Problem, solver: Solver, brief: Brief) -> Choice:
         for step in range(first + direction, end, direction):
             if not try_step(step):
                 return False
-            if direction > 0 and course.ends(list(trials.values()), aim, n_scored):
+            if direction > 0 and course.ends(list(trials.values()), scorer, n_scored):
                 break
-            if direction < 0 and not aim.gains(trials[step], trials[step + 1]):
+            if direction < 0 and not scorer.gains(trials[step], trials[step + 1]):
                 break
-        return not brief.is_late
+        return not context.is_late
 
     try_step(first)
     # Many noisy rows can want a C below the usual start.
-    is_complete = climb(1) and (best_of(trials, aim, n_scored) != first or climb(-1))
-    best, last = best_of(trials, aim, n_scored), list(trials)[-1]
+    is_complete = climb(1) and (best_of(trials, scorer, n_scored) != first or climb(-1))
+    best, last = best_of(trials, scorer, n_scored), list(trials)[-1]
     found, noise = trials[best], math.sqrt(max(baseline * (1 - baseline), 0) / n_scored)
     is_no_better = course.is_near_chance(found.log_loss) and found.accuracy <= baseline + 2 * noise
-    return Choice(
+    return TuningResult(
         _at_step(problem, best),
         starts[0] if abs(best - last) <= 1 else Start(),  # The solver's state is the last step's.
         found.temperature,

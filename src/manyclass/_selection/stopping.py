@@ -13,7 +13,7 @@ from manyclass._data.base import Data, Shard, column_variances, total
 from manyclass._norms.block import BlockNorm
 from manyclass._norms.schatten import SchattenNorm
 from manyclass._objective.problem import Problem
-from manyclass._selection.aims import Aim, Assessment
+from manyclass._selection.aims import Assessment, Scorer
 from manyclass._selection.splits import affordable_folds
 
 # These two are values of C times the mean squared row norm.
@@ -65,10 +65,10 @@ class Course:
     def is_near_chance(self, log_loss: float) -> bool:
         return not log_loss < _NEAR_CHANCE * self.shares_loss
 
-    def ends(self, trials: Sequence[Assessment], aim: Aim, n_rows: int) -> bool:
+    def ends(self, trials: Sequence[Assessment], scorer: Scorer, n_rows: int) -> bool:
         """Whether to stop after these steps up from the first, each scored on ``n_rows`` rows."""
         step, new = self.first + len(trials) - 1, trials[-1]
-        best = min(trials, key=aim.rank).log_loss
+        best = min(trials, key=scorer.rank).log_loss
         awaits_intercept = step < self.intercept_step and best >= self.shares_loss
         awaits_learning = step < self.chance_step and self.is_near_chance(best)
         if step <= self.columns_step or awaits_intercept or awaits_learning:
@@ -84,13 +84,13 @@ class Course:
         recent = range(len(trials) - patience, len(trials))
         if recent[0] < 1 or self.first + recent[0] <= self.columns_step:
             return False
-        return not any(aim.gains(trials[at], trials[at - 1]) for at in recent)
+        return not any(scorer.gains(trials[at], trials[at - 1]) for at in recent)
 
 
-def best_of(trials: Mapping[int, Assessment], aim: Aim, n_rows: int) -> int:
+def best_of(trials: Mapping[int, Assessment], scorer: Scorer, n_rows: int) -> int:
     """The best step. A dip beyond a rise must beat the earlier one by more than one row's part."""
-    best = min(trials, key=lambda step: aim.rank(trials[step]))
-    if aim.name != "log_loss" or fits_as_first_release():
+    best = min(trials, key=lambda step: scorer.rank(trials[step]))
+    if scorer.name != "log_loss" or fits_as_first_release():
         return best
     losses = {step: trial.log_loss for step, trial in trials.items()}
     dips = (

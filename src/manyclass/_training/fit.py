@@ -10,20 +10,13 @@ from manyclass._certificates.fingerprints import MOST_ROWS, fingerprint_rows
 from manyclass._core.arrays import Array
 from manyclass._core.interrupts import deferring_interrupt
 from manyclass._runtime.fit_info import FitInfo, Fitted
-from manyclass._selection.aims import Aim
-from manyclass._selection.base import Brief
-from manyclass._solvers.driver import is_late
+from manyclass._selection.aims import Scorer
+from manyclass._selection.base import FitContext
 from manyclass._training.data import TrainingData
 from manyclass._training.kernel import fit_kernel
 from manyclass._training.linear import fit_linear
 from manyclass._training.options import FitOptions
 from manyclass._training.parameters import generator
-
-
-class _Interruptible(Brief):
-    @property
-    def is_late(self) -> bool:
-        return is_late(self.deadline)
 
 
 def fit(data: TrainingData, options: FitOptions, start: Fitted | None = None) -> Fitted:
@@ -34,18 +27,18 @@ def fit(data: TrainingData, options: FitOptions, start: Fitted | None = None) ->
     """
     if start and (options.is_tuning or not _is_alike(start, data)):
         start = None
-    brief = _Interruptible(
+    context = FitContext(
         generator(options.random_state),
         options.tol,
         options.max_iter,
-        Aim(options.aim, int(options.k)),
+        Scorer(options.aim, int(options.k)),
         data.validation,
         data.began + (options.time_budget or math.inf),
     )
     fit_head = fit_linear if options.kernel is None else fit_kernel
     with options.applied(), deferring_interrupt() as interrupt:
         head, info = fit_head(
-            data.rows, data.classes, options, brief, start.head if start else None
+            data.rows, data.classes, options, context, start.head if start else None
         )
     fingerprints = _fingerprints(data, options, start)
     return Fitted(

@@ -19,7 +19,7 @@ from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import Head, KernelMap
 from manyclass._runtime.weights import Weights
 from manyclass._selection.bandwidth import choose_gamma, plain_gamma
-from manyclass._selection.base import Brief
+from manyclass._selection.base import FitContext
 from manyclass._training.options import FitOptions
 from manyclass._training.solving import pose, solve
 
@@ -27,7 +27,7 @@ _log = logging.getLogger("manyclass.fit")
 
 
 def fit_kernel(
-    data: Data, classes: Array, options: FitOptions, brief: Brief, start: Head | None
+    data: Data, classes: Array, options: FitOptions, context: FitContext, start: Head | None
 ) -> Fitted:
     if not isinstance(data, Dataset):
         raise InputError("A kernel needs all rows in memory. Fit a sample, or no kernel.")
@@ -37,12 +37,12 @@ def fit_kernel(
     pose(data, options)  # A mistake in the options should not wait for the factorisation.
     n_landmarks = _n_landmarks(data, options)
     with blas_threads(data.n_threads):
-        kernel = _chosen_kernel(data, options, n_landmarks, brief)
-        mapped = _features(data, kernel, n_landmarks, brief.rng)
-        validation = brief.validation.for_rows(mapped.order)
+        kernel = _chosen_kernel(data, options, n_landmarks, context)
+        mapped = _features(data, kernel, n_landmarks, context.rng)
+        validation = context.validation.for_rows(mapped.order)
         if given := validation.given:
             given = given._replace(matrix=mapped.features_of(kernel, matrix, given.matrix))
-    brief = replace(brief, validation=replace(validation, given=given), has_units=False)
+    context = replace(context, validation=replace(validation, given=given), has_units=False)
     warm = None
     if start and start.kernel_map and start.kernel_map.kernel.function == kernel.function:
         scores = np.vstack(list(start.score_blocks(matrix[mapped.landmark_rows])))
@@ -54,7 +54,7 @@ def fit_kernel(
         labels=data.labels[mapped.order],
         row_weights=data.row_weights[mapped.order],
     )
-    head, info = solve(features, classes, options, brief, warm)
+    head, info = solve(features, classes, options, context, warm)
     first, *others = head.weights.factors
     weights = Weights((np.ascontiguousarray(mapped.coefficients(first)), *others))
     approximation = "exact" if n_landmarks >= data.n_used else "nystroem"
@@ -63,7 +63,9 @@ def fit_kernel(
     return Fitted(replace(head, weights=weights, kernel_map=kernel_map), info)
 
 
-def _chosen_kernel(data: Dataset, options: FitOptions, n_landmarks: int, brief: Brief) -> Kernel:
+def _chosen_kernel(
+    data: Dataset, options: FitOptions, n_landmarks: int, context: FitContext
+) -> Kernel:
     assert options.kernel is not None
     kernel = Kernel(options.kernel, None, int(options.degree), float(options.coef0))
     if options.kernel not in ("rbf", "poly"):
@@ -73,7 +75,7 @@ def _chosen_kernel(data: Dataset, options: FitOptions, n_landmarks: int, brief: 
     elif options.kernel == "poly":
         gamma = 1 / (float(data.squared_column_norms[:-1].sum()) / data.total_weight or 1.0)
     elif options.is_tuning:
-        gamma = choose_gamma(data, kernel, n_landmarks, brief)
+        gamma = choose_gamma(data, kernel, n_landmarks, context)
     else:
         gamma = plain_gamma(data)
     return replace(kernel, gamma=gamma)

@@ -11,7 +11,7 @@ from manyclass._data.rows import Rows, compact
 from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import Head
 from manyclass._runtime.weights import Weights
-from manyclass._selection.base import Brief
+from manyclass._selection.base import FitContext
 from manyclass._training.column_map import column_map, mapped_data, mapped_rows
 from manyclass._training.options import FitOptions
 from manyclass._training.solving import solve
@@ -20,12 +20,12 @@ _log = logging.getLogger("manyclass.fit")
 
 
 def fit_linear(
-    data: Data, classes: Array, options: FitOptions, brief: Brief, start: Head | None
+    data: Data, classes: Array, options: FitOptions, context: FitContext, start: Head | None
 ) -> Fitted:
     if isinstance(data, Dataset):
         data = replace(data, rows=Rows(compact(data.rows.matrix), intercept=options.fit_intercept))
     if options.max_features is None or data.layout.n_features - 1 <= options.max_features:
-        return solve(data, classes, options, brief, start)
+        return solve(data, classes, options, context, start)
     if not isinstance(options.norm, str):
         raise InputError(
             "A norm of your own acts on a weight for every feature, and max_features leaves "
@@ -36,9 +36,9 @@ def fit_linear(
     if start:
         first, *others = start.weights.factors
         start = replace(start, weights=Weights((columns.T @ first, *others)))
-    if given := brief.validation.given:
+    if given := context.validation.given:
         given = given._replace(matrix=mapped_rows(given.matrix, columns))
-        brief = replace(brief, validation=replace(brief.validation, given=given))
-    head, info = solve(mapped_data(data, columns), classes, options, brief, start)
+        context = replace(context, validation=replace(context.validation, given=given))
+    head, info = solve(mapped_data(data, columns), classes, options, context, start)
     weights = Weights((columns, *head.weights.factors), has_column_map=True)
     return Fitted(replace(head, weights=weights), info)

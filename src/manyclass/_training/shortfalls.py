@@ -4,26 +4,26 @@ from sklearn.exceptions import ConvergenceWarning
 
 from manyclass._core.interrupts import is_interrupted
 from manyclass._core.wording import at_most, counted
-from manyclass._selection.base import Choice
+from manyclass._selection.base import TuningResult
 from manyclass._solvers.driver import Solution
 
 
-def of_tuning(choice: Choice, tol: float) -> list[Warning]:
+def of_tuning(tuned: TuningResult, tol: float) -> list[Warning]:
     found = []
-    if choice.is_cut_short:
-        tried = counted(len(choice.path), "candidate")
+    if tuned.is_cut_short:
+        tried = counted(len(tuned.path), "candidate")
         cause, remedy = "ran out of time", " Raise time_budget."
         if is_interrupted():
             cause, remedy = "was interrupted", ""
         found.append(f"Tuning {cause} after {tried}, and took the best.{remedy}")
-    if gaps := [row["gap"] for row in choice.path if row.get("gap", 0) > tol]:
+    if gaps := [row["gap"] for row in tuned.path if row.get("gap", 0) > tol]:
         found.append(
             f"{counted(len(gaps), 'candidate')} of the search stopped above tol={tol:g}, with "
             f"duality gaps up to {at_most(max(gaps))}. Raise max_iter, or search smaller radii."
         )
     cautions: list[Warning] = [ConvergenceWarning(message) for message in found]
-    if choice.unbeaten:
-        accuracy, baseline = choice.unbeaten
+    if tuned.unbeaten:
+        accuracy, baseline = tuned.unbeaten
         message = (
             "The model is no better than always answering the commonest class: on the validation "
             f"rows it gets {accuracy:.1%} right, and that answer {baseline:.1%}. Check that the "

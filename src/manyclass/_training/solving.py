@@ -20,7 +20,7 @@ from manyclass._readers import limits
 from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._runtime.head import Head
 from manyclass._runtime.weights import Weights
-from manyclass._selection.base import Brief, Choice
+from manyclass._selection.base import FitContext, TuningResult
 from manyclass._selection.path import tune
 from manyclass._solvers import checked_solver
 from manyclass._solvers.base import Start
@@ -51,7 +51,7 @@ def pose(data: Data, options: FitOptions) -> Problem:
 
 
 def solve(
-    data: Data, classes: Array, options: FitOptions, brief: Brief, start: Head | None
+    data: Data, classes: Array, options: FitOptions, context: FitContext, start: Head | None
 ) -> Fitted:
     """The head is linear in the features of ``data``, and so is ``start``."""
     problem = pose(data, options)
@@ -64,23 +64,26 @@ def solve(
         )
     warm = np.vstack([start.weights.dense(), start.intercept * data.layout.bias]) if start else None
     selector = options.search or (tune if options.is_tuning else None)
-    choice, checkpoint = Choice(problem, Start(warm)), _open_checkpoint(problem, options, brief)
+    tuned, checkpoint = (
+        TuningResult(problem, Start(warm)),
+        _open_checkpoint(problem, options, context),
+    )
     if checkpoint:
-        choice = checkpoint.choose(selector, problem, solver, brief) if selector else choice
+        tuned = checkpoint.choose(selector, problem, solver, context) if selector else tuned
         solver = checkpoint.watching(solver)
     elif selector:
-        choice = selector(problem, solver, brief)
-    problem, path = choice.problem, choice.path
-    messages = shortfalls.of_tuning(choice, options.tol)
-    temperature = choice.temperature or (1.0 if problem.loss.has_probabilities else None)
+        tuned = selector(problem, solver, context)
+    problem, path = tuned.problem, tuned.path
+    messages = shortfalls.of_tuning(tuned, options.tol)
+    temperature = tuned.temperature or (1.0 if problem.loss.has_probabilities else None)
     _log.info("fitting at %s", problem.regulariser)
-    solution = brief.solve(problem, solver, choice.start)
-    del choice, warm  # The first holds the solver's state.
+    solution = context.solve(problem, solver, tuned.start)
+    del tuned, warm  # The first holds the solver's state.
     if checkpoint:
         checkpoint.save(solution.point.weights)
 
     # Only the user's own features are worth keeping in float32.
-    dtype = data.layout.dtype if brief.has_units else np.float64
+    dtype = data.layout.dtype if context.has_units else np.float64
     is_low_rank = problem.norm == SchattenNorm(1)  # Rounding would add small singular values.
     if dtype == np.float32 and not is_low_rank:
         solution = narrowed(problem, solution, options.tol)
@@ -103,11 +106,13 @@ def solve(
     return Fitted(Head(weights, found[-1].copy(), classes, temperature), info)
 
 
-def _open_checkpoint(problem: Problem, options: FitOptions, brief: Brief) -> Checkpoint | None:
+def _open_checkpoint(
+    problem: Problem, options: FitOptions, context: FitContext
+) -> Checkpoint | None:
     if options.checkpoint is None:
         return None
     posing = {name: value for name, value in options.parameters.items() if name not in _OF_THE_RUN}
-    return Checkpoint(Path(options.checkpoint), problem, brief, posing, options.resume)
+    return Checkpoint(Path(options.checkpoint), problem, context, posing, options.resume)
 
 
 def _factorised(weights: Floats) -> tuple[Floats, ...]:
