@@ -4,6 +4,7 @@ import re
 import warnings
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from scipy import sparse
@@ -189,11 +190,18 @@ def test_training_rows_with_outliers_still_cannot_certify(spoilt_everywhere):
         manyclass.certify(model, frame(X, y))
 
 
-def test_an_export_agrees_on_rows_with_outliers(spoilt_everywhere):
+def test_an_export_agrees_on_rows_with_outliers(spoilt_everywhere, tmp_path):
     model, X, _ = spoilt_everywhere
-    exported = manyclass.exchange.to_sklearn(model)
+    manyclass.exchange.export(model, path := tmp_path / "model.onnx")
+    labels = onnxruntime.InferenceSession(path).run(["label"], {"X": X.astype(np.float32)})[0]
+    assert np.array_equal(labels, model.predict(X))
+
+    X, y = blobs()
+    X[17] = 9999
+    with pytest.warns(UserWarning, match=FAR):
+        model = manyclass.train(frame(X, y), all_rows=True)
     rows = pd.DataFrame(X).add_prefix("x")
-    assert np.array_equal(exported.predict(rows), model.predict(X))
+    assert np.array_equal(manyclass.exchange.to_sklearn(model).predict(rows), model.predict(X))
 
 
 @pytest.mark.parametrize("method", ["pac_bayes", "margin", "pick_to_learn"])
@@ -204,3 +212,31 @@ def test_the_other_certificates_cover_a_table_with_an_outlier(method):
         model = manyclass.train(frame(X, y), certificate=method)
     fresh, labels = blobs(3000, seed=1)
     assert np.mean(model.predict(fresh) != labels) < min(0.13, model.certificate_.upper)
+
+
+@pytest.mark.parametrize("as_vector", [False, True])
+def test_a_recurring_extreme_value_is_a_gap_in_predictions_too(as_vector, tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=900)
+    X = 3 * np.eye(4)[y] + rng.normal(size=(900, 4))
+    X[is_gap := rng.random(X.shape) < 0.02] = -999
+
+    def table(values):
+        return (
+            {"v": values.tolist()}
+            if as_vector
+            else dict(zip("abcd", values.T.tolist(), strict=True))
+        )
+
+    with pytest.warns(UserWarning, match="takes -999 for a gap, also when it predicts"):
+        manyclass.train(table(X) | {"label": y}, path := tmp_path / "model", C=1)
+    model = manyclass.load(path)
+    expected = model.predict_proba(table(np.where(is_gap, None, X)))
+    np.testing.assert_array_equal(model.predict_proba(table(X)), expected)
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-6)
+    assert model.certificate_.upper < 0.12
+    with pytest.warns(UserWarning, match="takes -999 for a gap, which this export cannot"):
+        manyclass.exchange.to_sklearn(model)
+    clean = ~is_gap.any(axis=1)
+    with pytest.raises(manyclass.InputError, match="takes -999 for one"):
+        manyclass.certify(model, table(X[clean]), y[clean], method="margin")

@@ -36,7 +36,10 @@ def export(parts: Parts, output: Path, form: str | None, *, number_labels: bool)
             write_onnx(parts, inputs, stream)
         else:
             write_liblinear(parts, inputs, stream, number_labels=number_labels)
-    for caution in (*unit_cautions(parts), *_cautions(parts.head, inputs, form)):
+    for caution in (
+        *unit_cautions(parts, fills_gaps=form == "onnx"),
+        *_cautions(parts.head, inputs, form),
+    ):
         warnings.warn(caution, stacklevel=3)
     head = parts.head
     keeps_probabilities = form == "onnx" or len(head.classes) == 2

@@ -1,7 +1,7 @@
 """A model as a function of one matrix of raw numbers, which is all that other tools take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,7 @@ from manyclass._core.memory import fits_in_memory, format_bytes
 from manyclass._core.wording import counted, listed
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.numbers import NumberColumn
+from manyclass._features.outliers import sentinels_of
 from manyclass._features.table import TableEncoder
 from manyclass._features.vectors import VectorColumn
 from manyclass._readers.notation import DATE
@@ -34,6 +35,7 @@ class Inputs:
     left_out: Sequence[str] = ()  # Columns of the training table that X must not have.
     fills: Floats | None = None  # What stands for a missing value; None if none may be missing.
     index_base: int | None = None  # The LIBSVM index of X's first column.
+    sentinels: Floats | None = None  # Rows of a value for each column that is a gap there, or NaN.
 
     def named(self, is_chosen: Array) -> str:
         """Some of the features, for a message."""
@@ -65,10 +67,17 @@ def numeric_inputs(parts: Parts, holder: str) -> Inputs:
         if len(used) == 1 and isinstance(encoder.columns[0], VectorColumn):
             names = []  # One array, or one column of embeddings.
     fills = None if np.isnan(affine.fills).all() else affine.fills
-    return Inputs(len(means), np.arange(len(means)), means, scales, names or None, left_out, fills)
+    inputs = Inputs(
+        len(means), np.arange(len(means)), means, scales, names or None, left_out, fills
+    )
+    if not (isinstance(encoder, TableEncoder) and (values := sentinels_of(encoder))):
+        return inputs
+    widths = [column.n_features for column in encoder.columns]
+    marks = [[v if v in column.sentinels else np.nan for column in encoder.columns] for v in values]
+    return replace(inputs, sentinels=np.repeat(marks, widths, axis=1))
 
 
-def unit_cautions(parts: Parts) -> list[str]:
+def unit_cautions(parts: Parts, *, fills_gaps: bool = False) -> list[str]:
     """How to give the columns whose cells the model does not take at face value."""
     columns = parts.encoder.columns if isinstance(parts.encoder, TableEncoder) else []
     units = {column.name: column.unit for column in columns if isinstance(column, NumberColumn)}
@@ -78,7 +87,13 @@ def unit_cautions(parts: Parts) -> list[str]:
         "%": "fractions: 5% is 0.05",
     }
     missing = parts.encoder.style.missing if isinstance(parts.encoder, TableEncoder) else ()
-    return [f"Outside manyclass, give {listed(missing)} as NaN."] * bool(missing) + [
+    gaps = [f"Outside manyclass, give {listed(missing)} as NaN."] * bool(missing)
+    if not fills_gaps and (sentinels := sentinels_of(parts.encoder)):
+        gaps.append(
+            f"The model takes {', '.join(f'{value:g}' for value in sentinels)} for a gap, which "
+            "this export cannot. Give the column's mean in its place, or export to ONNX."
+        )
+    return gaps + [
         f"Outside manyclass, give {listed(names)} as {rule}."
         for kind, rule in rules.items()
         if (names := [name for name, unit in units.items() if unit.split(",")[0] == kind])

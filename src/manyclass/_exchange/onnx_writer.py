@@ -121,7 +121,11 @@ def _features(graph: _Graph, inputs: Inputs, dtype: Any) -> str:
     if inputs.fills is None:
         return values
     filled = ((inputs.fills - inputs.means) / inputs.scales).astype(dtype)
-    return graph.apply("Where", graph.apply("IsNaN", raw), filled, values)
+    is_gap = graph.apply("IsNaN", raw)
+    for sentinels in () if inputs.sentinels is None else inputs.sentinels:
+        is_equal = graph.apply("Equal", raw, sentinels.astype(np.float32))
+        is_gap = graph.apply("Or", is_gap, is_equal)
+    return graph.apply("Where", is_gap, filled, values)
 
 
 def _mapped(graph: _Graph, features: str, columns: Matrix, dtype: Any) -> str:

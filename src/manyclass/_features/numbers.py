@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from manyclass._core.added_fields import added_field
 from manyclass._core.arrays import Floats
 from manyclass._core.first_release import fits_as_first_release
 from manyclass._features.base import require_sound
@@ -22,6 +23,7 @@ class NumberColumn:
     mean: float
     scale: float
     unit: str = ""  # What its cells may wear, such as "%" or "kg"; or that they are dates.
+    sentinels: tuple[float, ...] = added_field(())  # Values such as -999 that stand for a gap.
 
     def __post_init__(self) -> None:
         is_named = isinstance(self.name, str) and isinstance(self.unit, str)
@@ -44,7 +46,9 @@ class NumberColumn:
         yield read_numbers(self.name, cells, batch.origin, batch.where, self.unit)[:, None]
 
     def encode(self, cells: Any, batch: Batch) -> Floats:
-        return standardised(next(self.value_blocks(cells, batch)), self.mean, self.scale)
+        return standardised(
+            without(self.sentinels, next(self.value_blocks(cells, batch))), self.mean, self.scale
+        )
 
     def feature_names(self) -> list[str]:
         return [self.name]
@@ -72,6 +76,10 @@ def column_scales(means: Any, deviations: Any, lows: Any, highs: Any) -> Any:
     # Only a column with nothing between its ends reaches this variance.
     is_two_valued = deviations**2 >= (1 - 1e-9) * (highs - means) * (means - lows)
     return np.where(is_two_valued, np.sqrt(deviations * (highs - lows) / 2), deviations)
+
+
+def without(sentinels: tuple[float, ...], values: Floats) -> Floats:
+    return np.where(np.isin(values, sentinels), np.nan, values) if sentinels else values
 
 
 def standardised(values: Floats, means: Any, scales: Any) -> Floats:

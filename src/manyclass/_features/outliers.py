@@ -1,7 +1,8 @@
 """Cells so far from the rest of their column that they would flatten it, and rule the fit.
 
-They take no part in the scaling, and training sees gaps in their place. The encoder itself stays
-affine, as exports and some certificates need, so predictions take every cell as it is written.
+They take no part in the scaling, and training sees gaps in their place. A value that recurs among
+them, such as -999, is a sentinel: predictions take it for a gap too. They take any other as it is
+written, so that the encoder stays affine, as exports and some certificates need.
 """
 
 import warnings
@@ -82,12 +83,16 @@ class Fences:
             if (is_crossed := encoder.scales > np.maximum(abs(limits).min(axis=0), 1)).any():
                 encoder = encoder.with_tops(np.where(is_crossed, tops, encoder.scales))
             return cls(encoder, limits)
+        has_outliers = False
         for place, span, blocks in _numeric_parts(encoder, training):
             limits[:, span], is_crossed = _fence_dense(blocks, codes, span.stop - span.start)
             if is_crossed.any():
-                inside = partial(_inside, blocks, limits[:, span])
+                has_outliers, inside = True, partial(_inside, blocks, limits[:, span])
                 encoder = _rescaled(encoder, place, *means_and_scales(inside, len(is_crossed)))
-        return cls(encoder, limits)
+        fences = cls(encoder, limits)
+        if isinstance(encoder, TableEncoder) and has_outliers:
+            return cls(_with_sentinels(encoder, limits, fences.outliers(training)), limits)
+        return fences
 
     def for_training(self, features: Matrix, batch: Batch) -> Matrix | WithOutliers:
         found = self.outliers(batch)
@@ -153,11 +158,14 @@ class OutlierReport:
                 f"{self._n_cells:,} cells in {counted(self._n_rows, 'row')} are extremely far from "
                 f"the rest of their columns ({cells})."
             )
-        warnings.warn(
-            f"{what} Training takes such a cell for a gap, but a prediction takes it as written, "
-            f"and is likely to be wrong. {self._remedy(sorted(self._values))}",
-            stacklevel=2,
-        )
+        sentinels = sentinels_of(self._fences.encoder)
+        use = "Training takes such a cell for a gap, but a prediction takes it as written, and is "
+        use += "likely to be wrong."
+        if sentinels:
+            listing = ", ".join(map(_written, sentinels))
+            known = f"The model takes {listing} for a gap, also when it predicts."
+            use = known if self._values <= set(sentinels) else f"{use} {known}"
+        warnings.warn(f"{what} {use} {self._remedy(sorted(self._values))}", stacklevel=2)
 
     def _remedy(self, values: Sequence[float]) -> str:
         if self._is_sparse:
@@ -197,6 +205,27 @@ def _rescaled(encoder: Encoder, place: int, means: Floats, scales: Floats) -> En
     elif isinstance(column, VectorColumn):
         columns[place] = replace(column, means=means, scales=scales)
     return replace(encoder, columns=columns)
+
+
+def _with_sentinels(encoder: TableEncoder, limits: Floats, found: Outliers) -> TableEncoder:
+    """A column takes the values that several rows have, and that would be extreme in it too."""
+    in_rows = np.unique(np.column_stack([found.values, found.rows]), axis=0)[:, 0]
+    values, counts = np.unique(in_rows, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_NAMED]
+    recurring = values[commonest[counts[commonest] > 1]]
+    columns, end = [], 0
+    for column in encoder.columns:
+        own = limits[:, end : (end := end + column.n_features)]
+        if isinstance(column, NumberColumn | VectorColumn):
+            is_extreme = are_outside(recurring[:, None], own).all(axis=1)
+            column = replace(column, sentinels=tuple(recurring[is_extreme].tolist()))
+        columns.append(column)
+    return replace(encoder, columns=columns)
+
+
+def sentinels_of(encoder: Encoder) -> list[float]:
+    columns = encoder.columns if isinstance(encoder, TableEncoder) else []
+    return sorted({value for column in columns for value in getattr(column, "sentinels", ())})
 
 
 def _inside(blocks: _Blocks, limits: Floats) -> Iterator[Floats]:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from manyclass._core.added_fields import added_field
 from manyclass._core.arrays import Floats
 from manyclass._features.base import are_floats, require_sound
-from manyclass._features.numbers import column_scales, standardised
+from manyclass._features.numbers import column_scales, standardised, without
 from manyclass._features.vector_cells import vector_blocks, vector_width
 from manyclass._readers.batch import Batch
 
@@ -21,6 +22,7 @@ class VectorColumn:
     name: str
     means: Floats
     scales: Floats
+    sentinels: tuple[float, ...] = added_field(())
 
     def __post_init__(self) -> None:
         width = len(self.means)
@@ -44,6 +46,7 @@ class VectorColumn:
     def encode(self, cells: Any, batch: Batch) -> Floats:
         features = np.empty((len(batch), self.n_features), np.float32)
         for start, block in vector_blocks(self.name, cells, batch, self.n_features):
+            block = without(self.sentinels, block)
             features[start : start + len(block)] = standardised(block, self.means, self.scales)
         return features
 

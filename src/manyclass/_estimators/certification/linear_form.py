@@ -35,6 +35,7 @@ from manyclass._estimators.steps import Encoding, has_hidden_rule, steps_of, tak
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.numbers import NumberColumn
+from manyclass._features.outliers import sentinels_of
 from manyclass._features.plain import PlainEncoder
 from manyclass._features.table import TableEncoder
 
@@ -148,6 +149,11 @@ def require_scaling(encoder: Encoder) -> tuple[list[Any], Floats, Floats]:
         raise InputError(
             "PAC-Bayes and margin bounds need features that were fixed before the rows were seen, "
             f"and the terms of a text or a category are learnt from them. {_REMEDY}"
+        )
+    if sentinels := sentinels_of(encoder):
+        raise InputError(
+            f"PAC-Bayes and margin bounds cannot cover missing values, and the model takes "
+            f"{sentinels[0]:g} for one. {_REMEDY}"
         )
     return list(affine.inputs), affine.multipliers, affine.offsets
 
