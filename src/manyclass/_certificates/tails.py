@@ -1,32 +1,59 @@
-"""From counts to upper bounds. Every inversion returns the safe end of its last bracket."""
+"""From counts to upper bounds. Every inversion returns the safe end of its last bracket.
+
+A served model restates its certificate without SciPy, so what that needs uses only ``math``.
+"""
 
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-
-from scipy import optimize, special
+from functools import lru_cache
 
 from manyclass._core import checks
 from manyclass._core.errors import InputError
 
 _SLACK = 1e-9  # Far above the rounding error of the special functions, far below a printed digit.
+_ROUNDING = 2.0**-48  # Sixteen units in the last place of the largest term of a logarithm.
+_MOST_STEPS = 200
 
 
-def binomial_upper(errors: float, rows: int, delta: float) -> float:
-    """The largest rate at which ``errors`` or fewer in ``rows`` still has probability ``delta``."""
+@lru_cache(4096)  # Most classes of a large model have the same few counts.
+def binomial_upper(errors: int, rows: int, delta: float) -> float:
+    """The largest rate at which ``errors`` or fewer in ``rows`` still has probability ``delta``.
+
+    The log of that probability is concave in u = -log(1 - rate). So from its second step on,
+    Newton's method stays on the safe side of the root, and falls towards it.
+    """
     if errors >= rows:
         return 1.0
-    upper, nudge = float(special.betainccinv(errors + 1, rows - errors, delta)), 1e-12
-    # The inversion is iterative, so its result is checked, and moved to the safe side.
-    while True:
-        upper = min(1.0, upper * (1 + nudge))
-        if not special.betaincc(errors + 1, rows - errors, upper) > delta:
-            return upper
-        nudge *= 10
+    errors, rows = int(errors), int(rows)
+    log_choices = math.lgamma(rows + 1) - math.lgamma(errors + 1) - math.lgamma(rows - errors + 1)
+    rounding = _ROUNDING * (math.lgamma(rows + 1) * (errors > 0) + abs(math.log(delta)) + 1)
+    u = -math.log1p(-(errors + 0.5) / (rows + 0.5))
+    for n_steps in range(_MOST_STEPS):
+        log_mass = log_choices + errors * math.log(-math.expm1(-u)) - (rows - errors) * u
+        ratio = _tail_over_mass(errors, rows, math.expm1(min(u, 700)))
+        step = (log_mass + math.log(ratio) - math.log(delta) + rounding) * ratio / (rows - errors)
+        if n_steps and step > -1e-15 * u:
+            u += max(step, 0)
+            break
+        u = max(u + step, u / 2)  # That holds it back only if delta is above a half.
+    return min(1.0, -math.expm1(-u) * (1 + 1e-12))
+
+
+def _tail_over_mass(errors: int, rows: int, odds: float) -> float:
+    """P(X <= errors) / P(X = errors), for a binomial X. The terms left out are below rounding."""
+    total = term = 1.0
+    for count in range(errors, 0, -1):
+        term *= count / ((rows - count + 1) * odds)
+        total += term
+        if term < 1e-22 * total:
+            break
+    return total
 
 
 def kl_upper(mean: float, budget: float) -> float:
     """The largest p whose Bernoulli divergence from ``mean`` is within ``budget``."""
+    from scipy import special
 
     def is_safe(p: float) -> bool:
         return bool(special.rel_entr(mean, p) + special.rel_entr(1 - mean, 1 - p) > budget)
@@ -39,6 +66,8 @@ def compression_upper(picked: int, rows: int, delta: float) -> float:
 
     It is the root e above k/n of  delta P(Bin(n, e) > k) = n e P(Bin(n, e) = k).
     """
+    from scipy import special
+
     if picked >= rows:
         return 1.0
     log_choices = -math.log(rows + 1) - special.betaln(picked + 1, rows - picked + 1)
@@ -64,6 +93,8 @@ def rows_needed(width: float, error: float | None = None, delta: float = 0.05) -
     >>> rows_needed(0.01, error=0.1)
     2704
     """
+    from scipy import special
+
     width, delta = checks.share("width", width), checks.share("delta", delta)
     if width < 1e-6:
         raise InputError(f"A width of {width:g} needs some trillion rows. Give 1e-6 or more.")
@@ -72,7 +103,9 @@ def rows_needed(width: float, error: float | None = None, delta: float = 0.05) -
 
     def is_enough(rows: int) -> bool:
         def excess(rate: float) -> float:
-            return binomial_upper(rate * rows, rows, delta) - rate
+            errors = rate * rows  # No whole number, so this is the binomial bound's smooth form.
+            upper = special.betainccinv(errors + 1, rows - errors, delta) if rate < 1 else 1
+            return float(upper) - rate
 
         return (excess(error) if error is not None else _largest_on_shares(excess)) <= width
 
@@ -84,6 +117,8 @@ def rows_needed(width: float, error: float | None = None, delta: float = 0.05) -
 
 def _largest_on_shares(function: Callable[[float], float]) -> float:
     """Of a function with one peak between 0 and 1."""
+    from scipy import optimize
+
     options = {"xatol": 1e-8}
     peak = optimize.minimize_scalar(lambda x: -function(x), bounds=(0, 1), options=options)
     return max(-peak.fun, function(0))

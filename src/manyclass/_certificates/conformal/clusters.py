@@ -5,7 +5,6 @@ that were chosen on the same rows, even by the labels alone, would bias those th
 """
 
 import numpy as np
-from scipy import stats
 
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._prediction.ranking import UNKNOWN
@@ -29,7 +28,10 @@ def cluster_classes(
         is_alone[:] = True
 
     # The mean rank of a class's scores says how hard it is. Few rows pull it to the middle.
-    ranks = stats.rankdata(scores[is_planning & is_known]) / (len(planned) + 1)
+    _, ties, sizes = np.unique(
+        scores[is_planning & is_known], return_inverse=True, return_counts=True
+    )
+    ranks = (sizes.cumsum() - (sizes - 1) / 2)[ties] / (len(planned) + 1)
     hardness = (np.bincount(planned, ranks, n_classes) + 0.5) / (counts + 1)
     rare = np.flatnonzero(~is_alone)
     rare = rare[np.argsort(hardness[rare], kind="stable")]

@@ -2,17 +2,19 @@
 
 import math
 import warnings
+from bisect import bisect_right
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy import special
 
 from manyclass._certificates.certificate import exact_percent
 from manyclass._certificates.conformal.clusters import ROWS_TO_STAND_ALONE, cluster_classes
 from manyclass._certificates.conformal.scores import SCORES, every_score
 from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.tails import binomial_upper
 from manyclass._core import checks
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
@@ -85,7 +87,7 @@ def least_rows(coverage: float, delta: float | None) -> int:
     if delta is None:
         share = Fraction(repr(coverage))
         return math.ceil(share / (1 - share))
-    return math.ceil(math.log(delta) / math.log(coverage))
+    return math.ceil(math.log(delta) / math.log(coverage) * (1 + 1e-11))  # Past a rounded tie.
 
 
 def _threshold(scores: Floats, coverage: float, delta: float | None) -> float:
@@ -94,8 +96,9 @@ def _threshold(scores: Floats, coverage: float, delta: float | None) -> float:
     if delta is None:
         rank = math.ceil((n_rows + 1) * Fraction(repr(coverage)))
     else:
-        ranks = np.arange(1, n_rows + 1)
-        rank = 1 + int(np.sum(special.betainc(ranks, n_rows + 1 - ranks, coverage) > delta))
+        # The rows above that score are errors of the sets, and as many are allowed as certify.
+        upper = partial(binomial_upper, rows=n_rows, delta=delta)
+        rank = n_rows + 1 - bisect_right(range(n_rows), 1 - coverage, key=upper)
     return float(np.partition(scores, rank - 1)[rank - 1]) if rank <= n_rows else math.inf
 
 
