@@ -7,11 +7,11 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._certificates.fingerprints import text_prints
 from manyclass._core.added_fields import hashed_members
 from manyclass._core.arrays import Array
+from manyclass._core.csr import is_sparse
 from manyclass._core.tensors import untensored
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
@@ -35,7 +35,7 @@ class RowsDigest:
 
     def add(self, X: Any, labels: Array | None = None) -> "RowsDigest":
         values, columns, lengths, names = self._streams
-        if sparse.issparse(X := untensored(X)):
+        if is_sparse(X := untensored(X)):
             X = X.tocsr()
             X = X if X.has_sorted_indices else X.sorted_indices()
             columns.update(X.indices.astype("<i8").data)
@@ -75,7 +75,7 @@ def _pieces(value: Any, parents: tuple[int, ...]) -> Iterator[Any]:
 
 
 def _members(value: Any) -> list[Any]:
-    if sparse.issparse(value):
+    if is_sparse(value):
         return [value.shape, str(RowsDigest().add(value))]
     if isinstance(value, np.ndarray):
         names = value.dtype.names  # The padding between fields holds anything.

@@ -5,9 +5,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._core.deferred import sparse
 from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
 

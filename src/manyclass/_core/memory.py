@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-import psutil
-
 from manyclass._core.cgroups import room_in_groups
 from manyclass._core.errors import InputError
 
@@ -62,6 +60,8 @@ def short_of_memory(need: str, remedy: str) -> MemoryError:
 
 def available_bytes() -> int:
     """The least of free memory, what the user allows, and the limits on this process."""
+    import psutil  # Loading a small model never asks.
+
     room = [int(min(psutil.virtual_memory().available, _allowance.get())), *room_in_groups()]
     if hasattr(psutil, "RLIMIT_AS"):
         process = psutil.Process()

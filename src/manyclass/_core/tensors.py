@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scipy import sparse
+from manyclass._core.deferred import sparse
 
 
 def untensored(value: Any) -> Any:

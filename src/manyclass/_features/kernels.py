@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from manyclass._core.arrays import Floats, Integers, Matrix, dense
+from manyclass._core.csr import Csr, as_scipy, product, segment_sums
 from manyclass._core.errors import InputError
 from manyclass._core.ranges import Count, Finite, Positive
 
@@ -27,19 +28,22 @@ class Kernel:
     def against(self, landmarks: Matrix) -> Callable[[Matrix], Floats]:
         """The function from rows to their float64 kernel values with the landmarks."""
         if self.function == "precomputed":
-            return lambda rows: _as_floats(rows[:, landmarks])
+            return lambda rows: _as_floats(
+                (dense(rows) if isinstance(rows, Csr) else rows)[:, landmarks]
+            )
         wide = landmarks.astype(np.float64)
         gamma, squares = self.gamma or 1.0, _squared_norms(wide)
+        columns = wide.T if isinstance(wide, np.ndarray) else wide.T.tocsr()
 
         def values(rows: Matrix) -> Floats:
             rows = rows.astype(np.float64)
             if callable(self.function):
-                found = _as_floats(self.function(rows, wide))
+                found = _as_floats(self.function(as_scipy(rows), as_scipy(wide)))
                 if found.shape != (expected := (rows.shape[0], wide.shape[0])):
                     raise InputError(f"kernel(A, B) must have shape {expected}, not {found.shape}.")
                 return found
             with np.errstate(over="ignore", invalid="ignore"):
-                found = _as_floats(rows @ wide.T)
+                found = _as_floats(product(rows, [columns]))
                 if self.function == "poly":
                     found *= gamma
                     found += self.coef0
@@ -62,4 +66,6 @@ def _as_floats(values: Any) -> Floats:
 def _squared_norms(rows: Matrix) -> Floats:
     if isinstance(rows, np.ndarray):
         return np.einsum("ij,ij->i", rows, rows)
+    if isinstance(rows, Csr):
+        return segment_sums(rows.data**2, rows.indptr)
     return np.ravel(rows.multiply(rows).sum(axis=1))

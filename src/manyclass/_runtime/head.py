@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.arrays import Array, Floats, Matrix
+from manyclass._core.csr import as_scipy, is_sparse
 from manyclass._core.errors import InputError
 from manyclass._features.kernels import Kernel
 from manyclass._prediction import ranking
@@ -26,7 +26,7 @@ class KernelMap:
     """From a row's features to its kernel values with the landmarks."""
 
     kernel: Kernel
-    landmarks: Matrix  # Training rows; for a precomputed kernel, their positions.
+    stored_landmarks: Matrix  # Training rows; for a precomputed kernel, their positions.
     n_features: int
     approximation: str  # "exact" or "nystroem".
 
@@ -34,8 +34,13 @@ class KernelMap:
     def gamma(self) -> float | None:
         return self.kernel.gamma
 
+    @property
+    def landmarks(self) -> Matrix:
+        """As a NumPy array or a SciPy matrix."""
+        return as_scipy(self.stored_landmarks)
+
     def values(self) -> Callable[[Matrix], Floats]:
-        return self.kernel.against(self.landmarks)
+        return self.kernel.against(self.stored_landmarks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +57,16 @@ class Head:
     def n_features(self) -> int:
         return self.kernel_map.n_features if self.kernel_map else self.weights.shape[0]
 
-    def score_blocks(self, features: Matrix, where: Where = row_of_X) -> Iterator[Floats]:
+    def score_blocks(
+        self,
+        features: Matrix,
+        where: Where = row_of_X,
+        kernel_values: Callable[[Matrix], Floats] | None = None,
+    ) -> Iterator[Floats]:
         """One block of rows or more, so that memory does not grow as rows x classes."""
-        n_rows, expand = features.shape[0], self.kernel_map and self.kernel_map.values()
-        n_inputs = 0 if sparse.issparse(features) and not expand else self.weights.shape[0]
+        n_rows = features.shape[0]
+        expand = kernel_values or (self.kernel_map and self.kernel_map.values())
+        n_inputs = 0 if is_sparse(features) and not expand else self.weights.shape[0]
         size = max(256 if expand else 64, _BLOCK_CELLS // max(len(self.classes), n_inputs))
         for start in range(0, max(n_rows, 1), size):
             rows = features if n_rows <= size else features[start : start + size]

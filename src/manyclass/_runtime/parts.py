@@ -1,14 +1,15 @@
 """All that a model is made of. The package works with this record; users see it as a ``Model``."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.hashes import digest
-from manyclass._core.arrays import Array, Floats
+from manyclass._core.arrays import Array, Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._features.base import Encoder
@@ -67,7 +68,7 @@ class Parts:
         for batch in batches:
             matrix, dropped = self.encoder.encode(batch)
             n_dropped += dropped
-            yield from self.head.score_blocks(matrix, batch.where)
+            yield from self.head.score_blocks(matrix, batch.where, self._kernel_values)
         if n_dropped:
             warn_of_dropped(batch, n_dropped)
 
@@ -86,6 +87,14 @@ class Parts:
             raise InputError("This model reads a table's columns. Leave out the index base.")
         return replace(self, encoder=encoder.renumbered(int(index_base)))
 
+    @cached_property
+    def _kernel_values(self) -> Callable[[Matrix], Floats] | None:
+        """Preparing the landmarks takes longer than scoring a row."""
+        return self.head.kernel_map.values() if self.head.kernel_map else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_kernel_values"}
+
 
 def steps_digest(front: list[Any], last: Any) -> str:
     """Of all that the predictions depend on. Saving and loading leaves it the same."""
@@ -93,8 +102,8 @@ def steps_digest(front: list[Any], last: Any) -> str:
     front = [step.original if isinstance(step, Renumbered) else step for step in front]
     if isinstance(head := last, Head):  # Released certificates hold the hash of this very list.
         mapping = head.kernel_map
-        kernel = [mapping.kernel, mapping.landmarks] if mapping else [None, None]
-        last = [head.weights.factors, head.intercept, head.classes.tolist(), head.temperature]
+        kernel = [mapping.kernel, mapping.stored_landmarks] if mapping else [None, None]
+        last = [head.weights.stored, head.intercept, head.classes.tolist(), head.temperature]
         last += kernel
     return digest([*front, last])
 

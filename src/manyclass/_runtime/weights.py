@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.arrays import Array, Floats, Matrix, dense
+from manyclass._core.csr import as_scipy, is_sparse, product
 from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
 
 
@@ -18,12 +18,17 @@ class Weights:
     several features one row of weights, and changes neither class norms nor singular values.
     """
 
-    factors: tuple[Matrix, ...]
+    stored: tuple[Matrix, ...]  # The factors. Sparse ones from a file are each a ``Csr``.
     has_column_map: bool = False
 
     @property
+    def factors(self) -> tuple[Matrix, ...]:
+        """As NumPy arrays and SciPy matrices."""
+        return tuple(map(as_scipy, self.stored))
+
+    @property
     def shape(self) -> tuple[int, int]:
-        return self.factors[0].shape[0], self.factors[-1].shape[1]
+        return self.stored[0].shape[0], self.stored[-1].shape[1]
 
     @property
     def column_map(self) -> Matrix | None:
@@ -31,48 +36,46 @@ class Weights:
 
     @property
     def without_column_map(self) -> "Weights":
-        return Weights(self.factors[self.has_column_map :])
+        return Weights(self.stored[self.has_column_map :])
 
     @property
     def rank(self) -> int | None:
         """Of weights that are held as two factors."""
-        factors = self.without_column_map.factors
+        factors = self.without_column_map.stored
         return factors[1].shape[0] if len(factors) == 2 else None
 
     @property
     def size(self) -> int:
         """How many numbers the factors have room for. A column map holds none."""
-        return sum(math.prod(factor.shape) for factor in self.without_column_map.factors)
+        return sum(math.prod(factor.shape) for factor in self.without_column_map.stored)
 
     @property
     def nnz(self) -> int:
         """How many of those are not zero."""
-        stored = (f.data if sparse.issparse(f) else f for f in self.without_column_map.factors)
+        stored = (f.data if is_sparse(f) else f for f in self.without_column_map.stored)
         return sum(int(np.count_nonzero(values)) for values in stored)
 
     @property
     def n_shared_features(self) -> int:
         """How many features share their row of weights with another."""
-        if self.column_map is None:
+        if not self.has_column_map:
             return 0
-        sizes = np.bincount(self.column_map.indices)
+        sizes = np.bincount(self.stored[0].indices)
         return int(sizes[sizes > 1].sum())
 
     def scores(self, rows: Matrix) -> Floats:
         """A new array of rows x classes."""
         # The rows take the weights' precision: the reverse would copy the weights each time.
-        rows = rows.astype(self.factors[0].dtype, copy=False)
-        for factor in self.factors:
-            rows = rows @ factor
-        return np.ascontiguousarray(dense(rows))
+        rows = rows.astype(self.stored[0].dtype, copy=False)
+        return np.ascontiguousarray(product(rows, self.stored))
 
     def columns(self, classes: slice) -> "Weights":
-        return replace(self, factors=(*self.factors[:-1], self.factors[-1][:, classes]))
+        return replace(self, stored=(*self.factors[:-1], self.factors[-1][:, classes]))
 
     def dense(self) -> Floats:
         """As one matrix. A lone dense factor is not copied."""
         *front, result = self.factors
-        if front or sparse.issparse(result):
+        if front or is_sparse(result):
             n_features, n_classes = self.shape
             if not fits_in_memory(n_bytes := n_features * n_classes * result.dtype.itemsize):
                 raise MemoryError(

@@ -3,16 +3,16 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
+from manyclass._core.csr import Csr, is_sparse
 from manyclass._core.memory import fits_in_memory, format_bytes
 
 
 def packed(matrix: Matrix, bits: int | None) -> dict[str, Any]:
     """Without its zeros, if that is smaller; as whole numbers, if ``bits`` hold it exactly."""
     record: dict[str, Any] = {"shape": list(matrix.shape), "dtype": matrix.dtype.name}
-    if sparse.issparse(matrix):
+    if is_sparse(matrix):
         matrix = matrix.tocsr()
         counts, values = np.diff(matrix.indptr), matrix.data
         record["columns"] = _narrowed(matrix.indices)
@@ -90,9 +90,7 @@ def _sparse(record: dict[str, Any], values: Floats, counts: Integers) -> Matrix:
     if rows.shape != counts.shape or (np.diff(rows) <= 0).any():
         raise ValueError("the rows of the sparse weights are out of order")
     starts[rows + 1] = counts
-    content = (values, _whole(record["columns"]), starts.cumsum())
-    matrix = sparse.csr_matrix(content, tuple(record["shape"]))
-    matrix.check_format()
+    matrix = Csr.checked(values, _whole(record["columns"]), starts.cumsum(), record["shape"])
     if not matrix.has_canonical_format:
         raise ValueError("the columns of the sparse weights are out of order")
     return matrix

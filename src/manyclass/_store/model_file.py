@@ -9,11 +9,11 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from scipy import sparse
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.evidence import Evidence
 from manyclass._core.arrays import Array
+from manyclass._core.csr import is_sparse
 from manyclass._core.errors import InputError, ModelFileError
 from manyclass._core.version import __version__
 from manyclass._features.plain import PlainEncoder
@@ -102,9 +102,9 @@ def _classifier_record(parts: Parts) -> dict[str, Any]:
         "was_interrupted": info.was_interrupted,
         "factors": tuple(
             packed(factor, compression.bits if compression else None)
-            if compression or sparse.issparse(factor)
+            if compression or is_sparse(factor)
             else factor
-            for factor in head.weights.factors
+            for factor in head.weights.stored
         ),
         "intercept": head.intercept,
         "classes": head.classes,
@@ -115,8 +115,8 @@ def _classifier_record(parts: Parts) -> dict[str, Any]:
         },
     }
     if mapping := head.kernel_map:
-        keys = ("kernel", "gamma", "landmarks", "approximation")
-        record |= {key: getattr(mapping, key) for key in keys}
+        record |= {"kernel": mapping.kernel, "gamma": mapping.gamma}
+        record |= {"landmarks": mapping.stored_landmarks, "approximation": mapping.approximation}
     return record
 
 
@@ -143,7 +143,7 @@ def _saved(content: Any, path: Path) -> Saved:
 def _head(record: schema.ClassifierRecord) -> Head:
     factors = tuple(unpacked(each) if isinstance(each, dict) else each for each in record.factors)
     for matrix in (*factors, record.intercept):
-        values: Any = matrix.data if sparse.issparse(matrix) else matrix
+        values: Any = matrix.data if is_sparse(matrix) else matrix
         if values.dtype not in (np.float32, np.float64) or not np.isfinite(values).all():
             raise ValueError("some weights are not finite numbers")
     if record.is_mapped and not _is_column_map(factors[0]):
@@ -153,19 +153,27 @@ def _head(record: schema.ClassifierRecord) -> Head:
     )
     if record.type == "linear":
         return head
-    if any(map(sparse.issparse, factors)):
+    if any(map(is_sparse, factors)):
         raise ValueError("a kernel's weights are sparse")
     assert record.kernel
     assert record.approximation
     mapping = KernelMap(record.kernel, record.landmarks, record.n_features_in, record.approximation)
-    head = replace(head, kernel_map=mapping)
-    # Scoring one empty row tries the landmarks against the features.
-    next(head.score_blocks(sparse.csr_matrix((1, head.n_features)), str))
-    return head
+    if not _are_landmarks(mapping):
+        raise ValueError("the landmarks do not match the features")
+    return replace(head, kernel_map=mapping)
+
+
+def _are_landmarks(mapping: KernelMap) -> bool:
+    found, n_features = mapping.stored_landmarks, mapping.n_features
+    if mapping.kernel.function == "precomputed":
+        are_whole = found.ndim == 1 and found.dtype.kind in "iu"
+        return bool(are_whole and 0 <= found.min() <= found.max() < n_features)
+    values = found.data if is_sparse(found) else found
+    return found.shape[1:] == (n_features,) and bool(np.isfinite(values).all())
 
 
 def _is_column_map(columns: Any) -> bool:
-    if not sparse.issparse(columns) or np.diff(columns.indptr).max(initial=0) > 1:
+    if not is_sparse(columns) or np.diff(columns.indptr).max(initial=0) > 1:
         return False
     squares = np.bincount(columns.indices, columns.data.astype(np.float64) ** 2, columns.shape[1])
     return bool(np.allclose(squares, 1, rtol=0, atol=1e-6))

@@ -11,10 +11,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from scipy import sparse
 
 from manyclass._certificates.records import CERTIFICATE_RECORDS
 from manyclass._core.arrays import Array
+from manyclass._core.csr import Csr, is_sparse
 from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory, format_bytes
 from manyclass._features.records import FEATURE_RECORDS
@@ -22,6 +22,7 @@ from manyclass._features.records import FEATURE_RECORDS
 _RECORDS: dict[str, Any] = CERTIFICATE_RECORDS | FEATURE_RECORDS
 _NAMES = {record: name for name, record in _RECORDS.items()}
 _TYPE = "$type"
+_CSR_PARTS = ("data", "indices", "indptr", "shape")
 
 
 def pack(value: Any, arrays: dict[str, Array], name: str) -> Any:
@@ -36,9 +37,9 @@ def pack(value: Any, arrays: dict[str, Array], name: str) -> Any:
         return {_TYPE: "bytes", "value": value.decode("latin-1")}
     if isinstance(value, np.ndarray):
         return _pack_array(value, arrays, name)
-    if sparse.issparse(value):
+    if is_sparse(value):
         value = value.tocsr()
-        content = {part: getattr(value, part) for part in ("data", "indices", "indptr", "shape")}
+        content = {part: getattr(value, part) for part in _CSR_PARTS}
         return {_TYPE: "csr", **pack(content, arrays, name)}
     if isinstance(value, list | tuple):
         items = [pack(item, arrays, f"{name}.{place}") for place, item in enumerate(value)]
@@ -58,7 +59,7 @@ def pack(value: Any, arrays: dict[str, Array], name: str) -> Any:
 
 def unpack(value: Any, arrays: Mapping[str, Array]) -> Any:
     if isinstance(value, list):
-        return [unpack(item, arrays) for item in value]
+        return [item if type(item) is str else unpack(item, arrays) for item in value]
     if not isinstance(value, dict):
         return value
     content = {key: unpack(item, arrays) for key, item in value.items() if key != _TYPE}
@@ -76,10 +77,7 @@ def unpack(value: Any, arrays: Mapping[str, Array]) -> Any:
         case "array":
             return _unpack_array(content["items"], content["dtype"])
         case "csr":
-            parts = (content["data"], content["indices"], content["indptr"])
-            matrix = sparse.csr_matrix(parts, content["shape"])
-            matrix.check_format()
-            return matrix
+            return Csr.checked(*(content[part] for part in _CSR_PARTS))
         case "bytes":
             return content["value"].encode("latin-1")
         case kind:

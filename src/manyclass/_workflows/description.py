@@ -73,8 +73,9 @@ def gap_scope(parts: Parts) -> str:
 
 
 def _sharing(weights: Weights) -> dict[str, int] | None:
-    if (columns := weights.column_map) is None:
+    if not weights.has_column_map:
         return None
+    columns = weights.stored[0]
     n_used, n_shared = int(np.count_nonzero(columns.data)), weights.n_shared_features
     return {
         "weight_rows": columns.shape[1],
@@ -96,7 +97,7 @@ def _kernel(mapping: KernelMap) -> dict[str, Any]:
         "name": mapping.kernel.function,
         "gamma": mapping.gamma,
         "approximation": mapping.approximation,
-        "n_landmarks": mapping.landmarks.shape[0],
+        "n_landmarks": mapping.stored_landmarks.shape[0],
     }
 
 
