@@ -7,13 +7,13 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from manyclass._cluster.clients import active_client
 from manyclass._cluster.joint_graph import block_futures
 from manyclass._cluster.tasks import checksum, require_same, results, submit
 from manyclass._core.arrays import Array, Integers, is_dask
+from manyclass._core.dask_input import in_whole_rows, plain
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 
@@ -36,20 +36,6 @@ class _Block(NamedTuple):
 class _Segment(NamedTuple):
     block: _Block
     rows: range | Integers  # Within the block.
-
-
-def in_whole_rows(X: Any) -> Any:
-    """With each block as wide as X."""
-    is_frame = hasattr(X, "columns") and hasattr(X, "map_partitions")
-    if not (is_frame or hasattr(X, "chunks")) or X.ndim != 2:
-        raise InputError(
-            f"X must be a Dask data frame, or a Dask array of rows and columns, not {X!r}."
-        )
-    if is_frame:
-        return X
-    if np.isnan(X.shape[1]):
-        raise InputError("X has an unknown number of columns. Call X.compute_chunk_sizes() first.")
-    return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
 
 
 @dataclass(frozen=True)
@@ -154,12 +140,6 @@ def _computed(client: Any, given: Mapping[str, Any]) -> dict[str, list[_Block]]:
         places = zip(own, sizes, accumulate(sizes), sums, strict=True)
         found[name] = [_Block(f, stop - size, stop, sum_) for f, size, stop, sum_ in places if size]
     return found
-
-
-def plain(block: Any) -> Any:
-    """Blocks of the package ``sparse`` become SciPy's, and those take slices."""
-    block = block.to_scipy_sparse() if hasattr(block, "to_scipy_sparse") else block
-    return block.tocsr() if sparse.issparse(block) else block
 
 
 def _measured(block: Any) -> tuple[int, int]:

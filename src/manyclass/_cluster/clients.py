@@ -12,8 +12,8 @@ from manyclass._cluster.tasks import live_workers, submit
 from manyclass._core import version
 from manyclass._core.errors import InputError
 from manyclass._core.extras import require
+from manyclass._data.base import Source
 from manyclass._data.dataset import Dataset
-from manyclass._data.sharded import Source
 
 Loaders: TypeAlias = list[Callable[[], Dataset]]  # Picklable, and the same rows at each call.
 

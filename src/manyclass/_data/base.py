@@ -7,6 +7,7 @@ grow with the rows.
 """
 
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, MutableMapping, Sequence
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
@@ -29,15 +30,26 @@ class Shard(NamedTuple):
 
 
 Partition: TypeAlias = Sequence[Callable[[], Shard]]  # Each loads a shard. Hold one at a time.
+View: TypeAlias = Callable[[Shard], "Dataset"]  # Picklable, and the same at each call.
 
 
 class StateLostError(RuntimeError):
     """A shard's kept arrays are missing or out of step, as after a worker has died."""
 
 
-class Runner(Protocol):
+class Source(Protocol):
+    """Where the shards live. They agree in features, storage, precision and class numbers."""
+
     @property
     def n_partitions(self) -> int: ...
+
+    @property
+    def rows_in_memory(self) -> int:
+        """How many rows have their kept arrays in this process's memory at once."""
+
+    @property
+    def room_per_row(self) -> float:
+        """The bytes that a solver may keep for each row."""
 
     def new_store(self) -> Any:
         """A place for arrays that stay with the shards, for as long as this object lives."""
@@ -55,63 +67,39 @@ class Layout(NamedTuple):
     dtype: np.dtype[Any]
 
 
-class Data(Runner, Protocol):
+class Statistics:
+    """What is known of the rows as a whole. Each is computed when it is first read, and kept."""
+
+    n_classes: int
+    layout: Layout
+    class_totals: Floats  # Each class's summed weight.
+    total_weight: float
+    n_used: int  # The rows of positive weight.
+    top_weight: float
+    top_squared_norm: float  # Of the rows in use.
+    mean_squared_norm: float
+    squared_column_norms: Floats  # Each feature's weighted sum of squares.
+    column_sums: Floats  # Each feature's weighted sum.
+
+
+class Data(Source, Statistics, ABC):
     """A row of weight zero takes no part in a fit; tuning holds rows out that way, uncopied."""
 
-    @property
-    def n_classes(self) -> int: ...
-
-    @property
-    def layout(self) -> Layout: ...
+    n_threads: int  # How many threads this process may use.
 
     @property
     def weights_shape(self) -> tuple[int, int]:
         """Features (the constant one last) by classes."""
+        return self.layout.n_features, self.n_classes
 
     @property
-    def n_threads(self) -> int:
-        """How many threads this process may use."""
-
-    @property
+    @abstractmethod
     def n_parts(self) -> int:
         """How many copies of the weights' shape a pass sums into at once."""
 
-    @property
-    def rows_in_memory(self) -> int:
-        """How many rows have their kept arrays in this process's memory at once."""
-
-    @property
-    def room_per_row(self) -> float:
-        """The bytes that a solver may keep for each row."""
-
-    @property
-    def class_totals(self) -> Floats:
-        """Each class's summed weight."""
-
-    @property
-    def total_weight(self) -> float: ...
-
-    @property
-    def n_used(self) -> int:
-        """The rows of positive weight."""
-
-    @property
-    def top_weight(self) -> float: ...
-
-    @property
-    def top_squared_norm(self) -> float:
-        """Of the rows in use."""
-
-    @property
-    def mean_squared_norm(self) -> float: ...
-
-    @property
-    def squared_column_norms(self) -> Floats:
-        """Each feature's weighted sum of squares."""
-
-    @property
-    def column_sums(self) -> Floats:
-        """Each feature's weighted sum."""
+    @abstractmethod
+    def viewed(self, view: View) -> "Data":
+        """The same rows with other weights, labels or columns."""
 
 
 def column_variances(data: Data) -> Floats:
@@ -122,13 +110,13 @@ def column_variances(data: Data) -> Floats:
 
 
 def total(
-    runner: Runner,
+    source: Source,
     task: Callable[[Shard], _T],
     store: Any = None,
     combine: Callable[[_T, _T], _T] = operator.add,
 ) -> _T:
     """Run ``task`` on every shard, and combine the results in a fixed order."""
-    return reduce(combine, runner.run(partial(_along, task, combine), store))
+    return reduce(combine, source.run(partial(_along, task, combine), store))
 
 
 def _along(

@@ -1,5 +1,8 @@
 """Labelled, weighted rows in memory, and the one way to pass over them."""
 
+# mypy takes a cached property for read-only, and so will not let it stand for an attribute.
+# mypy: disable-error-code="override"
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +12,7 @@ import numpy as np
 
 from manyclass._core.arrays import Floats, Integers
 from manyclass._core.memory import available_bytes
-from manyclass._data.base import Layout, Partition, Shard
+from manyclass._data.base import Data, Layout, Partition, Shard, View
 from manyclass._data.rows import Rows
 from manyclass._numerics.simd import padded_copy, padded_zeros
 
@@ -20,7 +23,7 @@ _WORK_PER_THREAD = 2 * 10**7  # Multiply-adds that repay the start of a thread.
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(Data):
     """:class:`Data` that is a single shard."""
 
     rows: Rows
@@ -37,15 +40,14 @@ class Dataset:
     def run(self, job: Callable[[Partition], _T], store: Any = None) -> list[_T]:
         return [job([lambda: Shard(self, 0, {} if store is None else store)])]
 
-    @property
+    def viewed(self, view: View) -> "Dataset":
+        return view(Shard(self, 0, {}))
+
+    @cached_property
     def layout(self) -> Layout:
         rows = self.rows
         sizes = (rows.n_rows, rows.n_entries, rows.n_features)
         return Layout(*sizes, rows.is_dense, rows.bias, rows.matrix.dtype)
-
-    @property
-    def weights_shape(self) -> tuple[int, int]:
-        return self.rows.n_features, self.n_classes
 
     @property
     def rows_in_memory(self) -> int:
@@ -55,7 +57,7 @@ class Dataset:
     def room_per_row(self) -> float:
         return available_bytes() / 2 / self.rows.n_rows
 
-    @property
+    @cached_property
     def class_totals(self) -> Floats:
         return np.bincount(self.labels, self.row_weights, self.n_classes).astype(np.float64)
 
@@ -67,11 +69,11 @@ class Dataset:
     def n_used(self) -> int:
         return int(np.count_nonzero(self.row_weights))
 
-    @property
+    @cached_property
     def top_weight(self) -> float:
         return float(self.row_weights.max())
 
-    @property
+    @cached_property
     def top_squared_norm(self) -> float:
         return float(self.rows.squared_norms.max(where=self.row_weights > 0, initial=0))
 
@@ -83,7 +85,7 @@ class Dataset:
     def squared_column_norms(self) -> Floats:
         return self.rows.column_squares(self.row_weights, self.n_threads)
 
-    @property
+    @cached_property
     def column_sums(self) -> Floats:
         sums = padded_zeros(self.rows.n_features, 1, np.float64)
         ones = padded_copy(np.ones((self.block_rows, 1)), np.float64)

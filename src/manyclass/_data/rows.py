@@ -127,13 +127,18 @@ def _batch(width: int) -> Floats:
     return padded_zeros(dense_kernels.ROWS_AT_ONCE, width, np.float64)
 
 
+def is_thin(shape: tuple[int, int], share: float = 0.0) -> bool:
+    """Whether a dense matrix with this share of non-zeros is worth a copy as CSR."""
+    return shape[0] * shape[1] >= 2**20 and shape[1] >= 32 and share <= _SPARSE_SHARE
+
+
 def compact(matrix: Matrix) -> Matrix:
     """The same numbers as CSR if a large dense ``matrix`` is mostly zeros, else ``matrix``."""
-    if sparse.issparse(matrix) or matrix.size < 2**20 or matrix.shape[1] < 32:
+    if sparse.issparse(matrix) or not is_thin(matrix.shape):
         return matrix
     sample = matrix[:: max(1, len(matrix) // 500)]
     share = np.count_nonzero(sample) / sample.size
-    if share > _SPARSE_SHARE:
+    if not is_thin(matrix.shape, share):
         return matrix
     matrix = np.ascontiguousarray(matrix)
     room = int((1.1 * share + 0.01) * matrix.size) + matrix.shape[1]

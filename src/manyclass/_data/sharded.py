@@ -1,43 +1,37 @@
 """Labelled rows that are not all in this process's memory."""
 
+# mypy takes a cached property for read-only, and so will not let it stand for an attribute.
+# mypy: disable-error-code="override"
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from operator import add
+from typing import Any, TypeVar
 
-from manyclass._core.arrays import Floats
-from manyclass._data.base import Layout, Partition, Runner, Shard, total
-from manyclass._data.dataset import Dataset
+from manyclass._data.base import Data, Partition, Shard, Source, View, total
 
 _T = TypeVar("_T")
 
-View = Callable[[Shard], Dataset]  # Picklable, and the same at each call. It keeps the rows.
-
-
-class Source(Runner, Protocol):
-    """Where the shards live. They agree in features, storage, precision and class numbers."""
-
-    @property
-    def rows_in_memory(self) -> int: ...
-
-    @property
-    def room_per_row(self) -> float: ...
-
-
-class _Totals(NamedTuple):
-    layout: Layout
-    n_parts: int
-    class_totals: Floats
-    n_used: int
-    top_weight: float
-    top_squared_norm: float
-    squared_column_norms: Floats
-    column_sums: Floats
+# How a statistic of two shards follows from each one's.
+_JOINS: dict[str, Callable[[Any, Any], Any]] = {
+    "n_classes": max,
+    "layout": lambda a, b: a._replace(
+        n_rows=a.n_rows + b.n_rows, n_entries=a.n_entries + b.n_entries
+    ),
+    "n_parts": max,
+    "class_totals": add,
+    "n_used": add,
+    "top_weight": max,
+    "top_squared_norm": max,
+    "squared_column_norms": add,
+    "column_sums": add,
+}
 
 
 @dataclass(frozen=True)
-class ShardedData:
-    """:class:`Data` on a source. One pass gathers all of its totals, when one is first needed."""
+class ShardedData(Data):
+    """:class:`Data` on a source. One pass gathers all of its statistics, when one is first needed."""
 
     source: Source
     views: tuple[View, ...] = ()
@@ -45,7 +39,7 @@ class ShardedData:
     n_threads = 1  # Shards have their own.
 
     def viewed(self, view: View) -> "ShardedData":
-        """The same rows with other weights or labels. A store of one serves the other too."""
+        """A store of either serves the other too."""
         return replace(self, views=(*self.views, view))
 
     def new_store(self) -> Any:
@@ -53,10 +47,6 @@ class ShardedData:
 
     def run(self, job: Callable[[Partition], _T], store: Any = None) -> list[_T]:
         return self.source.run(partial(_through, self.views, job), store)
-
-    @cached_property
-    def _totals(self) -> _Totals:
-        return total(self, _totals_of, combine=_merged)
 
     @property
     def n_partitions(self) -> int:
@@ -71,52 +61,23 @@ class ShardedData:
         return self.source.room_per_row
 
     @property
-    def layout(self) -> Layout:
-        return self._totals.layout
-
-    @property
-    def n_classes(self) -> int:
-        return len(self.class_totals)
-
-    @property
-    def weights_shape(self) -> tuple[int, int]:
-        return self.layout.n_features, self.n_classes
-
-    @property
     def n_parts(self) -> int:
-        return self._totals.n_parts + self.n_partitions
+        return self._statistics["n_parts"] + self.n_partitions
 
-    @property
-    def class_totals(self) -> Floats:
-        return self._totals.class_totals
-
-    @property
+    @cached_property
     def total_weight(self) -> float:
         return float(self.class_totals.sum())
 
-    @property
-    def n_used(self) -> int:
-        return self._totals.n_used
-
-    @property
-    def top_weight(self) -> float:
-        return self._totals.top_weight
-
-    @property
-    def top_squared_norm(self) -> float:
-        return self._totals.top_squared_norm
-
-    @property
+    @cached_property
     def mean_squared_norm(self) -> float:
         return float(self.squared_column_norms.sum()) / self.total_weight
 
-    @property
-    def squared_column_norms(self) -> Floats:
-        return self._totals.squared_column_norms
+    def __getattr__(self, name: str) -> Any:
+        return self._statistics[name] if name in _JOINS else object.__getattribute__(self, name)
 
-    @property
-    def column_sums(self) -> Floats:
-        return self._totals.column_sums
+    @cached_property
+    def _statistics(self) -> dict[str, Any]:
+        return total(self, _statistics_of, combine=_joined)
 
 
 def _through(views: tuple[View, ...], job: Callable[[Partition], _T], partition: Partition) -> _T:
@@ -129,19 +90,9 @@ def _through(views: tuple[View, ...], job: Callable[[Partition], _T], partition:
     return job([partial(viewed, load) for load in partition])
 
 
-def _totals_of(shard: Shard) -> _Totals:
-    return _Totals(*(getattr(shard.data, name) for name in _Totals._fields))
+def _statistics_of(shard: Shard) -> dict[str, Any]:
+    return {name: getattr(shard.data, name) for name in _JOINS}
 
 
-def _merged(a: _Totals, b: _Totals) -> _Totals:
-    n_rows, n_entries = a.layout.n_rows + b.layout.n_rows, a.layout.n_entries + b.layout.n_entries
-    return _Totals(
-        a.layout._replace(n_rows=n_rows, n_entries=n_entries),
-        max(a.n_parts, b.n_parts),
-        a.class_totals + b.class_totals,
-        a.n_used + b.n_used,
-        max(a.top_weight, b.top_weight),
-        max(a.top_squared_norm, b.top_squared_norm),
-        a.squared_column_norms + b.squared_column_norms,
-        a.column_sums + b.column_sums,
-    )
+def _joined(a: dict[str, Any], b: dict[str, Any]) -> dict[str, Any]:
+    return {name: join(a[name], b[name]) for name, join in _JOINS.items()}

@@ -16,36 +16,28 @@ _LEAST_ROWS = 256
 @dataclass(frozen=True)
 class Plan:
     n_rows: int
-    n_features: int
-    n_classes: int
     row_bytes: float
-    is_dense: bool
-    needs_all_duals: bool  # As under a sum-to-zero constraint.
-    is_block_norm: bool
-
-    @property
-    def weights_bytes(self) -> float:
-        """The dual solver's copies of the weights, which no shard can spare."""
-        return self._solver.weights()
+    solver: Footprint
 
     @property
     def least_state_bytes(self) -> float:
         """What the dual solver keeps on all rows, with as few active classes as it can."""
-        return self.n_rows * self._solver.least_row
+        return self.n_rows * self.solver.least_row
 
     def shard_count(self) -> int:
         """It raises :class:`MemoryError` if not even a small shard fits."""
-        row_bytes = self.row_bytes + self._solver.beside_duals + 2 * self._solver.duals
-        least = self.weights_bytes + min(_LEAST_ROWS, self.n_rows) * row_bytes
+        row_bytes = self.row_bytes + self.solver.beside_duals + 2 * self.solver.duals
+        weights = self.solver.weights()  # No shard can spare these.
+        least = weights + min(_LEAST_ROWS, self.n_rows) * row_bytes
         if not fits_in_memory(least):
             raise short_of_memory(
-                f"Even from disk, fitting {self.n_features:,} features and {self.n_classes:,} "
-                f"classes needs about {format_bytes(least)}",
+                f"Even from disk, fitting {self.solver.n_features - 1:,} features and "
+                f"{self.solver.n_classes:,} classes needs about {format_bytes(least)}",
                 "Use fewer features or classes, or max_features",
             )
         # Each visit copies the weights, so a shard should outweigh them. It needs room for copies.
-        room = available_bytes() - self.weights_bytes
-        n_bytes = min(room / 3, max(min(_USUAL_SHARD, room / 16), 4 * self.weights_bytes))
+        room = available_bytes() - weights
+        n_bytes = min(room / 3, max(min(_USUAL_SHARD, room / 16), 4 * weights))
         # A power of two, so that the shards seldom change with what else is running.
         n_bytes = 2 ** math.floor(math.log2(max(n_bytes, 1)))
         return math.ceil(self.n_rows / max(n_bytes / row_bytes, _LEAST_ROWS))
@@ -58,9 +50,4 @@ class Plan:
 
     def source(self, loaders: list[Loader], scratch: Scratch) -> DiskSource:
         rows_in_memory = math.ceil(self.n_rows / len(loaders))
-        return DiskSource(loaders, scratch, rows_in_memory, 2 * self._solver.duals)
-
-    @property
-    def _solver(self) -> Footprint:
-        kinds = self.is_dense, self.needs_all_duals, self.is_block_norm
-        return Footprint(self.n_features + 1, self.n_classes, *kinds)
+        return DiskSource(loaders, scratch, rows_in_memory, 2 * self.solver.duals)

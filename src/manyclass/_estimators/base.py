@@ -13,18 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.optional import available_if
-from manyclass._core.tensors import untensored
 from manyclass._prediction import ranking
 from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._runtime.head import Head
 from manyclass._runtime.weights import Weights
 from manyclass._selection.grid import Grid
-from manyclass._training import inputs
 from manyclass._training.data import as_data
 from manyclass._training.fit import fit, warn_of_shortfalls
 from manyclass._training.options import FitOptions, kept_parameters
-from manyclass._training.scoring import reduced_scores
-from manyclass._training.shards import on_cluster
+from manyclass._training.scoring import accuracy, reduced_scores
 
 _T = TypeVar("_T")
 _UNSET: Any = ...  # Unlike a new object, it is still itself after pickling.
@@ -152,10 +149,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows whose label is predicted."""
-        if on_cluster.is_dask(X):
-            check_is_fitted(self)
-            return on_cluster.accuracy(self, X, y, sample_weight)
-        return super().score(X, inputs.unwrapped(y), untensored(sample_weight))
+        check_is_fitted(self)
+        return accuracy(self, X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -20,7 +20,6 @@ from manyclass._certificates.request import Request
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
 from manyclass._core.optional import available_if
-from manyclass._core.tensors import untensored
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.certification import cluster_cases
 from manyclass._estimators.certification.cases import Case
@@ -44,6 +43,7 @@ from manyclass._estimators.steps import (
 from manyclass._prediction.labels import as_labels
 from manyclass._runtime.guarantees import Guarantees
 from manyclass._training import inputs, parameters
+from manyclass._training.scoring import accuracy
 from manyclass._training.shards import on_cluster
 
 
@@ -194,9 +194,7 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows whose label is predicted."""
-        if on_cluster.is_dask(X):
-            return on_cluster.accuracy(self._deployed, X, y, sample_weight)
-        return super().score(X, inputs.unwrapped(y), untensored(sample_weight))
+        return accuracy(self._deployed, X, y, sample_weight)
 
     def get_metadata_routing(self) -> Any:
         """``fit`` takes ``groups`` and ``unlabelled``, and routes the rest to the estimator."""

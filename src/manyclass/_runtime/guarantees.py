@@ -17,7 +17,8 @@ from manyclass._certificates.conformal.thresholds import (
 )
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.request import Request
-from manyclass._core.arrays import Array, Floats, is_dask
+from manyclass._core.arrays import Array, Floats
+from manyclass._core.dask_input import map_blocks
 from manyclass._core.errors import InputError
 
 
@@ -49,14 +50,7 @@ class Guarantees:
         """
         evidence, classes = self._calibration(), self._classes()
         rule = set_rule(evidence, classes, coverage, score, delta, per_class, cluster)
-        members = partial(self._members, rule)
-        if is_dask(X):
-            from manyclass._training.shards import on_cluster
-
-            blocks = on_cluster.gathered(members, X)
-        else:
-            blocks = members(X)
-        if not blocks:
+        if not (blocks := map_blocks(partial(self._members, rule), X, [])):
             raise InputError("X has no rows.")
         return LabelSets(rule, classes, blocks)
 
@@ -66,12 +60,7 @@ class Guarantees:
         ``restate(abstain=...)`` is the certificate of these answers.
         """
         threshold = answering_threshold(self.restate(delta, abstain=abstain))
-        if is_dask(X):
-            from manyclass._training.shards import on_cluster
-
-            answers = partial(self._answers_above, threshold)
-            return on_cluster.lazy_array(answers, X, np.empty(0, object))
-        return self._answers_above(threshold, X)
+        return map_blocks(partial(self._answers_above, threshold), X, np.empty(0, object))
 
     def restate(
         self,

@@ -96,8 +96,8 @@ def _split_sample(
     scorable = np.flatnonzero(np.isin(held_out.labels, data.labels[rows]))
     if not len(scorable) or len(np.unique(data.labels[rows])) < 2:
         return None
-    whole = HeldOut(data.rows.matrix, data.labels, data.row_weights)
-    return whole.take(rows), held_out.take(np.sort(rng.permutation(scorable)[:_SCORED]))
+    scored = np.sort(rng.permutation(scorable)[:_SCORED])
+    return HeldOut.all_of(data).take(rows), held_out.take(scored)
 
 
 def _crowding(

@@ -9,9 +9,9 @@ A class's block is built on the rows with the largest gradients; the others hard
 """
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
-from manyclass._core.arrays import Floats, Matrix
+from manyclass._core.arrays import Floats, Matrix, dense
 from manyclass._data.dataset import Dataset
 from manyclass._losses.base import Curved
 from manyclass._norms.block import BlockNorm, class_lengths
@@ -55,7 +55,7 @@ def leave_one_out_scores(problem: Problem, weights: Floats) -> list[Scored]:
             h = _inverse_norms(data.rows.matrix[rows], data.rows.bias, bends, float(ridges[j]))
             moves[rows, j] = pushes[rows] * h / np.maximum(1 - bends * h, 1e-9)
 
-    scored, done = HeldOut(data.rows.matrix, data.labels, data.row_weights).scored(weights), 0
+    scored, done = HeldOut.all_of(data).scored(weights), 0
     for block in scored:
         block.scores[:] += moves[done : (done := done + len(block.labels))]
     return scored
@@ -65,10 +65,10 @@ def _inverse_norms(matrix: Matrix, bias: float, bends: Floats, ridge: float) -> 
     """x' (X' diag(bends) X + ridge I)^-1 x for each row, through the smaller of two systems."""
     matrix, roots = matrix.astype(np.float64), np.sqrt(bends)
     if matrix.shape[1] < matrix.shape[0]:
-        rows = np.column_stack([_dense(matrix), np.full(len(bends), bias)])
+        rows = np.column_stack([dense(matrix), np.full(len(bends), bias)])
         scaled = rows * roots[:, None]
         return _whitened_squares(scaled.T @ scaled, ridge, rows.T)[0]
-    gram = _dense(matrix @ matrix.T) + bias
+    gram = dense(matrix @ matrix.T) + bias
     explained, ridge = _whitened_squares(
         gram * np.outer(roots, roots), ridge, gram * roots[:, None]
     )
@@ -81,7 +81,3 @@ def _whitened_squares(system: Floats, ridge: float, columns: Floats) -> tuple[Fl
     factor = linalg.cholesky(system + ridge * np.eye(len(system)), lower=True, check_finite=False)
     whitened = linalg.solve_triangular(factor, columns, lower=True, check_finite=False)
     return np.einsum("ki,ki->i", whitened, whitened), ridge
-
-
-def _dense(matrix: Matrix) -> Floats:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix

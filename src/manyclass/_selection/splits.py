@@ -1,5 +1,6 @@
 """Which rows to hold out while tuning."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -9,9 +10,9 @@ import numpy as np
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.first_release import fits_as_first_release
+from manyclass._core.memory import available_bytes, fits_in_memory
 from manyclass._data.base import Data, Shard, total
 from manyclass._data.dataset import Dataset
-from manyclass._data.sharded import ShardedData
 from manyclass._runtime.head import Head
 from manyclass._runtime.weights import Weights
 from manyclass._selection.temperature import Scored
@@ -22,6 +23,8 @@ _ROWS_PER_GROUP = 10  # Enough rows must also come from a tenth as many groups.
 _AMPLE_ROWS, _SMALL_DATA, _SPARE_WORK = 2000, 10_000, 2**24
 _MOST_SCORES = 2**25
 _MOST_ROWS = 50_000
+_MEMORY_PER_SCORE = 32  # So that scores of eight bytes take a quarter of it.
+_LEAST_ROWS = 200  # Even where memory is short.
 
 
 class HeldOut(NamedTuple):
@@ -30,6 +33,10 @@ class HeldOut(NamedTuple):
     matrix: Matrix
     labels: Integers
     row_weights: Floats
+
+    @classmethod
+    def all_of(cls, data: Dataset) -> "HeldOut":
+        return cls(data.rows.matrix, data.labels, data.row_weights)
 
     def take(self, rows: Integers) -> "HeldOut":
         return HeldOut(self.matrix[rows], self.labels[rows], self.row_weights[rows])
@@ -44,21 +51,9 @@ class HeldOut(NamedTuple):
         return scored
 
 
-@dataclass(frozen=True)
-class HeldOutInShards:
-    """Rows that stay where they are. Only their scores travel, and those are few."""
-
-    data: ShardedData
-    split: "_ShardSplit"
-    is_trained: Array
-
-    def scored(self, weights: Floats) -> list[Scored]:
-        return total(self.data, partial(self.split.scored, self.is_trained, weights))
-
-
 class Fold(NamedTuple):
     data: Data  # The held-out rows have weight zero here.
-    held_out: HeldOut | HeldOutInShards
+    held_out: "HeldOut | _HeldOutInShards"
 
 
 @dataclass(frozen=True)
@@ -77,13 +72,15 @@ class Validation:
             return _scorable(data, self.given)
         # The held-out scores are all kept at once, so with very many of them the share shrinks.
         most_rows = min(max(_MOST_SCORES // data.n_classes, 1000), _MOST_ROWS)
+        row_bytes = _MEMORY_PER_SCORE * data.n_classes
+        if not fits_in_memory(row_bytes * data.n_used / n_folds):
+            most_rows = min(most_rows, max(available_bytes() // row_bytes, _LEAST_ROWS))
         n_folds = max(n_folds, data.n_used // most_rows)
-        if isinstance(data, ShardedData):
+        if not isinstance(data, Dataset):
             if self.groups is not None:
                 raise InputError("groups needs all rows in memory. Give X_val and y_val instead.")
-            return _sharded_folds(data, _ShardSplit(int(rng.integers(2**62)), n_folds))
-        assert isinstance(data, Dataset)
-        whole, folds = HeldOut(data.rows.matrix, data.labels, data.row_weights), []
+            return _sharded_folds(data, partial(_drawn_rows, int(rng.integers(2**62)), n_folds))
+        whole, folds = HeldOut.all_of(data), []
         enough = _ENOUGH_ROWS
         if data.n_used < _SMALL_DATA and (affordable := affordable_folds(data)) > 1:
             if n_folds == 10 and affordable > 2 and data.n_used > _ENOUGH_ROWS:
@@ -155,30 +152,39 @@ def _scorable(data: Data, held_out: HeldOut) -> list[Fold]:
 
 
 @dataclass(frozen=True)
-class _ShardSplit:
-    """Each shard draws its own rows. No shard sees enough of a rare class to stratify."""
+class _HeldOutInShards:
+    """Rows that stay where they are. Only their scores travel, and those are few."""
 
-    seed: int
-    n_folds: int
+    data: Data
+    rows_of: Callable[[Shard], Integers]
+    is_trained: Array
 
-    def rows(self, shard: Shard) -> Integers:
-        draws = np.random.default_rng([self.seed, shard.number]).random(len(shard.data.labels))
-        return np.flatnonzero((draws * self.n_folds < 1) & (shard.data.row_weights > 0))
-
-    def rest(self, shard: Shard) -> Dataset:
-        return _without(shard.data, self.rows(shard))
-
-    def scored(self, is_trained: Array, weights: Floats, shard: Shard) -> list[Scored]:
-        data, rows = shard.data, self.rows(shard)
-        rows = rows[is_trained[data.labels[rows]]]
-        held_out = HeldOut(data.rows.matrix, data.labels, data.row_weights).take(rows)
-        return held_out.scored(weights) if len(rows) else []
+    def scored(self, weights: Floats) -> list[Scored]:
+        return total(self.data, partial(_shard_scored, self.rows_of, self.is_trained, weights))
 
 
-def _sharded_folds(data: ShardedData, split: _ShardSplit) -> list[Fold]:
-    rest = data.viewed(split.rest)
+def _sharded_folds(data: Data, rows_of: Callable[[Shard], Integers]) -> list[Fold]:
+    rest = data.viewed(partial(_shard_without, rows_of))
     is_trained = rest.class_totals > 0
     spared = (data.class_totals - rest.class_totals)[is_trained]
     if np.count_nonzero(is_trained) < 2 or not (spared > 1e-9 * data.total_weight).any():
         return []
-    return [Fold(rest, HeldOutInShards(data, split, is_trained))]
+    return [Fold(rest, _HeldOutInShards(data, rows_of, is_trained))]
+
+
+def _drawn_rows(seed: int, n_folds: int, shard: Shard) -> Integers:
+    """Each shard draws its own rows. No shard sees enough of a rare class to stratify."""
+    draws = np.random.default_rng([seed, shard.number]).random(len(shard.data.labels))
+    return np.flatnonzero((draws * n_folds < 1) & (shard.data.row_weights > 0))
+
+
+def _shard_without(rows_of: Callable[[Shard], Integers], shard: Shard) -> Dataset:
+    return _without(shard.data, rows_of(shard))
+
+
+def _shard_scored(
+    rows_of: Callable[[Shard], Integers], is_trained: Array, weights: Floats, shard: Shard
+) -> list[Scored]:
+    rows = rows_of(shard)
+    rows = rows[is_trained[shard.data.labels[rows]]]
+    return HeldOut.all_of(shard.data).take(rows).scored(weights) if len(rows) else []

@@ -5,7 +5,6 @@ the class lengths and the singular values of W, and a fit of W on the rows X S h
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +14,6 @@ from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._data.base import Data, Shard, total
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
-from manyclass._data.sharded import ShardedData
 
 _OWN_SHARE = 0.75  # Of the rows of weights, when some must be shared.
 _BLOCK_ENTRIES = 2**20
@@ -46,10 +44,10 @@ def mapped_rows(matrix: Matrix, columns: Matrix) -> Matrix:
     return result.sorted_indices() if sparse.issparse(result) else np.ascontiguousarray(result)
 
 
-def mapped_data(data: Data, columns: Matrix) -> Data:
-    if isinstance(data, ShardedData):
-        return data.viewed(partial(_mapped_shard, columns))
-    return total(data, partial(_mapped_shard, columns))
+def mapped_shard(columns: Matrix, shard: Shard) -> Dataset:
+    rows = shard.data.rows
+    mapped = Rows(mapped_rows(rows.matrix, columns), intercept=bool(rows.bias))
+    return replace(shard.data, rows=mapped)
 
 
 def _unit_entries(sizes: Integers, dtype: np.dtype[np.floating]) -> Floats:
@@ -69,9 +67,3 @@ def _column_uses(shard: Shard) -> Floats:
         span = slice(start, start + size)
         uses += (matrix[span] != 0).T @ data.row_weights[span]
     return uses
-
-
-def _mapped_shard(columns: Matrix, shard: Shard) -> Dataset:
-    rows = shard.data.rows
-    mapped = Rows(mapped_rows(rows.matrix, columns), intercept=bool(rows.bias))
-    return replace(shard.data, rows=mapped)

@@ -1,25 +1,22 @@
 """The one door for training rows: from memory, a mapped file, shards on disk, or Dask."""
 
-import logging
 import time
 from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from manyclass._certificates.fingerprints import fingerprint_rows
-from manyclass._core.arrays import Array
+from manyclass._cluster.blocks import Blocks
+from manyclass._core.arrays import Array, is_dask
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
-from manyclass._data.rows import Rows
-from manyclass._features.outliers import WithOutliers
+from manyclass._data.rows import Rows, compact
+from manyclass._features.outliers import Outliers, WithOutliers
 from manyclass._selection.splits import Validation
 from manyclass._training import inputs, parameters
 from manyclass._training.options import FitOptions
-from manyclass._training.shards import on_cluster, on_disk
+from manyclass._training.shards import cluster_shards, on_cluster, on_disk
 from manyclass._training.shards.sharded_rows import ShardedRows
-
-_log = logging.getLogger("manyclass.fit")
 
 
 @dataclass(frozen=True)
@@ -40,23 +37,28 @@ def as_data(
     groups: Any = None,
     X_val: Any = None,
     y_val: Any = None,
+    outliers: Outliers | None = None,
     reader: Any = None,
 ) -> TrainingData:
-    """``reader`` is an estimator, on which scikit-learn notes the columns' number and names."""
+    """``reader`` is an estimator, on which scikit-learn notes the columns' number and names.
+
+    :class:`Blocks` and :class:`ShardedRows` carry their own labels and weights. ``outliers`` are
+    blanked for the fit, but the rows are remembered as they are.
+    """
     began, reader = time.monotonic(), BaseEstimator() if reader is None else reader
+    if isinstance(X, WithOutliers):
+        X, outliers = X
     with options.applied():
-        if on_cluster.is_dask(X):
-            X = on_cluster.shards_of(X, y, sample_weight, bool(options.fit_intercept))
-        rows: Data
-        fingerprints: Array | None
+        if is_dask(X):
+            X = on_cluster.labelled_blocks(X, y, sample_weight)
+        if isinstance(X, Blocks):
+            X = cluster_shards.labelled_shards(X, bool(options.fit_intercept))
         if isinstance(X, ShardedRows):
             rows, classes, fingerprints = X.prepared_for(options, reader), X.classes, X.prints
-        elif isinstance(X, WithOutliers):
-            rows, classes, _ = _from_array(X.blanked(), y, sample_weight, options, reader)
-            codes = inputs.encode_labels(y, X.features.shape[0])[1]
-            fingerprints = fingerprint_rows(X.features, classes, codes)
         else:
-            rows, classes, fingerprints = _from_array(X, y, sample_weight, options, reader)
+            rows, classes, fingerprints = _from_array(
+                X, y, sample_weight, outliers, options, reader
+            )
         validation = inputs.checked_validation(
             reader, options.class_weight, classes, rows.layout.n_rows, groups, X_val, y_val
         )
@@ -64,21 +66,21 @@ def as_data(
 
 
 def _from_array(
-    X: Any, y: Any, sample_weight: Any, options: FitOptions, reader: Any
+    X: Any, y: Any, sample_weight: Any, outliers: Outliers | None, options: FitOptions, reader: Any
 ) -> tuple[Data, Array, Array]:
-    can_spool = options.kernel is None
-    is_memmap = can_spool and on_disk.is_memmap(X)  # Then it may be too large to convert.
-    matrix = inputs.checked_features(reader, X[:1] if is_memmap else X, reset=True)
-    matrix = X if is_memmap else matrix
+    matrix, is_linear = X if outliers is None else outliers.blank_in(X), options.kernel is None
+    if is_memmap := is_linear and on_disk.is_memmap(matrix):  # It may be too large to convert.
+        inputs.checked_features(reader, matrix[:1], reset=True)
+    else:
+        matrix = inputs.checked_features(reader, matrix, reset=True)
     classes, codes = inputs.encode_labels(y, matrix.shape[0])
     row_weights = inputs.combined_weights(sample_weight, options.class_weight, classes, codes)
-    if can_spool and on_disk.needs_disk(options, matrix, len(classes)):
-        _log.info("writing the rows to disk")
-        shards = on_disk.spooled(options, reader, matrix, codes, row_weights, len(classes))
-        return shards, classes, on_disk.fingerprint(matrix, classes, codes)
-    matrix = inputs.checked_features(reader, X, reset=True) if is_memmap else matrix
-    rows = Rows(matrix, intercept=options.fit_intercept)
-    dataset = Dataset(
-        rows, codes, row_weights, len(classes), parameters.thread_count(options.n_jobs)
-    )
-    return dataset, classes, fingerprint_rows(matrix, classes, codes)
+    data = None
+    if is_linear:
+        data = on_disk.spooled_if_large(options, reader, matrix, codes, row_weights, len(classes))
+    if data is None:
+        matrix = inputs.checked_features(reader, matrix, reset=True) if is_memmap else matrix
+        rows = Rows(compact(matrix) if is_linear else matrix, intercept=options.fit_intercept)
+        n_threads = parameters.thread_count(options.n_jobs)
+        data = Dataset(rows, codes, row_weights, len(classes), n_threads)
+    return data, classes, on_disk.fingerprint(matrix if outliers is None else X, classes, codes)

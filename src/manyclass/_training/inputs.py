@@ -11,17 +11,13 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from manyclass._cluster.joint_graph import computed_together
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
-from manyclass._core.memory import available_bytes, fits_in_memory
 from manyclass._core.tensors import untensored
 from manyclass._core.wording import counted, listed, quoted
-from manyclass._data.base import Data
-from manyclass._selection.splits import Fold, HeldOut, Validation
+from manyclass._selection.splits import HeldOut, Validation
 
 _PLAIN_TYPES = (np.ndarray, sparse.csr_matrix, sparse.csr_array)
 _NEVER_MISSING = "biuU"  # Kinds of dtype.
 _LARGEST_VALUE = 1e100  # Sums of squares must stay well inside float64.
-_MEMORY_PER_SCORE = 32  # So that scores of eight bytes take a quarter of it.
-_LEAST_VALIDATION_ROWS = 200
 
 
 def checked_features(estimator: Any, features: Any, *, reset: bool) -> Matrix:
@@ -139,14 +135,7 @@ def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
         labels = column_or_1d(unwrapped(labels), warn=True)
     if len(labels) != n_rows:
         raise InputError(f"X has {counted(n_rows, 'row')}, but y has {len(labels):,}.")
-    classes, codes = distinct_labels(labels)
-    for code, label in enumerate(() if classes.dtype.kind in _NEVER_MISSING else classes):
-        if _is_missing(label):
-            row = int((codes == code).argmax())
-            raise InputError(
-                f"y has {'NaN' if isinstance(label, float) and np.isnan(label) else label} "
-                f"in row {row}, counted from 0. Label the row, or drop it."
-            )
+    classes, codes = complete_labels(labels)
     if classes.dtype.kind == "f" and (classes % 1).any() and 2 * len(classes) > n_rows:
         raise InputError(
             "Unknown label type: y looks continuous, as for regression. "
@@ -158,6 +147,17 @@ def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
             "needs two or more. Check that this is the right label column."
         )
     return classes, codes.astype(np.int32)
+
+
+def complete_labels(labels: Array) -> tuple[Array, Integers]:
+    """As :func:`distinct_labels`, but a missing one is refused."""
+    classes, codes = distinct_labels(labels)
+    if (row := _row_with_missing(classes, codes)) is not None:
+        raise InputError(
+            f"y has {str(labels[row]).replace('nan', 'NaN')} in row {row}, counted from 0. "
+            "Label the row, or drop it."
+        )
+    return classes, codes
 
 
 def distinct_labels(labels: Array) -> tuple[Array, Integers]:
@@ -175,6 +175,13 @@ def distinct_labels(labels: Array) -> tuple[Array, Integers]:
     return np.fromiter(distinct, object), np.fromiter(map(places.__getitem__, labels), np.int32)
 
 
+def _row_with_missing(distinct: Array, codes: Integers) -> int | None:
+    for code, label in enumerate(() if distinct.dtype.kind in _NEVER_MISSING else distinct):
+        if _is_missing(label):
+            return int((codes == code).argmax())
+    return None
+
+
 def _is_missing(label: Any) -> bool:
     try:
         is_infinite = isinstance(label, float | np.floating) and np.isinf(label)
@@ -183,18 +190,23 @@ def _is_missing(label: Any) -> bool:
         return True
 
 
+def sample_weights(sample_weight: Any, n_rows: int) -> Floats:
+    weights = np.array(1.0 if sample_weight is None else untensored(sample_weight), np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight has shape {weights.shape}; it needs {(n_rows,)}.")
+    if not (is_valid := np.isfinite(weights) & (weights >= 0)).all():
+        row = int(is_valid.argmin())
+        raise InputError(f"sample_weight is {weights[row]} in row {row}; it must be 0 or more.")
+    return weights
+
+
 def combined_weights(
     sample_weight: Any, class_weight: Any, classes: Array, codes: Integers
 ) -> Floats:
     """Each row's sample weight times its class's weight."""
-    weights = np.array(1.0 if sample_weight is None else untensored(sample_weight), np.float64)
-    if weights.ndim == 0:
-        weights = np.full(len(codes), weights)
-    if weights.shape != codes.shape:
-        raise InputError(f"sample_weight has shape {weights.shape}; it needs {codes.shape}.")
-    if not (is_valid := np.isfinite(weights) & (weights >= 0)).all():
-        row = int(is_valid.argmin())
-        raise InputError(f"sample_weight is {weights[row]} in row {row}; it must be 0 or more.")
+    weights = sample_weights(sample_weight, len(codes))
     if class_weight is not None:
         totals = np.bincount(codes, weights, len(classes))
         weights *= class_factors(class_weight, classes, totals)[codes]
@@ -225,17 +237,6 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Floats:
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
 
 
-class _WithinMemory(Validation):
-    """Tuning keeps all of its held-out scores at once, so where memory is short it takes fewer."""
-
-    def folds(self, data: Data, rng: np.random.Generator, n_folds: int = 10) -> list[Fold]:
-        row_bytes = _MEMORY_PER_SCORE * data.n_classes
-        if not fits_in_memory(row_bytes * data.n_used / n_folds):
-            most_rows = max(available_bytes() // row_bytes, _LEAST_VALIDATION_ROWS)
-            n_folds = max(n_folds, data.n_used // most_rows)
-        return super().folds(data, rng, n_folds)
-
-
 def checked_validation(
     estimator: Any,
     class_weight: Any,
@@ -248,21 +249,17 @@ def checked_validation(
     if (features is None) != (labels is None):
         raise InputError("Give both X_val and y_val, or neither.")
     if features is not None:
-        return Validation(
-            given=_given_rows(
-                estimator, class_weight, classes, *computed_together(features, labels)
-            )
-        )
+        features, labels = computed_together(features, labels)
+        return Validation(_given_rows(estimator, class_weight, classes, features, labels))
     if groups is None:
-        return _WithinMemory()
+        return Validation()
     groups = np.asarray(untensored(groups))
     if groups.shape != (n_rows,):
         raise InputError(f"groups has shape {groups.shape}; it needs {(n_rows,)}.")
     distinct, codes = distinct_labels(groups)
-    if missing := [code for code, group in enumerate(distinct) if _is_missing(group)]:
-        row = int((codes == missing[0]).argmax())
+    if (row := _row_with_missing(distinct, codes)) is not None:
         raise InputError(f"groups is missing in row {row}, counted from 0. Give the row a group.")
-    return _WithinMemory(groups=codes)
+    return Validation(groups=codes)
 
 
 def _given_rows(

@@ -2,17 +2,16 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._data.base import Data
-from manyclass._data.dataset import Dataset
-from manyclass._data.rows import Rows, compact
 from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import Head
 from manyclass._runtime.weights import Weights
 from manyclass._selection.base import FitContext
-from manyclass._training.column_map import column_map, mapped_data, mapped_rows
+from manyclass._training.column_map import column_map, mapped_rows, mapped_shard
 from manyclass._training.options import FitOptions
 from manyclass._training.solving import solve
 
@@ -22,8 +21,6 @@ _log = logging.getLogger("manyclass.fit")
 def fit_linear(
     data: Data, classes: Array, options: FitOptions, context: FitContext, start: Head | None
 ) -> Fitted:
-    if isinstance(data, Dataset):
-        data = replace(data, rows=Rows(compact(data.rows.matrix), intercept=options.fit_intercept))
     if options.max_features is None or data.layout.n_features - 1 <= options.max_features:
         return solve(data, classes, options, context, start)
     if not isinstance(options.norm, str):
@@ -39,6 +36,8 @@ def fit_linear(
     if given := context.validation.given:
         given = given._replace(matrix=mapped_rows(given.matrix, columns))
         context = replace(context, validation=replace(context.validation, given=given))
-    head, info = solve(mapped_data(data, columns), classes, options, context, start)
+    head, info = solve(
+        data.viewed(partial(mapped_shard, columns)), classes, options, context, start
+    )
     weights = Weights((columns, *head.weights.factors), has_column_map=True)
     return Fitted(replace(head, weights=weights), info)

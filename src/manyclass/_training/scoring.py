@@ -1,10 +1,14 @@
-"""A head's answers for an estimator's ``X``: in memory, in a mapped file, or on Dask."""
+"""A model's answers for an estimator's ``X``: in memory, in a mapped file, or on Dask."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from manyclass._core.arrays import Array, Floats
+from sklearn.metrics import accuracy_score
+
+from manyclass._core.arrays import Array, Floats, is_dask
+from manyclass._core.dask_input import map_blocks
+from manyclass._core.tensors import untensored
 from manyclass._runtime.head import Head, gather
 from manyclass._training import inputs
 from manyclass._training.shards import on_cluster, on_disk
@@ -12,8 +16,17 @@ from manyclass._training.shards import on_cluster, on_disk
 
 def reduced_scores(head: Head, reader: Any, X: Any, reduce: Callable[[Floats], Array]) -> Array:
     """``reader`` is the estimator, which knows the columns. Dask input gives a Dask array."""
-    if on_cluster.is_dask(X):
-        return on_cluster.lazily(partial(reduced_scores, head, reader, reduce=reduce), X)
+    return map_blocks(partial(_reduced_scores, head, reader, reduce), X)
+
+
+def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    if is_dask(X):
+        return on_cluster.accuracy(model, X, y, sample_weight)
+    y, sample_weight = inputs.unwrapped(y), untensored(sample_weight)
+    return accuracy_score(y, model.predict(X), sample_weight=sample_weight)
+
+
+def _reduced_scores(head: Head, reader: Any, reduce: Callable[[Floats], Array], X: Any) -> Array:
     if on_disk.is_memmap(X):
         inputs.checked_features(reader, X[:1], reset=False)
         return gather(on_disk.score_blocks(head, reader, X), len(X), reduce)

@@ -20,12 +20,11 @@ from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._data.base import Shard, total
 from manyclass._data.dataset import Dataset
-from manyclass._data.rows import Rows, compact
+from manyclass._data.rows import Rows, compact, is_thin
 from manyclass._data.sharded import ShardedData
 from manyclass._training import inputs
 from manyclass._training.shards.sharded_rows import ShardedRows
 
-_SPARSE_SHARE = 0.35  # As for rows in memory.
 _LEAST_ROWS_TO_CUT = 50  # For each partition.
 
 
@@ -55,10 +54,9 @@ def labelled_shards(blocks: Blocks, intercept: bool) -> ShardedRows:
     # Beyond two rows a label, their number has no bearing on whether y looks continuous.
     seen = np.resize(seen, min(n_rows, 2 * len(seen)))
     classes = inputs.encode_labels(seen, len(seen))[0]
-    n_columns, n_nonzero = surveys[0].n_columns, sum(survey.n_nonzero for survey in surveys)
-    n_cells = n_rows * n_columns
-    is_thin = n_cells >= 2**20 and n_columns >= 32 and n_nonzero <= _SPARSE_SHARE * n_cells
-    data, sizes = _shards(blocks, surveys, intercept, classes, is_thin)
+    shape, n_nonzero = (n_rows, surveys[0].n_columns), sum(survey.n_nonzero for survey in surveys)
+    wants_sparse = is_thin(shape, n_nonzero / (n_rows * shape[1]))
+    data, sizes = _shards(blocks, surveys, intercept, classes, wants_sparse)
     return ShardedRows(data, classes, surveys[0].names, _prints(data, sizes))
 
 
@@ -79,22 +77,8 @@ def numbering(part: Part) -> Iterator[None]:
         raise InputError(f"In the block of X from row {part.numbers[0]}: {error}") from None
 
 
-def checked_labels(part: Part) -> tuple[Array, Integers]:
-    labels, codes = inputs.distinct_labels(part.columns["y"])
-    if missing := [code for code, label in enumerate(labels) if inputs._is_missing(label)]:
-        raise InputError(
-            f"y has {str(labels[missing[0]]).replace('nan', 'NaN')} in row "
-            f"{(codes == missing[0]).argmax()}, counted from 0. Label the row, or drop it."
-        )
-    return labels, codes
-
-
-def checked_weights(part: Part) -> Floats:
-    weights = np.array(part.columns.get("sample_weight", np.ones(len(part.numbers))), np.float64)
-    if not (is_valid := np.isfinite(weights) & (weights >= 0)).all():
-        row = int(is_valid.argmin())
-        raise InputError(f"sample_weight is {weights[row]} in row {row}; it must be 0 or more.")
-    return weights
+def row_weights(part: Part) -> Floats:
+    return inputs.sample_weights(part.columns.get("sample_weight"), len(part.numbers))
 
 
 def _surveyed(blocks: Blocks) -> list[_Survey]:
@@ -108,17 +92,23 @@ def _survey(part: Part) -> _Survey:
     reader = BaseEstimator()
     with numbering(part):
         matrix = inputs.checked_features(reader, part.X, reset=True)
-        labels = checked_labels(part)[0] if "y" in part.columns else np.zeros(0)
-        checked_weights(part)
+        labels = (
+            inputs.complete_labels(part.columns["y"])[0] if "y" in part.columns else np.zeros(0)
+        )
+        row_weights(part)
     is_sparse, names = sparse.issparse(matrix), getattr(reader, "feature_names_in_", None)
     n_nonzero = matrix.nnz if is_sparse else int(np.count_nonzero(matrix))
     return _Survey(matrix.shape[1], names, is_sparse, matrix.dtype, n_nonzero, labels)
 
 
 def _shards(
-    blocks: Blocks, surveys: list[_Survey], intercept: bool, classes: Array | None, is_thin: bool
+    blocks: Blocks,
+    surveys: list[_Survey],
+    intercept: bool,
+    classes: Array | None,
+    wants_sparse: bool,
 ) -> tuple[ShardedData, list[int]]:
-    is_sparse = is_thin or any(survey.is_sparse for survey in surveys)
+    is_sparse = wants_sparse or any(survey.is_sparse for survey in surveys)
     form = _Form(is_sparse, np.result_type(*{s.dtype for s in surveys}), intercept, classes)
     blocks = _evened(blocks)
     source = ClusterSource(blocks.client, blocks.submit(partial(_shard, form)))
@@ -141,12 +131,12 @@ def _shard(form: _Form, part: Part) -> Resident:
         matrix = sparse.csr_matrix(compact(matrix))
     rows = Rows(matrix.astype(form.dtype, copy=False), intercept=form.intercept)
     if form.classes is None:
-        return Resident(Dataset(rows, np.zeros(rows.n_rows, np.int32), checked_weights(part), 1))
-    labels, codes = checked_labels(part)
+        return Resident(Dataset(rows, np.zeros(rows.n_rows, np.int32), row_weights(part), 1))
+    labels, codes = inputs.complete_labels(part.columns["y"])
     places = {label: place for place, label in enumerate(form.classes.tolist())}
     own = np.array([places[label] for label in labels.astype(form.classes.dtype).tolist()])
     codes = own.astype(np.int32)[codes]
-    return Resident(Dataset(rows, codes, checked_weights(part), len(form.classes)))
+    return Resident(Dataset(rows, codes, row_weights(part), len(form.classes)))
 
 
 def _prints(data: ShardedData, sizes: list[int]) -> Array:

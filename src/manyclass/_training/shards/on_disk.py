@@ -1,5 +1,6 @@
 """Arrays as the ``X`` of a fit from disk: mapped ones, and those whose duals memory cannot hold."""
 
+import logging
 import mmap
 from collections.abc import Iterator
 from functools import partial
@@ -11,14 +12,18 @@ from scipy import sparse
 from manyclass._certificates.fingerprints import fingerprint_rows
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.memory import block_bytes, fits_in_memory
+from manyclass._data.base import Data
 from manyclass._data.sharded import ShardedData
 from manyclass._disk.plan import Plan
 from manyclass._disk.spool import Spool, bytes_per_row
 from manyclass._runtime.head import Head, row_of_X
+from manyclass._solvers.dual.memory import Footprint
 from manyclass._training import inputs
 from manyclass._training.options import FitOptions
 from manyclass._training.parameters import generator
 from manyclass._training.shards.sharded_rows import prepared
+
+_log = logging.getLogger("manyclass.fit")
 
 _BLOCK_BYTES = 2**24
 
@@ -26,49 +31,47 @@ _BLOCK_BYTES = 2**24
 def plan_for(options: FitOptions, n_rows: int, n_classes: int, example: Matrix) -> Plan:
     """``example`` is some of the rows, as they will be stored."""
     n_features = min(example.shape[1], options.max_features or np.inf)
-    loss = options.chosen_loss()
-    is_dense = not sparse.issparse(example)
-    row_bytes = bytes_per_row(example)
-    kinds = is_dense, loss.sums_to_zero, options.norm == "block"
-    return Plan(n_rows, int(n_features), n_classes, row_bytes, *kinds)
+    kinds = (
+        not sparse.issparse(example),
+        options.chosen_loss().sums_to_zero,
+        options.norm == "block",
+    )
+    return Plan(n_rows, bytes_per_row(example), Footprint(int(n_features) + 1, n_classes, *kinds))
 
 
 def is_memmap(X: Any) -> bool:
     return isinstance(X, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf" and X.size > 0
 
 
-def needs_disk(options: FitOptions, matrix: Matrix, n_classes: int) -> bool:
+def _needs_disk(options: FitOptions, plan: Plan, is_memmap: bool) -> bool:
     """Rows in memory are there already, but mapped ones count."""
-    plan = _plan(options, matrix, n_classes)
-    needed = plan.n_rows * plan.row_bytes if is_memmap(matrix) else 0.0
+    weights = plan.solver.weights()
+    needed = plan.n_rows * plan.row_bytes if is_memmap else 0.0
     if options.solver in ("auto", "dual"):
         needed += plan.least_state_bytes
     elif options.solver == "quasi_newton":
         return False
     # Where the weights are what does not fit, shards are no help.
-    is_worth_it = needed > plan.weights_bytes or fits_in_memory(1.2 * plan.weights_bytes)
-    return (is_worth_it or is_memmap(matrix)) and not fits_in_memory(
-        1.2 * (needed + plan.weights_bytes)
-    )
+    is_worth_it = needed > weights or fits_in_memory(1.2 * weights)
+    return (is_worth_it or is_memmap) and not fits_in_memory(1.2 * (needed + weights))
 
 
-def spooled(
+def spooled_if_large(
     options: FitOptions,
     reader: Any,
     matrix: Matrix,
     codes: Integers,
     row_weights: Floats,
     n_classes: int,
-) -> ShardedData:
-    plan = _plan(options, matrix, n_classes)
+) -> Data | None:
+    """The rows in shards on disk, unless the fit can do without that."""
+    plan = plan_for(options, matrix.shape[0], n_classes, _example(matrix))
+    if not _needs_disk(options, plan, is_memmap(matrix)):
+        return None
+    _log.info("writing the rows to disk")
     n_shards, scratch = plan.shard_count(), plan.new_scratch()
-    spool = Spool(
-        scratch.path / "rows",
-        plan.n_rows,
-        n_shards,
-        n_classes,
-        generator(options.random_state).spawn(1)[0],
-    )
+    rng = generator(options.random_state).spawn(1)[0]
+    spool = Spool(scratch.path / "rows", plan.n_rows, n_shards, n_classes, rng)
     for span, block in blocks_of(reader, matrix):
         spool.add(block, codes[span], row_weights[span])
     view = partial(prepared, bool(options.fit_intercept), options.n_jobs, None)
@@ -119,10 +122,6 @@ class _Releasing:
 
 def _row_after(start: int, row: int) -> str:
     return row_of_X(start + row)
-
-
-def _plan(options: FitOptions, matrix: Matrix, n_classes: int) -> Plan:
-    return plan_for(options, matrix.shape[0], n_classes, _example(matrix))
 
 
 def _example(matrix: Matrix) -> Matrix:

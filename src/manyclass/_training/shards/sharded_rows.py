@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from manyclass._core.arrays import Array, Floats
-from manyclass._data.base import Shard
+from manyclass._data.base import Data, Shard
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._data.sharded import ShardedData
@@ -22,7 +22,7 @@ class ShardedRows:
     feature_names: Array | None = None
     prints: Array | None = None  # Of some of the rows, as ``fingerprint_rows`` gives them.
 
-    def prepared_for(self, options: FitOptions, reader: Any) -> ShardedData:
+    def prepared_for(self, options: FitOptions, reader: Any) -> Data:
         """With the intercept, threads and class weights. ``reader`` learns the columns."""
         factors = None
         if options.class_weight is not None:

@@ -23,9 +23,9 @@ from manyclass._certificates.request import Request
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
-from manyclass._data.base import Shard, total
+from manyclass._data.base import Shard, Source, total
 from manyclass._data.rows import compact
-from manyclass._data.sharded import ShardedData, Source
+from manyclass._data.sharded import ShardedData
 from manyclass._disk.spool import Loader, Spool
 from manyclass._estimators.base import Classifier, fitted_of
 from manyclass._estimators.certification.cases import own_evidence
