@@ -11,9 +11,8 @@ from scipy import sparse
 
 from manyclass import LinearClassifier
 from manyclass._data.dataset import Dataset
-from manyclass._selection.base import FitContext
-from manyclass._selection.path import tune
 from manyclass._solvers.dual.state import DualState
+from manyclass._training.shards.sharded_rows import ShardedRows
 
 MACHINES = [
     {"C": 1.0},
@@ -24,12 +23,8 @@ MACHINES = [
 ]
 
 
-def fitted_on(data, selector=None, **options):
-    model = LinearClassifier(**options)
-    context = FitContext(np.random.default_rng(0), model.tol, model.max_iter)
-    assert model._solve(data, selector, context, None) == []
-    model.classes_ = np.arange(data.n_classes)
-    return model
+def fitted_on(data, **options):
+    return LinearClassifier(**options).fit(ShardedRows(data, np.arange(data.n_classes)), None)
 
 
 def assert_at_the_optimum(model, X, y, optimum):
@@ -67,9 +62,8 @@ def test_a_shard_whose_state_is_lost_or_out_of_step_is_rebuilt(moment, mishap):
 
 def test_tuning_works_on_shards():
     X, y = blobs(3000, 30, 5, separation=0.3)
-    model = fitted_on(sharded(X[:1500], y[:1500], 6, 2), tune)
+    model = fitted_on(sharded(X[:1500], y[:1500], 6, 2))
     whole = LinearClassifier().fit(X[:1500], y[:1500])
-    model.n_features_in_ = 30
     assert model.score(X[1500:], y[1500:]) > whole.score(X[1500:], y[1500:]) - 0.01
 
 
@@ -101,7 +95,7 @@ def test_sparse_duals_reach_the_dense_optimum(options, form, request):
 
 def test_sparse_duals_tune_widen_and_work_on_shards(active_counts):
     X, y = blobs(600, 8, 40, separation=3)
-    model = fitted_on(sharded(X, y, 4, 2), tune, tol=1e-8, max_iter=600)
+    model = fitted_on(sharded(X, y, 4, 2), tol=1e-8, max_iter=600)
     assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
     assert model.gap_ <= 1e-8 < min(active_counts)
 

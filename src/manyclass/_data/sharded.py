@@ -31,7 +31,7 @@ _JOINS: dict[str, Callable[[Any, Any], Any]] = {
 
 @dataclass(frozen=True)
 class ShardedData(Data):
-    """:class:`Data` on a source. One pass gathers all of its statistics, when one is first needed."""
+    """:class:`Data` on a source. One pass gathers its statistics, when one is first read."""
 
     source: Source
     views: tuple[View, ...] = ()
