@@ -4,14 +4,18 @@ It checks the last commit, not the working tree, and needs the network and uv (p
 
     wheel, sdist, git    from that source, without extras; each missing extra must be named
     wheel+all, ...       the same with all extras, and one use of each
+    serving              the small install of docs/serving.md: its size, and a server's answers
     lowest               every dependency at its lowest declared version, and some of the tests
     newest               on --newest-python, with the newest dependencies, and the same tests
 """
 
 import argparse
+import csv
+import http.client
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -19,13 +23,15 @@ import tarfile
 import tempfile
 import tomllib
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BARE = ("wheel", "sdist", "git")
 TESTED = ("lowest", "newest")
-CASES = (*BARE, *(f"{source}+all" for source in BARE), *TESTED)
-QUICK = ("wheel", "git+all")
+CASES = (*BARE, *(f"{source}+all" for source in BARE), "serving", *TESTED)
+QUICK = ("wheel", "git+all", "serving")
+MOST_SERVING_BYTES = 150e6
 
 USES_OF_EXTRAS = {
     "dask": "train letter.test.csv -o dask.model -C 1 --workers 1",
@@ -55,6 +61,8 @@ TESTS = (
     "tests/system/test_leftovers.py",
     "tests/reference/test_optima.py",
     "tests/report/test_page.py",
+    "tests/runtime/test_values.py",
+    "tests/server/test_serve.py",
     "tests/solvers/test_threads.py",
 )
 TEST_TOOLS = ("hypothesis", "openpyxl", "pandas", "polars", "pytest")
@@ -77,10 +85,13 @@ def require(holds, complaint):
         raise Failure(complaint)
 
 
+def apart():
+    """An environment in which nothing of the checkout is importable."""
+    return {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "VIRTUAL_ENV")}
+
+
 def run(*words, cwd, code=0):
-    hidden = ("PYTHONPATH", "VIRTUAL_ENV")  # Nothing of the checkout may be importable.
-    environment = {name: value for name, value in os.environ.items() if name not in hidden}
-    done = subprocess.run(words, cwd=cwd, env=environment, capture_output=True, text=True)
+    done = subprocess.run(words, cwd=cwd, env=apart(), capture_output=True, text=True)
     outcome = f"exited with {done.returncode}:\n{done.stdout}{done.stderr}"
     require(done.returncode == code, f"{' '.join(map(str, words))}\n{outcome}")
     return done
@@ -116,7 +127,9 @@ def requirements(case, source):
     extras = project["optional-dependencies"]
     others = [each for each in extras["dev"] if re.split("[>[]", each)[0] in TEST_TOOLS]
     if case == "lowest":
-        others += project["dependencies"] + [each for e in USES_OF_EXTRAS for each in extras[e]]
+        others += project["dependencies"] + [
+            each for e in (*USES_OF_EXTRAS, "serve") for each in extras[e]
+        ]
         others = [each.replace(">=", "==") for each in others]
     return [f"manyclass[all] @ {url}", *others]
 
@@ -151,10 +164,56 @@ def check(case, source, folder, python, with_tests):
     for extra, line in USES_OF_EXTRAS.items():
         message = manyclass(line, code=int(case in BARE)).stderr
         require(case not in BARE or f"[{extra}]" in message, f"{extra} is not named: {message}")
+    if case in BARE:
+        require("[serve]" in manyclass("serve letter.model", code=1).stderr, "serve is not named.")
     if with_tests and case in TESTED:
         # One dependency's old version may use what another's new one deprecates.
         excused = ["-Wignore::DeprecationWarning"] if case == "lowest" else []
         run(programs / "python", "-m", "pytest", "-q", "--tb=short", *excused, *TESTS, cwd=source)
+
+
+def check_serving(source, folder):
+    """With pip and the manual's own lines. The models are kept ones, since it cannot train."""
+    run(sys.executable, "-m", "venv", folder, cwd=source)
+    programs = folder / ("Scripts" if os.name == "nt" else "bin")
+    for line in re.findall(r"^pip (.*)", (source / "docs/serving.md").read_text("utf8"), re.M):
+        run(programs / "python", "-m", "pip", *shlex.split(line), cwd=source)
+    files = [path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
+    size = sum(path.stat().st_size for path in files)
+    print(f"serving: {size / 1e6:.0f} MB, pip included", flush=True)
+    require(size < MOST_SERVING_BYTES, "That is too large.")
+
+    models = source / "tests/interface/models"
+    for path in sorted(models.glob("*.safetensors")):
+        run(programs / "manyclass", "inspect", path, cwd=folder)
+    with (models / "new.csv").open(encoding="utf8", newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    for name in ("table", "text", "compressed_text"):
+        flags = [
+            "--top",
+            "2",
+            *["--coverage", "0.5", "--delta", "0.3"] * (name != "compressed_text"),
+        ]
+        found = served(programs / "manyclass", models / f"{name}.safetensors", flags, rows)
+        recorded = json.loads((models / f"{name}.json").read_text("utf8"))["labels"]
+        require([row["prediction"] for row in found] == recorded, f"{name} answers {found}.")
+
+
+def served(program, model, flags, rows):
+    command = [program, "serve", model, "--port", "0", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=apart()) as server:
+        try:
+            port = re.search(r":(\d+)/v1/", line := server.stderr.readline())
+            require(port, line if port else line + server.stderr.read())
+            with closing(http.client.HTTPConnection("127.0.0.1", int(port[1]))) as connection:
+                connection.request(
+                    "POST", "/v1/models/model:predict", json.dumps({"instances": rows})
+                )
+                answer = (response := connection.getresponse()).read()
+        finally:
+            server.terminate()
+    require(response.status == 200, answer.decode())
+    return json.loads(answer)["predictions"]
 
 
 def main():
@@ -180,7 +239,11 @@ def main():
         print("contents: passed", flush=True)
         for case in given.cases or (QUICK if given.quick else CASES):
             try:
-                check(case, source, work / case, pythons.get(case, sys.executable), not given.quick)
+                if case == "serving":
+                    check_serving(source, work / case)
+                else:
+                    python = pythons.get(case, sys.executable)
+                    check(case, source, work / case, python, not given.quick)
                 print(f"{case}: passed", flush=True)
             except Failure as failure:
                 n_failed += 1

@@ -193,6 +193,7 @@ def test_unpicked_rows_have_no_effect_and_the_picks_give_the_bound():
     # Rows that are right by far were never picked. Others like them give the very same model.
     sure = offered[model.predict_proba(X[offered])[np.arange(120), y[offered]] > 0.9]
     X[sure], y[sure] = X[sure[0]], y[sure[0]]
-    again = CertifiedClassifier(LinearClassifier(), "pick_to_learn", random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match="duplicates"):
+        again = CertifiedClassifier(LinearClassifier(), "pick_to_learn", random_state=0).fit(X, y)
     assert len(sure) > 5
     np.testing.assert_array_equal(again.estimator_.coef_, model.estimator_.coef_)
