@@ -1,6 +1,7 @@
 """The examples in the manual and in the docstrings run, and the manual's links lead somewhere."""
 
 import doctest
+import json
 import re
 import shlex
 from importlib import import_module
@@ -56,8 +57,10 @@ def folder(tmp_path, monkeypatch):
 def test_a_pages_examples_run_in_order(page, folder):
     names = {"__name__": "example"}
     for number, (language, text) in enumerate(blocks_of(page)):
-        assert language in ("python", "sh", "console")
-        if language == "python":
+        assert language in ("python", "sh", "console", "json")
+        if language == "json":
+            json.loads(text)
+        elif language == "python":
             (source := folder / f"block_{number}.py").write_text(text, "utf8")  # Numba needs one.
             exec(compile(text, source, "exec"), names)
             assert len(names) > 2

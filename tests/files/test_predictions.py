@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 import manyclass
 from manyclass._cli.app import app
-from manyclass._prediction import scores
 from manyclass._readers import decoding, delimited
+from manyclass._runtime import head
 
 LABELS = ["=1+1", "-1", "+1", "@cmd", "-2+3", " =x", "\tx", "a;=b", 'say "hi"\n', "007", "é"]
 SAFE = ["'=1+1", "-1", "+1", "'@cmd", "'-2+3", "' =x", "'\tx", *LABELS[7:]]
@@ -63,7 +63,7 @@ def test_json_lines_and_parquet_are_exact(name, cli, files, tmp_path):
 def test_carried_columns_stay_with_their_rows_across_blocks(cli, files, monkeypatch):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 1500)
     monkeypatch.setattr(delimited, "_LARGEST_BLOCK", 1500)
-    monkeypatch.setattr(scores, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(head, "_BLOCK_CELLS", 1)
     result = cli("predict", *files, "--carry-ids", "--carry", "label", "--raw")
     assert column(result, "label") == column(result, "prediction") == LABELS * 20
     assert column(result, "id") == [f"=ID{k:03}" for k in range(220)]

@@ -6,8 +6,8 @@ from typer.core import TyperCommand
 
 _READING = {
     "Reading data (each is worked out from the content unless it is given)": (
-        "--input-format --separator --header --skip-rows --encoding --decimal --missing --sheet "
-        "--member --label-file --keep-label --index-base"
+        "--input-format --separator --quote --header --skip-rows --encoding --decimal --date-order "
+        "--missing --sheet --member --label-file --keep-label --index-base"
     )
 }
 SECTIONS = {
@@ -23,6 +23,7 @@ SECTIONS = {
         ),
     },
     "predict": {"Label sets and abstention": "--coverage --score --per-class --abstain --delta"},
+    "serve": {"Label sets and abstention": "--coverage --score --per-class --abstain --delta"},
 }
 EXAMPLES = {
     "train": [
@@ -30,6 +31,7 @@ EXAMPLES = {
         "sales.xlsx --label region --ignore phone -o sales.model",
     ],
     "predict": ["tickets.model new.csv --top 5 --carry text -o predictions.csv"],
+    "serve": ["tickets.model", "tickets.model --host 0.0.0.0 --name tickets --top 3"],
     "evaluate": ["tickets.model test.csv"],
     "certify": ["tickets.model test.csv --max-error 0.1"],
     "report": ["tickets.model test.csv -o report.html"],
