@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.arrays import is_dask
+from manyclass._core.deferred import sparse
 from manyclass._core.errors import InputError
 
 
