@@ -1,7 +1,8 @@
 """A fit's progress in a file: the scores of the tuning steps so far, and the latest weights.
 
 Tuning is a function of those scores, so a resumed fit walks the same path without solving its
-steps again. The weights are only ever a start: the gap is always measured afresh.
+steps again. Version 0.1.0 scored other rows in another way, so its checkpoints are finished by its
+rules. The weights are only ever a start: the gap is always measured afresh.
 """
 
 import json
@@ -10,6 +11,7 @@ import math
 import time
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from manyclass._certificates.hashes import digest
 from manyclass._core.arrays import Floats
 from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
+from manyclass._core.first_release import fitting_as_first_release
 from manyclass._core.wording import counted, listed
 from manyclass._data.base import Shard, total
 from manyclass._objective.problem import Point, Problem
@@ -33,6 +36,7 @@ from manyclass._solvers.base import Iterate, Solver, Start
 _log = logging.getLogger("manyclass.fit")
 
 _RECORD = "manyclass_checkpoint"
+_FIRST_TUNER, _TUNER = 1, 2  # The scores of two tuners must never meet in one path.
 _LEAST_INTERVAL = 5.0  # Seconds.
 _WORK_PER_SAVE = 50  # So saving takes a fiftieth of the time at most.
 
@@ -53,7 +57,7 @@ class Checkpoint:
         settings: dict[str, Any],
         resume: bool,
     ) -> None:
-        self._path, self._due = path, 0.0
+        self._path, self._due, self._tuner = path, 0.0, _TUNER
         rows = total(problem.data, _summed_prints) % 2**64
         self._identity = {
             "the data": digest([rows, problem.data.weights_shape, context.validation]),
@@ -69,9 +73,9 @@ class Checkpoint:
         self, selector: Selector, problem: Problem, solver: Solver, context: FitContext
     ) -> TuningResult:
         scorer = _RecordedScorer(context.scorer.name, context.scorer.k, checkpoint=self)
-        return selector(
-            problem, _Watched(solver, self, is_tuning=True), replace(context, scorer=scorer)
-        )
+        solver, context = _Watched(solver, self, is_tuning=True), replace(context, scorer=scorer)
+        with fitting_as_first_release() if self._tuner == _FIRST_TUNER else nullcontext():
+            return selector(problem, solver, context)
 
     def watching(self, solver: Solver) -> Solver:
         return _Watched(solver, self, is_tuning=False)
@@ -85,7 +89,8 @@ class Checkpoint:
             return
         began = time.monotonic()
         trials = [list(map(float, astuple(trial))) for trial in self.trials]
-        record = json.dumps({"identity": self._identity, "trials": trials}).encode()
+        progress = {"identity": self._identity, "tuner": self._tuner, "trials": trials}
+        record = json.dumps(progress).encode()
         arrays: dict[str, Any] = {"weights": weights, _RECORD: np.frombuffer(record, np.uint8)}
         with replacing(self._path) as stream:
             np.savez(stream, **arrays)
@@ -93,23 +98,26 @@ class Checkpoint:
         self._due = now + max(_LEAST_INTERVAL, _WORK_PER_SAVE * (now - began))
 
     def _resume(self) -> None:
-        identity, self.trials, self.weights = _read(self._path)
+        identity, self._tuner, self.trials, self.weights = _read(self._path)
         if changed := [name for name, mark in self._identity.items() if identity.get(name) != mark]:
+            remedy = "Give the same data, settings and seed"
+            if self._tuner == _FIRST_TUNER:
+                remedy += " to manyclass 0.1.0, which began it and may encode columns otherwise"
             raise InputError(
                 f"{self._path} is the checkpoint of another fit, which differs in "
-                f"{listed(changed)}. Give the same data, settings and seed, or leave out resume "
-                "to start again."
+                f"{listed(changed)}. {remedy}, or leave out resume to start again."
             )
         _log.info(
             "resuming after %s", counted(len(self.trials), "step of tuning", "steps of tuning")
         )
 
 
-def _read(path: Path) -> tuple[dict[str, str], list[Assessment], Floats]:
+def _read(path: Path) -> tuple[dict[str, str], int, list[Assessment], Floats]:
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
             record, weights = json.loads(arrays[_RECORD].tobytes()), arrays["weights"]
-        return dict(record["identity"]), [Assessment(*row) for row in record["trials"]], weights
+        trials = [Assessment(*row) for row in record["trials"]]
+        return dict(record["identity"]), record.get("tuner", _FIRST_TUNER), trials, weights
     except (EOFError, LookupError, RuntimeError, TypeError, ValueError, zipfile.BadZipFile):
         raise InputError(
             f"{path} is no checkpoint, or a damaged one. Remove it, or give another path."
