@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 
 from manyclass._bounds.sample import Sample
 from manyclass._core import checks
-from manyclass._core.arrays import Floats, Matrix
+from manyclass._core.arrays import Floats, Matrix, dense
 from manyclass._core.errors import InputError
 from manyclass._data.base import Data, Shard, total
 
@@ -56,9 +56,7 @@ def summarise(
         sizes = _dense_sizes(matrix, intercept)
     else:
         sizes = _gram_sizes(gram_blocks(matrix, kernel, bias), n_rows)
-    return _sample(
-        sizes, n_rows, n_classes, n_features if kernel is None else None, bias, row_limit
-    )
+    return _sample(sizes, (n_rows, n_classes, n_features), kernel, bias, row_limit)
 
 
 def summarise_shards(data: Data, n_classes: int, kernel: Kernel, row_limit: float | None) -> Sample:
@@ -76,32 +74,26 @@ def summarise_shards(data: Data, n_classes: int, kernel: Kernel, row_limit: floa
         sizes = sizes._replace(top=spectrum.max(), spectrum=spectrum)
     else:
         sizes = total(data, partial(_shard_gram_sizes, kernel), combine=_Sizes.plus)
-    return _sample(
-        sizes, n_rows, n_classes, n_features if kernel is None else None, bias, row_limit
-    )
+    return _sample(sizes, (n_rows, n_classes, n_features), kernel, bias, row_limit)
 
 
 def _sample(
-    sizes: _Sizes,
-    n_rows: int,
-    n_classes: int,
-    n_features: int | None,
-    bias: float,
-    row_limit: float | None,
+    sizes: _Sizes, shape: tuple[int, int, int], kernel: Kernel, bias: float, row_limit: float | None
 ) -> Sample:
+    n_rows, n_classes, n_features = shape
     limit = math.inf
     if row_limit is not None:
         limit = math.hypot(checks.number("row_limit", row_limit), bias) * (1 + _ROUNDING)
     return Sample(
         n_rows,
         n_classes,
-        n_features,
+        n_features if kernel is None else None,
         sum_of_squares=sizes.sum_of_squares,
         longest_row=math.sqrt(sizes.top_square),
         top_eigenvalue=min(sizes.top, sizes.sum_of_squares),
         eigenvalues=sizes.spectrum,
         row_limit=limit,
-        is_kernel=n_features is None,
+        is_kernel=kernel is not None,
         is_spectrum_exact=sizes.spectrum is not None,
     )
 
@@ -135,7 +127,7 @@ def gram_blocks(matrix: Matrix, kernel: Kernel, bias: float) -> Callable[[slice]
         else:
             rows = matrix[span].astype(np.float64)
             block = kernel(rows, rows) if callable(kernel) else rows @ rows.T
-        block = checks.floats("The kernel", block.toarray() if sparse.issparse(block) else block)
+        block = checks.floats("The kernel", dense(block))
         size = len(range(matrix.shape[0])[span])
         is_sound = block.shape == (size, size) and np.isfinite(block).all()
         if not is_sound or np.abs(block - block.T).max() > 1e-5 * np.abs(block).max():

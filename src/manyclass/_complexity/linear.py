@@ -29,7 +29,7 @@ from manyclass._complexity.estimate import (
     noise,
 )
 from manyclass._core import checks
-from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._core.arrays import Floats, Integers, Matrix, dense
 from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory, format_bytes
 
@@ -70,7 +70,7 @@ class Design:
         values = (noise(kind, rng, n_rows) * (self.codes >= 0)).astype(self.features.dtype)
         parts = values, self.codes.clip(min=0), np.arange(n_rows + 1)
         sums = sparse.csc_matrix(parts, (self.n_classes, n_rows)) @ self.features
-        return np.asarray(sums.toarray() if sparse.issparse(sums) else sums, np.float64).T
+        return np.asarray(dense(sums), np.float64).T
 
 
 def features_of(matrix: Matrix, intercept: bool, kernel: Kernel) -> Matrix:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from manyclass._bounds.ball import family, norm_name
-from manyclass._bounds.curves import AXES, gap_curves
+from manyclass._bounds.catalogue import AXES, gap_curves
 from manyclass._bounds.losses import Loss
 from manyclass._bounds.margins import Observed
 from manyclass._bounds.result import error_name

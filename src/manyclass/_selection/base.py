@@ -2,8 +2,9 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -61,6 +62,5 @@ class TuningResult:
     unbeaten: tuple[float, float] | None = None
 
 
-class Selector(Protocol):
-    def __call__(self, problem: Problem, solver: Solver, context: FitContext, /) -> TuningResult:
-        """The problem's own regulariser is ignored."""
+# It ignores the problem's own regulariser.
+Selector: TypeAlias = Callable[[Problem, Solver, FitContext], TuningResult]
