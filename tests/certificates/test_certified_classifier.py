@@ -24,7 +24,7 @@ from manyclass import (
     verify,
 )
 from manyclass._certificates.splits import split_rows
-from manyclass._estimators.certification.linear_form import LinearForm
+from manyclass._estimators.foreign import ForeignModel
 
 ALL_X, ALL_Y = blobs(900, 4, 4, separation=1.5)
 X, y, NEW_X, NEW_Y = ALL_X[:600], ALL_Y[:600], ALL_X[600:], ALL_Y[600:]
@@ -61,7 +61,7 @@ def test_each_method_fits_predicts_saves_and_verifies(method, tmp_path):
 def test_a_fitted_scaling_is_folded_into_the_weights(scaler, last):
     rows, labels = X * [1, 10, 100, 0.1] + 50, y % 2 if isinstance(last, LogisticRegression) else y
     pipeline = make_pipeline(scaler, last).fit(rows, labels)
-    scores = np.column_stack([rows, np.ones(600)]) @ LinearForm.of(pipeline).folded
+    scores = np.column_stack([rows, np.ones(600)]) @ ForeignModel(pipeline).linear_form().folded
     scores = scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
     np.testing.assert_allclose(scores, pipeline.decision_function(rows), atol=1e-8)
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import manyclass
-from manyclass import InputError, LinearClassifier
+from manyclass import InputError
 from manyclass._workflows.train.loading import load_labelled
 
 RNG = np.random.default_rng(0)
@@ -51,7 +51,7 @@ def no_fit(monkeypatch):
     def fit(*_, **__):
         raise FitBeganError
 
-    monkeypatch.setattr(LinearClassifier, "fit", fit)
+    monkeypatch.setattr("manyclass._certify.own_model.fit", fit)
 
 
 @pytest.mark.usefixtures("no_fit")

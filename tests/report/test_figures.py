@@ -13,7 +13,7 @@ import manyclass
 from manyclass import LinearClassifier
 from manyclass._report.charts import linear_axis
 from manyclass._report.markup import percent
-from manyclass._workflows.certify.cases import Reading
+from manyclass._workflows.certify.reading import Reading
 from manyclass._workflows.reporting.report import findings
 
 

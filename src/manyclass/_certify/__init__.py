@@ -1,1 +1,1 @@
-"""Bounds for a model that has seen the rows: they refit it, or look inside it."""
+"""From a model and rows to a certificate: the sources of evidence, and each method."""

@@ -4,9 +4,11 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
@@ -16,35 +18,40 @@ from sklearn.utils.validation import check_is_fitted
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.fingerprints import row_prints
 from manyclass._certificates.request import Request
-from manyclass._core.arrays import Array, Floats
-from manyclass._core.errors import InputError
-from manyclass._core.optional import available_if
-from manyclass._estimators.base import Classifier
-from manyclass._estimators.certification import cluster_cases
-from manyclass._estimators.certification.cases import Case
-from manyclass._estimators.certification.certifying import (
+from manyclass._certify.certifying import (
     Certified,
     Extras,
     certify_fitted,
     fit_certified,
+    is_splitting,
+    looks_inside,
 )
-from manyclass._estimators.certification.independence import History
+from manyclass._certify.examples import NO_LABELS, Examples, as_rows, count_rows
+from manyclass._certify.independence import History, require_apart, validation_sets
+from manyclass._certify.linear_form import refuse_column_map
+from manyclass._certify.predictor import Predictor
+from manyclass._certify.sources import InMemory, OnCluster, Stored
+from manyclass._core.arrays import Array, Floats, is_dask
+from manyclass._core.errors import InputError
+from manyclass._core.optional import available_if
+from manyclass._estimators.foreign import ForeignModel, fitted_on
 from manyclass._estimators.linear import LinearClassifier
+from manyclass._estimators.linear_weights import count_fixed
+from manyclass._estimators.search import NormSearch
 from manyclass._estimators.steps import (
-    as_rows,
-    count_rows,
     deployed,
     has_own_predict,
     model_digest,
     steps_of,
     transformed,
 )
-from manyclass._prediction.labels import as_labels
 from manyclass._runtime.guarantees import Guarantees
+from manyclass._runtime.model import Model
 from manyclass._training import inputs, parameters
 from manyclass._training.scoring import accuracy
-from manyclass._training.shards import on_cluster
+from manyclass._training.shards.on_cluster import labelled_blocks
 
 
 def _inner_has(name: str) -> Callable[["CertifiedClassifier"], bool]:
@@ -137,23 +144,13 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
         request = Request.of(
             self.method, self.delta, top_k=self.top_k, seed=seed, holdout=self.holdout
         )
-        if on_cluster.is_dask(X):
-            extras = Extras(groups, unlabelled)
-            return self._adopt(self._fit_on_cluster(X, y, request, extras, fit_params))
-        template, X, extras = self._template, as_rows(X), Extras(groups, as_rows(unlabelled))
+        template, extras = self._template, Extras(groups, as_rows(unlabelled))
         if isinstance(template, FrozenEstimator):
-            case = replace(labelled_case(deployed(template), X, y), fit_arguments=fit_params)
-            return self._adopt(self._certify_frozen(case, request, extras))
-        if hasattr(template, "__sklearn_tags__") and get_tags(template).input_tags.pairwise:
-            raise InputError(
-                "The columns of a precomputed kernel are rows too, so none can be held out. Fit "
-                "the estimator on some rows, and give the others to manyclass.certify."
-            )
-        if not count_rows(X):
-            raise InputError("X has no rows.")
-        classes, codes = inputs.encode_labels(y, count_rows(X))
-        case = Case(template, X, classes[codes], fit_params)
-        return self._adopt(fit_certified(case, codes, request, extras))
+            source, extras = foreign_source(template, X, y, request, extras, fit_params)
+            found = certify_fitted(source, request, extras, history_of(template), for_sets=True)
+            return self._adopt(found._replace(evidence=found.reusable_evidence))
+        fit = _fit_on_cluster if is_dask(X) else _fit_in_memory
+        return self._adopt(fit(template, X, y, request, extras, fit_params))
 
     @property
     def certificate_(self) -> Certificate | None:
@@ -225,35 +222,22 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
     def _is_unchanged(self) -> bool:
         return model_digest(self._deployed) == self._certificate.model_hash
 
-    def _fit_on_cluster(
-        self, X: Any, y: Any, request: Request, extras: Extras, fit_params: dict[str, Any]
-    ) -> Certified:
-        if not isinstance(self._template, FrozenEstimator):
-            return cluster_cases.fit_certified(self._template, X, y, request, extras, fit_params)
-        cluster_cases.require_classes(model := deployed(self._template))
-        case, extras = cluster_cases.cluster_case(model, X, y, extras, request)
-        return self._certify_frozen(case, request, extras)
-
-    def _certify_frozen(self, case: Case, request: Request, extras: Extras) -> Certified:
-        history = History.of(self._template)
-        found = certify_fitted(case, request, extras, for_sets=True, history=history)
-        return found._replace(evidence=found.reusable_evidence)
-
     def _adopt(self, certified: Certified) -> Self:
         if has_own_predict(self):
             own = f"The predict of {type(self).__name__} answers as its estimator_ does."
             message = "The certificate is of estimator_, not of this subclass's own predict."
             warnings.warn(f"{message} Put that rule inside the estimator.", stacklevel=3)
             certified = certified.assuming(own)
-        self.estimator_, self._certificate = certified.model, certified.certificate
-        self._held_out, self._input_prints = certified.evidence, certified.input_prints
+        assert isinstance(certified.model, ForeignModel)
+        self.estimator_, self._certificate = certified.model.estimator, certified.certificate
+        self._held_out, self._input_fingerprints = certified.evidence, certified.input_fingerprints
         return self
 
     def _classes(self) -> Array:
         return self._deployed.classes_
 
     def _chances(self, X: Any) -> Iterator[Floats]:
-        return Case(self._deployed, as_rows(X)).chances()
+        return ForeignModel(self._deployed).probabilities(as_rows(X))
 
     def _evidence(self) -> Evidence | None:
         return self._held_out if self._is_unchanged else None
@@ -267,17 +251,86 @@ def held_out_evidence(outer: CertifiedClassifier) -> Evidence | None:
     return outer._evidence()
 
 
-def labelled_case(model: Any, X: Any, y: Any) -> Case:
-    if y is None:
-        raise InputError("A certificate needs labels. Give y, with one for each row of X.")
-    case = Case(model, as_rows(X), as_labels(y))
-    if isinstance(case.last, Classifier):
-        check_is_fitted(case.last)
-    if len(case) != len(case.labels) or not len(case):
+def history_of(model: Any) -> History:
+    while isinstance(model, FrozenEstimator):
+        model = model.estimator
+    if isinstance(model, Model):
+        return History.of(model._parts)
+    if isinstance(model, CertifiedClassifier) and (certificate := model.certificate_):
+        return History(model._input_fingerprints, (certificate,))
+    return History()
+
+
+def foreign_source(
+    model: Any, X: Any, y: Any, request: Request, extras: Extras, arguments: dict[str, Any]
+) -> tuple[Stored, Extras]:
+    """A fitted estimator beside arrays or Dask collections."""
+    adapted = ForeignModel(deployed(model))
+    if not is_dask(X):
+        return InMemory(adapted, replace(Examples.labelled(X, y), fit_arguments=arguments)), extras
+    if adapted.classes is None:
         raise InputError(
-            f"X has {len(case):,} rows and y {len(case.labels):,}. Give a label a row."
+            "On Dask input, a model must be fitted and list its classes_; this "
+            f"{type(adapted.estimator).__name__} does not. Compute its predictions, and certify "
+            "those."
         )
-    return case
+    rows, extras = cluster_examples(X, y, request, extras)
+    return OnCluster(adapted, rows), extras
+
+
+def cluster_examples(
+    X: Any, y: Any, request: Request, extras: Extras, sample_weight: Any = None
+) -> tuple[Examples, Extras]:
+    request.require_holdout("Dask arrays and data frames need")
+    extras.check(request)
+    if y is None:
+        raise InputError(NO_LABELS)
+    blocks = labelled_blocks(X, y, sample_weight, groups=extras.groups)
+    weights = {} if sample_weight is None else {"sample_weight": blocks.fetch("sample_weight")}
+    groups = None if extras.groups is None else blocks.fetch("groups")
+    return Examples(blocks, blocks.fetch("y"), weights), Extras(groups)
+
+
+def _fit_in_memory(
+    template: Any, X: Any, y: Any, request: Request, extras: Extras, arguments: dict[str, Any]
+) -> Certified:
+    if hasattr(template, "__sklearn_tags__") and get_tags(template).input_tags.pairwise:
+        raise InputError(
+            "The columns of a precomputed kernel are rows too, so none can be held out. Fit "
+            "the estimator on some rows, and give the others to manyclass.certify."
+        )
+    if not count_rows(X := as_rows(X)):
+        raise InputError("X has no rows.")
+    classes, codes = inputs.encode_labels(y, count_rows(X))
+    for validation in validation_sets(arguments):
+        require_apart(row_prints(X), validation)
+    if looks_inside(request) and not is_splitting(request):  # A refusal should not wait for a fit.
+        front, last = steps_of(template, is_fitted=False)
+        count_fixed(front)
+        refuse_column_map(isinstance(last, LinearClassifier) and last.max_features is not None)
+    rows = Examples(X, classes[codes], arguments)
+    return fit_certified(partial(fitted_on, template), rows, codes, request, extras)
+
+
+def _fit_on_cluster(
+    template: Any, X: Any, y: Any, request: Request, extras: Extras, arguments: dict[str, Any]
+) -> Certified:
+    """The split is the one that the same rows would get in memory."""
+    if not isinstance(template, LinearClassifier | NormSearch):
+        raise InputError(
+            f"A {type(template).__name__} cannot be fitted on a cluster. Give a LinearClassifier "
+            "or a NormSearch; or fit it on some rows, and give the others to manyclass.certify."
+        )
+    rows, extras = cluster_examples(X, y, request, extras, arguments.pop("sample_weight", None))
+    for validation in validation_sets(arguments):
+        require_apart(np.concatenate(rows.X.map(lambda part: row_prints(part.X))), validation)
+
+    def learn(kept: Examples) -> Predictor:  # The blocks carry their own weights.
+        return fitted_on(template, Examples(kept.X, kept.labels, arguments))
+
+    codes = inputs.encode_labels(rows.labels, len(rows))[1]
+    rows = replace(rows, fit_arguments=arguments | rows.fit_arguments)
+    return fit_certified(learn, rows, codes, request, extras)
 
 
 def seed_from(random_state: Any) -> int:

@@ -8,14 +8,28 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import preprocessing
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
+from manyclass._certify.linear_form import OTHER_METHODS
 from manyclass._core.arrays import Array, Floats, Matrix, dense
 from manyclass._core.errors import InputError
 from manyclass._estimators.steps import steps_of
 
 SCALERS = (StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler)
+_FIXED = (
+    FeatureHasher,
+    FrozenEstimator,
+    HashingVectorizer,
+    preprocessing.Binarizer,
+    preprocessing.FunctionTransformer,
+    preprocessing.Normalizer,
+    preprocessing.PolynomialFeatures,
+)
 
 
 class NotLinearError(InputError):
@@ -77,11 +91,6 @@ def scaling_of(scaler: Any) -> tuple[Floats, Floats]:
     return factors, np.zeros_like(factors) if centres is None else -centres * factors
 
 
-def folded(weights: Floats, factors: Floats, offsets: Floats) -> Floats:
-    """The weights on x that give the scores of ``weights`` on ``x * factors + offsets``."""
-    return np.vstack([weights[:-1] * factors[:, None], weights[-1] + offsets @ weights[:-1]])
-
-
 def _stored_weights(classifier: Any) -> Floats:
     if isinstance(classifier, OneVsRestClassifier) and hasattr(classifier, "estimators_"):
         return np.hstack(list(map(_stored_weights, classifier.estimators_)))
@@ -95,3 +104,17 @@ def _stored_weights(classifier: Any) -> Floats:
 
 def _is_support_vector_machine(model: Any) -> bool:
     return hasattr(model, "support_") and hasattr(model, "dual_coef_")
+
+
+def count_fixed(front: list[Any]) -> int:
+    """How many steps at the front learn nothing. All after them must be scalings."""
+    count = next((k for k, step in enumerate(front) if type(step) not in _FIXED), len(front))
+    for step in front[count:]:
+        if not is_scaling(step):
+            how = "follows a step that is" if type(step) in _FIXED else "is"
+            raise InputError(
+                f"{type(step).__name__} {how} fitted on the rows, and cannot be folded into the "
+                "weights as a scaling can. PAC-Bayes and margin bounds need features that were "
+                f"fixed before the rows were seen. {OTHER_METHODS}"
+            )
+    return count

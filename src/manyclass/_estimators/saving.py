@@ -8,11 +8,12 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from manyclass._certify.certifying import Certified
 from manyclass._estimators.adapters import parts_of
 from manyclass._estimators.base import Classifier
 from manyclass._estimators.building import classifier_from
-from manyclass._estimators.certification.certifying import Certified
 from manyclass._estimators.certified import CertifiedClassifier, carrying_certificate
+from manyclass._estimators.foreign import ForeignModel
 from manyclass._estimators.search import NormSearch
 from manyclass._estimators.steps import require_own_scores
 from manyclass._runtime.fit_info import CUSTOM_NORM, UNSTATED, FitInfo
@@ -43,7 +44,8 @@ def as_estimator(saved: Saved) -> Classifier | CertifiedClassifier:
         return classifier
     parameters = dict(saved.wrapper_parameters)
     template = FrozenEstimator(classifier) if parameters.pop("is_frozen") else clone(classifier)
-    certified = Certified(classifier, next(iter(parts.certificates.values())), parts.evidence)
+    certificate = next(iter(parts.certificates.values()))
+    certified = Certified(ForeignModel(classifier), certificate, parts.evidence)
     return carrying_certificate(CertifiedClassifier(template, **parameters), certified)
 
 

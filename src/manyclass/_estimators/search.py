@@ -1,7 +1,6 @@
 """The search over p and the radius, as a scikit-learn meta-estimator."""
 
 from collections.abc import Iterable
-from itertools import product
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
@@ -13,13 +12,8 @@ from manyclass._core.errors import InputError
 from manyclass._core.optional import available_if
 from manyclass._estimators.base import Classifier, fit_classifier
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._norms import NORMS
 from manyclass._plots.search import plot_search
-from manyclass._selection.grid import Cell, Grid
-from manyclass._training import parameters
-
-PAPER_P = (1.33, 1.67, 2, 2.5, 3, 4, 8, float("inf"))
-PAPER_RADII = tuple(10 ** (k / 2) for k in range(1, 8))
+from manyclass._training.choices import PAPER_P, PAPER_RADII, search_grid
 
 
 def _gives_probabilities(search: "NormSearch") -> bool:
@@ -94,7 +88,9 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
     ) -> Self:
         """As :meth:`LinearClassifier.fit`. Under the structural risk, ``X_val`` chooses nothing:
         it adds its scores to the table, and calibrates the probabilities."""
-        grid = grid_of(self)
+        if not isinstance(self._template, Classifier):
+            raise InputError("estimator must be a LinearClassifier or a KernelClassifier.")
+        grid = search_grid(self._template.norm, self.select, self.p, self.radius, self.risk_weight)
         best = clone(self._template).set_params(C=None, radius=None)
         rows = {"sample_weight": sample_weight, "groups": groups, "X_val": X_val, "y_val": y_val}
         fit_classifier(best, X, y, grid, **rows)
@@ -161,16 +157,3 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
     def _best(self) -> Classifier:
         check_is_fitted(self)
         return self.best_estimator_
-
-
-def grid_of(search: NormSearch) -> Grid:
-    if not isinstance(search._template, Classifier):
-        raise InputError("estimator must be a LinearClassifier or a KernelClassifier.")
-    if not isinstance(norm := search._template.norm, str):
-        raise InputError("A norm of your own has no p to search. Use 'block' or 'schatten'.")
-    parameters.check_parameters(
-        {"norm": norm, "select": search.select, "risk_weight": search.risk_weight}
-    )
-    exponents, radii = (parameters.checked_list(n, getattr(search, n)) for n in ("p", "radius"))
-    cells = tuple(Cell(*pair) for pair in product(exponents, radii))
-    return Grid(NORMS[norm], cells, search.select, float(search.risk_weight))

@@ -14,14 +14,7 @@ from manyclass._training.inputs import encode_labels
 from manyclass._training.options import unstated_parameters
 
 
-def imported_classifier(
-    weights: Floats,
-    labels: Array,
-    *,
-    origin: str,
-    has_probabilities: bool,
-    names: list[str] | None,
-) -> LinearClassifier:
+def imported_fit(weights: Floats, labels: Array, *, origin: str, has_probabilities: bool) -> Fitted:
     """From features x classes, with the intercept last and the classes ordered as ``labels``.
 
     With two classes, one column may stand for the second's score minus the first's.
@@ -38,6 +31,10 @@ def imported_classifier(
     matrix, temperature = np.ascontiguousarray(weights[:-1]), 1.0 if has_probabilities else None
     head = Head(Weights((matrix,)), weights[-1].copy(), classes, temperature)
     info = FitInfo(parameters=unstated_parameters(), solver=f"imported from {origin}")
-    classifier = classifier_from(Fitted(head, info), names)
+    return Fitted(head, info)
+
+
+def linear_classifier(fitted: Fitted, names: list[str] | None) -> LinearClassifier:
+    classifier = classifier_from(fitted, names)
     assert isinstance(classifier, LinearClassifier)
     return classifier

@@ -13,7 +13,7 @@ from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import ModelFileError
 from manyclass._core.wording import counted, quoted
 from manyclass._estimators.linear import LinearClassifier
-from manyclass._exchange.imported import imported_classifier
+from manyclass._exchange.imported import imported_fit, linear_classifier
 from manyclass._exchange.liblinear_writer import NAMES_MARK
 
 _JOINT = "MCSVM_CS"
@@ -72,14 +72,14 @@ def _read(lines: _Lines) -> LinearClassifier:
     labels, names = _names(lines, labels, n_features)
     with np.errstate(over="ignore"):
         intercept = bias * table[-1] if bias >= 0 else np.zeros(table.shape[1])
-    return imported_classifier(
+    fitted = imported_fit(
         np.vstack([table[:n_features], intercept]),
         labels,
         origin=f"LIBLINEAR ({solver})",
         # With more classes its probabilities are normalised sigmoids, which no softmax gives.
         has_probabilities=is_binary and solver in _LOGISTIC,
-        names=names,
     )
+    return linear_classifier(fitted, names)
 
 
 def _header(lines: _Lines) -> dict[str, Any]:

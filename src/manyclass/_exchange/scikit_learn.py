@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 from sklearn.utils.validation import check_is_fitted
 
+from manyclass._certify.linear_form import folded
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier
@@ -18,7 +19,6 @@ from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.linear_weights import (
     SCALERS,
     NotLinearError,
-    folded,
     is_scaling,
     linear_weights,
     on_probes,
@@ -27,7 +27,7 @@ from manyclass._estimators.linear_weights import (
 )
 from manyclass._estimators.steps import refuse_own_predict, steps_of, wrappers_of
 from manyclass._exchange.folding import folded_weights, numeric_inputs, unit_cautions
-from manyclass._exchange.imported import imported_classifier
+from manyclass._exchange.imported import imported_fit, linear_classifier
 from manyclass._prediction import ranking
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
@@ -82,13 +82,13 @@ def from_scikit_learn(estimator: Any) -> LinearClassifier:
         _require_scaling(scaler)
         weights = folded(weights.astype(np.float64), *scaling_of(scaler))
     names = getattr([*scalers, last][0], "feature_names_in_", None)
-    return imported_classifier(
+    fitted = imported_fit(
         weights,
         np.asarray(last.classes_),
         origin=f"scikit-learn ({kind})",
         has_probabilities=has_probabilities,
-        names=None if names is None else names.tolist(),
     )
+    return linear_classifier(fitted, None if names is None else names.tolist())
 
 
 def _probe(classifier: Any, weights: Floats) -> bool:

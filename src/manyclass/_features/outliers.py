@@ -52,16 +52,6 @@ class Outliers(NamedTuple):
         return features - features.multiply(sparse.csr_matrix(marks, features.shape))
 
 
-class WithOutliers(NamedTuple):
-    """Rows for a classifier of ours, which fits them blanked and remembers them as they are."""
-
-    features: Matrix
-    outliers: Outliers
-
-    def blanked(self) -> Matrix:
-        return self.outliers.blank_in(self.features)
-
-
 @dataclass(frozen=True)
 class Fences:
     """An encoder whose scaling no outlier has shaped, and how to tell one."""
@@ -93,10 +83,6 @@ class Fences:
         if isinstance(encoder, TableEncoder) and has_outliers:
             return cls(_with_sentinels(encoder, limits, fences.outliers(training)), limits)
         return fences
-
-    def for_training(self, features: Matrix, batch: Batch) -> Matrix | WithOutliers:
-        found = self.outliers(batch)
-        return WithOutliers(features, found) if len(found.rows) else features
 
     def warn_of_outliers(self, batch: Batch) -> None:
         report = OutlierReport(self)

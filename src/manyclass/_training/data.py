@@ -11,7 +11,7 @@ from manyclass._core.arrays import Array, is_dask
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows, compact
-from manyclass._features.outliers import Outliers, WithOutliers
+from manyclass._features.outliers import Outliers
 from manyclass._selection.splits import Validation
 from manyclass._training import inputs, parameters
 from manyclass._training.options import FitOptions
@@ -46,8 +46,6 @@ def as_data(
     blanked for the fit, but the rows are remembered as they are.
     """
     began, reader = time.monotonic(), BaseEstimator() if reader is None else reader
-    if isinstance(X, WithOutliers):
-        X, outliers = X
     with options.applied():
         if is_dask(X):
             X = on_cluster.labelled_blocks(X, y, sample_weight)

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from manyclass._certificates.request import Request
+from manyclass._certify.certifying import Certified, Extras
 from manyclass._core.atomic import check_output
 from manyclass._core.errors import InputError
 from manyclass._estimators.adapters import parts_of
 from manyclass._estimators.building import classifier_from
-from manyclass._estimators.certification.certifying import Certified, Extras
 from manyclass._exchange.scikit_learn import as_ours
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.sources import as_path
@@ -20,8 +20,8 @@ from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
 from manyclass._training.compacting import checked_compression, compressed
-from manyclass._workflows.certify.cases import Reading
 from manyclass._workflows.certify.certification import carrying, certified, uncertified
+from manyclass._workflows.certify.reading import Reading
 from manyclass._workflows.model_files import load, model_path, save
 
 _log = logging.getLogger("manyclass.compress")

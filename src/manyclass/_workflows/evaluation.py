@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from manyclass._certificates.fingerprints import TrainingRowsWarning, are_reused, row_prints
+from manyclass._certify.independence import History, has_training_labels
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
 from manyclass._estimators.adapters import parts_for_data
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.certification.independence import History, has_training_labels
 from manyclass._estimators.steps import require_own_scores
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes
@@ -144,7 +144,7 @@ def _warn_of_training_rows(parts: Parts, prints: Array, codes: Integers) -> None
     if (known := parts.info.fingerprints) is None:
         return
     is_sure = are_reused(known, prints)
-    if is_sure or has_training_labels(known, codes, History.of(Model(parts))):
+    if is_sure or has_training_labels(known, codes, History.of(parts)):
         warnings.warn(
             f"These rows {'include' if is_sure else 'seem to include'} ones that trained the "
             "model, so the figures flatter it. Evaluate it on rows that it has never seen.",

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from manyclass._certify.certifying import Certified
 from manyclass._cluster.joint_graph import computed_together
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
-from manyclass._estimators.certification.certifying import Certified
 from manyclass._prediction.labels import LabelCodes, as_labels
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import MissingLabels, choose_label_column, split_labels

@@ -72,17 +72,17 @@ def command(
 
     with progress(verbose), allowing(memory):
         from manyclass._certificates.request import Request
+        from manyclass._certify.certifying import Extras
         from manyclass._core.atomic import check_output
         from manyclass._estimators.adapters import parts_of
-        from manyclass._estimators.certification.certifying import Extras
         from manyclass._readers.folders import paths_of
-        from manyclass._workflows.certify.cases import Reading
         from manyclass._workflows.certify.certification import (
             carrying,
             certified,
             on_all_rows,
             verify,
         )
+        from manyclass._workflows.certify.reading import Reading
         from manyclass._workflows.model_files import load, save
 
         if max_error is not None and not 0 <= max_error <= 1:

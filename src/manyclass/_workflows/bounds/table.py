@@ -25,7 +25,6 @@ from manyclass._core import checks
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
-from manyclass._estimators.base import Classifier
 from manyclass._norms import NORMS
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
@@ -214,8 +213,8 @@ def _measure(
     return margins, total, drift, top
 
 
-def _measure_block(classifier: Classifier, measure: Any, part: Part) -> Any:
-    return measure(checked_features(classifier, part.X, reset=False), part.columns["codes"])
+def _measure_block(reader: Any, measure: Any, part: Part) -> Any:
+    return measure(checked_features(reader, part.X, reset=False), part.columns["codes"])
 
 
 def _averages(

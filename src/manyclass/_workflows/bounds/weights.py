@@ -3,12 +3,9 @@
 import numpy as np
 
 from manyclass._bounds.ball import Ball, family, norm_of
+from manyclass._certify.kernel_form import kernel_class_lengths, kernel_singular_values
 from manyclass._core.arrays import Matrix
 from manyclass._core.errors import InputError
-from manyclass._estimators.certification.kernel_form import (
-    kernel_class_lengths,
-    kernel_singular_values,
-)
 from manyclass._norms.block import class_lengths
 from manyclass._norms.custom import CustomNorm
 from manyclass._numerics.lp import lp_norm

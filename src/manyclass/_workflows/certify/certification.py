@@ -14,43 +14,41 @@ from manyclass._certificates.holdout import holdout_certificate
 from manyclass._certificates.predictions import evidence_from
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import one_of_each, split_rows
+from manyclass._certify.certifying import (
+    DRAWN_BY_ROW,
+    Certified,
+    Extras,
+    certify_fitted,
+    count_held_out,
+    fit_certified,
+    recount,
+)
+from manyclass._certify.examples import group_codes
+from manyclass._certify.independence import BARE_PREDICTIONS, PICKS, UNSEEN_ROWS, History
+from manyclass._certify.sources import EvidenceSource, InMemory, Stored
 from manyclass._cluster.joint_graph import computed_together
 from manyclass._core.errors import InputError
 from manyclass._core.first_release import fitting_as_first_release
 from manyclass._estimators.adapters import parts_for_data, parts_of
-from manyclass._estimators.certification.cases import Case
-from manyclass._estimators.certification.certifying import (
-    Certified,
-    Extras,
-    certify_fitted,
-    fit_certified,
-    group_codes,
-    recount,
+from manyclass._estimators.certified import (
+    CertifiedClassifier,
+    carrying_certificate,
+    history_of,
+    seed_from,
 )
-from manyclass._estimators.certification.independence import (
-    BARE_PREDICTIONS,
-    PICKS,
-    UNSEEN_ROWS,
-    History,
-)
-from manyclass._estimators.certification.saved_search import with_its_search
-from manyclass._estimators.certified import CertifiedClassifier, carrying_certificate, seed_from
-from manyclass._estimators.steps import deployed, model_digest, refuse_own_predict, wrappers_of
+from manyclass._estimators.foreign import ForeignModel
+from manyclass._estimators.steps import deployed
 from manyclass._prediction.labels import as_labels
-from manyclass._readers.data_file import as_data_file
 from manyclass._readers.labels import MissingLabels
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
 from manyclass._training import inputs
-from manyclass._training.shards.on_cluster import is_dask
-from manyclass._workflows.certify.cases import Reading, case_for, read_whole, warn_of_known_groups
-from manyclass._workflows.certify.cluster_cases import case_on_cluster
-from manyclass._workflows.certify.streamed_cases import (
-    DRAWN_BY_ROW,
-    StreamedCase,
-    certified_by_draws,
+from manyclass._workflows.certify.reading import (
+    Reading,
     held_out_rows,
-    streamed_case,
+    source_for,
+    streamed,
+    warn_of_known_groups,
 )
 from manyclass._workflows.labelled import assuming_labelled, labelled_batches
 from manyclass._workflows.model_files import loaded
@@ -175,25 +173,24 @@ def verify(
     if not hasattr(model, "predict"):
         again = _certify_predictions(model, X, y, classes, request, extras)
     else:
-        reading, is_drawn = Reading(label, index_base), certificate.settings.get(DRAWN_BY_ROW)
-        is_split = bool(certificate.settings.get("is_split"))
-        case: Case
-        if is_drawn:
+        reading, is_split = Reading(label, index_base), bool(certificate.settings.get("is_split"))
+        source: EvidenceSource
+        if certificate.settings.get(DRAWN_BY_ROW):
             if y is not None:
                 raise InputError("This certificate rests on a labelled file. Give that, and no y.")
             parts = parts_for_data(model, X, index_base)
-            rows = held_out_rows(
-                labelled_batches(parts, X, label), request.seed, request.holdout or 0
-            )
-            case = streamed_case(parts, rows, with_chances=True)
-        elif is_split and not is_dask(X):
-            case, extras = case_for(model, X, y, extras, reading)
+            batches = labelled_batches(parts, X, label)
+            rows = held_out_rows(batches, request.seed, request.holdout or 0)
+            source = streamed(parts, rows, with_probabilities=True)
         else:
-            case, extras = _case(model, X, y, request, extras, reading, for_sets=False)
-        if model_digest(case.model) != certificate.model_hash:
+            source, extras = source_for(
+                model, X, y, request, extras, reading, may_stream=not is_split
+            )
+        if source.model.digest != certificate.model_hash:
             raise InputError("The certificate is of another model: their hashes differ.")
-        case = case.under(with_its_search(case.model, certificate.settings))
-        recompute = partial(_recomputed, case, request, extras, is_split, History.of(model))
+        if isinstance(source, InMemory):
+            source = InMemory(source.model.with_search(certificate.settings), source.rows)
+        recompute = partial(_recomputed, source, request, extras, is_split, history_of(model))
         again = recompute()
         if certificate.method in _REFITTING and not _is_same(again, certificate):
             with fitting_as_first_release():
@@ -225,10 +222,10 @@ def certified(
 ) -> Certified:
     """``original`` is the model that this one was made from. Its candidates are paid for too."""
     missing = MissingLabels()
-    case, extras = _case(model, X, y, request, extras, reading, missing, for_sets=for_sets)
-    candidates = request.candidates * History.of(original).candidates_on(case)
-    request, history = replace(request, candidates=candidates), History.of(model)
-    found = certify_fitted(case, request, extras, for_sets=for_sets, history=history)
+    source, extras = source_for(model, X, y, request, extras, reading, missing, for_sets=for_sets)
+    candidates = request.candidates * history_of(original).candidates_on(source)
+    request = replace(request, candidates=candidates)
+    found = certify_fitted(source, request, extras, history_of(model), for_sets=for_sets)
     return assuming_labelled(found, missing).assuming(*warn_of_known_groups(model, extras.groups))
 
 
@@ -243,7 +240,7 @@ def on_all_rows(found: Certified) -> Certificate:
 
 def uncertified(parts: Parts) -> Parts:
     """Without certificates. The provenance keeps which rows picked the model, and from how many."""
-    picks = History.of(Model(parts)).picks if parts.provenance else []
+    picks = History.of(parts).picks if parts.provenance else []
     provenance = {**parts.provenance, PICKS: picks} if picks else parts.provenance
     return replace(parts, certificates={}, evidence=None, provenance=provenance)
 
@@ -262,38 +259,8 @@ def carrying(model: Any, found: Certified) -> Any:
     inner = deployed(model)
     outer = CertifiedClassifier(FrozenEstimator(inner), certificate.method, certificate.delta)
     return carrying_certificate(
-        outer.set_params(top_k=certificate.top_k), found._replace(model=inner)
+        outer.set_params(top_k=certificate.top_k), found._replace(model=ForeignModel(inner))
     )
-
-
-def _case(
-    model: Any,
-    X: Any,
-    y: Any,
-    request: Request,
-    extras: Extras,
-    reading: Reading,
-    missing: MissingLabels | None = None,
-    *,
-    for_sets: bool,
-) -> tuple[Case, Extras]:
-    """The hold-out method takes a labelled file a block at a time, unless its rows have groups."""
-    file = None if is_dask(X) else as_data_file(X)
-    if isinstance(model, Model) or (
-        isinstance(model, CertifiedClassifier) and (file or reading.label)
-    ):
-        remedy = "Certify its predictions: certify(model.predict(X), y)."
-        refuse_own_predict(wrappers_of(model)[:1], "reading the rows for it", remedy)
-    if is_dask(X):
-        return case_on_cluster(model, X, y, extras, reading.label, request)
-    has_groups = isinstance(model, Model) and model._parts.provenance.get("groups") is not None
-    is_plain = request.methods == ("holdout",) and extras.groups is None and not has_groups
-    if file is None or y is not None or not is_plain:
-        return case_for(model, X, y, extras, reading, missing)
-    parts = parts_for_data(model, file, reading.index_base)
-    rows = labelled_batches(parts, file, reading.label, missing)
-    case = streamed_case(parts, rows, with_chances=for_sets or bool(request.abstain))
-    return case, Extras(None, read_whole(extras.unlabelled))
 
 
 def _certify_predictions(
@@ -319,21 +286,22 @@ def _certify_predictions(
 
 
 def _recomputed(
-    case: Case, request: Request, extras: Extras, is_split: bool, history: History
+    source: EvidenceSource, request: Request, extras: Extras, is_split: bool, history: History
 ) -> Certificate:
     if not (is_split or "pick_to_learn" in request.methods):
-        return certify_fitted(case, request, extras, for_sets=False, history=history).certificate
-    if isinstance(case, StreamedCase):
-        return certified_by_draws(case, request).certificate
-    codes = inputs.encode_labels(case.labels, len(case))[1]
+        return certify_fitted(source, request, extras, history, for_sets=False).certificate
+    if not isinstance(source, Stored):
+        return count_held_out(source, request).certificate
+    codes = inputs.encode_labels(source.rows.labels, len(source.rows))[1]
     if is_split:
-        groups = group_codes(extras.groups, len(case))
+        groups = group_codes(extras.groups, len(codes))
         split = split_rows(codes, request.seed, groups, request.holdout)
-        return recount(case, codes, split, groups, request).certificate
+        return recount(source, codes, split, groups, request).certificate
     # Another machine may round differently, so the refit need only predict the same.
-    again = fit_certified(case, codes, request, extras)
-    if np.array_equal(case.under(again.model).predictions(), case.predictions()):
-        return replace(again.certificate, model_hash=model_digest(case.model))
+    again = fit_certified(source.model.learn, source.rows, codes, request, extras)
+    new, own = (InMemory(model, source.rows).predictions() for model in (again.model, source.model))
+    if np.array_equal(new, own):
+        return replace(again.certificate, model_hash=source.model.digest)
     return again.certificate
 
 

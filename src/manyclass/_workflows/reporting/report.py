@@ -11,14 +11,13 @@ from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.holdout import holdout_certificate
 from manyclass._certificates.request import Request
 from manyclass._certificates.tails import binomial_upper
+from manyclass._certify.certifying import Extras, certify_fitted
+from manyclass._certify.independence import History
+from manyclass._certify.sources import InMemory, was_trained_on
 from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._estimators.adapters import parts_for_data
-from manyclass._estimators.certification.cases import Case
-from manyclass._estimators.certification.certifying import Extras, certify_fitted
-from manyclass._estimators.certification.independence import History
-from manyclass._estimators.steps import model_digest
 from manyclass._exchange.scikit_learn import as_ours
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import sha256_of
@@ -30,7 +29,7 @@ from manyclass._runtime.fit_info import FitInfo
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
 from manyclass._workflows.bounds.table import bound_table
-from manyclass._workflows.certify.cases import Reading, case_for, warn_of_known_groups
+from manyclass._workflows.certify.reading import Reading, in_memory, warn_of_known_groups
 from manyclass._workflows.labelled import assuming_labelled, check_one_source
 from manyclass._workflows.model_files import load, model_path
 from manyclass._workflows.reporting import report_measures, report_model
@@ -84,34 +83,33 @@ def report(
 
 def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Report:
     parts = parts_for_data(model, data, reading.index_base)
-    head, whole = parts.head, Model(parts)
+    head = parts.head
     # What the terminal is warned of, the page's reader must know too.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         _log.info("reading the data")
         missing = MissingLabels()
-        case, extras = case_for(whole, data, y, Extras(), Reading(reading.label), missing)
-        _log.info("scoring %s", counted(len(case), "row"))
-        seen = report_measures.observe(head, case)
+        rows, extras = in_memory(parts, data, y, Extras(), reading.label, missing)
+        _log.info("scoring %s", counted(len(rows.rows), "row"))
+        seen = report_measures.observe(head, rows)
         if not seen.is_known.any():
             raise InputError(
                 f"None of the labels ({listed(list(seen.unseen))}) is among the model's classes "
                 f"({listed(head.classes.tolist())}). Check the label column."
             )
-        was_trained_on = case.was_trained_on() or _is_training_file(parts, data)
-        guarantee = _guarantee(parts, None if was_trained_on else case, extras, missing)
+        is_seen = was_trained_on(rows) or _is_training_file(parts, data)
+        guarantee = _guarantee(parts, None if is_seen else rows, extras, missing)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=3)
 
     _log.info("finding each class's features")
-    features, about_features = report_model.telling_features(parts, case.features)
+    features, about_features = report_model.telling_features(parts, rows.features)
     labels, mistakes = list(map(str, head.classes.tolist())), report_measures.mistakes(seen)
     warned = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
-    source = as_data_file(data)
     return Report(
         title=title,
-        data_name=Path(case.X.origin.name).name if source else "the given data",
-        cautions=[*_cautions(parts.info, seen, was_trained_on), *dict.fromkeys(warned)],
+        data_name=Path(rows.X.origin.name).name if as_data_file(data) else "the given data",
+        cautions=[*_cautions(parts.info, seen, is_seen), *dict.fromkeys(warned)],
         guarantee=guarantee,
         accuracy=report_measures.accuracy(seen),
         margins=report_measures.margins(seen),
@@ -122,7 +120,7 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
         confusions=report_measures.confusions(mistakes),
         about_features=about_features,
         bounds=_bounds(model if isinstance(model, Model) else Model(parts), data, y, reading),
-        facts=report_model.facts(parts, model_digest(case.model), case.data_hash),
+        facts=report_model.facts(parts, parts.digest, rows.data_hash),
     )
 
 
@@ -132,7 +130,7 @@ def _is_training_file(parts: Parts, data: Any) -> bool:
 
 
 def _guarantee(
-    parts: Parts, unseen_rows: Case | None, extras: Extras, missing: MissingLabels
+    parts: Parts, unseen_rows: InMemory | None, extras: Extras, missing: MissingLabels
 ) -> Guarantee:
     """A stored certificate leads even if these rows give a lower one: to pick would void both."""
     n_classes = len(parts.head.classes)
@@ -141,7 +139,7 @@ def _guarantee(
     if unseen_rows is None:
         return Guarantee(stored, is_stored=True, checks=[])
     request, model = Request.of(), Model(parts)
-    found = certify_fitted(unseen_rows, request, extras, for_sets=False, history=History.of(model))
+    found = certify_fitted(unseen_rows, request, extras, History.of(parts), for_sets=False)
     found = assuming_labelled(found, missing).assuming(*warn_of_known_groups(model, extras.groups))
     evidence = found.evidence
     assert evidence is not None
@@ -163,9 +161,9 @@ def _check(stored: Certificate, again: Certificate) -> Check:
     return Check(again, again.errors > stored.upper * again.rows, least > stored.upper)
 
 
-def _cautions(info: FitInfo, seen: report_measures.Outcomes, was_trained_on: bool) -> list[str]:
+def _cautions(info: FitInfo, seen: report_measures.Outcomes, is_seen: bool) -> list[str]:
     found = []
-    if was_trained_on:
+    if is_seen:
         found.append(
             "These rows include ones that trained the model, so the figures below flatter it. "
             "Make the report on rows that it has never seen."

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from manyclass._certificates.tails import binomial_upper
+from manyclass._certify.sources import InMemory
 from manyclass._core.arrays import Array, Floats, Integers
-from manyclass._estimators.certification.cases import Case
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes
 from manyclass._report.charts import round_step
@@ -55,11 +55,11 @@ class Outcomes:
         return int(np.count_nonzero(self.places > k))
 
 
-def observe(head: Head, case: Case) -> Outcomes:
+def observe(head: Head, source: InMemory) -> Outcomes:
     n_classes, temperature = len(head.classes), head.temperature
     labels = LabelCodes(head.classes)
-    all_codes, found, done = labels.of(case.labels), [], 0
-    for narrow in head.score_blocks(case.features, case.X.where):
+    all_codes, found, done = labels.of(source.rows.labels), [], 0
+    for narrow in head.score_blocks(source.features, source.where):
         scores, rows = narrow.astype(np.float64), np.arange(len(narrow))
         codes = all_codes[done : (done := done + len(scores))]
         own, predicted = scores[rows, codes][:, None], scores.argmax(axis=1)

@@ -2,19 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from manyclass._certificates.evidence import Evidence
-from manyclass._core.arrays import Array, Integers, Matrix
+from manyclass._core.arrays import Array
 from manyclass._core.wording import counted, quoted
-from manyclass._estimators.certification.cases import own_evidence
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._runtime.fit_info import Fitted
-from manyclass._runtime.head import Head
 from manyclass._training.inputs import class_factors
 
 JUDGED_ROWS = 1024  # Of the training rows, where none is held out.
@@ -22,43 +18,15 @@ JUDGED_ROWS = 1024  # Of the training rows, where none is held out.
 _CLEAR_GAIN = 0.2  # Of the baseline's errors. On few rows, no gain is beyond their noise.
 _STANDARD_ERRORS = 2
 _FEW_ROWS = 20
-_VERDICT = "commonest class"
 
 
-class Trial(NamedTuple):
-    """How a model did on some rows."""
+def warn_unless_better(fitted: Fitted, counts: Array, seen: Evidence, *, is_held_out: bool) -> None:
+    """Held-out rows have the last word, then tuning's validation rows, then the training rows.
 
-    class_rows: Array  # Each class's count among the training rows.
-    seen: Evidence
-    is_held_out: bool
-
-
-@contextmanager
-def holding_verdicts() -> Iterator[list[Warning | str]]:
-    """Each fit that tunes judges itself on its validation rows, and the user is told only once."""
-    verdicts: list[Warning | str] = []
-    show = warnings.showwarning
-
-    def hold(message: Warning | str, *rest: Any, **more: Any) -> None:
-        if _VERDICT in str(message):
-            verdicts.append(message)
-        else:
-            show(message, *rest, **more)
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("always", f".*{_VERDICT}")
-        warnings.showwarning = hold
-        yield verdicts
-
-
-def on_training_rows(head: Head, class_rows: Array, features: Matrix, codes: Integers) -> Trial:
-    seen = own_evidence(head, features, codes, lambda _: "A training row", False)
-    return Trial(class_rows, seen, is_held_out=False)
-
-
-def warn_unless_better(fitted: Fitted, trial: Trial, verdicts: list[Warning | str]) -> None:
-    """Held-out rows have the last word, then tuning's validation rows, then the training rows."""
-    (counts, seen, is_held_out), class_weight = trial, fitted.info.parameters["class_weight"]
+    ``counts`` are each class's training rows, and ``seen`` is how the model did on some rows.
+    """
+    class_weight = fitted.info.parameters["class_weight"]
+    verdicts = [each for each in fitted.info.shortfalls if not isinstance(each, ConvergenceWarning)]
     if verdicts and not is_held_out:
         warnings.warn(verdicts[0], stacklevel=3)
         return

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._prediction.spellings import Meanings, by_meaning
 from manyclass._readers.labels import folded
+from manyclass._training.options import FitOptions
 
 _SHOWN = 5
 
@@ -63,17 +65,18 @@ def warn_of_twins(spellings: Array, where: str) -> None:
         )
 
 
-def respell_class_weight(classifier: Any, classes: Array, lost: Collection[Any]) -> None:
+def respelled_class_weight(
+    options: FitOptions, classes: Array, lost: Collection[Any]
+) -> FitOptions:
     """Keys that match no class are left for the fit to judge, but for ``lost`` labels."""
-    single = getattr(classifier, "estimator", classifier)
-    if not isinstance(given := single.class_weight, Mapping):
-        return
+    if not isinstance(given := options.class_weight, Mapping):
+        return options
     names, weights = classes.tolist(), dict[Any, float]()
     for key, code in zip(given, LabelCodes(classes).of(np.fromiter(given, object)), strict=True):
         name = key if code == UNKNOWN else names[code]
         if weights.setdefault(name, given[key]) != given[key]:
             raise InputError(f"class_weight gives the class {quoted(name)} two weights. Keep one.")
-    single.set_params(class_weight={k: v for k, v in weights.items() if k not in lost})
+    return replace(options, class_weight={k: v for k, v in weights.items() if k not in lost})
 
 
 def _synonyms(names: list[Any], meanings: Meanings) -> list[list[object]]:

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -18,36 +18,30 @@ from manyclass._certificates.fingerprints import (
     row_prints,
     with_labels,
 )
-from manyclass._certificates.hashes import RowsDigest
 from manyclass._certificates.request import Request
-from manyclass._core.arrays import Array
+from manyclass._certify.certifying import Certified, count_held_out, warn_of_lost_labels
+from manyclass._certify.own_model import OwnModel, fit_and_warn
+from manyclass._certify.predictor import own_evidence
+from manyclass._certify.sources import Streamed, StreamRecord
+from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._data.base import Shard, Source, total
 from manyclass._data.rows import compact
 from manyclass._data.sharded import ShardedData
 from manyclass._disk.spool import Loader, Spool
-from manyclass._estimators.base import Classifier, fitted_of
-from manyclass._estimators.certification.cases import own_evidence
-from manyclass._estimators.certification.certifying import Certified, warn_of_lost_labels
-from manyclass._estimators.search import NormSearch
-from manyclass._estimators.steps import steps_of
 from manyclass._features.outliers import OutlierReport
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.labels import MissingLabels
 from manyclass._runtime.head import Head
 from manyclass._runtime.parts import Parts
+from manyclass._training.data import as_data
 from manyclass._training.options import FitOptions
 from manyclass._training.shards.on_disk import plan_for
 from manyclass._training.shards.sharded_rows import ShardedRows
-from manyclass._workflows.certify.streamed_cases import (
-    RowSample,
-    StreamedCase,
-    certified_by_draws,
-)
-from manyclass._workflows.train.baseline import JUDGED_ROWS, Trial, on_training_rows
-from manyclass._workflows.train.classes import respell_class_weight
+from manyclass._workflows.train.baseline import JUDGED_ROWS
+from manyclass._workflows.train.classes import respelled_class_weight
 from manyclass._workflows.train.loading import Roles, source_facts
 from manyclass._workflows.train.survey import Survey, labelled_stream, survey
 from manyclass._workflows.train.validation import ValidationRows
@@ -61,29 +55,30 @@ _MOST_PRINTS = 2**18  # For finding copies.
 
 
 class Trained(NamedTuple):
+    """How training ends, in memory and from a stream alike."""
+
     parts: Parts  # Its provenance has the source and the counts of rows.
     certified: Certified | None
-    trial: Trial
     missing: MissingLabels
+    class_rows: Array  # Each class's count among the training rows.
+    sample: tuple[Matrix, Integers] | None  # Training rows to judge it on, if none is held out.
 
 
-def why_not_streamed(classifier: Any, request: Request, group: str | None) -> str | None:
+def why_not_streamed(options: FitOptions, request: Request, group: str | None) -> str | None:
     """What needs all rows in memory, if anything does."""
-    is_search = isinstance(classifier, NormSearch)
-    single = classifier.estimator if is_search else classifier
     reasons = {
-        "A kernel": hasattr(single, "kernel"),
+        "A kernel": options.kernel is not None,
         f"The method {listed(request.methods)}": request.methods != ("holdout",),
         "A group column": group is not None,
-        "The quasi-Newton solver": single.solver == "quasi_newton",
-        "Leave-one-out": is_search and classifier.select == "leave_one_out",
+        "The quasi-Newton solver": options.solver == "quasi_newton",
+        "Leave-one-out": options.search is not None and options.search.rule == "leave_one_out",
     }
     return next((reason for reason, holds in reasons.items() if holds), None)
 
 
 def train_streaming(
     data: Any,
-    classifier: Classifier | NormSearch,
+    options: FitOptions,
     request: Request,
     label: str | None,
     roles: Roles,
@@ -97,7 +92,7 @@ def train_streaming(
     _log.info("surveying the data")
     found = survey(data, label, roles, request.seed, 0.0 if all_rows else request.holdout)
     warn_of_lost_labels(found.lost_labels, n_held_out=found.n_held_out)
-    respell_class_weight(classifier, found.classes, found.lost_labels)
+    options = respelled_class_weight(options, found.classes, found.lost_labels)
     n_trained, n_classes = found.n_rows - found.n_held_out, len(found.classes)
     count = min(len(found.sample), _EXAMPLE_ROWS)
     if not sparse.issparse(found.encoder.encode(found.sample.take(np.arange(1)))[0]):
@@ -106,13 +101,7 @@ def train_streaming(
     example = compact(found.encoder.encode(found.sample.take(rows))[0])
     codes = LabelCodes(found.classes).of(found.sample_labels[rows])
     prints = fingerprint_rows(example, found.classes, codes)
-    single: Any = getattr(classifier, "estimator", classifier)
-    plan = plan_for(
-        FitOptions(**single.get_params(deep=False)),
-        n_trained,
-        n_classes,
-        example,
-    )
+    plan = plan_for(options, n_trained, n_classes, example)
     n_shards = math.ceil(plan.shard_count() / least_shards) * least_shards
     source, is_sparse = source_facts(data, found.sample.kind), sparse.issparse(example)
     found = replace(found, sample=found.sample.take(rows[:0]))
@@ -132,52 +121,52 @@ def train_streaming(
         spools = _Spools(
             Spool(scratch.path / "train", n_trained, n_shards, n_classes, dealer),
             Spool(scratch.path / "held", found.n_held_out, n_other_shards, n_classes, None),
-            RowsDigest(),
-            RowSample(prints),
+            StreamRecord(prints),
             np.zeros(n_classes, np.int64),
         )
-        held_prints, known, is_warned = spools.fill(data, label, found, request.seed, is_sparse)
+        known, is_warned = spools.fill(data, label, found, request.seed, is_sparse)
         source_for = source_for or partial(plan.source, scratch=scratch)
         shards = ShardedData(source_for(spools.training.loaders()))
-        classifier.fit(ShardedRows(shards, found.classes, None, prints), None, **tuning)
-        fitted = fitted_of(steps_of(classifier)[1])
-        del shards
+        sharded = ShardedRows(shards, found.classes, None, prints)
+        fitted = fit_and_warn(as_data(sharded, None, options, **tuning), options)
+        del shards, sharded
 
         counts = {"training_rows": n_trained, "held_out_rows": found.n_held_out}
-        provenance = {**source, "rows": found.n_rows, **counts}
+        provenance = {
+            **source,
+            "rows": found.n_rows,
+            **counts,
+            "groups": None,
+            "roles": asdict(roles),
+        }
         parts = Parts(found.encoder, *fitted, found.label_column, provenance=provenance)
         if not found.n_held_out:
-            trial = on_training_rows(fitted.head, spools.class_rows, example, codes)
-            return Trained(parts, None, trial, found.missing)
+            return Trained(parts, None, found.missing, spools.class_rows, (example, codes))
         scored = total(source_for(spools.held_out.loaders()), partial(_scored, fitted.head))
     finally:
         scratch.close()
-    evidence = Evidence.joined(
-        [evidence for _, evidence in sorted(scored, key=lambda pair: pair[0])]
-    )
-    case = StreamedCase.of(
-        parts, evidence, spools.digest, held_prints, found.classes[:1], spools.sample
-    )
-    certified = certified_by_draws(case, replace(request, holdout=found.share), known, is_warned)
-    return Trained(parts, certified, Trial(spools.class_rows, evidence, True), found.missing)
+    in_order = [evidence for _, evidence in sorted(scored, key=lambda pair: pair[0])]
+    held_out = Streamed(OwnModel(parts), spools.record, in_order)
+    request = replace(request, holdout=found.share)
+    certified = count_held_out(held_out, request, known=known, is_warned=is_warned)
+    return Trained(parts, certified, found.missing, spools.class_rows, None)
 
 
 @dataclass(frozen=True)
 class _Spools:
     training: Spool
     held_out: Spool
-    digest: RowsDigest  # Of the held-out rows.
-    sample: RowSample  # Of those too.
+    record: StreamRecord  # Of the held-out rows.
     class_rows: Array  # Of the training rows.
 
     def fill(
         self, data: Any, label: str | None, found: Survey, seed: int, is_sparse: bool
-    ) -> tuple[Array, Array, bool]:
-        """The prints of the held-out rows and of some others, and whether it warned of copies."""
+    ) -> tuple[Array, bool]:
+        """The prints of some training rows, and whether it warned of copies."""
         draws, speller, coder = RowDraws(seed), LabelCodes(found.classes), LabelCodes(found.classes)
         # Copies have equal prints, so they are kept or passed over together.
         stride, n_rows = np.uint64(math.ceil(found.n_rows / _MOST_PRINTS)), 0
-        watched, held_prints, known, outliers = [], [], [], OutlierReport(found.fences)
+        watched, known, outliers = [], [], OutlierReport(found.fences)
         for batch, written, _ in labelled_stream(data, label):
             labels = speller.respelled(written)
             features, codes = found.encoder.encode(batch)[0], coder.of(labels)
@@ -185,20 +174,18 @@ class _Spools:
             if (n_rows := n_rows + len(batch)) > found.n_rows or UNKNOWN in codes[~is_held]:
                 raise _changed(data)
             watched.append(with_labels(prints, codes)[prints % stride == 0])
-            held_prints.append(prints[is_held])
             known.append(prints[~is_held & (prints % stride == 0)])
             kept, held = outliers.note(batch).blank_in(features)[~is_held], features[is_held]
             self.training.add(sparse.csr_matrix(kept) if is_sparse else kept, codes[~is_held])
             np.add.at(self.class_rows, codes[~is_held], 1)
             if is_held.any():
                 self.held_out.add(held, codes[is_held])
-                self.sample.add(held, prints[is_held])
-                self.digest.add(held, labels[is_held])
+                self.record.add(held, labels[is_held], prints[is_held])
         if n_rows != found.n_rows:
             raise _changed(data)
         outliers.warn()
         is_warned = bool(found.n_held_out) and warn_of_copies(np.concatenate(watched))
-        return np.concatenate(held_prints), np.concatenate(known), is_warned
+        return np.concatenate(known), is_warned
 
 
 def _scored(head: Head, shard: Shard) -> list[tuple[int, Evidence]]:

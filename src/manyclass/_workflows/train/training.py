@@ -7,17 +7,22 @@ import platform
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
 
 from manyclass._certificates.draws import USUAL_SHARE
 from manyclass._certificates.holdout import holdout_certificate
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import LEAST_ROWS, split_rows
+from manyclass._certify.certifying import Extras, fit_certified, looks_inside
+from manyclass._certify.examples import Examples, group_codes
+from manyclass._certify.linear_form import refuse_column_map, require_scaling
+from manyclass._certify.own_model import Learner, OwnModel
+from manyclass._certify.predictor import own_evidence
 from manyclass._core.arrays import Array
 from manyclass._core.atomic import check_output
 from manyclass._core.descriptors import is_stream
@@ -33,34 +38,22 @@ from manyclass._core.memory import (
 from manyclass._core.version import __version__
 from manyclass._disk.checkpoint import check_checkpoint
 from manyclass._disk.scratch import scratch_in
-from manyclass._estimators.base import fitted_of
-from manyclass._estimators.certification.cases import Case
-from manyclass._estimators.certification.certifying import (
-    INSIDE_METHODS,
-    Certified,
-    Extras,
-    fit_certified,
-    group_codes,
-    with_groups,
-)
-from manyclass._estimators.certification.linear_form import require_scaling
-from manyclass._estimators.certification.shadows import fitted_on
+from manyclass._estimators.adapters import parts_of
 from manyclass._estimators.certified import seed_from
-from manyclass._estimators.steps import steps_of
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_of
 from manyclass._runtime.model import Model
-from manyclass._runtime.parts import Parts
-from manyclass._workflows.certify import cases
+from manyclass._training.options import FitOptions
+from manyclass._workflows.certify.reading import encoder_from, group_prints, read_groups, read_whole
 from manyclass._workflows.labelled import assuming_labelled
 from manyclass._workflows.model_files import save
-from manyclass._workflows.train import baseline
+from manyclass._workflows.train.baseline import JUDGED_ROWS, warn_unless_better
 from manyclass._workflows.train.classes import (
     classes_among,
-    respell_class_weight,
+    respelled_class_weight,
     warn_of_synonyms,
 )
 from manyclass._workflows.train.loading import (
@@ -70,7 +63,7 @@ from manyclass._workflows.train.loading import (
     load_labelled,
     where_labels_are,
 )
-from manyclass._workflows.train.options import classifier_for
+from manyclass._workflows.train.options import fit_options
 from manyclass._workflows.train.streaming import Trained, train_streaming, why_not_streamed
 from manyclass._workflows.train.validation import ValidationRows, check_use_of_validation
 
@@ -155,7 +148,7 @@ def train(
             "The second argument of train is the model's path, and the labels are a column of the "
             'data. Call train({"x": X, "label": y}), or LinearClassifier().fit(X, y).'
         )
-    classifier = classifier_for(options)
+    checked = fit_options(options)
     seed = seed_from(options.get("random_state", 0))
     request = Request.of(certificate, delta, seed=seed, holdout=holdout)
     is_holdout = request.methods == ("holdout",)
@@ -164,17 +157,16 @@ def train(
     # One DataFile keeps standard input for a second reading.
     data, unlabelled = as_data_file(data) or data, as_data_file(unlabelled) or unlabelled
     if validation is not None:
-        check_use_of_validation(classifier, request)
+        check_use_of_validation(checked, request)
         validation = as_data_file(validation) or validation
     _check_paths(output, options.get("checkpoint"), request, data, unlabelled, validation)
     roles = Roles(*map(_names, (text, category, number, identifier, ignore)))
     memory = None if "kernel" in options else options.get("memory")
-    obstacle = why_not_streamed(classifier, request, groups)
+    obstacle = why_not_streamed(checked, request, groups)
 
     with ExitStack() as stack:
         stack.enter_context(allowing(memory))
         stack.enter_context(scratch_in(scratch))
-        verdicts = stack.enter_context(baseline.holding_verdicts())
         rows: LabelledRows | None = None
         cluster: dict[str, Any] = {}
         if scheduler is None and workers is None:
@@ -188,24 +180,26 @@ def train(
             cluster = {"source_for": source_for, "least_shards": workers or _SHARDS_FOR_A_CLUSTER}
         if rows is not None:
             trained = _train_in_memory(
-                rows, classifier, request, roles, groups, unlabelled, validation, all_rows
+                rows, checked, request, roles, groups, unlabelled, validation, all_rows
             )
         else:
             Extras(None, unlabelled).check(request)
             trained = train_streaming(
-                data, classifier, request, label, roles, validation, all_rows=all_rows, **cluster
+                data, checked, request, label, roles, validation, all_rows=all_rows, **cluster
             )
-            provenance = {**trained.parts.provenance, "groups": None, "roles": asdict(roles)}
-            trained = trained._replace(parts=replace(trained.parts, provenance=provenance))
     model = _finished(trained, request)
     if output is not None:
         save(model, path_if_interrupted(Path(output)) if was_interrupted(model) else output)
-    baseline.warn_unless_better(trained.parts.fitted, trained.trial, verdicts)
+    parts, sample = trained.parts, trained.sample
+    seen = own_evidence(parts.head, *sample, lambda _: "A training row") if sample else None
+    evidence = seen or parts_of(model).evidence
+    assert evidence
+    warn_unless_better(parts.fitted, trained.class_rows, evidence, is_held_out=sample is None)
     return model
 
 
 def was_interrupted(model: Model) -> bool:
-    return bool(model._parts.provenance.get("interrupted"))
+    return bool(parts_of(model).provenance.get("interrupted"))
 
 
 def path_if_interrupted(output: Path) -> Path:
@@ -249,7 +243,7 @@ def _rows_if_they_fit(
 
 def _train_in_memory(
     rows: LabelledRows,
-    classifier: Any,
+    options: FitOptions,
     request: Request,
     roles: Roles,
     group: str | None,
@@ -259,47 +253,55 @@ def _train_in_memory(
 ) -> Trained:
     whole, groups = rows.batch, None
     if group is not None:
-        group, groups = cases.read_groups(whole, group)
+        group, groups = read_groups(whole, group)
         if not any(column_of(whole, name) == group for name in (*roles.ignore, *roles.identifier)):
             roles = replace(roles, ignore=[*roles.ignore, group])
-    extras = Extras(groups, cases.read_whole(unlabelled))
+    extras = Extras(groups, read_whole(unlabelled))
     extras.check(request)
     is_holdout = request.methods == ("holdout",)
     is_certified = not all_rows and not (is_holdout and len(whole) < LEAST_ROWS)
     classes = _training_classes(rows, request if is_certified and is_holdout else None, groups)
     warn_of_synonyms(rows.classes, classes, where_labels_are(whole, rows.label_column))
     rows = rows.spelled_as(classes)
-    respell_class_weight(classifier, classes, set(rows.classes.tolist()) - set(classes.tolist()))
-    encoding = cases.encoding_for(whole, roles)
-    if set(request.methods) & set(INSIDE_METHODS):  # A refusal should not wait for the fit.
-        require_scaling(encoding.learn(whole, rows.labels))
-
-    case = Case(cases.pipeline_of(encoding, classifier), whole, rows.labels)
-    certified = None
-    facts, tuning_groups = {"groups": group, "roles": asdict(roles)}, np.zeros(0, object)
-    # A pipeline encodes validation rows only with routing, and passes groups on only without.
-    with config_context(enable_metadata_routing=validation is not None):
-        if validation is not None:
-            given = ValidationRows.read(validation, rows.label_column, classes)
-            case, facts["validation"] = given.tuning(case), given.facts
-            if group is not None and groups is not None:
-                tuning_groups = given.groups_apart_from(group, groups)
-        if is_certified:
-            with nullcontext() if is_holdout else never_deferring():  # The others fit many times.
-                certified = fit_certified(case, rows.codes, request, extras)
-        grouped = with_groups(case, group_codes(groups, len(case)))
-        (encoding,), classifier = steps_of(certified.model if certified else fitted_on(grouped))
-    encoding.fences_.warn_of_outliers(whole)
-    provenance = _provenance(rows, certified) | facts
-    parts = Parts(
-        encoding.encoder_, *fitted_of(classifier), rows.label_column, provenance=provenance
+    lost = set(rows.classes.tolist()) - set(classes.tolist())
+    learn = Learner(
+        partial(encoder_from, whole, roles), respelled_class_weight(options, classes, lost)
     )
+    if looks_inside(request):  # A refusal should not wait for the fit.
+        require_scaling(learn.encoder_for(whole, rows.labels))
+        refuse_column_map(options.max_features is not None)
+    facts, tuning_groups = {"groups": group, "roles": asdict(roles)}, np.zeros(0, object)
+    if validation is not None:
+        given = ValidationRows.read(validation, rows.label_column, classes)
+        learn, facts["validation"] = given.tuning(learn, whole), given.facts
+        if group is not None and groups is not None:
+            tuning_groups = given.groups_apart_from(group, groups)
+
+    examples, certified = Examples(whole, rows.labels), None
+    if is_certified:
+        with nullcontext() if is_holdout else never_deferring():  # The others fit many times.
+            certified = fit_certified(learn, examples, rows.codes, request, extras)
+        model = certified.model
+    else:
+        model = learn(replace(examples, groups=group_codes(groups, len(whole))))
+    assert isinstance(model, OwnModel)
+    assert model.fences
+    model.fences.warn_of_outliers(whole)
+
+    kept = certified.split.kept if certified and certified.split else np.arange(len(whole))
+    counts = {"training_rows": len(kept), "held_out_rows": len(whole) - len(kept)}
+    if certified and certified.certificate.method == "pick_to_learn":  # Some were never picked.
+        counts["training_rows"] -= certified.certificate.rows - certified.certificate.errors
+    provenance = {**rows.source, "rows": len(whole), **counts, **facts}
+    parts = replace(model.parts, label_column=rows.label_column, provenance=provenance)
     if groups is not None:
-        trained = groups[certified.split.kept] if certified and certified.split else groups
-        parts = replace(
-            parts, training_groups=cases.group_prints(np.append(trained, tuning_groups))
-        )
-    return Trained(parts, certified, _trial(parts, rows, certified), rows.missing)
+        parts = replace(parts, training_groups=group_prints(np.append(groups[kept], tuning_groups)))
+    codes, sample = LabelCodes(parts.head.classes).of(rows.classes)[rows.codes], None
+    class_rows = np.bincount(codes[kept][codes[kept] != UNKNOWN], minlength=len(parts.head.classes))
+    if not (certified and certified.evidence):
+        some = np.sort(np.random.default_rng(0).permutation(len(codes))[:JUDGED_ROWS])
+        sample = model.features(whole.take(some)), codes[some]
+    return Trained(parts, certified, rows.missing, class_rows, sample)
 
 
 def _training_classes(rows: LabelledRows, holdout: Request | None, groups: Array | None) -> Array:
@@ -311,19 +313,8 @@ def _training_classes(rows: LabelledRows, holdout: Request | None, groups: Array
     return rows.classes_of(split_rows(rows.spelled_as(sure).codes, seed, units, size).kept)
 
 
-def _trial(parts: Parts, rows: LabelledRows, certified: Certified | None) -> baseline.Trial:
-    codes = LabelCodes(parts.head.classes).of(rows.classes)[rows.codes]
-    trained = codes[certified.split.kept] if certified and certified.split else codes
-    counts = np.bincount(trained[trained != UNKNOWN], minlength=len(parts.head.classes))
-    if certified and certified.evidence:
-        return baseline.Trial(counts, certified.evidence, is_held_out=True)
-    some = np.sort(np.random.default_rng(0).permutation(len(codes))[: baseline.JUDGED_ROWS])
-    features = parts.encoder.encode(rows.batch.take(some))[0]
-    return baseline.on_training_rows(parts.head, counts, features, codes[some])
-
-
 def _finished(trained: Trained, request: Request) -> Model:
-    parts, certified, _, missing = trained
+    parts, certified, missing, *_ = trained
     libraries = {name: version(name) for name in ("numba", "numpy", "scikit-learn", "scipy")}
     versions = {"manyclass": __version__, "python": platform.python_version(), **libraries}
     provenance = {**parts.provenance, "versions": versions}
@@ -342,16 +333,3 @@ def _finished(trained: Trained, request: Request) -> Model:
 
 def _names(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-def _provenance(rows: LabelledRows, certified: Certified | None) -> dict[str, Any]:
-    n_held_out = len(certified.split.held_out) if certified and certified.split else 0
-    n_trained = len(rows.labels) - n_held_out
-    if certified and certified.certificate.method == "pick_to_learn":
-        n_trained -= certified.certificate.rows - certified.certificate.errors  # Never picked.
-    return {
-        **rows.source,
-        "rows": len(rows.labels),
-        "training_rows": n_trained,
-        "held_out_rows": n_held_out,
-    }

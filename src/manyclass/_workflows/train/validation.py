@@ -1,33 +1,32 @@
 """The user's own rows to tune on, in place of some that tuning would set aside."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from manyclass._certificates.fingerprints import are_reused, row_prints
 from manyclass._certificates.request import Request
+from manyclass._certify.own_model import Learner
 from manyclass._core.arrays import Array, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed
-from manyclass._estimators.certification.cases import Case
-from manyclass._estimators.search import NormSearch
-from manyclass._estimators.steps import Encoding
 from manyclass._features.base import Encoder
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import choose_label_column, split_labels
-from manyclass._workflows.certify.cases import pipeline_of, read_groups, read_whole
+from manyclass._training.options import FitOptions
+from manyclass._workflows.certify.reading import read_groups, read_whole
 from manyclass._workflows.train.loading import source_facts
 
 _COMPARED_ROWS = 8192
 
 
-def check_use_of_validation(classifier: Any, request: Request) -> None:
+def check_use_of_validation(options: FitOptions, request: Request) -> None:
     """Before any data is read."""
     request.require_holdout("Validation rows need")
-    if not (isinstance(classifier, NormSearch) or classifier.C is classifier.radius is None):
+    if not options.is_tuning:
         raise InputError(
             "Validation rows serve to choose C, and C or the radius is given. Leave out one or "
             "the other; to score a model on them, use evaluate."
@@ -75,20 +74,13 @@ class ValidationRows:
             )
         return own
 
-    def tuning(self, case: Case) -> Case:
-        """The case whose pipeline encodes these rows too. It needs metadata routing to be on."""
-        (_, encoding), (_, classifier) = case.model.steps
-        step = -(-len(case) // _COMPARED_ROWS)
-        some = case.X.take(np.arange(0, len(case), step))
+    def tuning(self, learner: Learner, whole: Batch) -> Learner:
+        """The learner that tunes on these rows, once they are known to be none of ``whole``."""
+        some = whole.take(np.arange(0, len(whole), -(-len(whole) // _COMPARED_ROWS)))
 
-        def learn(rows: Batch, labels: Array) -> Encoder:
-            encoder = encoding.learn(rows, labels)
+        def encoder_for(rows: Batch, labels: Array) -> Encoder:
+            encoder = learner.encoder_for(rows, labels)
             self.features(encoder, row_prints(encoder.encode(some)[0]))
             return encoder
 
-        pipeline = pipeline_of(Encoding(learn), classifier.set_fit_request(X_val=True, y_val=True))
-        return replace(
-            case,
-            model=pipeline.set_params(transform_input=["X_val"]),
-            fit_arguments={"X_val": self.batch, "y_val": self.labels},
-        )
+        return Learner(encoder_for, learner.options, (self.batch, self.labels))

@@ -12,16 +12,9 @@ from scipy import linalg
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._certify.margin import ScoredRows, margin_certificate
+from manyclass._certify.sources import InMemory
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
-from manyclass._estimators.base import fitted_of
-from manyclass._estimators.certification.cases import Case
-from manyclass._estimators.certification.linear_form import (
-    count_fixed,
-    not_linear,
-    require_unsearched,
-)
-from manyclass._estimators.steps import steps_of
 from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import Head
 
@@ -31,33 +24,32 @@ _KERNEL_PARAMETERS = ("kernel", "gamma", "degree", "coef0")
 _OWN_KERNEL = "The kernel and its parameters were not chosen on these rows."
 
 
-def kernel_margin_certificate(case: Case, top_k: int, delta: float) -> Certificate:
-    front, model = steps_of(case.model)
-    if (
-        count_fixed(front) < len(front)
-        or has_fitted_width(fitted_of(model))
-        or model.kernel == "precomputed"
-    ):
+def kernel_margin_certificate(source: InMemory, top_k: int, delta: float) -> Certificate:
+    model = source.model
+    assert model.fitted
+    head = model.fitted.head
+    assert head.kernel_map
+    kernel = head.kernel_map.kernel
+    is_fixed = model.has_fixed_features() and not has_fitted_width(model.fitted)
+    if not is_fixed or kernel.function == "precomputed":
         raise InputError(
             "A margin bound needs a kernel that was fixed before the rows were seen: a given "
             "gamma, no fitted scaling, and no precomputed matrix. Use the method 'holdout', "
             "'transfer' or 'pick_to_learn'."
         )
-    require_unsearched(case.model, _KERNEL_PARAMETERS)
-    if not case.predicts_by_own_scores:
-        raise not_linear(case.model)
-    head = case.head
-    assert head.kernel_map
-    kernel, values = head.kernel_map.kernel, head.kernel_map.values()
-    dual = head.weights.dense().astype(np.float64)
+    model.require_plain_scores(_KERNEL_PARAMETERS)
+    values, dual = head.kernel_map.values(), head.weights.dense().astype(np.float64)
 
     def blocks() -> Iterator[ScoredRows]:
-        for start in range(0, len(case), _BLOCK):
-            rows, codes = case.features[start : start + _BLOCK], case.codes[start : start + _BLOCK]
+        for start in range(0, len(source.rows), _BLOCK):
+            rows, codes = (
+                source.features[start : start + _BLOCK],
+                source.codes[start : start + _BLOCK],
+            )
             squares = kernel.against(rows)(rows).diagonal() + 1
             yield ScoredRows(values(rows) @ dual + head.intercept, codes, squares)
 
-    norm = float(np.linalg.norm(kernel_class_lengths(head, case.features)))
+    norm = float(np.linalg.norm(kernel_class_lengths(head, source.features)))
     certificate = margin_certificate(blocks(), norm, top_k, delta)
     return replace(certificate, assumptions=(*certificate.assumptions, _OWN_KERNEL))
 

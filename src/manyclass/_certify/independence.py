@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.copies import (
@@ -31,20 +30,12 @@ from manyclass._certificates.fingerprints import (
 )
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import split_rows
+from manyclass._certify.examples import as_rows, count_rows
+from manyclass._certify.sources import EvidenceSource, was_trained_on
 from manyclass._core import checks
-from manyclass._core.arrays import Array, Integers
+from manyclass._core.arrays import Array, Integers, is_dask
 from manyclass._core.errors import InputError
-from manyclass._estimators.certification.cases import Case
-from manyclass._estimators.linear_weights import SCALERS
-from manyclass._estimators.steps import (
-    Encoding,
-    as_rows,
-    count_rows,
-    steps_of,
-    training_fingerprints,
-)
-from manyclass._readers.batch import Batch
-from manyclass._training.shards.on_cluster import is_dask
+from manyclass._runtime.parts import Parts
 
 UNSEEN_ROWS = "These rows played no part in fitting, tuning or preprocessing."
 _NOT_CHECKED = "Their independence of the model was not checked, since {}."
@@ -62,24 +53,16 @@ _SURE_MATCHES = 50  # If the rows were all training rows, so many would be remem
 class History:
     """What a wrapper or a file knows of a model's past, beyond what the model itself remembers."""
 
-    input_prints: Array | None = None  # Of training rows, before any preprocessing.
+    input_fingerprints: Array | None = None  # Of training rows, before any preprocessing.
     certificates: tuple[Certificate, ...] = ()
     earlier_picks: tuple[Any, ...] = ()  # From certificates that it no longer has.
     n_training_rows: int = 0  # If it is known.
 
     @classmethod
-    def of(cls, model: Any) -> Self:
-        while isinstance(model, FrozenEstimator):
-            model = model.estimator
-        parts: Any = getattr(model, "_parts", None)
-        if hasattr(parts, "certificates"):
-            picks = parts.provenance.get(PICKS)
-            n_rows = parts.provenance.get("training_rows", 0)
-            earlier = tuple(picks) if isinstance(picks, list) else ()
-            return cls(None, tuple(parts.certificates.values()), earlier, n_rows)
-        if hasattr(model, "_held_out") and (certificate := model.certificate_):
-            return cls(getattr(model, "_input_prints", None), (certificate,))
-        return cls()
+    def of(cls, parts: Parts) -> Self:
+        picks, n_rows = parts.provenance.get(PICKS), parts.provenance.get("training_rows", 0)
+        earlier = tuple(picks) if isinstance(picks, list) else ()
+        return cls(None, tuple(parts.certificates.values()), earlier, n_rows)
 
     @property
     def picks(self) -> list[dict[str, Any]]:
@@ -91,36 +74,38 @@ class History:
                 found.append(pick)
         return found
 
-    def candidates_on(self, case: Case) -> int:
+    def candidates_on(self, source: EvidenceSource) -> int:
         """Among how many the model was picked by these rows, or by some of them."""
         counts = [1]
         for pick in self.picks:
-            is_reused = are_reused(_picking_prints(pick), case.model_prints)
-            if is_reused or pick.get("data_hash") == case.data_hash:
+            is_reused = are_reused(_picking_prints(pick), source.model_fingerprints)
+            if is_reused or pick.get("data_hash") == source.data_hash:
                 counts.append(checks.whole("candidates", pick.get("candidates")))
         return max(counts)
 
 
-def picking_record(case: Case, request: Request) -> dict[str, str]:
+def picking_record(source: EvidenceSource, request: Request) -> dict[str, str]:
     """Settings by which the rows that picked a model are known again, in any order or in part."""
     if request.candidates == 1:
         return {}
-    prints = some_prints(case.model_prints, _PICKED_ROWS).astype("<u8")
+    prints = some_prints(source.model_fingerprints, _PICKED_ROWS).astype("<u8")
     return {_PICKED_ON: base64.b64encode(prints.tobytes()).decode()}
 
 
-def require_unseen(case: Case, history: History) -> tuple[str, ...]:
+def require_unseen(source: EvidenceSource, history: History) -> tuple[str, ...]:
     """Refuse training rows. Returns what is assumed of the rows that pass."""
-    known = history.input_prints
-    if case.was_trained_on() or (known is not None and are_reused(known, case.input_prints)):
+    known = history.input_fingerprints
+    if was_trained_on(source) or (
+        known is not None and are_reused(known, source.input_fingerprints)
+    ):
         raise InputError(
             "These rows include ones that trained the model, so their errors say little about new "
             "rows. Give rows that it has never seen, or use the method 'transfer' or 'pac_bayes'."
         )
     # The same frame may come again with its columns in another order, or of other types.
-    is_blind = known is None or hasattr(case.X, "columns")
-    assumptions = [UNSEEN_ROWS, *(unchecked(case, history) if is_blind else ())]
-    if sign := _sign_of_training_rows(case, history):
+    is_blind = known is None or hasattr(source.X, "columns")
+    assumptions = [UNSEEN_ROWS, *(_unchecked(source, history) if is_blind else ())]
+    if sign := _sign_of_training_rows(source, history):
         warnings.warn(
             f"These rows {sign}. If they trained it, in whatever form, the certificate is "
             "too low: give rows that it has never seen.",
@@ -131,23 +116,22 @@ def require_unseen(case: Case, history: History) -> tuple[str, ...]:
     return tuple(assumptions)
 
 
-def unchecked(case: Case, history: History) -> tuple[str, ...]:
+def _unchecked(source: EvidenceSource, history: History) -> tuple[str, ...]:
     """Why the model's memory of its rows cannot be relied on, if it cannot."""
-    if not case.predicts_by_own_scores or case.known_prints is None:
+    head, known, n_new = source.model.head, source.model.remembered, len(source.codes)
+    if head is None or known is None:
         return (_FOREIGN_MODEL,)
-    for step in steps_of(case.model)[0]:
-        if type(step) not in (Encoding, *SCALERS):  # Its fit_transform may differ from transform.
-            return (_FOREIGN_STEP.format(type(step).__name__),)
-    known = case.known_prints
+    if source.model.opaque_step:
+        return (_FOREIGN_STEP.format(source.model.opaque_step),)
     if n_rows := history.n_training_rows:
-        is_thin = n_rows > len(known) and len(case) * len(known) < _SURE_MATCHES * n_rows
+        is_thin = n_rows > len(known) and n_new * len(known) < _SURE_MATCHES * n_rows
     else:
-        is_thin = len(case) < len(known) and is_sample(known, case.last.n_features_in_)
+        is_thin = n_new < len(known) and is_sample(known, head.n_features)
     return (_SAMPLE.format(len(known)),) if is_thin else ()
 
 
 def repeats(
-    case: Case,
+    source: EvidenceSource,
     is_error: Array | None,
     known_inputs: Array | None,
     *,
@@ -160,18 +144,18 @@ def repeats(
     ``known_inputs`` are the prints of training rows' inputs. If the model should not have seen
     these rows, its own memory counts too: its steps may drop what tells two copies apart.
     """
-    prints = case.input_prints
+    prints = source.input_fingerprints
     is_known, n_known = np.zeros(len(prints), bool), 0
     if known_inputs is not None:
         is_known, n_known = are_among(known_inputs, prints), len(known_inputs)
-    if is_unseen and (known := case.known_prints) is not None:
-        is_known |= are_among(known, case.model_prints)
+    if is_unseen and (known := source.model.remembered) is not None:
+        is_known |= are_among(known, source.model_fingerprints)
         n_known = max(n_known, len(known))
     is_repeated = is_known | are_repeated(prints)
     # Copies that the model never met would dilute the contrast, so the known are tried alone too.
     for suspects in () if is_warned else (is_repeated, is_known):
         if message := flattering_repeats(prints, suspects, is_error):
-            if look_copied(prints, is_repeated, len(prints) + n_known, case.forms_at):
+            if look_copied(prints, is_repeated, len(prints) + n_known, source.forms_at):
                 warnings.warn(message, DuplicateRowsWarning, stacklevel=2)
             break
     return repeats_assumption(is_repeated, rows)
@@ -193,7 +177,7 @@ def validation_sets(arguments: dict[str, Any]) -> Iterator[Any]:
             last = value[-1] if isinstance(value, list) else value  # Early stopping goes by it.
             if isinstance(last, tuple | list):
                 yield as_rows(last[0])
-        elif name.endswith("X_val") and not (isinstance(value, Batch | None) or is_dask(value)):
+        elif name.endswith("X_val") and not (value is None or is_dask(value)):
             yield from [as_rows(value)] * bool(count_rows(value))
 
 
@@ -210,31 +194,18 @@ def has_training_labels(known: Array | None, codes: Integers, history: History) 
     return any(have_same_labels(known, order) for order in orders)
 
 
-def _sign_of_training_rows(case: Case, history: History) -> str | None:
+def _sign_of_training_rows(source: EvidenceSource, history: History) -> str | None:
     """For too few of them to be sure of, and for those that were rounded or encoded anew."""
-    known = case.known_prints
-    if known is not None and chance_of_overlap(known, case.model_prints) < DOUBTFUL:
-        prints, is_known = case.model_prints, are_among(known, case.model_prints)
-        if look_copied(prints, is_known, len(prints) + len(known), case.forms_at):
+    known = source.model.remembered
+    if known is not None and chance_of_overlap(known, source.model_fingerprints) < DOUBTFUL:
+        prints, is_known = source.model_fingerprints, are_among(known, source.model_fingerprints)
+        if look_copied(prints, is_known, len(prints) + len(known), source.forms_at):
             return f"include {is_known.sum():,} with the very features of training rows"
-    if has_training_labels(training_fingerprints(case.last), case.codes, history):
+    if (own := source.model.fitted) and has_training_labels(
+        own.info.fingerprints, source.codes, history
+    ):
         return "have the labels of the model's training rows, in the same order"
-    front = steps_of(case.model)[0]
-    if front and _has_fitted_means(front[0], case):
-        return f"have the very means that the model's {type(front[0]).__name__} was fitted to"
-    return None
-
-
-def _has_fitted_means(step: Any, case: Case) -> bool:
-    count = getattr(step, "n_samples_seen_", getattr(step, "n_samples_", 0))
-    means = getattr(step, "mean_", None)
-    if means is None or np.max(count) != len(case) or not hasattr(case.X, "__array__"):
-        return False
-    rows = np.asarray(case.X, np.float64)
-    allowed = 0.01 * rows.std(axis=0) / len(rows) ** 0.5  # A hundredth of what chance moves them.
-    is_telling = np.abs(means) > allowed  # Any rows that were centred have means of zero.
-    is_same = np.abs(rows.mean(axis=0) - means) < allowed
-    return bool(is_same[allowed > 0].all() and (is_same & is_telling).sum() > 1)
+    return source.model.sign_of_training_rows(source.X)
 
 
 def _picking_prints(pick: dict[str, Any]) -> Array:

@@ -1,1 +1,0 @@
-"""Certificates for fitted classifiers: the evidence is drawn here from a model and rows."""
