@@ -14,13 +14,12 @@ from manyclass._readers.data_file import DataFile
 from manyclass._readers.streams import open_bytes
 
 BLOCK_BYTES = 2**20
+WESTERN = "cp1252"
 
 _SAMPLED_BYTES = 2**12
-# What Windows-1252 makes of UTF-8, and of the code pages whose letters fill whole words.
-_GARBLED = re.compile(
-    rb"(?<![\x80-\xff])(?![%s]+([\0-\x7f]|$))[\x80-\xff]{4,}"
-    rb"|[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}" % "äöüÄÖÜßéèÉàç€“”…".encode("cp1252")
-)
+_UNICODE = ["utf_8", "utf_16", "utf_32"]  # The last two with a byte-order mark.
+_UNMARKED = ["utf_16_le", "utf_16_be"]  # Nearly any even number of bytes would pass for these.
+_WIDE_LETTERS = re.compile(rb"\0[^\0]\0")
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _NAME_IT = "name its encoding with --encoding (DataFile's encoding= in Python)."
 
@@ -67,23 +66,18 @@ def without_blank_end(blocks: Iterator[Block]) -> Iterator[Block]:
         start, n_blank = block.line + block.text.count("\n", 0, end), block.text.count("\n", end)
 
 
-def encoding_of(data: bytes, file: DataFile) -> str:
-    """What is in no Unicode encoding is in that of the model's file, or else Windows-1252."""
+def encoding_of(data: bytes) -> str | None:
+    """A Unicode encoding if one fits these whole characters, and else Windows-1252 if that does."""
     import charset_normalizer  # Plain ASCII never needs it.
 
-    if 0 in data:
-        data = data[:_SAMPLED_BYTES]
-        while re.search(rb"[\xd8-\xdb]", data[-2:]):  # Half a pair of surrogates.
-            data = data[:-4]
-    # Without a mark, any even number of bytes would pass for UTF-16.
-    unmarked = ["utf_16_le", "utf_16_be"] if 4 * data[:512].count(0) > len(data[:512]) else []
-    found = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         data,
-        cp_isolation=["utf_8", "utf_16", "utf_32", *unmarked],
+        cp_isolation=_UNICODE + (_UNMARKED if _WIDE_LETTERS.search(data) else [WESTERN]),
         threshold=math.inf,  # Tables look like a mess to it.
         preemptive_behaviour=False,
-    ).best()
-    return found.encoding.replace("_", "-") if found else file._known.encoding or "cp1252"
+    )
+    names = (match.encoding.replace("_", "-") for match in matches)  # The likeliest first.
+    return min(names, key=lambda name: name == WESTERN, default=None)
 
 
 def _lines(file: DataFile, cuts_lines: bool) -> Iterator[Block]:
@@ -124,7 +118,7 @@ def _decoded(file: DataFile) -> Iterator[str]:
             # Plain ASCII leaves the encoding open.
             if decoder is None and (encoding or not data.isascii() or (is_first and 0 in data)):
                 data += stream.read(_SAMPLED_BYTES) + stream.readline(limits.LONGEST_LINE)
-                encoding = encoding or _told(encoding_of(data, file), data, file)
+                encoding = encoding or _announced_encoding(data, file)
                 decoder = codecs.getincrementaldecoder(encoding)()
             try:
                 text = decoder.decode(data, not data) if decoder else data.decode("ascii")
@@ -143,13 +137,16 @@ def _decoded(file: DataFile) -> Iterator[str]:
                 return
 
 
-def _told(encoding: str, data: bytes, file: DataFile) -> str:
-    """Windows-1252 takes nearly any bytes. Where it would garble them, UTF-8 names the line."""
-    if encoding != "cp1252" or file._known.encoding:
-        return encoding
-    n_garbled = sum(len(found[0]) for found in _GARBLED.finditer(data))
-    if 0 in data or 4 * n_garbled > len(data.translate(None, bytes(range(128)))):
-        return "utf-8"
-    message = f"{file} is not UTF-8, and is read as Windows-1252. If that is wrong, {_NAME_IT}"
-    warnings.warn(message, stacklevel=1)
-    return encoding
+def _announced_encoding(data: bytes, file: DataFile) -> str:
+    """``data`` ends at a line feed's byte, which in UTF-16 may be half a character."""
+    if 0 in data:
+        data = data[:_SAMPLED_BYTES]
+        while re.search(rb"[\xd8-\xdb]", data[-2:]):  # Half a pair of surrogates.
+            data = data[:-4]
+    encoding = encoding_of(data)
+    if encoding in (WESTERN, None) and file._known.encoding:
+        return file._known.encoding
+    if encoding == WESTERN:
+        message = f"{file} is not UTF-8, and is read as Windows-1252. If that is wrong, {_NAME_IT}"
+        warnings.warn(message, stacklevel=1)
+    return encoding or "utf-8"  # Which then names the line that is not.

@@ -14,7 +14,7 @@ from manyclass._readers import limits
 from manyclass._readers.batch import ROWS_PER_FILE, Batch
 from manyclass._readers.cells import TEXT
 from manyclass._readers.data_file import DataFile
-from manyclass._readers.decoding import BLOCK_BYTES, encoding_of
+from manyclass._readers.decoding import BLOCK_BYTES, WESTERN, encoding_of
 from manyclass._readers.folders import files_of, files_under, is_folder
 from manyclass._readers.streams import open_bytes
 from manyclass._readers.text_lines import texts_origin
@@ -91,13 +91,15 @@ def _text(file: DataFile, guessed: list[str]) -> str:
     with open_bytes(file) as stream:
         data = stream.read(limits.LONGEST_LINE + 1)
     is_plain = data.isascii() and 0 not in data
-    encoding = file.encoding or ("ascii" if is_plain else encoding_of(data, file))
+    encoding = file.encoding or ("ascii" if is_plain else encoding_of(data))
+    is_foreign = not file.encoding and encoding in (WESTERN, None)
+    encoding = (is_foreign and file._known.encoding) or encoding or WESTERN
     text = data.decode(encoding, "replace").removeprefix("\ufeff")
     if len(data) > limits.LONGEST_LINE or "\0" in text or data.startswith(b"%PDF-"):
         raise InputError(
             f"{file} is not plain text of at most {limits.LONGEST_LINE:,} bytes, as a document "
             "must be. Save it as that, or move it out of the folder."
         )
-    if encoding == "cp1252" and not (file.encoding or file._known.encoding):
+    if is_foreign and not file._known.encoding:
         guessed.append(Path(file.path).name)
     return "\n".join(text.splitlines()).strip()
