@@ -257,13 +257,33 @@ def test_limits_and_words_for_no_result_are_read_with_a_warning(table):
 
 @pytest.mark.parametrize("usual", [AMOUNTS, [moment.date() for moment in MOMENTS]])
 def test_numbers_among_many_words_are_told_of_and_the_flag_works(usual, table):
-    data = table(["ask", "soon", "see note", "too low", *usual])
+    data = table([*["ask", "soon", "see note", "too low"] * 4, *usual])
     with pytest.warns(UserWarning, match="but also cells such as 'ask'.*read as text") as caught:
         fitted(data)
     assert "text column" in fitted(data, text="b").describe()
-    with pytest.warns(UserWarning, match="line 2: 'b' has 4 cells such as 'ask'.*missing"):
+    with pytest.warns(UserWarning, match="line 2: 'b' has 16 cells such as 'ask'.*missing"):
         read = values(fitted(data, **advised(caught[0])), data)
-    assert np.isnan(read).tolist() == [True] * 4 + [False] * 40
+    assert np.isnan(read).tolist() == [True] * 16 + [False] * 40
+
+
+@pytest.mark.parametrize("usual", [AMOUNTS, [moment.date() for moment in MOMENTS]])
+@pytest.mark.parametrize("words", [["ask", "soon", "see note"], ["#DIV/0!"] * 3, ["pending"] * 9])
+def test_words_that_are_a_habit_among_numbers_are_missing_and_counted(words, usual, table):
+    data = table([*words, *usual])
+    with pytest.warns(UserWarning, match=f"line 2: 'b' has {len(words)} cells such as.*missing"):
+        read = values(fitted(data), data)
+    clean = values(fitted(table(usual)), table(usual))
+    np.testing.assert_array_equal(read, [np.nan] * len(words) + list(clean))
+
+
+def test_numbers_that_one_word_outnumbers_are_told_of(table):
+    with pytest.warns(UserWarning, match="holds numbers.*'not measured'.*read as a category"):
+        fitted(table([*["not measured"] * 160, *AMOUNTS]))
+
+
+def test_a_known_unit_makes_numbers_of_few_values():
+    encoder = fitted({"b": ["4GB", "8GB", "16GB"] * 10})
+    assert values(encoder, {"b": ["64GB", "512 MB"]}).tolist() == pytest.approx([64, 0.512])
 
 
 @pytest.mark.parametrize(
@@ -304,6 +324,13 @@ def test_names_with_digits_stay_categories(cells):
 def test_an_unknown_notation_is_told_of():
     with pytest.warns(UserWarning, match="'120 / 80'.*If they are numbers.*read as text"):
         fitted({"b": [f"{120 + k} / 80" for k in range(30)]})
+
+
+@pytest.mark.parametrize("form", ["${} per night", "4.{} out of 5", "Jul-{}", "2024-W{}", "5'{}"])
+@pytest.mark.parametrize("n_repeats", [1, 5])
+def test_measures_and_periods_that_are_not_read_are_told_of(form, n_repeats):
+    with pytest.warns(UserWarning, match="If they are numbers or dates"):
+        fitted({"b": [form.format(10 + k) for k in range(15)] * n_repeats})
 
 
 def test_no_pattern_needs_the_regular_expressions_of_a_late_python():

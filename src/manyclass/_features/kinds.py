@@ -36,6 +36,10 @@ Names = str | Sequence[str]
 
 _MOST_WARNINGS = 5
 _LEAST_ROWS = 20  # With fewer, a column without repeats shows nothing.
+_MEASURE = (
+    r"^(\d+' ?\d+\x22?|[^\pL\d]?\d[\d.,]* (out of|per) .{1,15}|"  # 5'7", $55 per night
+    r"\d{4}[- ]?[QW]\d\d?|Q\d[- ]\d{4}|(Ma[ry]|Ju[nl]|Jan|Feb|Apr|Aug|Sep|Oct|Nov|Dec)-\d\d)$"
+)
 _NAMES_A_THING = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*)|.*[a-z]I[dD]", re.DOTALL)
 _NAMES_PROSE = re.compile(r"text|sentence|message|utterance|query|description|review", re.I)
 _NAMES_A_ROW = re.compile(r"index|idx|key|(row|record)([\W_]?(number|num|no))?|#|unnamed: 0", re.I)
@@ -142,18 +146,21 @@ def _kind(name: str, cells: Any, asked: str | None, origin: Origin) -> Kind:
     if asked or found.is_number:
         return Kind("number", found.unit, found.notation, found.doubt)
     role = "category" if not is_list(cells) and _is_category(filled) else "text"
-    doubt = found.doubt or (
-        _doubt_of_digits(filled) if role == "text" and not is_list(cells) else ""
-    )
+    doubt = found.doubt or ("" if is_list(cells) else _doubt_of_digits(filled, role))
     kept = f"So far it is read as {'a ' * (role != 'text')}{role}, which --{role} confirms"
     return Kind(role, doubt=doubt and f"{doubt}. {kept}")
 
 
-def _doubt_of_digits(filled: Any) -> str:
-    """Of texts that are so rich in digits that they may be numbers in an unknown notation."""
+def _doubt_of_digits(filled: Any, role: str) -> str:
+    """Of many different cells that may be numbers or dates in an unknown notation."""
     sample = evenly_sampled(filled)
-    n_digits = pc.count_substring_regex(sample, r"\d").to_numpy()
-    if (is_rich := 3 * n_digits >= pc.utf8_length(sample).to_numpy()).mean() < 0.8:
+    is_rich = matches(sample, _MEASURE)
+    if role == "text":
+        n_digits = pc.count_substring_regex(sample, r"\d").to_numpy()
+        is_rich |= 3 * n_digits >= pc.utf8_length(sample).to_numpy()
+    elif len(pc.unique(sample)) <= FEW_VALUES:
+        return ""
+    if is_rich.mean() < 0.8:
         return ""
     return (
         f"has cells such as {quoted(sample[int(is_rich.argmax())])}. If they are numbers or dates, "

@@ -34,8 +34,8 @@ class Finding(NamedTuple):
 
 
 def find_numbers(name: str, filled: Any, origin: Origin, is_asked: bool) -> Finding:
-    """Numbers may have a few slips among them. A slip is refused later, with its line: reading the
-    column as text instead would hide it."""
+    """Other cells among numbers are slips, which are refused later with their line, unless they are
+    so many that they are a habit. Then they count as missing, while numbers are the rule."""
     prefix = _prefix(evenly_sampled(filled).to_pylist(), is_asked)
     filled = without_prefix(filled, prefix) if prefix else filled
     cells = evenly_sampled(filled).to_pylist()
@@ -50,11 +50,14 @@ def find_numbers(name: str, filled: Any, origin: Origin, is_asked: bool) -> Find
     slips = [cell for cell in cells if cell in odd and cell.lower() not in GAP_WORDS]
     n_numbers = sum(cell not in odd for cell in cells)
     n_unusual = len(slips) + len(vague) * has_few  # As "3+" and "unknown" are, among few answers.
-    is_habit = n_unusual >= max(3, len(cells) / 20) and (has_few or len(set(slips)) > 3)
-    is_number = bool(n_numbers) and 2 * len(slips) <= len(cells) and not is_habit
-    notation = Notation(name, prefix=prefix, is_lenient=bool(n_numbers and not is_number))
+    is_habit = n_unusual >= max(3, len(cells) / 20)
+    most_slips = len(cells) / (5 if is_habit else 2)
+    is_number = bool(n_numbers) and len(slips) <= most_slips and not (is_habit and has_few)
+    is_lenient = bool(n_numbers) and (is_habit or not is_number)
+    notation = Notation(name, prefix=prefix, is_lenient=is_lenient and bool(slips or has_few))
     if not (is_asked or is_number):
-        if has_few or 3 * max(n_numbers, sum(bool(r.unit) for r in readings)) < len(cells):
+        is_rare = 3 * max(n_numbers, sum(bool(r.unit) for r in readings)) < len(cells)
+        if has_few or (is_rare and 3 * len(odd) > len(read)):
             return Finding(False, "", notation)
         if not (unit or n_numbers) or _are_codes(readings, unit):
             return Finding(False, "", notation)
@@ -140,8 +143,9 @@ def _are_codes(readings: list[Reading], unit: str) -> bool:
 
 
 def _are_names(read: dict[str, Reading | None]) -> bool:
-    """As "4G" and "2nd" are, where there are few of them."""
-    return all(re.fullmatch(r"\d+[A-Za-z]+", cell) for cell in read)
+    """As "4G" and "2nd" are, where there are few of them, and "4GB" is not."""
+    worn = [re.fullmatch(r"\d+([A-Za-z]+)", cell) for cell in read]
+    return all(found and not (found[1][1:] and is_known(found[1])) for found in worn)
 
 
 def _has_minutes_first(filled: Any) -> bool:
