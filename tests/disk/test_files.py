@@ -123,13 +123,17 @@ def test_text_and_categories_stream(tmp_path):
 def test_memory_does_not_grow_with_the_file(tmp_path):
     rows, labels = blobs(10_000, 400, 4, separation=0.3)
     path = written("npy", rows, labels, tmp_path / "a")
-    manyclass.train(written("npy", X, Y, tmp_path / "warm"), C=1, **SMALL)
-    gc.collect()
-    tracemalloc.start()
-    try:
+
+    def train_and_verify():
         model = manyclass.train(path, C=0.001, memory="6MB", tol=1e-2)
         with allowing("6MB"):
             manyclass.verify(model.certificate_, model, path)
+
+    train_and_verify()  # Rows of another width use other kernels, and compiling one takes memory.
+    gc.collect()
+    tracemalloc.start()
+    try:
+        train_and_verify()
         assert tracemalloc.get_traced_memory()[1] < 6e6 < path.stat().st_size / 5
     finally:
         tracemalloc.stop()
