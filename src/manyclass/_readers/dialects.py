@@ -57,7 +57,16 @@ def find_dialect(lines: Sequence[str], separator: str | None, file: DataFile) ->
         misfits = [_n_misfits(lines, each) for each in (first_choice, others[0])]
         if 2 * misfits[1] < misfits[0]:
             return others[0]
+        if not (misfits[1] or file._is_for_older_model) and _is_only_quote(lines, others[0]):
+            return others[0]
     return first_choice
+
+
+def _is_only_quote(lines: Sequence[str], dialect: Dialect) -> bool:
+    """Whether cells start with it and with no other, as in Weka's files, and it joins no lines."""
+    starts = re.findall(f"(?m)(?:^|{re.escape(dialect.separator)}) *([\"'])", "".join(lines))
+    is_by_line = _widths(lines, dialect).total() == sum(bool(line.strip()) for line in lines)
+    return set(starts) == {dialect.quote} and is_by_line
 
 
 def with_quoting(dialect: Dialect, lines: Sequence[str], file: DataFile, width: int = 0) -> Dialect:
@@ -82,7 +91,7 @@ def with_quoting(dialect: Dialect, lines: Sequence[str], file: DataFile, width: 
 
 def is_table(lines: Sequence[str], file: DataFile) -> bool:
     """Whether some separator splits nearly all of these first lines alike, but for titles."""
-    if _known_separator(lines, file):
+    if _known_separator(lines, file) or _QUOTED_NAMES.fullmatch(lines[0]):
         return True
     separator = _find_separator(lines)
     body = list(dropwhile(lambda line: separator not in line or line[0] == "#", lines))

@@ -29,6 +29,7 @@ _OTHER_FORMATS = {
 }
 _OF_TEXTS = ("fasttext", "label-first", "text", "documents")
 _WORD = re.compile(r"(?:^| )[^\w ]?[^\W\d]")  # Its start. Numbers do not count.
+_CLAUSES = re.compile(r"(?=.*\w \w+ \w)[^\t|,;]+([,;] [^\t|,;]+)+")  # One has three words.
 _SNIFFED_LINES = 200
 _SNIFFED_WIDTH = 2**12
 
@@ -86,18 +87,20 @@ def _texts_format(first: DataFile, file: DataFile) -> str | None:
             warnings.warn(message + "give --input-format documents for one text.", stacklevel=1)
         return "documents" if known.format == "documents" and is_several else "text"
     is_quoted = known.is_headless and any(line.startswith('"') for line in lines)
-    if is_quoted or is_number(lines[0]) or is_table(lines, file):
+    takes_texts = file._to_predict and known.width == 2
+    # A header would have named the model's column, so these commas are a sentence's own.
+    has_commas = takes_texts and not known.is_headless and _CLAUSES.fullmatch(lines[0])
+    if is_quoted or is_number(lines[0]) or (not has_commas and is_table(lines, file)):
         return None
     if known.format == "label-first" and not file.label_file:
         return "label-first"
     n_words = [len(_WORD.findall(line)) for line in lines if line.strip()]
     is_prose = 2 * sum(count > 2 for count in n_words) > len(n_words)
-    takes_texts = file._to_predict and known.width == 2
     if is_several and not is_named_as_table(first._local) and (file.label_file or takes_texts):
         return "documents" if is_prose or file.label_file else None
     if is_prose and " " not in lines[0]:
         return None  # One word above sentences is their header.
-    if file.label_file or (takes_texts and is_prose and n_words[0] > 2):
+    if file.label_file or (takes_texts and n_words[0] > (2 if n_words[1:] else 0)):
         return "text"
     # For a trained model, a few words may be the name of its column.
     if is_prose and n_words[0] > (4 if file._style else 2):

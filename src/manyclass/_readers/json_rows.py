@@ -82,7 +82,7 @@ def _records(file: DataFile) -> Iterator[tuple[int, int, _Record]]:
         first = [(first[0][0], first[0][1] // len(rows), row) for row in rows]
     for line, size, content in chain(first, objects):
         try:
-            yield line, size, dict(_flattened(content, ""))
+            yield line, size, dict(_flattened(content, "", file))
         except RecursionError:
             raise InputError(f"{file}, line {line}: the object is nested too deeply.") from None
 
@@ -151,8 +151,8 @@ def _rows_within(content: dict[str, Any], file: DataFile) -> list[dict[str, Any]
                 message = f"{file}: its lists are read as columns. If it is one row, put it in []."
                 warnings.warn(message, stacklevel=1)
             return [dict(zip(content, cells, strict=True)) for cells in zip(*values, strict=True)]
-    inner = {f"{k}.{name}" for k, v in content.items() if isinstance(v, dict) for name in v}
-    own = inner | {key for key, value in content.items() if not isinstance(value, dict)}
+    nested = {f"{k}.{name}" for k, v in content.items() if isinstance(v, dict) for name in v}
+    own = nested | {key for key, value in content.items() if not isinstance(value, dict)}
     if own & set(known.names):
         return []
     names, rows = content.get("columns", ()), content.get("data", ())
@@ -160,7 +160,11 @@ def _rows_within(content: dict[str, Any], file: DataFile) -> list[dict[str, Any]
     if is_split and all(isinstance(cells, list) and len(cells) == len(names) for cells in rows):
         return [dict(zip(map(str, names), cells, strict=True)) for cells in rows]
     if values and all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values):
-        if all(map(str.isdigit, content)) and not all(map(str.isdigit, values[0])):
+        outer, inner = (
+            (not keys.isdisjoint(known.names), not all(map(str.isdigit, keys)), -len(keys))
+            for keys in (set(content), set(values[0]))
+        )
+        if inner > outer:  # The columns' names are the model's, or no numbers, or else the fewer.
             return values
         return [{name: cells[key] for name, cells in content.items()} for key in values[0]]
     arrays = [v for v in values if isinstance(v, list) and v and all(type(r) is dict for r in v)]
@@ -169,16 +173,36 @@ def _rows_within(content: dict[str, Any], file: DataFile) -> list[dict[str, Any]
     return arrays[0] if arrays else []
 
 
-def _flattened(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+def _flattened(record: dict[str, Any], prefix: str, file: DataFile) -> Iterator[tuple[str, Any]]:
     """An object inside another gives columns named "outer.inner"."""
     for key, value in record.items():
+        if isinstance(value, dict | list) and not file._is_for_older_model:
+            value = _unwrapped(value, file)
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from _flattened(value, f"{prefix}{key}.", file)
         elif isinstance(value, list):
             is_plain = set(map(type, value)) <= {str}
             yield prefix + key, value if is_plain else list(map(_as_text, value))
         else:
             yield prefix + key, _as_text(value)
+
+
+def _unwrapped(value: Any, file: DataFile) -> Any:
+    """Lists of lists, and Spark ML's dense and sparse vectors, become one list."""
+    if isinstance(value, list):
+        while value and all(isinstance(item, list) for item in value):
+            value = list(chain.from_iterable(value))
+        return value
+    match value:
+        case {"type": "1", "values": list(values), **rest} if not any(rest.values()):
+            return values
+        case {"type": "0", "size": str(size), "indices": list(places), "values": list(values)}:
+            if size.isdecimal() and len(size) < 20 and len(places) == len(values):
+                check_width(int(size), str(file))
+                filled = dict(zip(map(str, places), values, strict=True))
+                dense = [filled.pop(str(place), "0") for place in range(int(size))]
+                return value if filled else dense
+    return value
 
 
 def _as_text(value: Any) -> str | None:

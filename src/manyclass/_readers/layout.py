@@ -22,7 +22,7 @@ _HEADINGS = re.compile(
 )
 _LABEL_HEADINGS = re.compile(r"labels?|class|target", re.I)
 _UNLIKE_A_NAME = re.compile(r"[\d.,!?]|\S +\S+ +\S")
-_DASHES = re.compile(r"[\[(]?[-=\u2013\u2014]+[\])]?")
+_DASHES = re.compile(r"[\[(]?:?[-=\u2013\u2014]+:?[\])]?")
 _SAY_WHICH = "Say which with --header or --no-header (DataFile's header= in Python)."
 
 
@@ -120,7 +120,7 @@ def _has_header(rows: Sequence[Row], file: DataFile, where: str) -> bool:
     verdict = _judge(rows, file)
     if known.is_headless:
         numbers = list(filter(is_number, first))
-        return verdict == "header" and (not numbers or _counts_up(numbers))
+        return verdict == "header" and (not numbers or (_counts_up(numbers) and len(rows) > 1))
     if verdict != "header" and first[1:] and first in (list(known.names), list(known.names[:-1])):
         return True  # The model's columns are named by numbers.
     if verdict == "either":

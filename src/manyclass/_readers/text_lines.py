@@ -16,6 +16,7 @@ from manyclass._readers.layout import is_number
 # As in fastText, only ASCII spaces end a word.
 _LABEL_WORD = re.compile(r"(?<!\S)__label__(\S*)", re.ASCII)
 _LABEL_WORD_AND_COMMA = re.compile(r"(?<!\S)__label__(\S*?),?(?!\S)", re.ASCII)
+_OLDER_LABEL_WORD = re.compile(_LABEL_WORD.pattern)  # Older models' classes end at any space.
 
 
 def looks_like_fasttext(lines: Sequence[str], file: DataFile) -> bool:
@@ -33,15 +34,14 @@ def read_fasttext(file: DataFile) -> Iterator[Batch]:
     origin, word = lines_of(file, types={"text": "text"}), None
     for numbers, lines in _lines(file, file._to_predict):
         if word is None:
-            has_commas = _has_commas(lines) and not file._is_for_older_model
-            word = _LABEL_WORD_AND_COMMA if has_commas else _LABEL_WORD
+            word = _LABEL_WORD_AND_COMMA if _has_commas(lines) else _LABEL_WORD
+            word = _OLDER_LABEL_WORD if file._is_for_older_model else word
         texts = pa.array([word.sub("", line).strip() for line in lines], TEXT)
         labels = pa.array(map(word.findall, lines), pa.large_list(TEXT))
         cells = pa.table({"text": texts, "label": labels})
         # With commas the file is also a table, whose first column is the label.
-        yield Batch(
-            "table", cells if word is _LABEL_WORD else cells.select([1, 0]), numbers, origin
-        )
+        cells = cells.select([1, 0]) if word is _LABEL_WORD_AND_COMMA else cells
+        yield Batch("table", cells, numbers, origin)
 
 
 def read_label_first(file: DataFile) -> Iterator[Batch]:
