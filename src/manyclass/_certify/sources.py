@@ -21,7 +21,7 @@ from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._prediction.labels import LabelCodes
 from manyclass._readers.batch import Batch
 from manyclass._runtime.head import Where, row_of_X
-from manyclass._training.shards.cluster_shards import numbering
+from manyclass._training.shards.on_cluster import numbering
 
 _DIGEST_BYTES = 16
 _KEPT_ROWS, _KEPT_CELLS = 512, 2**18

@@ -15,7 +15,7 @@ from manyclass._features.outliers import Outliers
 from manyclass._selection.splits import Validation
 from manyclass._training import inputs, parameters
 from manyclass._training.options import FitOptions
-from manyclass._training.shards import cluster_shards, on_cluster, on_disk
+from manyclass._training.shards import on_cluster, on_disk
 from manyclass._training.shards.sharded_rows import ShardedRows
 
 
@@ -50,7 +50,7 @@ def as_data(
         if is_dask(X):
             X = on_cluster.labelled_blocks(X, y, sample_weight)
         if isinstance(X, Blocks):
-            X = cluster_shards.labelled_shards(X, bool(options.fit_intercept))
+            X = on_cluster.labelled_shards(X, bool(options.fit_intercept))
         if isinstance(X, ShardedRows):
             rows, classes, fingerprints = X.prepared_for(options, reader), X.classes, X.prints
         else:

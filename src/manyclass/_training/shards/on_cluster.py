@@ -1,19 +1,51 @@
-"""Dask arrays and data frames as an estimator's input."""
+"""A user's labelled Dask rows, checked on the workers, and there made into shards or scored."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
 
+from manyclass._certificates.fingerprints import MOST_ROWS, row_prints, with_labels
 from manyclass._cluster.blocks import Blocks, Part
-from manyclass._core import arrays
+from manyclass._cluster.placement import can_be_even
+from manyclass._cluster.resident import Resident
+from manyclass._cluster.source import ClusterSource
+from manyclass._cluster.tasks import live_workers
+from manyclass._core.arrays import Array, Floats, Integers, Matrix, is_dask
 from manyclass._core.errors import InputError
+from manyclass._data.base import Shard, total
+from manyclass._data.dataset import Dataset
+from manyclass._data.rows import Rows, compact, is_thin
+from manyclass._data.sharded import ShardedData
 from manyclass._training import inputs
-from manyclass._training.shards import cluster_shards
+from manyclass._training.shards.sharded_rows import ShardedRows
+
+_LEAST_ROWS_TO_CUT = 50  # For each partition.
 
 
-def is_dask(X: Any) -> bool:
-    return arrays.is_dask(X) or isinstance(X, Blocks)
+class _Survey(NamedTuple):
+    """What one block holds."""
+
+    n_columns: int
+    names: Array | None
+    is_sparse: bool
+    dtype: Any
+    n_nonzero: int
+    labels: Array  # Each once.
+
+
+class _Form(NamedTuple):
+    """What all shards must agree in."""
+
+    is_sparse: bool
+    dtype: Any
+    intercept: bool
+    classes: Array | None
 
 
 def labelled_blocks(X: Any, y: Any, sample_weight: Any = None, **columns: Any) -> Blocks:
@@ -25,6 +57,39 @@ def labelled_blocks(X: Any, y: Any, sample_weight: Any = None, **columns: Any) -
     return Blocks.of(X, y=y, sample_weight=sample_weight, **columns)
 
 
+def labelled_shards(blocks: Blocks, intercept: bool) -> ShardedRows:
+    surveys, n_rows = _surveyed(blocks), sum(blocks.sizes)
+    seen = np.concatenate([survey.labels for survey in surveys])
+    # Beyond two rows a label, their number has no bearing on whether y looks continuous.
+    seen = np.resize(seen, min(n_rows, 2 * len(seen)))
+    classes = inputs.encode_labels(seen, len(seen))[0]
+    shape, n_nonzero = (n_rows, surveys[0].n_columns), sum(survey.n_nonzero for survey in surveys)
+    wants_sparse = is_thin(shape, n_nonzero / (n_rows * shape[1]))
+    data, sizes = _shards(blocks, surveys, intercept, classes, wants_sparse)
+    return ShardedRows(data, classes, surveys[0].names, _prints(data, sizes))
+
+
+def unlabelled_shards(blocks: Blocks, intercept: bool) -> ShardedData:
+    """In the storage that they came in."""
+    return _shards(blocks, _surveyed(blocks), intercept, None, False)[0]
+
+
+@contextmanager
+def numbering(part: Part) -> Iterator[None]:
+    """The checks count a block's rows from 0. Users know them by their place in all of X."""
+    try:
+        yield
+    except InputError as error:
+        place = re.compile(r"(?<=\brow )\d+(?=[,;]| \(counted)")
+        raise InputError(place.sub(lambda k: str(part.numbers[int(k[0])]), str(error), 1)) from None
+    except (TypeError, ValueError) as error:
+        raise InputError(f"In the block of X from row {part.numbers[0]}: {error}") from None
+
+
+def _row_weights(part: Part) -> Floats:
+    return inputs.sample_weights(part.columns.get("sample_weight"), len(part.numbers))
+
+
 def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     """Only two sums leave each block."""
     hits, total = np.sum(labelled_blocks(X, y, sample_weight).map(partial(_hits, model)), axis=0)
@@ -34,8 +99,82 @@ def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 
 
 def _hits(model: Any, part: Part) -> tuple[float, float]:
-    with cluster_shards.numbering(part):
-        predicted, weights = model.predict(part.X), cluster_shards.row_weights(part)
+    with numbering(part):
+        predicted, weights = model.predict(part.X), _row_weights(part)
         inputs.complete_labels(part.columns["y"])
     is_right = predicted.astype(object) == part.columns["y"].astype(object)
     return float(weights @ is_right), float(weights.sum())
+
+
+def _surveyed(blocks: Blocks) -> list[_Survey]:
+    surveys: list[_Survey] = blocks.map(_survey)
+    if len({(s.n_columns, None if s.names is None else tuple(s.names)) for s in surveys}) > 1:
+        raise InputError("The blocks of X differ in their columns. Give them all the same ones.")
+    return surveys
+
+
+def _survey(part: Part) -> _Survey:
+    reader = BaseEstimator()
+    with numbering(part):
+        matrix = inputs.checked_features(reader, part.X, reset=True)
+        labels = (
+            inputs.complete_labels(part.columns["y"])[0] if "y" in part.columns else np.zeros(0)
+        )
+        _row_weights(part)
+    is_sparse, names = sparse.issparse(matrix), getattr(reader, "feature_names_in_", None)
+    n_nonzero = matrix.nnz if is_sparse else int(np.count_nonzero(matrix))
+    return _Survey(matrix.shape[1], names, is_sparse, matrix.dtype, n_nonzero, labels)
+
+
+def _shards(
+    blocks: Blocks,
+    surveys: list[_Survey],
+    intercept: bool,
+    classes: Array | None,
+    wants_sparse: bool,
+) -> tuple[ShardedData, list[int]]:
+    is_sparse = wants_sparse or any(survey.is_sparse for survey in surveys)
+    form = _Form(is_sparse, np.result_type(*{s.dtype for s in surveys}), intercept, classes)
+    blocks = _evened(blocks)
+    source = ClusterSource(blocks.client, blocks.submit(partial(_shard, form)))
+    return ShardedData(source), blocks.sizes
+
+
+def _evened(blocks: Blocks) -> Blocks:
+    """Large blocks are cut, if they cannot be shared out fairly as they are."""
+    n_rows, n_partitions = sum(blocks.sizes), sum(live_workers(blocks.client).values())
+    for pieces_per_partition in (1, 2, 4, 8):
+        if n_rows < _LEAST_ROWS_TO_CUT * n_partitions or can_be_even(blocks.sizes, n_partitions):
+            break
+        blocks = blocks.cut(-(-n_rows // (pieces_per_partition * n_partitions)))
+    return blocks
+
+
+def _shard(form: _Form, part: Part) -> Resident:
+    matrix: Matrix = inputs.checked_features(BaseEstimator(), part.X, reset=True)
+    if form.is_sparse:
+        matrix = sparse.csr_matrix(compact(matrix))
+    rows = Rows(matrix.astype(form.dtype, copy=False), intercept=form.intercept)
+    if form.classes is None:
+        return Resident(Dataset(rows, np.zeros(rows.n_rows, np.int32), _row_weights(part), 1))
+    labels, codes = inputs.complete_labels(part.columns["y"])
+    places = {label: place for place, label in enumerate(form.classes.tolist())}
+    own = np.array([places[label] for label in labels.astype(form.classes.dtype).tolist()])
+    codes = own.astype(np.int32)[codes]
+    return Resident(Dataset(rows, codes, _row_weights(part), len(form.classes)))
+
+
+def _prints(data: ShardedData, sizes: list[int]) -> Array:
+    """Of rows spread evenly over all shards, in their order."""
+    edges = np.cumsum([0, *sizes])
+    count = min(int(edges[-1]), MOST_ROWS)
+    found = total(data, partial(_shard_prints, edges, np.arange(count) * edges[-1] // count))
+    return np.concatenate([prints for _, prints in sorted(found, key=lambda pair: pair[0])])
+
+
+def _shard_prints(edges: Integers, rows: Integers, shard: Shard) -> list[tuple[int, Array]]:
+    start, stop = edges[shard.number : shard.number + 2]
+    if not len(own := rows[(start <= rows) & (rows < stop)] - start):
+        return []
+    prints = row_prints(shard.data.rows.matrix[own])
+    return [(shard.number, with_labels(prints, shard.data.labels[own]))]

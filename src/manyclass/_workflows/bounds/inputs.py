@@ -40,8 +40,7 @@ from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts, warn_of_dropped
 from manyclass._training.inputs import checked_features
 from manyclass._training.options import FitOptions
-from manyclass._training.shards.cluster_shards import numbering
-from manyclass._training.shards.on_cluster import labelled_blocks
+from manyclass._training.shards.on_cluster import labelled_blocks, numbering
 from manyclass._workflows.labelled import check_one_source, labelled_batches
 
 _FITTED_FEATURES = (

@@ -5,8 +5,8 @@ from typing import Any
 from manyclass._bounds import summary
 from manyclass._bounds.sample import Sample
 from manyclass._cluster.blocks import Blocks
-from manyclass._training.shards.cluster_shards import unlabelled_shards
-from manyclass._training.shards.on_cluster import is_dask
+from manyclass._core.arrays import is_dask
+from manyclass._training.shards.on_cluster import unlabelled_shards
 
 
 def summarise(
@@ -31,9 +31,10 @@ def summarise(
     row_limit : float, optional
         A length that no row can ever exceed, without the constant feature.
     """
-    if not is_dask(X):
+    X = Blocks.of(X) if is_dask(X) else X
+    if not isinstance(X, Blocks):
         return summary.summarise(
             X, n_classes, intercept=intercept, kernel=kernel, row_limit=row_limit
         )
-    data = unlabelled_shards(X if isinstance(X, Blocks) else Blocks.of(X), bool(intercept))
+    data = unlabelled_shards(X, bool(intercept))
     return summary.summarise_shards(data, n_classes, kernel, row_limit)
