@@ -39,7 +39,7 @@ def fitted(data, **roles):
 
 def values(encoder, data, place=0):
     parts = [encoder.cells_of(batch)[place] for batch in read_batches(data)]
-    return np.concatenate([part.to_numpy(zero_copy_only=False) for part in parts])
+    return np.concatenate(list(parts))
 
 
 def serial(moment):

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from manyclass import InputError
-from manyclass._features import table, text
+from manyclass._features import text
 from manyclass._features.number_cells import read_numbers
 from manyclass._features.table import TableEncoder
 from manyclass._readers.data_file import DataFile
@@ -29,6 +29,7 @@ def column_file(write, cells, **settings):
 
 def test_text_matches_scikit_learns_tf_idf(monkeypatch):
     monkeypatch.setattr(text, "_BLOCK_ROWS", 2)
+    monkeypatch.setattr(text, "_ENCODED_ROWS", 4)
     texts = ["The cat sat", "the cat the CAT", "one dog sat", "dogs", "", None]
     encoder, matrix = encoded({"text": texts})
     (column,) = encoder.columns
@@ -62,7 +63,7 @@ def test_words_in_any_script(written, words):
 def test_a_larger_problem_gets_fewer_character_n_grams(monkeypatch):
     lengths = []
     for budget in (1e9, 40, 20, 1):
-        monkeypatch.setattr(table, "_RUN_ENTRIES", budget)
+        monkeypatch.setattr(text, "_NGRAM_ENTRIES", budget)
         lengths.append(set(map(len, encoded({"t": ["some words"] * 2})[0].columns[0].runs)))
     assert lengths == [{2, 3, 4, 5}, {3, 4}, {4}, set()]
 

@@ -81,6 +81,8 @@ class Csr:
         return self if data is self.data else Csr(data, self.indices, self.indptr, self.shape)
 
     def toarray(self) -> Array:
+        if sparse.is_faster_for(self.shape[0]):
+            return self.scipy.toarray()
         matrix = np.zeros(self.shape, self.dtype)
         np.add.at(matrix.reshape(-1), _rows(self) * self.shape[1] + self.indices, self.data)
         return matrix
@@ -124,6 +126,15 @@ def hstack(parts: Sequence[Matrix]) -> Matrix:
         order = np.concatenate(list(map(_rows, parts))).argsort(kind="stable")
         data, indices = data[order], indices[order]
     return Csr(data, indices, np.sum([part.indptr for part in parts], axis=0), (n_rows, width))
+
+
+def vstack(blocks: Sequence[Csr]) -> Csr:
+    if len(blocks) == 1:
+        return blocks[0]
+    starts = np.concatenate([[0], *(np.diff(block.indptr) for block in blocks)]).cumsum()
+    data = np.concatenate([block.data for block in blocks])
+    indices = np.concatenate([block.indices for block in blocks])
+    return Csr(data, indices, starts, (len(starts) - 1, blocks[0].shape[1]))
 
 
 def segment_sums(values: Floats, bounds: Integers) -> Floats:

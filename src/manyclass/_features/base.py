@@ -1,11 +1,11 @@
 """What an encoder offers."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._core.csr import Csr
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._readers.batch import Batch
@@ -29,8 +29,11 @@ class Encoder(Protocol):
     @property
     def n_features(self) -> int: ...
 
-    def encode(self, batch: Batch) -> tuple[Matrix, int]:
-        """The features, and how many LIBSVM entries were dropped for an unknown index."""
+    def encode(self, batch: Batch, *, for_scores: bool = False) -> tuple[Matrix, int]:
+        """The features, and how many LIBSVM entries were dropped for an unknown index.
+
+        Sparse features are SciPy's, but those ``for_scores`` may be a ``Csr``.
+        """
 
     def describe(self) -> str: ...
 
@@ -50,18 +53,13 @@ def require_width(batch: Batch, width: int) -> None:
 
 
 def require_sound(is_sound: object, what: str) -> None:
-    """Records check themselves, since a model file can put anything in their fields."""
+    """For what annotations cannot say of a record: a model file can put anything in it."""
     if not is_sound:
         raise ValueError(f"the record of {what} is unsound")
 
 
-def are_strings(values: Any) -> bool:
-    return isinstance(values, list) and all(isinstance(value, str) for value in values)
-
-
-def are_floats(values: Any, length: int, *, positive: bool = False) -> bool:
-    is_vector = isinstance(values, np.ndarray) and values.shape == (length,)
-    if not (is_vector and values.dtype.kind == "f" and np.isfinite(values).all()):
+def are_floats(values: Floats, length: int, *, positive: bool = False) -> bool:
+    if not (values.shape == (length,) and values.dtype.kind == "f" and np.isfinite(values).all()):
         return False
     return not positive or bool((values > 0).all())
 
@@ -79,12 +77,12 @@ def places_among(columns: Integers, indices: Integers) -> Integers:
     return np.where(columns[places] == indices, places, -1).astype(np.int32)
 
 
-def select_columns(matrix: Matrix, columns: Integers) -> tuple[Matrix, int]:
+def select_columns(matrix: Matrix, columns: Integers) -> tuple[Csr, int]:
     """The sorted ``columns`` of a CSR matrix that may be narrower, and the entries left out."""
     places, shape = places_among(columns, matrix.indices), (matrix.shape[0], len(columns))
     is_kept = places >= 0
     if is_kept.all():
-        return sparse.csr_matrix((matrix.data, places, matrix.indptr), shape), 0
+        return Csr(matrix.data, places, matrix.indptr, shape), 0
     starts = np.concatenate([[0], np.cumsum(is_kept)])[matrix.indptr]
     dropped = int(np.count_nonzero(matrix.data[~is_kept]))
-    return sparse.csr_matrix((matrix.data[is_kept], places[is_kept], starts), shape), dropped
+    return Csr(matrix.data[is_kept], places[is_kept], starts, shape), dropped

@@ -3,18 +3,19 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pyarrow.compute as pc
-from scipy import sparse
 
-from manyclass._core.arrays import Integers, Matrix
-from manyclass._features.base import are_strings, require_sound
+from manyclass._core.arrays import Integers
+from manyclass._core.csr import Csr
+from manyclass._core.wording import counted
+from manyclass._features.column import Column, Fitting, named
 from manyclass._readers.batch import Batch
-from manyclass._readers.cells import as_strings, in_one_piece
+from manyclass._readers.cells import as_strings, distinct
 
 # "None" and "-" are often answers of their own, so they are not among these.
 _MISSING_WORDS = ("na", "n/a", "#n/a", "<na>", "null", "?")
@@ -22,23 +23,22 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
 @dataclass(frozen=True)
-class CategoryColumn:
+class CategoryColumn(Column):
     """A missing value is a category of its own, and one never seen in training adds nothing.
 
     A word such as "NA" is a missing value, unless the training rows show that it is an answer.
     """
 
+    role: ClassVar[str] = "category"
+
     name: str
     categories: list[str]
     has_cased_letters: bool  # Whether the training rows tell letters such as "a" and "A" apart.
 
-    def __post_init__(self) -> None:
-        require_sound(isinstance(self.name, str) and are_strings(self.categories), "a category")
-
     @classmethod
-    def fit(cls, name: str, cells: Any, batch: Batch, most: int) -> "CategoryColumn":
-        """If there are more than ``most``, the commonest are kept."""
-        spellings, codes = _spellings(cells, batch)
+    def fit(cls, name: str, cells: Any, fitting: Fitting) -> Self:
+        """If there are too many, the commonest are kept."""
+        (spellings, codes), most = _spellings(cells, fitting.batch), fitting.most_features
         letters = {text for text in spellings if len(text) == 1}
         is_cased = len({text.casefold() for text in letters}) < len(letters)
         counts: Counter[str] = Counter()
@@ -56,16 +56,21 @@ class CategoryColumn:
     def n_features(self) -> int:
         return len(self.categories)
 
-    def encode(self, cells: Any, batch: Batch) -> Matrix:
+    def encode(self, cells: Any, batch: Batch) -> Csr:
         spellings, codes = _spellings(cells, batch)
         keys = (_key(text, self.has_cased_letters) for text in spellings)
         places = np.array([self._places.get(key, -1) for key in keys], np.int32)[codes]
-        starts = np.concatenate([[0], np.cumsum(places >= 0)])
-        parts = (np.ones(starts[-1], np.float32), places[places >= 0], starts)
-        return sparse.csr_matrix(parts, (len(codes), self.n_features))
+        starts, known = np.zeros(len(codes) + 1, np.int64), places[is_known := places >= 0]
+        is_known.cumsum(out=starts[1:])
+        return Csr(np.ones(len(known), np.float32), known, starts, (len(codes), self.n_features))
 
     def feature_names(self) -> list[str]:
         return [f"{self.name} = {category or '(empty)'}" for category in self.categories]
+
+    @classmethod
+    def describe(cls, columns: Sequence[Self]) -> str:
+        values = counted(sum(column.n_features for column in columns), "value")
+        return f"{named(columns, 'category')} with {values}"
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -75,14 +80,13 @@ class CategoryColumn:
 
 def _spellings(cells: Any, batch: Batch) -> tuple[list[str], Integers]:
     """The distinct cells, tidied, and each row's place among them."""
-    coded = pc.fill_null(in_one_piece(as_strings(cells)), "").dictionary_encode()
-    spellings = []
-    for cell in coded.dictionary.to_pylist():
+    (texts, codes), spellings = distinct(as_strings(cells)), []
+    for cell in texts:
         text = " ".join(unicodedata.normalize("NFKC", cell).split())
         text = text.removesuffix(".") if text[-2:-1].isalpha() else text
         whole = _WHOLE_NUMBER.fullmatch(text)
         spellings.append("" if text in batch.origin.missing else whole[1] if whole else text)
-    return spellings, coded.indices.to_numpy()
+    return spellings, codes
 
 
 def _key(text: str, has_cased_letters: bool) -> str:

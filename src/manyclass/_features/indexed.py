@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._core.csr import Csr, row_block
+from manyclass._core.deferred import sparse
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._features.base import (
@@ -44,10 +45,8 @@ class IndexedEncoder:
 
     def __post_init__(self) -> None:
         indices, what = self.indices, "the LIBSVM features"
-        is_vector = isinstance(indices, np.ndarray) and indices.ndim == 1 and len(indices)
-        require_sound(is_vector and indices.dtype.kind == "i", what)
-        are_whole = type(self.index_base) is type(self.width) is int and self.index_base in (0, 1)
-        require_sound(are_whole and self.index_base <= indices[0], what)
+        require_sound(indices.ndim == 1 and len(indices) and indices.dtype.kind == "i", what)
+        require_sound(self.index_base in (0, 1) and self.index_base <= indices[0], what)
         require_sound((indices[1:] > indices[:-1]).all() and indices[-1] <= LARGEST_INDEX + 1, what)
         require_sound(self.means is None or are_floats(self.means, len(indices)), what)
         require_sound(are_floats(self.scales, len(indices), positive=True), what)
@@ -82,17 +81,18 @@ class IndexedEncoder:
         """The first row's number and the unscaled features, for rows like the training ones."""
         start = 0
         for part, _ in _selected(_checked(batch), self.indices):
-            yield start, part
+            yield start, part.scipy
             start += part.shape[0]
 
     @property
     def n_features(self) -> int:
         return len(self.indices)
 
-    def encode(self, batch: Batch) -> tuple[Matrix, int]:
+    def encode(self, batch: Batch, *, for_scores: bool = False) -> tuple[Matrix, int]:
         cells = self._cells(batch)
         parts = _selected(cells, self.indices - self.index_base * (batch.is_array))
         shape, n_rows, n_entries, n_dropped = (len(batch), self.n_features), 0, 0, 0
+        matrix: Matrix
         if self.means is not None:
             matrix = np.empty(shape, np.float32)
             for part, dropped in parts:
@@ -109,8 +109,8 @@ class IndexedEncoder:
                     values[span] = as_features(part.data / self.scales[part.indices])
                 places[span] = part.indices
                 n_dropped += dropped
-            content = (values[:n_entries], places[:n_entries], np.concatenate(starts))
-            matrix = sparse.csr_matrix(content, shape)
+            found = Csr(values[:n_entries], places[:n_entries], np.concatenate(starts), shape)
+            matrix = found if for_scores else found.scipy
         return matrix, n_dropped if batch.kind == "libsvm" else 0
 
     def renumbered(self, index_base: int) -> "IndexedEncoder":
@@ -177,10 +177,10 @@ def _checked(batch: Batch) -> Matrix:
     if batch.kind == "libsvm":
         return batch.cells
     try:
-        cells = sparse.csr_matrix(
-            batch.cells if sparse.issparse(batch.cells) else batch.cells.astype(np.float64),
-            dtype=np.float64,
-        )
+        if sparse.issparse(batch.cells):
+            cells = sparse.csr_matrix(batch.cells, dtype=np.float64)
+        else:
+            cells = Csr.of_dense(batch.cells.astype(np.float64))
     except (TypeError, ValueError) as error:
         raise InputError(f"{batch.origin.name}: the model takes numbers ({error}).") from None
     if not (is_finite := np.isfinite(cells.data)).all():
@@ -199,15 +199,9 @@ def _used_indices(cells: Matrix) -> Integers:
     return np.flatnonzero(is_used).astype(np.int32)
 
 
-def _selected(cells: Matrix, indices: Integers) -> Iterator[tuple[Matrix, int]]:
+def _selected(cells: Matrix, indices: Integers) -> Iterator[tuple[Csr, int]]:
     """:func:`select_columns`, a block of rows at a time."""
     size = max(BLOCK_ENTRIES, len(indices))
     cuts = np.searchsorted(cells.indptr, np.arange(0, cells.nnz, size))
-    for first, last in pairwise(np.unique([0, *cuts, cells.shape[0]])):
-        span = slice(cells.indptr[first], cells.indptr[last])
-        content = (
-            cells.data[span],
-            cells.indices[span],
-            cells.indptr[first : last + 1] - span.start,
-        )
-        yield select_columns(sparse.csr_matrix(content, (last - first, cells.shape[1])), indices)
+    for first, last in pairwise(sorted({0, *cuts.tolist(), cells.shape[0]})):
+        yield select_columns(row_block(cells, first, last), indices)

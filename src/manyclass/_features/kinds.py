@@ -14,7 +14,7 @@ from manyclass._core.wording import listed, quoted
 from manyclass._features.notations import Notation
 from manyclass._features.number_cells import declared_unit, is_missing_word
 from manyclass._features.number_kinds import FEW_VALUES, doubt_of_points, find_numbers, shown_marks
-from manyclass._features.text import UNSPACED
+from manyclass._features.words import UNSPACED
 from manyclass._readers.arrow_types import INDEX
 from manyclass._readers.batch import Batch, Origin
 from manyclass._readers.cells import (

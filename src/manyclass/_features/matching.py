@@ -7,17 +7,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.added_fields import added_field
+from manyclass._core.deferred import sparse
 from manyclass._core.errors import InputError
+from manyclass._core.ranges import Count
 from manyclass._core.wording import counted, listed
-from manyclass._features.base import are_strings, require_sound
 from manyclass._features.notations import Notation
 from manyclass._features.number_cells import read_numbers
 from manyclass._readers.arrow_types import INDEX
 from manyclass._readers.batch import Batch
-from manyclass._readers.cells import as_lists, as_table
+from manyclass._readers.cells import as_column, as_lists
 from manyclass._readers.labels import folded
 from manyclass._readers.style import Style
 
@@ -27,22 +27,12 @@ class Columns:
     """How the training data was laid out."""
 
     names: list[str]  # All but the label's, in their order.
-    label_place: int | None  # With each vector spread over columns. None if the labels lay apart.
+    label_place: Count | None  # With each vector spread over columns. None if labels lay apart.
     has_header: bool
     is_lines: bool = False  # A text a line, as fastText has it.
     style: Style | None = added_field(None)  # noqa: RUF009
     notations: tuple[Notation, ...] = added_field(())  # The file's, and those that differ from it.
     indexes: tuple[str, ...] = added_field(())  # Those of the names that were a frame's index.
-
-    def __post_init__(self) -> None:
-        is_place = self.label_place is None or (
-            type(self.label_place) is int and self.label_place >= 0
-        )
-        is_style = isinstance(self.style, Style | None)
-        require_sound(are_strings(self.names) and is_place and is_style, "the columns")
-        for values, kind in ((self.notations, Notation), (self.indexes, str)):
-            are_sound = isinstance(values, tuple) and all(isinstance(v, kind) for v in values)
-            require_sound(are_sound, "the columns")
 
     def notation_of(self, name: str) -> Notation:
         return self._notations.get(name) or self._notations.get(None) or Notation()
@@ -123,14 +113,15 @@ def _at(cells: Any, places: list[int], is_vector: bool, batch: Batch) -> Any:
     if batch.is_array:
         if is_vector:
             return cells if len(places) == cells.shape[1] else cells[:, places]
-        return as_table({"cells": cells[:, places[0]]}).column(0)
+        return as_column(cells[:, places[0]])
     if not is_vector:
         return cells.column(places[0])
+    names = cells.column_names
     columns = [
-        read_numbers(cells.field(place).name, cells.column(place), batch.origin, batch.where)
+        read_numbers(names[place], cells.column(place), batch.origin, batch.where)
         for place in places
     ]
-    return as_table({"cells": np.ma.masked_invalid(np.column_stack(columns))}).column(0)
+    return as_column(np.ma.masked_invalid(np.column_stack(columns)))
 
 
 def _loosely(name: str) -> str:

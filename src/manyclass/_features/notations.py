@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from manyclass._core.arrays import Array
 from manyclass._core.wording import quoted
-from manyclass._features.base import require_sound
 from manyclass._readers.batch import Origin
-from manyclass._readers.cells import as_mask, matches
+from manyclass._readers.cells import (
+    contains,
+    is_null,
+    matches,
+    named_groups,
+    parse_numbers,
+    taken,
+)
 from manyclass._readers.dates import (
     DATE,
     DAY_FIRST,
@@ -31,7 +35,7 @@ GIVE_DECIMAL = "give the decimal mark with --decimal (DataFile's decimal= in Pyt
 GIVE_ORDER = "give --date-order dmy, mdy or ymd (DataFile's date_order= in Python)"
 _EITHER = r"^\D*[1-9]\d{{0,2}}[{0}]\d{{3}}(?:[^\d.,eE]\D*)?$"
 # Unless it has the other form above, such a cell has {0} as its decimal mark.
-_DECIMAL = r"^\D*(?:\d[\d{1}' \x{{a0}}\x{{202f}}]*|[^\pL.,])?[{0}]\d+(?:[^\d.,][^.,]*\.?)?$"
+_DECIMAL = "^\\D*(?:\\d[\\d{1}' \xa0\u202f]*|[^\\pL.,])?[{0}]\\d+(?:[^\\d.,][^.,]*\\.?)?$"
 _GROUPS = r"^\D*[1-9]\d{{0,2}}(?:[{0}]\d{{3}}){{2,}}\D*$"
 
 
@@ -44,11 +48,6 @@ class Notation:
     point: bool | None = True
     prefix: str = ""  # What stands before every number, such as "pH ".
     is_lenient: bool = False  # Whether a cell that is no number is missing, and no error.
-
-    def __post_init__(self) -> None:
-        are_flags = all(isinstance(v, bool | None) for v in (self.comma, self.point))
-        is_named = isinstance(self.column, str | None) and isinstance(self.prefix, str)
-        require_sound(are_flags and is_named and isinstance(self.is_lenient, bool), "a notation")
 
 
 class ColumnMarks:
@@ -119,13 +118,13 @@ class DateOrders:
     """What the dates such as 01/02/24 among some cells allow."""
 
     def __init__(self, cells: Any) -> None:
-        parts = pc.extract_regex(cells, rf"^{UNORDERED}(?:$|[^\d])")
-        self.rows = np.flatnonzero(as_mask(parts.is_valid()))
-        first, mark, second, last = parts.drop_null().flatten()
+        parts = named_groups(cells, rf"^{UNORDERED}(?:$|[^\d])")
+        self.rows = np.flatnonzero(~is_null(parts[0]))
+        first, mark, second, last = (taken(part, self.rows) for part in parts)
         self._first, self._second, self._last = (
-            part.cast(pa.int64()).to_numpy() for part in (first, second, last)
+            parse_numbers(part)[0] for part in (first, second, last)
         )
-        self._has_points = 2 * as_mask(pc.equal(mark, ".")).sum() > len(self.rows)
+        self._has_points = 2 * contains(mark, ".").sum() > len(self.rows)
         self.is_either = (np.maximum(self._first, self._second) <= 12) & (
             self._first != self._second
         )

@@ -1,16 +1,17 @@
 """A numeric column, standardised."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from manyclass._core.added_fields import added_field
 from manyclass._core.arrays import Floats
 from manyclass._core.first_release import fits_as_first_release
-from manyclass._features.base import require_sound
+from manyclass._core.ranges import Finite, Positive
+from manyclass._features.column import Column, Fitting, named
+from manyclass._features.notations import Notation
 from manyclass._features.number_cells import read_numbers
 from manyclass._readers.batch import Batch
 
@@ -18,40 +19,46 @@ _LARGEST_FEATURE = 1e30
 
 
 @dataclass(frozen=True)
-class NumberColumn:
+class NumberColumn(Column):
+    role: ClassVar[str] = "number"
+
     name: str
-    mean: float
-    scale: float
+    mean: Finite
+    scale: Positive
     unit: str = ""  # What its cells may wear, such as "%" or "kg"; or that they are dates.
     sentinels: tuple[float, ...] = added_field(())  # Values such as -999 that stand for a gap.
 
-    def __post_init__(self) -> None:
-        is_named = isinstance(self.name, str) and isinstance(self.unit, str)
-        are_numbers = all(
-            isinstance(v, float) and math.isfinite(v) for v in (self.mean, self.scale)
-        )
-        require_sound(is_named and are_numbers and self.scale > 0, "a numeric column")
-
     @classmethod
-    def fit(cls, name: str, cells: Any, batch: Batch, unit: str = "") -> "NumberColumn":
-        values = read_numbers(name, cells, batch.origin, batch.where, unit)
+    def fit(cls, name: str, cells: Any, fitting: Fitting) -> Self:
+        batch, unit = fitting.batch, fitting.unit
+        values = read_numbers(name, cells, batch.origin, batch.where, unit, fitting.notation)
         return cls(name, *mean_and_scale(values[~np.isnan(values)]), unit)
 
     @property
     def n_features(self) -> int:
         return 1
 
-    def value_blocks(self, cells: Any, batch: Batch) -> Iterator[Floats]:
-        """Before scaling, with NaN for a gap."""
-        yield read_numbers(self.name, cells, batch.origin, batch.where, self.unit)[:, None]
+    @property
+    def means_and_scales(self) -> tuple[float, float]:
+        return self.mean, self.scale
 
-    def encode(self, cells: Any, batch: Batch) -> Floats:
-        return standardised(
-            without(self.sentinels, next(self.value_blocks(cells, batch))), self.mean, self.scale
-        )
+    def read(self, cells: Any, batch: Batch, notation: Notation) -> Floats:
+        """With NaN for a gap."""
+        return read_numbers(self.name, cells, batch.origin, batch.where, self.unit, notation)
+
+    def value_blocks(self, cells: Floats, batch: Batch) -> Iterator[Floats]:
+        """Before scaling."""
+        yield cells[:, None]
+
+    def encode(self, cells: Floats, batch: Batch) -> Floats:
+        return standardised(without(self.sentinels, cells[:, None]), self.mean, self.scale)
 
     def feature_names(self) -> list[str]:
         return [self.name]
+
+    @classmethod
+    def describe(cls, columns: Sequence[Self]) -> str:
+        return named(columns, "numeric")
 
 
 def mean_and_scale(values: Floats) -> tuple[float, float]:
@@ -89,4 +96,4 @@ def standardised(values: Floats, means: Any, scales: Any) -> Floats:
 
 
 def as_features(values: Floats) -> Floats:
-    return np.clip(values, -_LARGEST_FEATURE, _LARGEST_FEATURE).astype(np.float32)
+    return values.clip(-_LARGEST_FEATURE, _LARGEST_FEATURE).astype(np.float32)

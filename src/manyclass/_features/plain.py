@@ -23,9 +23,12 @@ class PlainEncoder:
     names: list[str] | None  # Without names, a table's columns are taken in order.
     index_base: int = 1  # The LIBSVM index of the first feature.
 
-    def encode(self, batch: Batch) -> tuple[Matrix, int]:
+    def encode(self, batch: Batch, *, for_scores: bool = False) -> tuple[Matrix, int]:
         if batch.kind == "libsvm":
-            return select_columns(batch.cells, np.arange(self.n_features) + self.index_base)
+            kept, n_dropped = select_columns(
+                batch.cells, np.arange(self.n_features) + self.index_base
+            )
+            return kept.scipy, n_dropped
         if batch.is_array:
             is_labelled_file = (
                 batch.origin.file and batch.labels is None and batch.label_place is None

@@ -1,27 +1,21 @@
 """This layer's records, by the names that model files know them by."""
 
-from manyclass._features.categories import CategoryColumn
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.kernels import Kernel
 from manyclass._features.matching import Columns
 from manyclass._features.notations import Notation
-from manyclass._features.numbers import NumberColumn
 from manyclass._features.plain import PlainEncoder
+from manyclass._features.registry import COLUMNS
 from manyclass._features.table import TableEncoder
-from manyclass._features.text import TextColumn
-from manyclass._features.vectors import VectorColumn
 from manyclass._readers.style import Style
 
 FEATURE_RECORDS: dict[str, type] = {
-    "category_column": CategoryColumn,
+    **COLUMNS,
     "columns": Columns,
     "indexed_encoder": IndexedEncoder,
     "kernel": Kernel,
     "notation": Notation,
-    "number_column": NumberColumn,
     "plain_encoder": PlainEncoder,
     "style": Style,
     "table_encoder": TableEncoder,
-    "text_column": TextColumn,
-    "vector_column": VectorColumn,
 }

@@ -1,13 +1,11 @@
-"""The scaling of several numeric and vector columns, taken together."""
+"""The scaling of several numeric columns, taken together."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from manyclass._core.arrays import Floats
-from manyclass._features.base import Affine
 from manyclass._features.numbers import NumberColumn, standardised, without
 
 
@@ -24,9 +22,3 @@ def _without_sentinels(
 ) -> Floats:
     values = [without(column.sentinels, each) for column, each in zip(columns, rows.T, strict=True)]
     return standardised(np.column_stack(values), means, scales)
-
-
-def affine_map(columns: Sequence[Any], feature_names: list[str]) -> Affine:
-    mean = np.hstack([c.mean if isinstance(c, NumberColumn) else c.means for c in columns])
-    scale = np.hstack([c.scale if isinstance(c, NumberColumn) else c.scales for c in columns])
-    return Affine(feature_names, 1 / scale, -mean / scale, mean)

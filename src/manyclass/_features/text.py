@@ -1,165 +1,201 @@
-"""Free text as tf-idf weights of words, pairs of adjacent words, and runs of letters in words.
+"""Free text as tf-idf weights of words, pairs of adjacent words, and character n-grams.
 
 Saved models depend on exactly these terms and weights. Another scheme needs another class.
 """
 
-import unicodedata
-from collections import Counter
+import itertools
+import sys
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
-from manyclass._features.base import are_floats, are_strings, require_sound
+from manyclass._core.csr import Csr, segment_sums, vstack
+from manyclass._core.deferred import sparse
+from manyclass._core.wording import counted
+from manyclass._features.base import are_floats, require_sound
+from manyclass._features.column import Column, Fitting, named
+from manyclass._features.words import split_words
 from manyclass._readers.batch import Batch
-from manyclass._readers.cells import TEXT, as_strings
+from manyclass._readers.cells import as_strings, as_values
 
-# These scripts come without spaces, so each letter, with its marks, counts as a word.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
-_LONE = rf"([{UNSPACED}]\pM*|[^\pL\pM\pN\s_])"
-_INVISIBLE = r"[\p{Cf}\x{fe00}-\x{fe0f}]"  # Soft hyphens, joiners, direction marks.
-
-# The lengths of the runs, from the most accurate choice to the cheapest.
-_RUN_LENGTHS = ((2, 3, 4, 5), (3, 4), (4,), ())
+# The lengths of the character n-grams, from the most accurate choice to the cheapest.
+_NGRAM_LENGTHS = ((2, 3, 4, 5), (3, 4), (4,), ())
+_NGRAM_PRODUCTS = 2**31  # Their entries x classes: what they add to a pass over the rows.
+_NGRAM_ENTRIES = 2**26
 _LONGEST_SPLIT_WORD = 40
 _WORD_MERIT = 4  # A pair says little that its words do not, so it must be this much commoner.
 _BLOCK_ROWS = 2**12
-
-
-class TextBudget(NamedTuple):
-    terms: int  # Of words and pairs; and as many again of runs.
-    entries: float  # Of runs, over all training rows.
+_ENCODED_ROWS = 2**7
+_KEPT_WORDS = 2**16  # About 15 MB.
+_LAST_KEY = array("i", [2**31 - 1]).tobytes()
 
 
 @dataclass(frozen=True)
-class TextColumn:
+class TextColumn(Column):
+    role: ClassVar[str] = "text"
+    takes_text: ClassVar[bool] = True
+    is_always_sparse: ClassVar[bool] = True
+
     name: str
     terms: list[str]  # Words, and pairs with a space between.
-    runs: list[str]  # With a space where a word starts or ends.
-    idf: Floats  # Of the terms, then of the runs.
+    runs: list[str]  # Character n-grams, with a space where a word starts or ends.
+    idf: Floats  # Of the terms, then of the character n-grams.
 
     def __post_init__(self) -> None:
-        are_texts = (
-            isinstance(self.name, str) and are_strings(self.terms) and are_strings(self.runs)
-        )
-        require_sound(are_texts and are_floats(self.idf, self.n_features, positive=True), "a text")
+        require_sound(are_floats(self.idf, self.n_features, positive=True), "a text")
 
     @classmethod
-    def fit(cls, name: str, cells: Any, budget: TextBudget) -> "TextColumn":
-        """Keep every word, and each pair or run that two rows share; if too many, the commonest."""
+    def fit(cls, name: str, cells: Any, fitting: Fitting) -> Self:
+        """Keep every word, and each pair or n-gram of two rows; if too many, the commonest."""
+        most = fitting.most_features // fitting.n_alike
+        most_entries = min(_NGRAM_PRODUCTS / fitting.n_classes, _NGRAM_ENTRIES) / fitting.n_alike
         term_rows: Counter[str] = Counter()
-        for block in _blocks(cells):
-            term_rows.update(_rows_with(block.terms, block.counts))
+        blocks = []
+        for block in map(_Block.of, _texts(cells, _BLOCK_ROWS)):
+            term_rows.update(_rows_with(block.words + block.pairs, block.counts))
+            blocks.append((list(map(sys.intern, block.words)), block.counts[:, : len(block.words)]))
         words = {term: count for term, count in term_rows.items() if " " not in term}
         lengths = next(
             lengths
-            for lengths in _RUN_LENGTHS
-            if sum(count * _n_runs(word, lengths) for word, count in words.items())
-            <= budget.entries
+            for lengths in _NGRAM_LENGTHS
+            if sum(count * _n_ngrams(word, lengths) for word, count in words.items())
+            <= most_entries
         )
-        run_rows: Counter[str] = Counter()
-        for block in _blocks(cells) if lengths else ():
+        ngram_rows: Counter[str] = Counter()
+        for own_words, word_counts in blocks if lengths else ():
             places: dict[str, int] = {}
             spelling = [
-                [places.setdefault(run, len(places)) for run in _runs(word, lengths)]
-                for word in block.words
+                [places.setdefault(ngram, len(places)) for ngram in _ngrams(word, lengths)]
+                for word in own_words
             ]
-            run_rows.update(_rows_with(places, block.spelled(spelling, len(places))))
-        terms = _commonest(term_rows, budget.terms, words)
-        runs = _commonest(run_rows, budget.terms, {})
-        counts = np.array([*map(term_rows.get, terms), *map(run_rows.get, runs)], np.float64)
+            ngram_rows.update(_rows_with(places, word_counts @ _incidence(spelling, len(places))))
+        terms, ngrams = _commonest(term_rows, most, words), _commonest(ngram_rows, most, {})
+        counts = np.array([*map(term_rows.get, terms), *map(ngram_rows.get, ngrams)], np.float64)
         idf = 1 + np.log((1 + len(cells)) / (1 + counts))
-        return cls(name, terms, runs, idf.astype(np.float32))
+        return cls(name, terms, ngrams, idf.astype(np.float32))
 
     @property
     def n_features(self) -> int:
         return len(self.terms) + len(self.runs)
 
-    def encode(self, cells: Any, batch: Batch) -> Matrix:
-        """(1 + ln count) * idf; terms and runs weigh the same. Unknown ones are ignored."""
-        return sparse.vstack(list(map(self._encode, _blocks(cells))), "csr")
+    def encode(self, cells: Any, batch: Batch) -> Csr:
+        """(1 + ln count) * idf; terms and n-grams weigh the same. Unknown ones are ignored."""
+        size = max(1, min(_ENCODED_ROWS, 2**30 // (self.n_features + 1)))
+        return vstack(list(map(self._encode, _texts(cells, size))))
 
     def feature_names(self) -> list[str]:
-        """A run is shown with "…" where its word may go on."""
-        runs = [
-            ("" if run[:1] == " " else "…") + run.strip() + ("" if run[-1:] == " " else "…")
-            for run in self.runs
+        """A character n-gram is shown with "…" where its word may go on."""
+        ngrams = [
+            ("" if text[:1] == " " else "…") + text.strip() + ("" if text[-1:] == " " else "…")
+            for text in self.runs
         ]
-        runs = [run if "…" in run else f"{run} (letters)" for run in runs]
-        return [f"{self.name}: {term}" for term in self.terms + runs]
+        ngrams = [text if "…" in text else f"{text} (letters)" for text in ngrams]
+        return [f"{self.name}: {term}" for term in self.terms + ngrams]
 
-    def _encode(self, block: "_Block") -> Matrix:
-        terms, runs, lengths = self._lookup
-        known = [[terms[term]] if term in terms else [] for term in block.terms]
-        parts = [block.counts @ _incidence(known, len(self.terms))]
-        if runs:
-            spelling = [
-                [runs[r] for r in _runs(word, lengths) if r in runs] for word in block.words
-            ]
-            parts.append(block.spelled(spelling, len(self.runs)))
-        for part, idf in zip(parts, np.split(self.idf, [len(self.terms)]), strict=False):
-            part.sort_indices()
-            part.data = (1 + np.log(part.data)) * idf[part.indices]
-            squares = np.asarray(part.power(2, np.float64).sum(axis=1)).ravel()
-            part.data /= np.repeat(np.sqrt(len(parts) * squares), np.diff(part.indptr))
-        return sparse.hstack(parts, "csr", np.float32)
+    @classmethod
+    def describe(cls, columns: Sequence[Self]) -> str:
+        terms = counted(sum(len(column.terms) for column in columns), "word n-gram")
+        ngrams = counted(sum(len(column.runs) for column in columns), "character n-gram")
+        return f"{named(columns, 'text')} with {terms} and {ngrams}"
+
+    def _encode(self, texts: list[str]) -> Csr:
+        """Row i's feature j has the key i * width + j, so one sort counts them all."""
+        vocabulary, n_rows, width = self._vocabulary, len(texts), self.n_features
+        rows = list(map(vocabulary.features_of, texts))
+        # The last key ends the last run of equal ones.
+        keys = np.frombuffer(b"".join([*rows, _LAST_KEY]), np.int32) - 1
+        if n_rows > 1:
+            offsets = np.arange(n_rows, dtype=np.int32) * width
+            keys[:-1] += offsets.repeat([len(row) // keys.itemsize for row in rows])
+        keys.sort()
+        ends = (keys[1:] != keys[:-1]).nonzero()[0]
+        counts, keys = ends + 1, keys[ends]
+        counts[1:] -= counts[:-1]
+        indices = keys % max(width, 1) if n_rows > 1 else keys
+        data = np.log(counts.astype(np.float32))
+        data += 1
+        data *= self.idf.take(indices)
+        bounds = keys.searchsorted(vocabulary.bounds[: 2 * n_rows + 1])
+        squares = segment_sums(np.square(data, dtype=np.float64), bounds)
+        data /= np.sqrt(squares * (2 if self.runs else 1)).repeat(bounds[1:] - bounds[:-1])
+        return Csr(data, indices, bounds[::2], (n_rows, width))
 
     @cached_property
-    def _lookup(self) -> tuple[dict[str, int], dict[str, int], list[int]]:
-        terms, runs = (
-            {text: k for k, text in enumerate(texts)} for texts in (self.terms, self.runs)
-        )
-        return terms, runs, sorted(set(map(len, runs)))
+    def _vocabulary(self) -> "_Vocabulary":
+        return _Vocabulary(self.terms, self.runs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_vocabulary"}
+
+
+class _Vocabulary(dict[str, bytes]):
+    """The features of the words met lately, as 32-bit numbers that count from 1."""
+
+    def __init__(self, terms: list[str], ngrams: list[str]) -> None:
+        self._terms = dict(zip(terms, itertools.count(1)))
+        self._ngrams = dict(zip(ngrams, itertools.count(1 + len(terms))))
+        self._lengths = sorted(set(map(len, ngrams)))
+        # The keys at which each row's terms start, and its character n-grams.
+        starts = np.arange(_ENCODED_ROWS + 1)[:, None] * (len(terms) + len(ngrams))
+        self.bounds = (starts + np.array([0, len(terms)])).ravel().astype(np.int32)
+
+    def features_of(self, text: str) -> bytes:
+        """Each as often as it occurs."""
+        words = split_words(text)
+        pairs = array("i", filter(None, map(self._terms.get, map(" ".join, pairwise(words)))))
+        return b"".join([pairs, *map(self.__getitem__, words)])
+
+    def __missing__(self, word: str) -> bytes:
+        found = [self._terms.get(word), *map(self._ngrams.get, _ngrams(word, self._lengths))]
+        features = array("i", filter(None, found)).tobytes()
+        if len(self) >= _KEPT_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_SPLIT_WORD:
+            self[word] = features
+        return features
 
 
 class _Block(NamedTuple):
-    """Some rows. Python sees each distinct word once; the rest is arithmetic on their numbers."""
+    """The words and the pairs of some rows, and how often each row has each."""
 
     words: list[str]
     pairs: list[str]
-    counts: Matrix  # Rows by terms.
+    counts: Matrix
 
-    @property
-    def terms(self) -> list[str]:
-        return self.words + self.pairs
-
-    def spelled(self, spelling: Sequence[list[int]], n_runs: int) -> Matrix:
-        """Rows by runs, given the runs of each word."""
-        return self.counts[:, : len(self.words)] @ _incidence(spelling, n_runs)
-
-
-def _blocks(cells: Any) -> Iterator[_Block]:
-    for start in range(0, len(cells), _BLOCK_ROWS):
-        texts = as_strings(cells[start : start + _BLOCK_ROWS]).to_pylist()
-        plain = pa.array([unicodedata.normalize("NFKC", t or "").casefold() for t in texts], TEXT)
-        plain = pc.replace_substring_regex(plain, _INVISIBLE, "")
-        split = pc.utf8_split_whitespace(pc.replace_substring_regex(plain, _LONE, r" \1 "))
-        tokens, rows = split.flatten(), pc.list_parent_indices(split)
-        is_word = pc.not_equal(tokens, "")
-        coded, rows = tokens.filter(is_word).dictionary_encode(), rows.filter(is_word).to_numpy()
-        words, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy().astype(np.int64)
+    @classmethod
+    def of(cls, texts: list[str]) -> "_Block":
+        places: defaultdict[str, int] = defaultdict(itertools.count().__next__)
+        coded = [array("q", map(places.__getitem__, split_words(text))) for text in texts]
+        words, codes = list(places), np.frombuffer(b"".join(coded), np.int64)
+        rows = np.arange(len(texts)).repeat(list(map(len, coded)))
         is_pair = rows[1:] == rows[:-1]
         keys, pair_codes = np.unique(
             (codes[:-1] * len(words) + codes[1:])[is_pair], return_inverse=True
         )
         pairs = [f"{words[key // len(words)]} {words[key % len(words)]}" for key in keys.tolist()]
-        places = np.r_[rows, rows[1:][is_pair]], np.r_[codes, len(words) + pair_codes]
+        entries = np.r_[rows, rows[1:][is_pair]], np.r_[codes, len(words) + pair_codes]
         shape = (len(texts), len(words) + len(pairs))
-        yield _Block(words, pairs, sparse.csr_matrix((np.ones(len(places[0]), "f"), places), shape))
+        return cls(words, pairs, sparse.csr_matrix((np.ones(len(entries[0]), "f"), entries), shape))
 
 
-def _runs(word: str, lengths: Sequence[int]) -> list[str]:
+def _texts(cells: Any, size: int) -> Iterator[list[str]]:
+    for start in range(0, len(cells), size):
+        yield [text or "" for text in as_values(as_strings(cells[start : start + size]))]
+
+
+def _ngrams(word: str, lengths: Sequence[int]) -> list[str]:
     padded = f" {word[:_LONGEST_SPLIT_WORD]} "
     return [padded[at : at + n] for n in lengths for at in range(len(padded) - n + 1)]
 
 
-def _n_runs(word: str, lengths: Sequence[int]) -> int:
+def _n_ngrams(word: str, lengths: Sequence[int]) -> int:
     return sum(max(0, min(len(word), _LONGEST_SPLIT_WORD) + 3 - n) for n in lengths)
 
 

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
@@ -13,14 +11,21 @@ from manyclass._core.wording import counted, quoted
 from manyclass._features.base import BLOCK_ENTRIES
 from manyclass._features.number_cells import not_finite_remedy, read_numbers, stands_for_missing
 from manyclass._readers.batch import Batch
-from manyclass._readers.cells import is_blank, is_list, is_text, split_vectors
+from manyclass._readers.cells import (
+    is_blank,
+    is_list,
+    is_text,
+    list_items,
+    list_lengths,
+    split_vectors,
+)
 
 
 def vector_width(name: str, cells: Any, batch: Batch) -> int:
     """The commonest length."""
     if isinstance(cells, np.ndarray):
         return cells.shape[1]
-    lengths = pc.drop_null(pc.list_value_length(_lists(name, cells, batch))).to_numpy()
+    lengths = list_lengths(_lists(name, cells, batch))
     values, counts = np.unique(lengths[lengths > 0], return_counts=True)
     return int(values[counts.argmax()]) if len(values) else 1
 
@@ -51,7 +56,7 @@ def _from_array(name: str, cells: Array, batch: Batch, start: int, width: int) -
 
 def _from_lists(name: str, cells: Any, batch: Batch, start: int, width: int) -> Floats:
     lists = _lists(name, cells, batch)
-    lengths = pc.fill_null(pc.list_value_length(lists), 0).to_numpy()
+    lengths = list_lengths(lists)
     if (is_wrong := (lengths != width) & (lengths != 0)).any():
         row = int(is_wrong.argmax())
         raise InputError(
@@ -61,7 +66,7 @@ def _from_lists(name: str, cells: Any, batch: Batch, start: int, width: int) -> 
     rows = np.flatnonzero(lengths)
     items = read_numbers(
         name,
-        pc.list_flatten(lists),
+        list_items(lists),
         batch.origin,
         lambda at: batch.where(start + rows[at // width]),
     )
@@ -76,7 +81,7 @@ def _lists(name: str, cells: Any, batch: Batch) -> Any:
     if is_text(cells):
         return split_vectors(cells)
     if is_blank(cells).all():
-        return pa.nulls(len(cells), pa.large_list(pa.float64()))
+        return [None] * len(cells)
     raise InputError(
         f"{batch.origin.name}: {quoted(name)} must hold a vector of numbers in each row, such as "
         "[0.1, 0.2]."

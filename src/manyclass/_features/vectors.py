@@ -1,23 +1,27 @@
 """A column with a vector in each cell, such as an embedding; or the columns of an array."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from manyclass._core.added_fields import added_field
 from manyclass._core.arrays import Floats
+from manyclass._core.wording import counted
 from manyclass._features.base import are_floats, require_sound
+from manyclass._features.column import Column, Fitting, named
 from manyclass._features.numbers import column_scales, standardised, without
 from manyclass._features.vector_cells import vector_blocks, vector_width
 from manyclass._readers.batch import Batch
 
 
 @dataclass(frozen=True)
-class VectorColumn:
+class VectorColumn(Column):
     """Each place is standardised, just as a numeric column of its own would be."""
+
+    role: ClassVar[str] = "vector"
 
     name: str
     means: Floats
@@ -27,17 +31,25 @@ class VectorColumn:
     def __post_init__(self) -> None:
         width = len(self.means)
         are_sound = are_floats(self.means, width) and are_floats(self.scales, width, positive=True)
-        require_sound(isinstance(self.name, str) and width and are_sound, "a vector column")
+        require_sound(width and are_sound, "a vector column")
 
     @classmethod
-    def fit(cls, name: str, cells: Any, batch: Batch) -> "VectorColumn":
-        width = vector_width(name, cells, batch)
+    def fit(cls, name: str, cells: Any, fitting: Fitting) -> Self:
+        width = vector_width(name, cells, batch := fitting.batch)
         blocks = partial(vector_blocks, name, cells, batch, width)
         return cls(name, *means_and_scales(lambda: (block for _, block in blocks()), width))
 
     @property
     def n_features(self) -> int:
         return len(self.means)
+
+    @property
+    def vector_width(self) -> int:
+        return len(self.means)
+
+    @property
+    def means_and_scales(self) -> tuple[Floats, Floats]:
+        return self.means, self.scales
 
     def value_blocks(self, cells: Any, batch: Batch) -> Iterator[Floats]:
         """Before scaling, with NaN for a gap."""
@@ -52,6 +64,11 @@ class VectorColumn:
 
     def feature_names(self) -> list[str]:
         return [f"{self.name}[{place}]" for place in range(self.n_features)]
+
+    @classmethod
+    def describe(cls, columns: Sequence[Self]) -> str:
+        width = counted(sum(column.n_features for column in columns), "number")
+        return f"{named(columns, 'vector')} of {width}"
 
 
 def means_and_scales(blocks: Callable[[], Iterable[Floats]], width: int) -> tuple[Floats, Floats]:

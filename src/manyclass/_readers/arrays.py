@@ -10,11 +10,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.lib import format as npy
-from scipy import sparse
 
 from manyclass._core.arrays import Array, Matrix
+from manyclass._core.deferred import pa, sparse
 from manyclass._core.errors import InputError
 from manyclass._core.memory import block_bytes, fits_in_memory, format_bytes
 from manyclass._core.wording import counted, listed

@@ -1,28 +1,20 @@
 """Data frames and Arrow tables in the few types that encoders take, and what their types say."""
 
 from collections.abc import Mapping
-from datetime import date, time, timedelta
-from decimal import Decimal
-from enum import Enum
-from numbers import Real
 from typing import Any
 from uuid import UUID
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from manyclass._core.deferred import pa, pc
 from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory
-from manyclass._core.wording import quoted
+from manyclass._readers.plain_table import SCALARS, SPARK_VECTOR, is_gap, mixed_types
 
-TEXT = pa.large_string()
+TEXT = "large_string"  # Arrow takes a type by its name.
 INDEX = "index"  # Among a source's declared types: a data frame's index.
 
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-_SCALARS = (str, Real, Decimal, date, time, timedelta, Enum, UUID, np.bool_)
-_SPARK_VECTOR = ["type", "size", "indices", "values"]
-_FAILURES = (pa.ArrowException, TypeError, ValueError, OverflowError)
+_FAILURES = (TypeError, ValueError, OverflowError)
 
 
 def typed_table(columns: Any) -> tuple[Any, dict[str, str]]:
@@ -45,12 +37,18 @@ def typed_table(columns: Any) -> tuple[Any, dict[str, str]]:
             table = table.flatten()
     except InputError:
         raise
-    except _FAILURES as error:
+    except (pa.ArrowException, *_FAILURES) as error:
         raise InputError(f"The data is not a table with one type per column: {error}") from None
 
 
 def categoricals(schema: Any) -> dict[str, str]:
     return {field.name: "category" for field in schema if pa.types.is_dictionary(field.type)}
+
+
+def is_list_type(kind: Any) -> bool:
+    return isinstance(
+        kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType
+    ) and not pa.types.is_map(kind)
 
 
 def _index_levels(frame: Any) -> dict[str, Any]:
@@ -71,24 +69,15 @@ def _as_column(name: str, cells: Any) -> Any:
         return cells
     try:
         return cells.to_arrow() if hasattr(cells, "to_arrow") else pa.array(cells)
-    except _FAILURES:
-        values = [None if _is_gap(value) else value for value in cells]
-    if not all(value is None or isinstance(value, _SCALARS) for value in values):
+    except (pa.ArrowException, *_FAILURES):
+        values = [None if is_gap(value) else value for value in cells]
+    if not all(value is None or isinstance(value, SCALARS) for value in values):
         try:
             return pa.array(values)  # Vectors, with NaN where one is missing.
-        except _FAILURES:
-            kinds = " and ".join(sorted({type(v).__name__ for v in values if v is not None}))
-            raise InputError(
-                f"The column {quoted(name)} holds values of the type {kinds}. Give numbers, "
-                "texts or dates, or a vector in every row; or drop the column."
-            ) from None
+        except (pa.ArrowException, *_FAILURES):
+            raise mixed_types(name, values) from None
     texts = pa.array([None if value is None else str(value) for value in values], TEXT)
     return texts.dictionary_encode() if str(getattr(cells, "dtype", "")) == "category" else texts
-
-
-def _is_gap(value: Any) -> bool:
-    is_nan = isinstance(value, float | np.floating) and np.isnan(value)
-    return is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 
 def _plain(column: Any) -> Any:
@@ -100,7 +89,7 @@ def _plain(column: Any) -> Any:
         return _plain(storage)
     if pa.types.is_dictionary(kind):
         return _plain(pa.chunked_array([pa.array(column.to_pylist(), kind.value_type)]))
-    if pa.types.is_struct(kind) and [field.name for field in kind] == _SPARK_VECTOR:
+    if pa.types.is_struct(kind) and [field.name for field in kind] == SPARK_VECTOR:
         return _from_spark(column.combine_chunks())
     if isinstance(kind, pa.ListViewType | pa.LargeListViewType) or _is_matrix(kind):
         return _as_flat_lists(column.combine_chunks())
@@ -112,14 +101,14 @@ def _plain(column: Any) -> Any:
 def _is_matrix(kind: Any) -> bool:
     """Lists of lists of numbers, as an image is stored."""
     depth = 0
-    while isinstance(kind, _LISTS):
+    while is_list_type(kind):
         kind, depth = kind.value_type, depth + 1
     return depth > 1 and (pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
 
 def _as_flat_lists(cells: Any) -> Any:
     items, starts = cells, np.arange(len(cells) + 1)
-    while items is cells or isinstance(items.type, _LISTS):
+    while items is cells or is_list_type(items.type):
         starts = np.concatenate([[0], np.cumsum(_lengths(items))])[starts]
         items = items.flatten()
     return pa.LargeListArray.from_arrays(starts, items, mask=cells.is_null())

@@ -6,11 +6,9 @@ from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from scipy import sparse
 
 from manyclass._core.arrays import Array, Integers
+from manyclass._core.deferred import pa, pc, sparse
 from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory, format_bytes, is_allowed
 from manyclass._readers.cells import is_list
@@ -61,9 +59,9 @@ def lines_of(file: DataFile, **facts: Any) -> Origin:
 
 @dataclass(frozen=True)
 class Batch:
-    """``cells`` is an Arrow table, a LIBSVM matrix whose columns are the indices as written, or
-    an array whose columns count from zero: from a NumPy file, which holds labels or may, or from
-    memory, which holds none."""
+    """``cells`` is an Arrow table or a ``PlainTable``, a LIBSVM matrix whose columns are the
+    indices as written, or an array whose columns count from zero: from a NumPy file, which holds
+    labels or may, or from memory, which holds none."""
 
     kind: Literal["table", "libsvm", "npy", "array"]
     cells: Any

@@ -9,8 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
-import pyarrow as pa
-
+from manyclass._core.deferred import pa
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed
 from manyclass._readers.batch import ROWS_PER_FILE, Batch

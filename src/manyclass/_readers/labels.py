@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from scipy import sparse
 
 from manyclass._core.arrays import Array
+from manyclass._core.deferred import pa, pc, sparse
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed, quoted
 from manyclass._readers.batch import Batch

@@ -3,21 +3,19 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from scipy import sparse
 
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
+from manyclass._core.deferred import pa, pc, sparse
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, quoted
 from manyclass._readers.batch import Batch, Origin, lines_of
 from manyclass._readers.cells import TEXT, as_mask, matches, parse_numbers
 from manyclass._readers.data_file import DataFile
 from manyclass._readers.decoding import Block, text_blocks
-from manyclass._readers.libsvm_scanner import scan
 from manyclass._readers.limits import LARGEST_INDEX
 
 _UNCOMPILED_BLOCKS = 2  # A file of no more blocks is read before the scanner could be compiled.
@@ -49,7 +47,11 @@ def read_libsvm(file: DataFile) -> Iterator[Batch]:
             origin, n_promised = lines_of(file, is_zero_based=True), int(sizes[1])
             sizes_line = block.line + sizes[0].count("\n")
             block = Block(sizes_line, block.text[sizes.end() :])
-        batch = _parse_quickly(block, origin) if count >= _UNCOMPILED_BLOCKS else None
+        batch = (
+            _parse_quickly(block, origin)
+            if count >= _UNCOMPILED_BLOCKS and find_spec("numba")
+            else None
+        )
         batch = _parse_carefully(block, origin) if batch is None else batch
         n_rows += len(batch)
         yield batch
@@ -62,6 +64,8 @@ def read_libsvm(file: DataFile) -> Iterator[Batch]:
 
 def _parse_quickly(block: Block, origin: Origin) -> Batch | None:
     """None if anything is wrong or unusual."""
+    from manyclass._readers.libsvm_scanner import scan
+
     if (scanned := scan(block.text)) is None:
         return None
     labels, numbers, indices, starts, lines = scanned

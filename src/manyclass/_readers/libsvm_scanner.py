@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from manyclass._core.arrays import Array, Integers
 from manyclass._numerics.jit import helper, kernel
-from manyclass._readers.cells import TEXT
 from manyclass._readers.limits import LARGEST_INDEX
 
 _TAB, _LINE_FEED, _SPACE, _HASH, _ZERO, _NINE, _COLON, _Q, _I, _D = b"\t\n #09:qid"
@@ -31,7 +30,7 @@ def scan(text: str) -> tuple[Any, Any, Integers, Integers, Integers] | None:
 
 def _strings(content: Array, ends: Integers) -> Any:
     buffers = [None, pa.py_buffer(ends), pa.py_buffer(content)]
-    return pa.Array.from_buffers(TEXT, len(ends) - 1, buffers)
+    return pa.Array.from_buffers(pa.large_string(), len(ends) - 1, buffers)
 
 
 @helper

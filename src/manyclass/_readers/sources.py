@@ -1,57 +1,24 @@
 """The one way in for data: a path, a data frame, a list of texts or an array."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from manyclass._core.deferred import pa, sparse
 from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
-from manyclass._readers.arff import read_arff
-from manyclass._readers.arrays import read_npy, read_npz
 from manyclass._readers.arrow_types import typed_table
 from manyclass._readers.batch import Batch, Origin
 from manyclass._readers.data_file import DataFile, as_data_file
-from manyclass._readers.delimited import read_delimited
-from manyclass._readers.documents import read_documents
-from manyclass._readers.folders import is_folder, is_several, read_several
-from manyclass._readers.formats import format_of
-from manyclass._readers.json_rows import read_json
-from manyclass._readers.label_files import with_label_file
 from manyclass._readers.layout import check_names
-from manyclass._readers.libsvm import read_libsvm
-from manyclass._readers.parquet import read_parquet
-from manyclass._readers.streams import refuse_bomb
+from manyclass._readers.plain_table import plain_table
 from manyclass._readers.style import NAMES_KEPT, Style
-from manyclass._readers.text_lines import read_fasttext, read_label_first, read_text
-from manyclass._readers.workbook import read_workbook
 
-_READERS: dict[str, Callable[[DataFile], Iterator[Batch]]] = {
-    "arff": read_arff,
-    "csv": read_delimited,
-    "documents": read_documents,
-    "fasttext": read_fasttext,
-    "json": read_json,
-    "jsonl": read_json,
-    "label-first": read_label_first,
-    "libsvm": read_libsvm,
-    "npy": read_npy,
-    "npz": read_npz,
-    "parquet": read_parquet,
-    "text": read_text,
-    "xlsx": read_workbook,
-}
-# Settings that would be ignored are refused, since the user expects something of them.
-_SETTINGS = {
-    "separator": {"csv"},
-    "quote": {"csv"},
-    "header": {"csv", "xlsx"},
-    "sheet": {"xlsx"},
-    "label_file": set(_READERS) - {"fasttext", "label-first", "libsvm"},
-}
+_LONE_VALUES = {str, int, float, bool, type(None)}
 
 
 def as_path(data: object) -> Path | None:
@@ -66,9 +33,20 @@ def read_batches(
     """At least one row, in batches of bounded size if ``data`` is a file.
 
     ``style`` is that of a model's training file. Rows ``to_predict`` count even if they are empty.
+    In memory, a few such rows come as a ``PlainTable``.
     """
     file = as_data_file(data)
-    batches = _read_file(file._for(style, to_predict)) if file else [_from_memory(data)]
+    if not file and to_predict:
+        own = Origin("The data", style=_style_with(style.missing if style else ()))
+        if not len(batch := _from_memory(data, own, may_be_plain=True)):
+            raise InputError("The data has no rows.")
+        yield batch
+        return
+    batches = (
+        _read_file(file._for(style, to_predict))
+        if file
+        else [_from_memory(data, Origin("The data"))]
+    )
     origin = None
     for batch in filter(len, batches):
         origin = origin or _with_style(batch, style or Style())
@@ -94,30 +72,21 @@ def _with_style(batch: Batch, known: Style) -> Origin:
 
 
 def _read_file(file: DataFile) -> Iterator[Batch]:
-    if not is_folder(file) and not is_several(file):
-        refuse_bomb(file)
-    name = format_of(file)
-    for setting, formats in _SETTINGS.items():
-        if getattr(file, setting) is not None and name not in formats:
-            what = "rows without labels" if formats & {"text"} else " and ".join(sorted(formats))
-            raise InputError(
-                f"{file} is read as {name}, and --{setting.replace('_', '-')} is for {what} only. "
-                "Leave it out, or give --input-format."
-            )
+    pa.imported()  # If it is missing, this says what to install.
+    from manyclass._readers.files import read_file
 
-    def read() -> Iterator[Batch]:
-        if name != "documents" and is_several(file):
-            yield from read_several(file, _read_file)
-            return
-        for batch in _READERS[name](file):
-            style = replace(batch.origin.style, format=name)
-            yield replace(batch, origin=replace(batch.origin, style=style))
-
-    return with_label_file(read, file) if file.label_file else read()
+    return read_file(file)
 
 
-def _from_memory(data: Any) -> Batch:
-    origin, data = Origin("The data"), _as_columns(untensored(data))
+@lru_cache(64)
+def _style_with(missing: tuple[str, ...]) -> Style:
+    return Style(missing=missing)
+
+
+def _from_memory(data: Any, origin: Origin, may_be_plain: bool = False) -> Batch:
+    if isinstance(data, list | tuple) and set(map(type, data)) == {str}:
+        return Batch("array", np.array(data, object)[:, None], np.arange(len(data)), origin)
+    data = _as_columns(untensored(data))
     if not (sparse.issparse(data) or isinstance(data, Mapping) or hasattr(data, "columns")):
         is_listed_text = isinstance(data, list | tuple) and all(isinstance(v, str) for v in data)
         data = np.asarray(data, object if is_listed_text else None)
@@ -130,15 +99,20 @@ def _from_memory(data: Any) -> Batch:
     if sparse.issparse(data) or isinstance(data, np.ndarray):
         cells = data if isinstance(data, np.ndarray) else sparse.csr_matrix(data)
         return Batch("array", cells, np.arange(data.shape[0]), origin)
-    table, types = typed_table(data)
+    plain = plain_table(data) if may_be_plain and isinstance(data, Mapping) else None
+    table, types = typed_table(data) if plain is None else (plain, {})
     check_names(table.column_names, origin.name)
-    return Batch("table", table, np.arange(len(table)), replace(origin, types=types))
+    return Batch(
+        "table", table, np.arange(len(table)), replace(origin, types=types) if types else origin
+    )
 
 
 def _as_columns(data: Any) -> Any:
     """A dictionary with a lone value in it is one row, and a list of dictionaries is rows."""
     if hasattr(data, "iloc") and data.ndim == 1 and len(data) and isinstance(data.iloc[0], Mapping):
         data = data.tolist()
+    if isinstance(data, dict) and _LONE_VALUES.issuperset(map(type, data.values())):
+        return {name: [value] for name, value in data.items()}
     if isinstance(data, Mapping):
         # A frame's to_dict() gives each column as a dictionary from the rows' numbers.
         data = {

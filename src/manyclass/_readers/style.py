@@ -21,14 +21,8 @@ class Style:
 
     def __post_init__(self) -> None:
         marks = (self.separator, self.quote)
-        words = (self.format, self.encoding, self.sheet, *marks)
-        if not (
-            type(self.names) is type(self.missing) is tuple
-            and all(type(word) is str for word in (*words, *self.names, *self.missing))
-            and type(self.width) is int
-            and all(len(mark) < 2 and mark not in ("\r", "\n", "\0") for mark in marks)
-            and is_encoding(self.encoding or "utf-8")
-        ):
+        are_marks = all(len(mark) < 2 and mark not in ("\r", "\n", "\0") for mark in marks)
+        if not (are_marks and is_encoding(self.encoding or "utf-8")):
             raise ValueError("the style of the training file is damaged")
 
     @property

@@ -16,7 +16,6 @@ from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder, Renumbered
 from manyclass._features.plain import PlainEncoder
 from manyclass._features.table import TableEncoder
-from manyclass._features.text import TextColumn
 from manyclass._readers.bare_text import names_data
 from manyclass._readers.batch import Batch
 from manyclass._readers.sources import as_path, read_batches
@@ -59,14 +58,14 @@ class Parts:
     def takes_as_text(self, data: object) -> bool:
         """Whether this is a text to classify, and no file's name."""
         columns = self.encoder.columns if isinstance(self.encoder, TableEncoder) else []
-        is_for_text = len(columns) == 1 and isinstance(columns[0], TextColumn)
+        is_for_text = len(columns) == 1 and columns[0].takes_text
         return is_for_text and isinstance(data, str) and not names_data(data)
 
     def scores(self, batches: Iterable[Batch]) -> Iterator[Floats]:
         """Blocks of scores, in the rows' order. Warns at the end if entries were dropped."""
         n_dropped = 0
         for batch in batches:
-            matrix, dropped = self.encoder.encode(batch)
+            matrix, dropped = self.encoder.encode(batch, for_scores=True)
             n_dropped += dropped
             yield from self.head.score_blocks(matrix, batch.where, self._kernel_values)
         if n_dropped:

@@ -6,7 +6,7 @@ Their names and fields are part of the model format: a change needs a new versio
 
 import math
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import msgspec
@@ -82,8 +82,17 @@ def unpack(value: Any, arrays: Mapping[str, Array]) -> Any:
             return content["value"].encode("latin-1")
         case kind:
             # Only to check the fields: it would turn counts into floats, and so change hashes.
-            msgspec.convert(content, _RECORDS[kind])
+            checked = msgspec.convert(content, _RECORDS[kind])
+            if not all(_is_alike(value, getattr(checked, key)) for key, value in content.items()):
+                raise ValueError(f"a field of the {kind} has the wrong type")
             return _RECORDS[kind](**content)
+
+
+def _is_alike(value: Any, checked: Any) -> bool:
+    """msgspec also takes a list for a tuple, and a dictionary for a record."""
+    if isinstance(checked, tuple):
+        return isinstance(value, tuple) and all(map(_is_alike, value, checked))
+    return not is_dataclass(checked) or type(value) is type(checked)
 
 
 def _unpack_array(items: Any, dtype: str) -> Array:
