@@ -9,6 +9,7 @@ import pytest
 import manyclass
 from manyclass import DataFile
 from manyclass._readers.batch import join
+from manyclass._readers.cells import as_values
 from manyclass._readers.sources import read_batches
 
 FRAME = pd.DataFrame({"x": [1.5, 8.5] * 6, "colour": ["red", "Жёлтый"] * 6, "kind": ["a", "b"] * 6})
@@ -20,7 +21,7 @@ def style_of(path, **settings):
 
 def rows_of(data, style=None):
     cells = join(read_batches(data, style, to_predict=True)).cells
-    return [list(row.values()) for row in cells.to_pylist()]
+    return list(map(list, zip(*map(as_values, cells.columns), strict=True)))
 
 
 def as_xlsx(**sheets):

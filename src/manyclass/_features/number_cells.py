@@ -40,6 +40,7 @@ from manyclass._readers.notation import GAP_WORDS, MISSING_WORDS, Marks, read_ce
 from manyclass._readers.units import factor
 
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+_LAST_DAY = 2_958_467  # The year 9999 has ended in every zone.
 _MICROSECOND, _YEAR_1970 = timedelta(microseconds=1), datetime(1970, 1, 1, tzinfo=UTC)
 _ISO_MOMENT = (  # As much of ISO 8601 as Arrow reads.
     r"^\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3])(:\d\d(:\d\d(\.\d{1,6})?)?)?(Z|[+-]\d\d(:?[0-5]\d)?)?)?$"
@@ -105,6 +106,9 @@ def read_numbers(
     if np.count_nonzero(is_sound := np.isfinite(values) | is_missing) < len(values):
         row = int(is_sound.argmin())
         raise refuse(row, not_finite_remedy(values[row], origin))
+    if unit.startswith(DATE) and (is_wrong := abs(values) > _LAST_DAY).any():
+        # Such as 20240131, or the milliseconds that pandas writes into JSON.
+        raise refuse(int(is_wrong.argmax()), _remedy(False, unit, origin))
     return values
 
 

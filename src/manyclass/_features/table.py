@@ -19,6 +19,7 @@ from manyclass._features.registry import COLUMNS
 from manyclass._features.scaling import joint_scaling
 from manyclass._readers.arrow_types import INDEX
 from manyclass._readers.batch import Batch
+from manyclass._readers.dates import DATE
 from manyclass._readers.style import Style
 
 if TYPE_CHECKING:
@@ -136,6 +137,7 @@ class TableEncoder:
     def _scaling(self) -> Callable[[Floats], Floats] | None:
         """That of all columns at once, if every training column is one number."""
         numbers = [column for column in self.columns if column.role == "number"]
+        numbers = [column for column in numbers if not column.unit.startswith(DATE)]
         if [column.name for column in numbers] != list(self.layout.names):
             return None
         return joint_scaling(numbers)

@@ -17,7 +17,7 @@ INDEX = "index"  # Among a source's declared types: a data frame's index.
 _FAILURES = (TypeError, ValueError, OverflowError)
 
 
-def typed_table(columns: Any) -> tuple[Any, dict[str, str]]:
+def typed_table(columns: Any, is_for_older_model: bool = False) -> tuple[Any, dict[str, str]]:
     """From a data frame or a dictionary of columns: a table, and the types that it declares."""
     types = {}
     try:
@@ -31,7 +31,8 @@ def typed_table(columns: Any) -> tuple[Any, dict[str, str]]:
             table = pa.table(columns)
         while True:
             types = categoricals(table.schema) | types
-            table = pa.table(list(map(_plain, table.columns)), table.column_names)
+            cells = table.columns if is_for_older_model else map(_unwrapped, table.columns)
+            table = pa.table(list(map(_plain, cells)), table.column_names)
             if not any(map(pa.types.is_struct, table.schema.types)):
                 return table, types
             table = table.flatten()
@@ -80,19 +81,24 @@ def _as_column(name: str, cells: Any) -> Any:
     return texts.dictionary_encode() if str(getattr(cells, "dtype", "")) == "category" else texts
 
 
-def _plain(column: Any) -> Any:
+def _unwrapped(column: Any) -> Any:
+    """Vectors of every kind become lists. Older models learned from their parts, or their text."""
     kind = column.type
     if isinstance(kind, pa.BaseExtensionType):
         storage = pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
         if kind.extension_name == "arrow.uuid":
             return pa.array([cell and str(UUID(bytes=cell)) for cell in storage.to_pylist()], TEXT)
-        return _plain(storage)
-    if pa.types.is_dictionary(kind):
-        return _plain(pa.chunked_array([pa.array(column.to_pylist(), kind.value_type)]))
+        return _unwrapped(storage)
     if pa.types.is_struct(kind) and [field.name for field in kind] == SPARK_VECTOR:
         return _from_spark(column.combine_chunks())
     if isinstance(kind, pa.ListViewType | pa.LargeListViewType) or _is_matrix(kind):
         return _as_flat_lists(column.combine_chunks())
+    return column
+
+
+def _plain(column: Any) -> Any:
+    if pa.types.is_dictionary(kind := column.type):
+        return _plain(pa.chunked_array([pa.array(column.to_pylist(), kind.value_type)]))
     if kind == pa.float16():
         return column.cast(pa.float32())
     return column.cast(TEXT) if kind in (pa.string(), pa.string_view(), pa.null()) else column

@@ -71,7 +71,9 @@ def _start(file: DataFile) -> str:
 def _column(values: list[Any], has_lists: bool) -> Any:
     if not has_lists:
         return pa.array(values, TEXT)
-    return pa.array([[v] if isinstance(v, str) else v for v in values], pa.large_list(TEXT))
+    return pa.array(
+        [[v] if isinstance(v, str) else v for v in values], pa.large_list(pa.large_string())
+    )
 
 
 def _records(file: DataFile) -> Iterator[tuple[int, int, _Record]]:

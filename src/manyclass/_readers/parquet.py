@@ -35,20 +35,22 @@ def read_parquet(file: DataFile) -> Iterator[Batch]:
         # From the first rows. Asking for a damaged column's metadata would abort the process.
         if not (first := next(content.iter_batches(_SAMPLED_ROWS, use_threads=False), None)):
             return
-        sample, shown = _table(first, kept)
+        sample, shown = _table(first, kept, file)
         size = block_bytes(_BATCH_BYTES) // max(sample.nbytes // len(first), 1)
         marks = find_marks([], file.decimal)
         origin, done = Origin(str(file), "row {}", file, marks=marks, types=shown | types), 0
         for rows in content.iter_batches(int(np.clip(size, 1, _BATCH_ROWS)), use_threads=False):
-            table, start, done = _table(rows, kept)[0], done, done + len(rows)
+            table, start, done = _table(rows, kept, file)[0], done, done + len(rows)
             for name, index in ranges.items():
                 table = table.append_column(name, pa.array(index[start:done], pa.int64()))
             yield Batch("table", table, np.arange(start, done) + 1, origin)
 
 
-def _table(rows: Any, names: list[str]) -> tuple[Any, dict[str, str]]:
+def _table(rows: Any, names: list[str], file: DataFile) -> tuple[Any, dict[str, str]]:
     rows.validate(full=True)
-    table, types = typed_table(pa.Table.from_batches([rows]).select(names))
+    table, types = typed_table(
+        pa.Table.from_batches([rows]).select(names), file._is_for_older_model
+    )
     return pa.table(list(map(_nan_as_null, table.columns)), names=table.column_names), types
 
 

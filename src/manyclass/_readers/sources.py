@@ -37,15 +37,14 @@ def read_batches(
     """
     file = as_data_file(data)
     if not file and to_predict:
-        own = Origin("The data", style=_style_with(style.missing if style else ()))
-        if not len(batch := _from_memory(data, own, may_be_plain=True)):
+        if not len(batch := _from_memory(data, style, to_predict)):
             raise InputError("The data has no rows.")
         yield batch
         return
     batches = (
         _read_file(file._for(style, to_predict))
         if file
-        else [_from_memory(data, Origin("The data"))]
+        else [_from_memory(data, style, to_predict)]
     )
     origin = None
     for batch in filter(len, batches):
@@ -83,7 +82,8 @@ def _style_with(missing: tuple[str, ...]) -> Style:
     return Style(missing=missing)
 
 
-def _from_memory(data: Any, origin: Origin, may_be_plain: bool = False) -> Batch:
+def _from_memory(data: Any, style: Style | None, to_predict: bool) -> Batch:
+    origin = Origin("The data", style=_style_with(style.missing if style else ()))
     if isinstance(data, list | tuple) and set(map(type, data)) == {str}:
         return Batch("array", np.array(data, object)[:, None], np.arange(len(data)), origin)
     data = _as_columns(untensored(data))
@@ -99,8 +99,9 @@ def _from_memory(data: Any, origin: Origin, may_be_plain: bool = False) -> Batch
     if sparse.issparse(data) or isinstance(data, np.ndarray):
         cells = data if isinstance(data, np.ndarray) else sparse.csr_matrix(data)
         return Batch("array", cells, np.arange(data.shape[0]), origin)
-    plain = plain_table(data) if may_be_plain and isinstance(data, Mapping) else None
-    table, types = typed_table(data) if plain is None else (plain, {})
+    plain = plain_table(data) if to_predict and isinstance(data, Mapping) else None
+    is_for_older_model = style is not None and not style.width
+    table, types = typed_table(data, is_for_older_model) if plain is None else (plain, {})
     check_names(table.column_names, origin.name)
     return Batch(
         "table", table, np.arange(len(table)), replace(origin, types=types) if types else origin

@@ -37,7 +37,7 @@ def read_fasttext(file: DataFile) -> Iterator[Batch]:
             word = _LABEL_WORD_AND_COMMA if _has_commas(lines) else _LABEL_WORD
             word = _OLDER_LABEL_WORD if file._is_for_older_model else word
         texts = pa.array([word.sub("", line).strip() for line in lines], TEXT)
-        labels = pa.array(map(word.findall, lines), pa.large_list(TEXT))
+        labels = pa.array(map(word.findall, lines), pa.large_list(pa.large_string()))
         cells = pa.table({"text": texts, "label": labels})
         # With commas the file is also a table, whose first column is the label.
         cells = cells.select([1, 0]) if word is _LABEL_WORD_AND_COMMA else cells
