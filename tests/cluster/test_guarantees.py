@@ -47,6 +47,19 @@ def test_foreign_and_trained_models_are_certified(client):
     assert stated(found) == stated(manyclass.certify(trained, table[500:]))
 
 
+def test_a_predict_of_its_own_is_counted_or_refused(client):
+    class Shifted(LinearClassifier):
+        def predict(self, X):
+            return (super().predict(X) + 1) % 8
+
+    shifted = Shifted(C=1).fit(*SEEN)
+    assert manyclass.certify(shifted, *LAZY).errors == (shifted.predict(X) != Y).sum()
+    trained = manyclass.train({"x": SEEN[0], "label": SEEN[1]}, C=1)
+    trained.predict = shifted.predict
+    with pytest.raises(InputError, match="predict of its own"):
+        manyclass.certify(trained, *LAZY)
+
+
 def test_a_certificate_is_verified_in_any_blocks_and_on_no_other_rows(client, model):
     certificate = manyclass.certify(model, *LAZY)
     assert manyclass.verify(certificate, model, da.from_array(X, 400), Y) == certificate

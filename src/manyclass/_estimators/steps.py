@@ -69,7 +69,7 @@ def has_hidden_rule(model: Any) -> bool:
 
 def require_own_scores(model: Any) -> None:
     """For a job that goes by the scores of a model of ours."""
-    remedy = "Give a plain classifier, or count its answers with manyclass.certify."
+    remedy = "Give a plain classifier, or count its answers: certify(model.predict(X), y)."
     refuse_own_predict(wrappers_of(model), "its scores", remedy)
 
 

@@ -73,6 +73,8 @@ def gather_inputs(
     front, last = steps_of(model)
     if front and (y is None or as_path(data)):
         raise InputError("A pipeline takes its rows from memory. Give X and y.")
+    if isinstance(last, Classifier) and has_hidden_rule(model):
+        raise _other_rule(model)
     parts = parts_of(last) if isinstance(last, Model | Classifier) else _from_linear_model(last)
     fitted, caveats = parts.fitted, _caveats(front, parts)
     exponents = {trial.get("p") for trial in fitted.info.path}
@@ -168,7 +170,11 @@ def _check_agreement(foreign: Any, rows: Any, head: Head, features: Matrix) -> N
         probes = head.kernel_map.values()(probes)
     weights = np.vstack([head.weights.dense(), head.intercept])
     if has_hidden_rule(foreign) or not picks_best(predicted, head.classes, probes, weights):
-        raise InputError(
-            f"This {type(foreign).__name__} does not predict the class with the highest score of "
-            "coef_ and intercept_, or has a predict of its own, so the bounds do not apply to it."
-        )
+        raise _other_rule(foreign)
+
+
+def _other_rule(model: Any) -> InputError:
+    return InputError(
+        f"This {type(model).__name__} does not predict the class with the highest score of "
+        "coef_ and intercept_, or has a predict of its own, so the bounds do not apply to it."
+    )

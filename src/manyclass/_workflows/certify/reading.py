@@ -21,7 +21,6 @@ from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed, quoted
 from manyclass._estimators.adapters import parts_for_data, parts_of
 from manyclass._estimators.certified import cluster_examples, foreign_source
-from manyclass._estimators.steps import refuse_own_predict, wrappers_of
 from manyclass._features.base import Encoder
 from manyclass._features.kinds import Roles
 from manyclass._features.plain import PlainEncoder
@@ -64,8 +63,6 @@ def source_for(
             raise InputError("With arrays, groups must hold each row's group, not name a column.")
         extras = extras._replace(unlabelled=as_rows(extras.unlabelled))
         return foreign_source(model, X, y, request, extras, {})
-    remedy = "Certify its predictions: certify(model.predict(X), y)."
-    refuse_own_predict(wrappers_of(model)[:1], "reading the rows for it", remedy)
     if is_dask(X):
         rows, extras = cluster_examples(X, y, request, extras)
         return OnCluster(OwnModel(parts_of(model)), rows), extras
