@@ -7,6 +7,8 @@ from decimal import ROUND_FLOOR, Context, Decimal
 from html import escape
 from typing import Any, Literal, Self, TypeAlias
 
+import msgspec
+
 from manyclass._core.errors import InputError
 from manyclass._core.ranges import Chance, Count, PositiveCount, Share
 from manyclass._core.wording import counted, percent_at_most, quoted
@@ -94,15 +96,7 @@ class Certificate:
         """A record may come from a file, and its sentence must still make sense."""
         shares = [self.upper, self.delta, self.threshold or 0, self.answered or 0]
         shares += [*self.delta_spent.values(), *(bound.upper for bound in self.per_class)]
-        counts = [self.top_k - 1, self.rows - self.errors, self.errors, self.unseen_rows]
-        counts += [count for bound in self.per_class for count in (bound.rows, bound.errors)]
-        texts = [self.method, self.basis, self.model_hash, self.data_hash, *self.assumptions]
-        if not (
-            all(0 <= share <= 1 for share in shares)
-            and all(isinstance(count, int) and count >= 0 for count in counts)
-            and all(isinstance(text, str) for text in [*texts, *self.delta_spent])
-            and isinstance(self.settings, Mapping)
-        ):
+        if not (all(0 <= share <= 1 for share in shares) and 0 <= self.errors <= self.rows):
             raise ValueError("a certificate's field is out of range")
 
     @property
@@ -144,6 +138,7 @@ class Certificate:
         try:
             record = dict(json.loads(text))
             sentence = record.pop("sentence")
+            msgspec.convert(record, cls)  # It checks each field's type and range.
             record["assumptions"] = tuple(record["assumptions"])
             record["per_class"] = tuple(ClassBound(**bound) for bound in record["per_class"])
             certificate = cls(**record)

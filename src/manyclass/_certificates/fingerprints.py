@@ -9,9 +9,9 @@ import zlib
 from typing import Any
 
 import numpy as np
-from scipy import sparse, special
 
 from manyclass._core.arrays import Array, Integers, Matrix
+from manyclass._core.deferred import sparse
 from manyclass._core.tensors import untensored
 
 MOST_ROWS = 8192
@@ -106,6 +106,8 @@ def repeat_more(known: Array, new: Array) -> bool:
     """Whether most ``new`` rows are duplicates, more so than draws like the ``known``."""
     if 2 * len(np.unique(new)) > len(new):
         return False
+    from scipy import special
+
     counts, n_new = _repeated(known, new)
     share = len(new) / (len(known) + len(new))
     if _chance_of_so_many(n_new == counts, share**counts) < _FALSE_ALARM:
@@ -137,6 +139,8 @@ def _repeated(known: Array, new: Array) -> tuple[Integers, Integers]:
 
 
 def _chance_of_so_many(events: Array, chances: Array) -> float:
+    from scipy import special
+
     return float(special.bdtrc(int(events.sum()) - 1, len(events), float(chances.mean())))
 
 

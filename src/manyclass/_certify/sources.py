@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
 from operator import attrgetter
@@ -27,7 +26,6 @@ _DIGEST_BYTES = 16
 _KEPT_ROWS, _KEPT_CELLS = 512, 2**18
 
 
-@dataclass(frozen=True)  # So that a property may stand for a field.
 class EvidenceSource(Protocol):
     """What a model says of some rows, and by what those rows are known again."""
 
@@ -36,10 +34,19 @@ class EvidenceSource(Protocol):
     sample_weights: Any
     first_labels: Array  # One or more, for messages.
     classes: Array
-    codes: Integers
-    data_hash: str
-    input_fingerprints: Array
-    model_fingerprints: Array  # Of the form in which the model remembers rows.
+
+    @property
+    def codes(self) -> Integers: ...
+
+    @property
+    def data_hash(self) -> str: ...
+
+    @property
+    def input_fingerprints(self) -> Array: ...
+
+    @property
+    def model_fingerprints(self) -> Array:
+        """Of the form in which the model remembers rows."""
 
     def evidence(self, top_k: int = 1, *, with_probabilities: bool = False) -> Evidence: ...
 
@@ -62,7 +69,7 @@ class _Stored:
         self.first_labels, self.sample_weights = rows.labels[:1], rows.sample_weights
         if classes is None and (classes := model.classes) is None:
             classes = np.fromiter(dict.fromkeys(rows.labels.tolist()), object)
-        self.classes = classes
+        self.classes: Array = classes
 
     @cached_property
     def codes(self) -> Integers:
@@ -178,7 +185,8 @@ class StreamRecord:
     """
 
     def __init__(self, known: Array | None) -> None:
-        self.digest, self.first_labels = RowsDigest(), np.zeros(0)
+        self.digest = RowsDigest()
+        self.first_labels: Array = np.zeros(0)
         self.fingerprints: list[Array] = []
         self.numbers: list[Integers] = []
         self.features: list[Matrix] = []
@@ -202,7 +210,8 @@ class StreamRecord:
 class Streamed:
     """Rows that were scored a block at a time, and are gone."""
 
-    X = sample_weights = None
+    X: Any = None
+    sample_weights: Any = None
 
     def __init__(self, model: Predictor, record: StreamRecord, found: Sequence[Evidence]) -> None:
         assert model.classes is not None
