@@ -7,6 +7,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from manyclass import InputError, LinearClassifier
 from manyclass._prediction import ranking
+from manyclass._prediction.metrics import label_ranks
 from manyclass._selection.splits import validation_splits
 from manyclass._selection.temperature import Scored, fit_temperature
 
@@ -145,7 +146,7 @@ def test_ties_go_to_the_earlier_class_and_never_flatter_a_bound():
     nothing = np.zeros((1, 3))
     assert model.predict(nothing).tolist() == ["a"]
     assert model.predict_top_k(nothing, 9).tolist() == [["a", "b", "c"]]
-    assert ranking.worst_places(np.zeros((3, 3)), np.arange(3)).tolist() == [3, 3, 3]
+    assert label_ranks(np.zeros((3, 3)), np.arange(3), loses_ties=True).tolist() == [3, 3, 3]
     with pytest.raises(InputError, match="k must be"):
         model.predict_top_k(nothing, 0)
 

@@ -9,7 +9,7 @@ import numpy as np
 from manyclass._certificates.certificate import Unit
 from manyclass._certificates.conformal.scores import SCORES, own_scores
 from manyclass._core.arrays import Array, Floats, Integers
-from manyclass._prediction.ranking import worst_places
+from manyclass._prediction.metrics import label_ranks
 
 
 class Outcomes(NamedTuple):
@@ -22,7 +22,7 @@ class Outcomes(NamedTuple):
 
     @classmethod
     def of_scores(cls, scores: Floats, codes: Integers, chances: Floats | None) -> "Outcomes":
-        places = worst_places(scores, codes)
+        places = label_ranks(scores, codes, loses_ties=True)
         return cls(codes, places, places > 1, chances)
 
 

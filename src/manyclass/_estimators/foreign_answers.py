@@ -12,7 +12,8 @@ from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
 from manyclass._estimators.steps import steps_of
 from manyclass._prediction.labels import LabelCodes, as_labels
-from manyclass._prediction.ranking import UNKNOWN, worst_places
+from manyclass._prediction.metrics import label_ranks
+from manyclass._prediction.ranking import UNKNOWN
 
 # A model may give an outlier no probability at all. A threshold of 0 must still let it through.
 _LEAST_PROBABILITY = 1e-300
@@ -27,7 +28,7 @@ def outcomes_of(
         if top_k > 1:
             raise _no_scores(model, "Top-k error needs")
         return Outcomes(codes, np.where(misses, np.inf, 1), misses)
-    ranks = worst_places(scores, codes)
+    ranks = label_ranks(scores, codes, loses_ties=True)
     misses |= (ranks > 1) & (scores[np.arange(len(codes)), codes] == scores.max(axis=1))
     probabilities = probabilities_of(model, X, scores) if with_probabilities else None
     return Outcomes(codes, ranks, misses, probabilities)

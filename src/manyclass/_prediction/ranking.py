@@ -45,12 +45,6 @@ def _top_many(scores: Floats, k: int) -> Integers:
     return np.take_along_axis(kept, order, axis=1)
 
 
-def worst_places(scores: Floats, codes: Integers) -> Floats:
-    """Each label's place, from 1, if it lost every tie; infinite for an unknown label."""
-    own = scores[np.arange(len(scores)), codes]
-    return np.where(codes == UNKNOWN, np.inf, (scores >= own[:, None]).sum(axis=1))
-
-
 def decision_values(scores: Floats) -> Floats:
     """Scores in scikit-learn's shape, which for two classes is one number per row."""
     return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores

@@ -4,10 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from manyclass._core.first_release import fits_as_first_release
-from manyclass._prediction.ranking import worst_places
+from manyclass._prediction.metrics import Metrics
 from manyclass._selection.temperature import Scored, fit_capped, fit_temperature
 
 _LEAST_GAIN = 0.01
@@ -31,9 +29,11 @@ class Scorer:
 
     def assess(self, blocks: Sequence[Scored]) -> Assessment:
         """It overwrites the scores."""
-        accuracy = _top_k_accuracy(blocks, 1)
-        measure = AIMS[self.name]
-        score = measure(blocks, self.k) if measure else None
+        metrics = Metrics(blocks[0].scores.shape[1], [self.k], loses_ties=True)
+        for block in blocks:
+            metrics.add(*block)
+        accuracy, measure = metrics.accuracy(), AIMS[self.name]
+        score = measure(metrics, self.k) if measure else None
         temperature, log_loss = (fit_temperature if fits_as_first_release() else fit_capped)(blocks)
         return Assessment(log_loss if score is None else score, log_loss, temperature, accuracy)
 
@@ -48,28 +48,10 @@ class Scorer:
         return is_better or new.log_loss <= (1 - _LEAST_GAIN) * old.log_loss
 
 
-def _top_k_accuracy(blocks: Sequence[Scored], k: int) -> float:
-    hits = sum(b.row_weights @ (worst_places(b.scores, b.labels) <= k) for b in blocks)
-    return float(hits / sum(block.row_weights.sum() for block in blocks))
-
-
-def _macro_f1(blocks: Sequence[Scored], _k: int) -> float:
-    """Over the classes that the rows have, so that the mean is of the same terms each time."""
-    n_classes = blocks[0].scores.shape[1]
-    actual, predicted, right = np.zeros((3, n_classes))
-    for scores, labels, row_weights in blocks:
-        best = scores.argmax(axis=1)
-        actual += np.bincount(labels, row_weights, n_classes)
-        predicted += np.bincount(best, row_weights, n_classes)
-        right += np.bincount(labels, row_weights * (best == labels), n_classes)
-    occurs = actual > 0
-    return float(np.mean(2 * right[occurs] / (actual + predicted)[occurs]))
-
-
 # Each is a share, of which more is better. The log loss is always measured.
-AIMS: dict[str, Callable[[Sequence[Scored], int], float] | None] = {
+AIMS: dict[str, Callable[[Metrics, int], float] | None] = {
     "log_loss": None,
-    "accuracy": lambda blocks, k: _top_k_accuracy(blocks, 1),
-    "top_k": _top_k_accuracy,
-    "macro_f1": _macro_f1,
+    "accuracy": lambda metrics, k: metrics.accuracy(),
+    "top_k": Metrics.accuracy,
+    "macro_f1": lambda metrics, k: metrics.macro_f1_of_actual(),
 }

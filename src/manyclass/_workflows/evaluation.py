@@ -14,9 +14,9 @@ from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
 from manyclass._estimators.adapters import parts_for_data
 from manyclass._estimators.base import Classifier
-from manyclass._estimators.steps import require_own_scores
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.metrics import Metrics
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import MissingLabels
 from manyclass._readers.sources import as_path
@@ -85,37 +85,25 @@ def evaluate(
     ``label`` names the label column, if it is not the one that the model was trained on.
     ``index_base`` (0 or 1) numbers a LIBSVM file's features for a bare classifier.
     """
-    parts = parts_for_data(given := loaded(model), X, index_base)
-    require_own_scores(given)
-    top_k = ranking.checked_k(top_k)
-    n_classes, temperature = len(parts.head.classes), parts.head.temperature
-
+    parts = parts_for_data(loaded(model), X, index_base)
+    head, top_k = parts.head, ranking.checked_k(top_k)
     check_one_source(y, label)
     missing = MissingLabels()
     rows = labelled_batches(parts, X, label, missing) if y is None else beside_labels(X, y, parts)
-    coder = LabelCodes(parts.head.classes)
-    actual, predicted, right = np.zeros((3, n_classes), np.int64)
-    top_hits, summed_loss, summed_probability = 0, 0.0, 0.0
+    coder, metrics = LabelCodes(head.classes), Metrics(len(head.classes), [top_k])
     for scores, codes in _scored(parts, rows, coder):
-        best, is_known = ranking.top_k(scores, top_k), codes != ranking.UNKNOWN
-        actual += np.bincount(codes[is_known], minlength=n_classes)
-        predicted += np.bincount(best[:, 0], minlength=n_classes)
-        right += np.bincount(codes[best[:, 0] == codes], minlength=n_classes)
-        top_hits += int((best == codes[:, None]).sum())
-        if temperature:
-            logs = ranking.log_probabilities(scores.astype(np.float64), temperature)
-            summed_loss -= float(logs[is_known, codes[is_known]].sum())
-            summed_probability += float(np.exp(logs.max(axis=1)).sum())
-    if not (n_rows := int(predicted.sum())):
+        logs = head.log_probabilities(scores.astype(np.float64)) if head.temperature else None
+        metrics.add(scores, codes, log_probabilities=logs)
+    if not metrics.total:
         raise InputError(f"{as_path(X) or 'The data'} has no rows.")
     return Evaluation(
-        rows=n_rows,
-        accuracy=int(right.sum()) / n_rows,
+        rows=int(metrics.total),
+        accuracy=metrics.accuracy(),
         top_k=top_k,
-        top_k_accuracy=top_hits / n_rows,
-        macro_f1=macro_f1(actual, predicted, right, len(coder.unseen)),
-        log_loss=summed_loss / int(actual.sum()) if temperature and actual.any() else None,
-        mean_probability=summed_probability / n_rows if temperature else None,
+        top_k_accuracy=metrics.accuracy(top_k),
+        macro_f1=metrics.macro_f1(len(coder.unseen)),
+        log_loss=metrics.log_loss,
+        mean_probability=metrics.mean_confidence,
         unseen_rows=coder.unseen.total(),
         unseen_labels=tuple(name for name, _ in coder.unseen.most_common()),
         rows_without_label=missing.count,
@@ -151,10 +139,3 @@ def _warn_of_training_rows(parts: Parts, prints: Array, codes: Integers) -> None
             TrainingRowsWarning,
             stacklevel=4,
         )
-
-
-def macro_f1(actual: Integers, predicted: Integers, right: Integers, n_unseen_labels: int) -> float:
-    """From each class's counts. A label that the model never saw has an F1 of zero."""
-    occurs = actual + predicted > 0
-    f1 = 2 * right[occurs] / (actual + predicted)[occurs]
-    return float(f1.sum()) / (len(f1) + n_unseen_labels)

@@ -11,8 +11,9 @@ from scipy import special
 from manyclass._certificates.tails import binomial_upper
 from manyclass._certify.sources import InMemory
 from manyclass._core.arrays import Array, Floats, Integers
-from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.metrics import Metrics
+from manyclass._prediction.ranking import UNKNOWN
 from manyclass._report.charts import round_step
 from manyclass._report.records import (
     Accuracy,
@@ -24,7 +25,6 @@ from manyclass._report.records import (
     TopK,
 )
 from manyclass._runtime.head import Head
-from manyclass._workflows.evaluation import macro_f1
 
 _LARGEST_K = 10
 _MOST_MARGIN_BINS = 50
@@ -36,62 +36,50 @@ _MOST_WRONG_ANSWERS = 5
 
 @dataclass(frozen=True)
 class Outcomes:
-    """One entry a row. A row with an unseen label has the code ``UNKNOWN``, and no place."""
+    """The sums, and one entry a row. A row with an unseen label has the code ``UNKNOWN``."""
 
-    n_classes: int
+    metrics: Metrics
+    unseen: Counter[str]
     codes: Integers
     predicted: Integers
-    places: Floats  # From 1, under the tie rule of the predictions.
     margins: Floats
-    confidences: Floats | None
-    log_losses: Floats | None
-    unseen: Counter[str]
+    confidences: Floats  # Empty if the model gives no probabilities.
 
     @property
     def is_known(self) -> Array:
-        return self.codes != ranking.UNKNOWN
+        return self.codes != UNKNOWN
 
-    def misses(self, k: int) -> int:
-        return int(np.count_nonzero(self.places > k))
+    @property
+    def class_counts(self) -> Integers:
+        """For each class: its rows, the answers that name it, and those of them that are right."""
+        return np.array([self.metrics.actual, self.metrics.predicted, self.metrics.right], np.intp)
 
 
 def observe(head: Head, source: InMemory) -> Outcomes:
-    n_classes, temperature = len(head.classes), head.temperature
-    labels = LabelCodes(head.classes)
-    all_codes, found, done = labels.of(source.rows.labels), [], 0
+    n_classes, coder = len(head.classes), LabelCodes(head.classes)
+    metrics = Metrics(n_classes, range(1, min(_LARGEST_K + 1, n_classes)))
+    all_codes, found, done = coder.of(source.rows.labels), [], 0
     for narrow in head.score_blocks(source.features, source.where):
         scores, rows = narrow.astype(np.float64), np.arange(len(narrow))
         codes = all_codes[done : (done := done + len(scores))]
-        own, predicted = scores[rows, codes][:, None], scores.argmax(axis=1)
-        is_ahead = (scores > own) | ((scores == own) & (np.arange(n_classes) < codes[:, None]))
-        places = np.where(codes == ranking.UNKNOWN, np.inf, 1 + is_ahead.sum(axis=1))
-        logs = ranking.log_probabilities(scores, temperature or 1)
+        logs = head.log_probabilities(scores) if head.temperature else None
+        predicted, own = metrics.add(scores, codes, log_probabilities=logs), scores[rows, codes]
+        confidences = np.zeros(0) if logs is None else np.exp(logs[rows, predicted])
         scores[rows, codes] = -np.inf
-        margins = own[:, 0] - scores.max(axis=1)
-        found.append((predicted, places, margins, logs[rows, predicted], logs[rows, codes]))
-    predicted, places, margins, best_log, own_log = map(np.concatenate, zip(*found, strict=True))
+        found.append((predicted, own - scores.max(axis=1), confidences))
     return Outcomes(
-        n_classes=n_classes,
-        codes=all_codes,
-        predicted=predicted,
-        places=places,
-        margins=margins,
-        confidences=np.exp(best_log) if temperature else None,
-        log_losses=0.0 - own_log if temperature else None,
-        unseen=labels.unseen,
+        metrics, coder.unseen, all_codes, *map(np.concatenate, zip(*found, strict=True))
     )
 
 
 def accuracy(seen: Outcomes) -> Accuracy:
-    n_rows, (actual, answered, right) = len(seen.codes), _class_counts(seen)
-    misses = {k: seen.misses(k) for k in range(1, min(_LARGEST_K + 1, seen.n_classes))}
-    losses = None if seen.log_losses is None else seen.log_losses[seen.is_known]
+    metrics, n_rows = seen.metrics, len(seen.codes)
     return Accuracy(
         rows=n_rows,
-        top_k=[TopK(k, (n_rows - count) / n_rows, count) for k, count in misses.items()],
-        macro_f1=macro_f1(actual, answered, right, len(seen.unseen)),
-        log_loss=float(losses.mean()) if losses is not None else None,
-        commonest_share=max([int(actual.max()), *seen.unseen.values()]) / n_rows,
+        top_k=[TopK(k, hits / n_rows, n_rows - int(hits)) for k, hits in metrics.hits.items()],
+        macro_f1=metrics.macro_f1(len(seen.unseen)),
+        log_loss=metrics.log_loss,
+        commonest_share=max([int(metrics.actual.max()), *seen.unseen.values()]) / n_rows,
     )
 
 
@@ -115,9 +103,9 @@ def margins(seen: Outcomes) -> Margins:
 
 
 def calibration(seen: Outcomes) -> Calibration | None:
-    if (stated := seen.confidences) is None:
+    if not len(stated := seen.confidences):
         return None
-    is_right = seen.places == 1
+    is_right = seen.predicted == seen.codes
     places = np.minimum((stated * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
     bins = []
     for place in np.unique(places):
@@ -134,7 +122,7 @@ def calibration(seen: Outcomes) -> Calibration | None:
 
 def mistakes(seen: Outcomes) -> Counter[tuple[int, int]]:
     """How many rows of each class got each wrong answer."""
-    is_wrong = seen.is_known & (seen.places > 1)
+    is_wrong = seen.is_known & (seen.predicted != seen.codes)
     pairs = zip(seen.codes[is_wrong].tolist(), seen.predicted[is_wrong].tolist(), strict=True)
     return Counter(sorted(pairs))
 
@@ -168,19 +156,13 @@ def class_results(
             taken_for=taken_for[code][:_MOST_WRONG_ANSWERS],
             features=features[code],
         )
-        for code, (rows, answered, right) in enumerate(_class_counts(seen).T.tolist())
+        for code, (rows, answered, right) in enumerate(seen.class_counts.T.tolist())
     ]
 
 
 def worst_first(seen: Outcomes) -> list[int]:
     """By a lower confidence limit on the error rate, lest classes of one row fill the list."""
-    actual, _, right = _class_counts(seen)
+    actual, _, right = seen.class_counts
     wrong = actual - right
     lower = np.where(wrong > 0, special.betaincinv(np.maximum(wrong, 1), right + 1, 0.05), 0)
     return np.lexsort((actual == 0, -lower)).tolist()
-
-
-def _class_counts(seen: Outcomes) -> Integers:
-    """For each class: its rows, the answers that name it, and those of them that are right."""
-    groups = (seen.codes[seen.is_known], seen.predicted, seen.codes[seen.places == 1])
-    return np.array([np.bincount(codes, minlength=seen.n_classes) for codes in groups])
