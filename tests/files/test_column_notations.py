@@ -281,6 +281,14 @@ def test_numbers_that_one_word_outnumbers_are_told_of(table):
         fitted(table([*["not measured"] * 160, *AMOUNTS]))
 
 
+@pytest.mark.parametrize("cell", [20240131, 1706659200, 1706659200000, "1706659200000"])
+def test_a_number_too_large_for_days_is_no_date(cell):
+    encoder = fitted({"b": MOMENTS})
+    assert values(encoder, {"b": [45322]}).tolist() == [45322]
+    with pytest.raises(InputError, match="Write a date as 2024-01-31"):
+        values(encoder, {"b": [cell]})
+
+
 def test_a_known_unit_makes_numbers_of_few_values():
     encoder = fitted({"b": ["4GB", "8GB", "16GB"] * 10})
     assert values(encoder, {"b": ["64GB", "512 MB"]}).tolist() == pytest.approx([64, 0.512])
