@@ -1,8 +1,8 @@
 """How a model did on rows that it had not seen: all that hold-out statements need of them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,26 +12,12 @@ from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._prediction.metrics import label_ranks
 
 
-class Outcomes(NamedTuple):
-    """One block of rows. ``chances`` is needed for label sets and for abstention."""
-
-    codes: Integers
-    places: Floats
-    misses: Array
-    chances: Floats | None = None
-
-    @classmethod
-    def of_scores(cls, scores: Floats, codes: Integers, chances: Floats | None) -> "Outcomes":
-        places = label_ranks(scores, codes, loses_ties=True)
-        return cls(codes, places, places > 1, chances)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     """A few numbers a row. A model file keeps them, so that any level can be asked for later."""
 
     codes: Integers  # The label's class number, or UNKNOWN.
-    places: Floats  # Its place in the ranking: last among ties, infinite if unknown.
+    places: Floats  # Its rank: last among ties, infinite if unknown.
     misses: Array  # Whether the prediction was wrong, or won a tie.
     confidences: Floats  # The largest probability. This and the next may be empty.
     nonconformity: Mapping[str, Floats]  # The label's conformal scores, by their names.
@@ -50,23 +36,26 @@ class Evidence:
             raise ValueError("the record of the held-out rows is malformed")
 
     @classmethod
-    def gather(cls, blocks: Iterable[Outcomes]) -> "Evidence":
-        kept: list[Outcomes] = []
-        confidences: list[Floats] = [np.zeros(0)]
-        scores: dict[str, list[Floats]] = {}
-        for block in blocks:
-            kept.append(block._replace(chances=None))
-            if block.chances is not None:
-                confidences.append(block.chances.max(axis=1))
-                for name in SCORES:
-                    scores.setdefault(name, []).append(own_scores(name, block.chances, block.codes))
+    def of(
+        cls, codes: Integers, ranks: Floats, misses: Array, probabilities: Floats | None = None
+    ) -> "Evidence":
+        """Of one block of rows. Label sets and abstention need ``probabilities``."""
+        confidences, scores = np.zeros(0), {}
+        if probabilities is not None:
+            confidences = probabilities.max(axis=1)
+            scores = {name: own_scores(name, probabilities, codes) for name in SCORES}
         return cls(
-            codes=np.concatenate([block.codes for block in kept]).astype(np.int32),
-            places=np.concatenate([block.places for block in kept]).astype(np.float32),
-            misses=np.concatenate([block.misses for block in kept]),
-            confidences=np.concatenate(confidences),
-            nonconformity={name: np.concatenate(parts) for name, parts in scores.items()},
+            codes=codes.astype(np.int32),
+            places=ranks.astype(np.float32),
+            misses=misses,
+            confidences=confidences,
+            nonconformity=scores,
         )
+
+    @classmethod
+    def of_scores(cls, scores: Floats, codes: Integers, probabilities: Floats | None) -> "Evidence":
+        ranks = label_ranks(scores, codes, loses_ties=True)
+        return cls.of(codes, ranks, ranks > 1, probabilities)
 
     @classmethod
     def joined(cls, parts: Sequence["Evidence"]) -> "Evidence":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from manyclass._certificates.evidence import Evidence, Outcomes
+from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.hashes import RowsDigest, digest
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
@@ -45,12 +45,12 @@ def evidence_from(
     table, labels = table[rows], labels[rows]
     if has_scores:
         classes = _score_columns(table, labels, classes)
-        outcomes = _of_scores(table.astype(np.float64), LabelCodes(classes).of(labels))
+        evidence = _of_scores(table.astype(np.float64), LabelCodes(classes).of(labels))
     else:
         classes = np.fromiter(dict.fromkeys(labels.tolist()), object)
-        outcomes = _of_labels(table, labels, classes, top_k)
+        evidence = _of_labels(table, labels, classes, top_k)
     evidence = replace(
-        Evidence.gather([outcomes]),
+        evidence,
         assumptions=assumptions,
         model_hash=digest(table),
         data_hash=str(RowsDigest().add(np.zeros(0), labels)),
@@ -146,17 +146,17 @@ def _score_columns(table: Array, labels: Array, classes: Any) -> Array:
     return classes
 
 
-def _of_scores(scores: Floats, codes: Integers) -> Outcomes:
+def _of_scores(scores: Floats, codes: Integers) -> Evidence:
     scores = checked_scores(scores, "The array of scores")
     are_chances = scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-4)
-    return Outcomes.of_scores(scores, codes, scores.clip(0, 1) if are_chances else softmax(scores))
+    return Evidence.of_scores(scores, codes, scores.clip(0, 1) if are_chances else softmax(scores))
 
 
-def _of_labels(ranked: Array, labels: Array, classes: Array, top_k: int) -> Outcomes:
+def _of_labels(ranked: Array, labels: Array, classes: Array, top_k: int) -> Evidence:
     if ranked.shape[1] < top_k:
         raise InputError(f"Top-{top_k} error needs scores, or the best {top_k} labels of each row.")
     codes = LabelCodes(classes).of(labels)
     is_hit = LabelCodes(classes).of(ranked.ravel()).reshape(ranked.shape) == codes[:, None]
     is_hit &= np.array([label is not None and label == label for label in labels.tolist()])[:, None]
-    places = np.where(is_hit.any(axis=1), is_hit.argmax(axis=1) + 1.0, np.inf)
-    return Outcomes(codes, places, places > 1)
+    ranks = np.where(is_hit.any(axis=1), is_hit.argmax(axis=1) + 1.0, np.inf)
+    return Evidence.of(codes, ranks, ranks > 1)

@@ -8,6 +8,10 @@ from manyclass._certificates.draws import USUAL_SHARE, one_side_empty, share_for
 from manyclass._core.arrays import Integers
 
 LEAST_ROWS = 20  # With fewer, even a faultless model could not be certified below 50%.
+ONE_CLASS_LEFT = (
+    "Only one class is left to train on once rows are held out. Add rows of the rare labels, or "
+    "train on all rows without a certificate."
+)
 
 
 class Split(NamedTuple):

@@ -16,7 +16,7 @@ from manyclass._certificates.fingerprints import (
     with_labels,
 )
 from manyclass._certificates.request import Request
-from manyclass._certificates.splits import Split, one_of_each, split_rows
+from manyclass._certificates.splits import ONE_CLASS_LEFT, Split, one_of_each, split_rows
 from manyclass._certificates.tails import binomial_upper
 from manyclass._certify.data_free import data_free_certificate
 from manyclass._certify.examples import Examples, count_rows, group_codes
@@ -200,10 +200,7 @@ def _split_for(request: Request, labels: Array, codes: Integers, groups: Integer
     """The split of a certified fit, once it is known to leave something to learn."""
     split = split_rows(codes, request.seed, groups, request.holdout)
     if len(np.unique(codes[split.kept])) < 2:
-        raise InputError(
-            "Only one class is left to train on once rows are held out. Add rows of the rare "
-            "labels, or train on all rows without a certificate."
-        )
+        raise InputError(ONE_CLASS_LEFT)
     if request.methods == ("holdout",):
         lost = labels[~np.isin(codes, codes[split.kept])].tolist()
         other_remedy = "use the method 'pick_to_learn', "

@@ -1,14 +1,14 @@
 """A fitted model, as far as certificates need to know it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from manyclass._certificates.evidence import Evidence, Outcomes
+from manyclass._certificates.evidence import Evidence
 from manyclass._certify.examples import Examples
 from manyclass._certify.linear import LinearRows
 from manyclass._certify.linear_form import LinearForm
@@ -135,14 +135,12 @@ class Predictor(ABC):
 def own_evidence(
     head: Head, features: Matrix, codes: Integers, where: Where, with_probabilities: bool = False
 ) -> Evidence:
-    def outcomes() -> Iterator[Outcomes]:
-        done = 0
-        for scores in head.score_blocks(features, where):
-            own = codes[done : (done := done + len(scores))]
-            probabilities = head.precise_probabilities(scores) if with_probabilities else None
-            yield Outcomes.of_scores(scores, own, probabilities)
-
-    return Evidence.gather(outcomes())
+    found, done = [], 0
+    for scores in head.score_blocks(features, where):
+        own = codes[done : (done := done + len(scores))]
+        probabilities = head.precise_probabilities(scores) if with_probabilities else None
+        found.append(Evidence.of_scores(scores, own, probabilities))
+    return Evidence.joined(found)
 
 
 def pinned_parameters(fitted: Fitted, C: float | None) -> dict[str, Any]:

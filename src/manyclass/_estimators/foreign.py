@@ -33,7 +33,7 @@ from manyclass._certify.sources import InMemory
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier, adopt, fitted_of
-from manyclass._estimators.foreign_answers import outcomes_of, predictions_of, probabilities_of
+from manyclass._estimators.foreign_answers import evidence_of, predictions_of, probabilities_of
 from manyclass._estimators.linear_weights import (
     SCALERS,
     NotLinearError,
@@ -135,8 +135,8 @@ class ForeignModel(Predictor):
         if self.head:
             return super().evidence(rows, top_k, with_probabilities)
         blocks = _blocks(len(rows.rows), len(rows.classes))
-        outcomes = partial(outcomes_of, self.estimator, rows.classes, top_k, with_probabilities)
-        return Evidence.gather(outcomes(take(rows.X, some), rows.codes[some]) for some in blocks)
+        of_block = partial(evidence_of, self.estimator, rows.classes, top_k, with_probabilities)
+        return Evidence.joined([of_block(take(rows.X, some), rows.codes[some]) for some in blocks])
 
     def predictions(self, rows: InMemory) -> Array:
         return super().predictions(rows) if self.head else predictions_of(self.estimator, rows.X)

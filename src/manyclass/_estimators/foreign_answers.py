@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._certificates.evidence import Outcomes
+from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.predictions import checked_scores, softmax
 from manyclass._certify.examples import count_rows
 from manyclass._core.arrays import Array, Floats, Integers
@@ -19,19 +19,19 @@ from manyclass._prediction.ranking import UNKNOWN
 _LEAST_PROBABILITY = 1e-300
 
 
-def outcomes_of(
+def evidence_of(
     model: Any, classes: Array, top_k: int, with_probabilities: bool, X: Any, codes: Integers
-) -> Outcomes:
+) -> Evidence:
     """``predict`` is what is deployed, so it decides. The scores can only add ties."""
     misses = (LabelCodes(classes).of(predictions_of(model, X)) != codes) | (codes == UNKNOWN)
     if (scores := _scores(model, X)) is None:
         if top_k > 1:
             raise _no_scores(model, "Top-k error needs")
-        return Outcomes(codes, np.where(misses, np.inf, 1), misses)
+        return Evidence.of(codes, np.where(misses, np.inf, 1), misses)
     ranks = label_ranks(scores, codes, loses_ties=True)
     misses |= (ranks > 1) & (scores[np.arange(len(codes)), codes] == scores.max(axis=1))
     probabilities = probabilities_of(model, X, scores) if with_probabilities else None
-    return Outcomes(codes, ranks, misses, probabilities)
+    return Evidence.of(codes, ranks, misses, probabilities)
 
 
 def predictions_of(model: Any, X: Any) -> Array:

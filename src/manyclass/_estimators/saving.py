@@ -25,7 +25,7 @@ def as_saved(model: Any) -> Saved:
     if isinstance(model, NormSearch):
         check_is_fitted(model)
     parts = parts_of(model.best_estimator_ if isinstance(model, NormSearch) else model)
-    require_own_scores(model)
+    require_own_scores(model)  # Of a search too.
     _check_stated(parts.info)
     if not (isinstance(model, CertifiedClassifier) and parts.certificates):
         return Saved(parts, "classifier")

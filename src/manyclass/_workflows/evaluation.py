@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,21 +9,21 @@ import numpy as np
 
 from manyclass._certificates.fingerprints import TrainingRowsWarning, are_reused, row_prints
 from manyclass._certify.independence import History, has_training_labels
-from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._estimators.adapters import parts_for_data
 from manyclass._estimators.base import Classifier
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.metrics import Metrics
-from manyclass._readers.batch import Batch
 from manyclass._readers.labels import MissingLabels
 from manyclass._readers.sources import as_path
 from manyclass._runtime.model import Model
-from manyclass._runtime.parts import Parts, warn_of_dropped
+from manyclass._runtime.parts import Parts
 from manyclass._workflows.labelled import (
     beside_labels,
     check_one_source,
+    encoded,
     labelled_batches,
 )
 from manyclass._workflows.model_files import loaded
@@ -91,11 +90,17 @@ def evaluate(
     missing = MissingLabels()
     rows = labelled_batches(parts, X, label, missing) if y is None else beside_labels(X, y, parts)
     coder, metrics = LabelCodes(head.classes), Metrics(len(head.classes), [top_k])
-    for scores, codes in _scored(parts, rows, coder):
-        logs = head.log_probabilities(scores.astype(np.float64)) if head.temperature else None
-        metrics.add(scores, codes, log_probabilities=logs)
-    if not metrics.total:
+    watched = []
+    for features, labels, where in encoded(parts, rows):
+        codes, done = coder.of(labels), 0
+        if metrics.total < _MOST_PRINTS:
+            watched.append((row_prints(features), codes))
+        for scores in head.score_blocks(features, where):
+            logs = head.log_probabilities(scores.astype(np.float64)) if head.temperature else None
+            metrics.add(scores, codes[done : (done := done + len(scores))], log_probabilities=logs)
+    if not watched:
         raise InputError(f"{as_path(X) or 'The data'} has no rows.")
+    _warn_of_training_rows(parts, *map(np.concatenate, zip(*watched, strict=True)))
     return Evaluation(
         rows=int(metrics.total),
         accuracy=metrics.accuracy(),
@@ -110,24 +115,6 @@ def evaluate(
     )
 
 
-def _scored(
-    parts: Parts, labelled: Iterable[tuple[Batch, Array]], coder: LabelCodes
-) -> Iterator[tuple[Floats, Integers]]:
-    """Blocks of scores with each row's class number. It warns at the end."""
-    watched, n_rows, n_dropped = [], 0, 0
-    for batch, labels in labelled:
-        if len(batch):
-            (features, dropped), codes, done = parts.encoder.encode(batch), coder.of(labels), 0
-            for scores in parts.head.score_blocks(features, batch.where):
-                yield scores, codes[done : (done := done + len(scores))]
-            if n_rows < _MOST_PRINTS:
-                watched.append((row_prints(features), codes))
-            n_rows, n_dropped = n_rows + len(batch), n_dropped + dropped
-    if watched:
-        warn_of_dropped(batch, n_dropped)
-        _warn_of_training_rows(parts, *map(np.concatenate, zip(*watched, strict=True)))
-
-
 def _warn_of_training_rows(parts: Parts, prints: Array, codes: Integers) -> None:
     if (known := parts.info.fingerprints) is None:
         return
@@ -137,5 +124,5 @@ def _warn_of_training_rows(parts: Parts, prints: Array, codes: Integers) -> None
             f"These rows {'include' if is_sure else 'seem to include'} ones that trained the "
             "model, so the figures flatter it. Evaluate it on rows that it has never seen.",
             TrainingRowsWarning,
-            stacklevel=4,
+            stacklevel=3,
         )

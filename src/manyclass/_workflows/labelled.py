@@ -1,17 +1,18 @@
 """New rows for a model, beside their true labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from manyclass._certify.certifying import Certified
 from manyclass._cluster.joint_graph import computed_together
-from manyclass._core.arrays import Array
+from manyclass._core.arrays import Array, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._prediction.labels import LabelCodes, as_labels
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import MissingLabels, choose_label_column, split_labels
-from manyclass._runtime.parts import Parts
+from manyclass._runtime.head import Where
+from manyclass._runtime.parts import Parts, warn_of_dropped
 
 
 def check_one_source(y: Any, label: str | None) -> None:
@@ -55,3 +56,17 @@ def beside_labels(X: Any, y: Any, parts: Parts) -> Iterator[tuple[Batch, Array]]
             yield batch, labels[n_rows - len(batch) : n_rows]
     if n_rows != len(labels):
         raise InputError(f"X has {n_rows:,} rows and y {len(labels):,}. Give a label a row.")
+
+
+def encoded(
+    parts: Parts, labelled: Iterable[tuple[Batch, Any]]
+) -> Iterator[tuple[Matrix, Any, Where]]:
+    """Each batch's features and labels. It warns at the end if entries were dropped."""
+    n_dropped = 0
+    for batch, labels in labelled:
+        if len(batch):
+            features, dropped = parts.encoder.encode(batch)
+            n_dropped += dropped
+            yield features, labels, batch.where
+    if n_dropped:
+        warn_of_dropped(batch, n_dropped)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from manyclass._certify.examples import as_rows, take
+from manyclass._certify.examples import as_rows, stacked, take
 from manyclass._certify.kernel_form import has_fitted_width
 from manyclass._cluster.blocks import Part
 from manyclass._core.arrays import Array, Matrix, is_dask
@@ -37,11 +37,11 @@ from manyclass._readers.sources import as_path, read_batches
 from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import Head
 from manyclass._runtime.model import Model
-from manyclass._runtime.parts import Parts, warn_of_dropped
+from manyclass._runtime.parts import Parts
 from manyclass._training.inputs import checked_features
 from manyclass._training.options import FitOptions
 from manyclass._training.shards.on_cluster import labelled_blocks, numbering
-from manyclass._workflows.labelled import check_one_source, labelled_batches
+from manyclass._workflows.labelled import check_one_source, encoded, labelled_batches
 
 _FITTED_FEATURES = (
     "{} fitted on the training rows, and the theorems need features that are fixed in advance. "
@@ -125,20 +125,12 @@ def _caveats(front: list[Any], parts: Parts) -> tuple[str, ...]:
 
 def _read(parts: Parts, data: Any, y: Any, label: str | None) -> tuple[Matrix, Any]:
     unlabelled = ((batch, None) for batch in read_batches(data))
-    labels: list[Any] = []
-    blocks, n_dropped = [], 0
-    for batch, found in labelled_batches(parts, data, label) if y is None else unlabelled:
-        if len(batch):
-            matrix, dropped = parts.encoder.encode(batch)
-            blocks.append(matrix)
-            labels.append(found)
-            n_dropped += dropped
-    if not blocks:
+    batches = labelled_batches(parts, data, label) if y is None else unlabelled
+    if not (found := [block[:2] for block in encoded(parts, batches)]):
         raise InputError(f"{as_path(data) or 'The data'} has no rows.")
-    warn_of_dropped(batch, n_dropped)
-    features = sparse.vstack(blocks, "csr") if sparse.issparse(blocks[0]) else np.vstack(blocks)
+    blocks, labels = zip(*found, strict=True)
     # The encoder has matched the columns' names, so only the numbers are left to check.
-    features = checked_features(BaseEstimator(), features, reset=True)
+    features = checked_features(BaseEstimator(), stacked(blocks), reset=True)
     return features, np.concatenate(labels) if y is None else y
 
 

@@ -31,7 +31,7 @@ from manyclass._readers.labels import MissingLabels, column_names, column_of
 from manyclass._readers.sources import read_batches
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts, warn_of_dropped
-from manyclass._workflows.labelled import labelled_batches
+from manyclass._workflows.labelled import encoded, labelled_batches
 from manyclass._workflows.train.loading import fit_encoder
 
 
@@ -105,16 +105,14 @@ def streamed(
     parts: Parts, labelled: Iterable[tuple[Batch, Array]], *, with_probabilities: bool
 ) -> Streamed:
     record, coder = StreamRecord(parts.info.fingerprints), LabelCodes(parts.head.classes)
-    found, n_dropped = [], 0
-    for batch, labels in labelled:
-        if len(batch):
-            (features, dropped), codes = parts.encoder.encode(batch), coder.of(labels)
-            found.append(own_evidence(parts.head, features, codes, batch.where, with_probabilities))
-            record.add(features, labels, row_prints(features))
-            n_dropped += dropped
+    found = []
+    for features, labels, where in encoded(parts, labelled):
+        found.append(
+            own_evidence(parts.head, features, coder.of(labels), where, with_probabilities)
+        )
+        record.add(features, labels, row_prints(features))
     if not found:
         raise InputError("The data has no labelled rows to certify on.")
-    warn_of_dropped(batch, n_dropped)
     return Streamed(OwnModel(parts), record, found)
 
 

@@ -16,7 +16,7 @@ from manyclass._certificates.draws import (
     one_side_empty,
     share_for_count,
 )
-from manyclass._certificates.splits import LEAST_ROWS
+from manyclass._certificates.splits import LEAST_ROWS, ONE_CLASS_LEFT
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.memory import available_bytes
@@ -109,10 +109,7 @@ def survey(data: Any, label: str | None, roles: Roles, seed: int, size: float | 
     if (share and not n_held_out) or not sample.pieces:
         raise one_side_empty(share, n_rows)
     if len(classes := classes_among(every[tops >= share])) < 2:
-        raise InputError(
-            "Only one class is left to train on once rows are held out. Add rows of the rare "
-            "labels, or train on all rows without a certificate."
-        )
+        raise InputError(ONE_CLASS_LEFT)
     warn_of_synonyms(every, classes, where_labels_are(batch, column))
     rows, sample_labels = sample.joined()
     encoder = fit_encoder(rows, indices.outline(rows), roles, len(classes))
