@@ -51,6 +51,6 @@ class _DeferredSparse(_Deferred):
         return bool(sys.modules.get(self._module) and self.imported().issparse(value))
 
 
-pa = _Deferred("pyarrow", "Reading a file or a data frame")
-pc = _Deferred("pyarrow.compute", "Reading a file or a data frame")
-sparse = _DeferredSparse("scipy.sparse", "Reading a file or a sparse matrix")
+pa = _Deferred("pyarrow", "A file of rows, or a data frame,")
+pc = _Deferred("pyarrow.compute", "A file of rows, or a data frame,")
+sparse = _DeferredSparse("scipy.sparse", "A LIBSVM file, or a sparse matrix,")

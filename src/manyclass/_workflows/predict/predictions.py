@@ -7,13 +7,14 @@ import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from manyclass._core.atomic import check_output, replacing
+from manyclass._core.deferred import pa
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
 from manyclass._features.table import TableEncoder
@@ -21,8 +22,16 @@ from manyclass._readers.batch import Batch
 from manyclass._readers.data_file import DataFile, as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_names, column_of
+from manyclass._readers.plain_table import PlainTable
 from manyclass._runtime.parts import Parts
-from manyclass._workflows.predict.answers import Answer, Column, LabelLists, Labels, plain_labels
+from manyclass._workflows.predict.answers import (
+    Answer,
+    Column,
+    LabelLists,
+    Labels,
+    as_values,
+    plain_labels,
+)
 from manyclass._workflows.predict.writers import output_format_for, write_tables
 
 
@@ -63,16 +72,23 @@ def write_predictions(
         stream: Any = stack.enter_context(replacing(output)) if output else sys.stdout.buffer
         if output and output.suffix.lower() == ".gz":
             stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
-        tables = _tables(
-            parts, file or data, answer, carry, carry_ids, is_rounded=name in ("csv", "tsv")
-        )
+        tables = _tables(parts, file or data, answer, carry, carry_ids, name)
         write_tables(tables, stream, name, raw)
 
 
 def _tables(
-    parts: Parts, data: Any, answer: Answer, carry: Sequence[str], carry_ids: bool, is_rounded: bool
-) -> Iterator[Any]:
-    classes = pa.array(plain_labels(parts.head.classes))
+    parts: Parts,
+    data: Any,
+    answer: Answer,
+    carry: Sequence[str],
+    carry_ids: bool,
+    output_format: str,
+) -> Iterator[PlainTable]:
+    labels = plain_labels(parts.head.classes)
+    if output_format == "parquet":
+        cells_of = partial(_typed_cells, pa.array(labels))
+    else:
+        cells_of = partial(_plain_cells, labels, output_format != "jsonl")
     waiting: deque[Any] = deque()  # The carried columns of rows that have yet to be scored.
 
     def batches() -> Iterator[Batch]:
@@ -82,16 +98,14 @@ def _tables(
             yield batch
 
     for scores in parts.scores(batches()):
-        columns = {
-            name: _cells(column, classes, is_rounded) for name, column in answer(scores).items()
-        }
+        columns = {name: cells_of(column) for name, column in answer(scores).items()}
         if waiting:
             rows = pa.concat_tables(waiting)
             waiting.clear()
             waiting.append(rows[len(scores) :])
             names = [f"input {name}" if name in columns else name for name in rows.column_names]
             columns = dict(zip(names, rows[: len(scores)].columns, strict=True)) | columns
-        yield pa.table(columns)
+        yield PlainTable(list(columns), list(columns.values()))
 
 
 def _carried(parts: Parts, batch: Batch, carry: Sequence[str], carry_ids: bool) -> dict[str, Any]:
@@ -112,12 +126,17 @@ def _carried(parts: Parts, batch: Batch, carry: Sequence[str], carry_ids: bool) 
     return carried
 
 
-def _cells(column: Column, classes: Any, is_rounded: bool) -> Any:
+def _plain_cells(labels: list[Any], is_rounded: bool, column: Column) -> list[Any]:
+    values = as_values(column, labels)
+    if is_rounded and isinstance(column, np.ndarray) and column.dtype.kind == "f":
+        return [f"{value:.6g}" for value in values]
+    return values
+
+
+def _typed_cells(classes: Any, column: Column) -> Any:
     if isinstance(column, Labels):
         return classes.take(pa.array(column.codes, mask=column.codes < 0))
     if isinstance(column, LabelLists):
         starts = pa.array(np.asarray(column.starts, np.int32))
         return pa.ListArray.from_arrays(starts, classes.take(pa.array(column.codes, pa.int64())))
-    return pa.array(
-        np.char.mod("%.6g", column) if is_rounded and column.dtype.kind == "f" else column
-    )
+    return pa.array(column)

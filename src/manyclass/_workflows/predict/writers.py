@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import pyarrow as pa
-
 from manyclass._core.control_codes import escape_controls
+from manyclass._core.deferred import pa
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
-from manyclass._readers.cells import is_list
+from manyclass._readers.cells import as_values, is_list, is_numeric
 
 _SUFFIXES = {
     ".csv": "csv",
@@ -54,11 +53,12 @@ def write_tables(tables: Iterator[Any], stream: BinaryIO, name: str, raw: bool) 
     if name == "parquet":
         if is_shown:
             raise InputError("Parquet is not for a terminal. Give a file with -o, or a pipe.")
-        _write_parquet(tables, stream)
+        _write_parquet((pa.table(table.columns, table.column_names) for table in tables), stream)
         return
     for count, table in enumerate(tables):
         if name == "jsonl":
-            lines = list(map(_as_json, table.to_pylist()))
+            values = zip(*map(as_values, table.columns), strict=True)
+            lines = [_as_json(dict(zip(table.column_names, row, strict=True))) for row in values]
             lines = list(map(escape_controls, lines)) if is_shown else lines
         else:
             rows = list(zip(*(_spelled(cells, raw) for cells in table.columns), strict=True))
@@ -99,10 +99,10 @@ def _finite(value: Any) -> Any:
 
 
 def _spelled(cells: Any, raw: bool) -> list[str]:
-    values = cells.to_pylist()
+    values = as_values(cells)
     if is_list(cells):
         return [_cell("" if row is None else _as_json(row), raw) for row in values]
-    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+    if is_numeric(cells):
         return ["" if value is None else str(value) for value in values]
     texts = ["" if value is None else str(value) for value in values]
     spellings = {text: _cell(text, raw) for text in set(texts)}
