@@ -14,7 +14,7 @@ import numpy as np
 from manyclass._core.arrays import Array, Floats, Integers, Matrix, dense
 from manyclass._core.deferred import sparse
 
-_BLOCK_CELLS = 2**16
+_BLOCK_CELLS, _LEAST_WIDTH = 2**17, 64
 
 
 class Csr:
@@ -139,7 +139,9 @@ def vstack(blocks: Sequence[Csr]) -> Csr:
 
 def segment_sums(values: Floats, bounds: Integers) -> Floats:
     """The sum of the values between each two bounds, of which the last is their number."""
-    sums, is_filled = np.zeros(len(bounds) - 1), bounds[1:] > bounds[:-1]
+    if np.count_nonzero(is_filled := bounds[1:] > bounds[:-1]) == len(is_filled):
+        return np.add.reduceat(values, bounds[:-1])
+    sums = np.zeros(len(is_filled))
     sums[is_filled] = np.add.reduceat(values, bounds[:-1][is_filled])
     return sums
 
@@ -147,10 +149,12 @@ def segment_sums(values: Floats, bounds: Integers) -> Floats:
 def product(rows: Matrix, factors: Sequence[Matrix]) -> Floats:
     """``rows @ factors[0] @ ...`` as a new array. Any of them may be sparse."""
     n_rows = rows.shape[0]
-    is_light = isinstance(rows, Csr) or any(isinstance(factor, Csr) for factor in factors)
-    if not is_light or sparse.issparse(rows) or sparse.is_faster_for(n_rows):
+    is_light = isinstance(rows, Csr) or (isinstance(rows, np.ndarray) and Csr in map(type, factors))
+    if not is_light or sparse.is_faster_for(n_rows):
         return dense(reduce(matmul, map(as_scipy, factors), as_scipy(rows)))
     rows = rows if isinstance(rows, Csr) else Csr.of_dense(rows)
+    if n_rows == 1:
+        return _row_product(rows.data, rows.indices, factors)[None]
     found = np.empty((n_rows, factors[-1].shape[1]), np.result_type(rows.dtype, factors[-1].dtype))
     for row, (start, stop) in enumerate(pairwise(rows.indptr.tolist())):
         found[row] = _row_product(rows.data[start:stop], rows.indices[start:stop], factors)
@@ -177,17 +181,11 @@ def _row_product(values: Floats, places: Integers, factors: Sequence[Matrix]) ->
 
 def _weighted_sum(values: Floats, places: Integers, matrix: Floats) -> Floats:
     """Of the matrix's rows at these places. BLAS would add them in an order of its own."""
-    size, total = max(1, _BLOCK_CELLS // matrix.shape[1]), None
-    for start in range(0, max(len(places), 1), size):
-        some = places[start : start + size]
-        terms = matrix.take(some, axis=0) if matrix.flags.c_contiguous else matrix[some]
-        terms = terms.astype(np.promote_types(values.dtype, terms.dtype), "C", copy=False)
-        terms *= values[start : start + size, None]
-        if total is not None:
-            terms[0] += total
-        total = np.add.reduce(terms, axis=0)
-    assert total is not None
-    return total
+    if len(places) * (half := matrix.shape[1] // 2) > _BLOCK_CELLS and half >= _LEAST_WIDTH:
+        halves = (matrix[:, :half], matrix[:, half:])
+        return np.concatenate([_weighted_sum(values, places, each) for each in halves])
+    rows = matrix.take(places, axis=0) if matrix.flags.c_contiguous else matrix[places]
+    return np.einsum("i,ij->j", values, np.ascontiguousarray(rows))
 
 
 def _rows(matrix: Csr) -> Integers:

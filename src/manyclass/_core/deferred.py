@@ -16,6 +16,7 @@ class _Deferred:
     def __init__(self, module: str, purpose: str) -> None:
         self._module, self._purpose = module, purpose
         self._package = module.partition(".")[0]
+        self._found: Any = None
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -24,13 +25,14 @@ class _Deferred:
 
     def imported(self) -> Any:
         try:
-            return import_module(self._module)
+            self._found = self._found or import_module(self._module)
         except ImportError as error:
             raise MissingExtraError(
                 f"{self._purpose} needs {self._package}, which cannot be imported ({error}). "
                 "Add it with: pip install pyarrow scipy. Without them, a model takes texts, "
                 "dictionaries, lists and NumPy arrays."
             ) from error
+        return self._found
 
     @cached_property
     def is_installed(self) -> bool:

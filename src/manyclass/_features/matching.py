@@ -51,6 +51,9 @@ class Columns:
         is_headed = batch.kind == "table" and batch.origin.has_header
         if is_headed and self.has_header:
             return _by_name(batch, wanted)
+        is_dense = batch.kind == "array" and isinstance(batch.cells, np.ndarray)
+        if is_dense and not vectors and batch.cells.shape[1] == len(wanted) == 1:
+            return [as_column(batch.cells[:, 0])]
         batch = without_index(batch)
         if batch.kind == "table" and list(vectors) == list(wanted):
             embedded = [cells for cells in batch.cells.columns if as_lists(cells[:10]) is not None]

@@ -89,9 +89,8 @@ def read_numbers(
     """NaN where a value is missing. Any other cell that is no finite number is an error."""
 
     def refuse(row: int, remedy: str) -> InputError:
-        return InputError(
-            f"{where(row)}: the numeric column {quoted(name)} has {quoted(cells[row])}. {remedy}"
-        )
+        cell = quoted(float(cells[row]) if isinstance(cells[row], np.floating) else cells[row])
+        return InputError(f"{where(row)}: the numeric column {quoted(name)} has {cell}. {remedy}")
 
     if is_numeric(cells):
         values, is_missing = as_floats(cells), is_null(cells)

@@ -300,6 +300,8 @@ def _are_vectors(texts: Any) -> bool:
 
 def as_column(values: Array) -> Any:
     """An array's values, or its rows as vectors."""
+    if values.shape == (1,) and type(text := values[0]) is str and text.isascii():
+        return [text]  # The commonest request of all.
     plain = plain_table({"cells": values})
     return (as_table({"cells": values}) if plain is None else plain).column(0)
 

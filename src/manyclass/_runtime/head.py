@@ -73,7 +73,7 @@ class Head:
             with np.errstate(all="ignore"):
                 scores = self.weights.scores(expand(rows) if expand else rows)
                 scores += self.intercept
-            if not np.isfinite(scores).all():
+            if np.count_nonzero(np.isfinite(scores)) < scores.size:
                 place = where(start + int(np.isfinite(scores).all(axis=1).argmin()))
                 raise InputError(
                     f"{place}: the scores are not finite. Scale the row like the training rows."

@@ -61,7 +61,7 @@ class Model(Guarantees):
 
     def predict(self, X: Any) -> Array:
         """The best label of each row."""
-        return self.predict_top_k(X, 1)[:, 0]
+        return self._parts.head.classes[self._reduce(X, lambda scores: scores.argmax(axis=1))]
 
     def predict_top_k(self, X: Any, k: int = 5) -> Array:
         """The best ``k`` labels of each row, best first: shape (n, min(k, n_classes))."""
@@ -92,7 +92,8 @@ class Model(Guarantees):
         return self._parts.evidence
 
     def _reduce(self, X: Any, reduce: Callable[[Floats], Array]) -> Array:
-        return np.concatenate([reduce(block) for block in self._scores(X)])
+        blocks = list(map(reduce, self._scores(X)))
+        return np.concatenate(blocks) if blocks[1:] else blocks[0]
 
     def _scores(self, X: Any) -> Iterator[Floats]:
         X = [X] if self._parts.takes_as_text(X) else X

@@ -57,9 +57,9 @@ class Parts:
 
     def takes_as_text(self, data: object) -> bool:
         """Whether this is a text to classify, and no file's name."""
-        columns = self.encoder.columns if isinstance(self.encoder, TableEncoder) else []
-        is_for_text = len(columns) == 1 and columns[0].takes_text
-        return is_for_text and isinstance(data, str) and not names_data(data)
+        if not (isinstance(data, str) and isinstance(encoder := self.encoder, TableEncoder)):
+            return False
+        return len(encoder.columns) == 1 and encoder.columns[0].takes_text and not names_data(data)
 
     def scores(self, batches: Iterable[Batch]) -> Iterator[Floats]:
         """Blocks of scores, in the rows' order. Warns at the end if entries were dropped."""
