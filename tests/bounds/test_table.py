@@ -124,8 +124,8 @@ def test_scikit_learn_models_keep_their_margins(foreign, n_classes):
     assert table.sample.n_features == 2 + (not isinstance(foreign, LinearSVC))
     assert len(table.caveats) == hasattr(foreign, "steps")
     if isinstance(foreign, LogisticRegression):
-        chances = foreign.predict_proba(frame)[np.arange(150), codes]
-        assert table.mean_loss == pytest.approx(-np.log(chances).mean())
+        probabilities = foreign.predict_proba(frame)[np.arange(150), codes]
+        assert table.mean_loss == pytest.approx(-np.log(probabilities).mean())
 
 
 def test_a_search_pays_for_its_norms_but_not_for_its_strengths():

@@ -27,7 +27,7 @@ from manyclass import (
     certify,
     verify,
 )
-from manyclass._certificates.fingerprints import are_reused, fingerprint_rows, row_prints
+from manyclass._certificates.fingerprints import are_reused, fingerprint_rows, row_fingerprints
 from manyclass._certificates.splits import split_rows
 
 ALL_X, ALL_Y = blobs(900, 4, 4, separation=1.5)
@@ -141,15 +141,15 @@ def test_rows_that_coincide_by_chance_are_not_taken_for_training_rows(n_values):
     for _ in range(60):
         first, second = (rng.zipf(1.2, (rng.choice([30, 500]), 1)) % n_values for _ in range(2))
         known = fingerprint_rows(first, np.arange(2), np.zeros(len(first), int))
-        assert not are_reused(known, row_prints(second))
-        assert are_reused(known, row_prints(first))
+        assert not are_reused(known, row_fingerprints(second))
+        assert are_reused(known, row_fingerprints(first))
 
 
 def test_a_sample_of_the_rows_is_enough_to_notice_a_large_training_set():
     rows = np.random.default_rng(0).integers(2, size=(50_000, 40))
     known = fingerprint_rows(rows, np.arange(2), rows[:, 0])
     assert len(known) < 10_000
-    assert are_reused(known, row_prints(rows[1234:1334]))
+    assert are_reused(known, row_fingerprints(rows[1234:1334]))
 
 
 def test_many_duplicates_draw_a_warning_unless_they_are_grouped(model):
@@ -186,7 +186,7 @@ def test_the_least_of_several_divides_delta(model):
     assert "95% confidence" in str(picked)
 
 
-def test_a_shadow_pays_for_the_search_whose_winner_it_copies():
+def test_a_reference_pays_for_the_search_whose_winner_it_copies():
     search = NormSearch(p=[2], radius=[1, 3, 10, 30]).fit(X, y)
     whole, winner = (
         certify(m, X, y, method="transfer", unlabelled=NEW_X)
@@ -197,7 +197,7 @@ def test_a_shadow_pays_for_the_search_whose_winner_it_copies():
 
 
 @pytest.mark.parametrize("method", ["transfer", "pac_bayes"])
-def test_an_imported_model_gets_a_shadow_of_ours(method):
+def test_an_imported_model_gets_a_reference_of_ours(method):
     imported = manyclass.exchange.from_sklearn(LogisticRegression().fit(X, y))
     found = certify(imported, X, y, method=method, **extras(method))
     assert 1 - imported.score(NEW_X, NEW_Y) < found.upper < 0.9

@@ -77,20 +77,22 @@ def test_every_hinge_reaches_its_level_on_a_margin_of_zero(level):
 @pytest.mark.parametrize("form", ["dense", "sparse", "diagonal"])
 def test_the_noisy_margins_and_the_divergence_match_plain_algebra(form, monkeypatch):
     rng = np.random.default_rng(0)
-    (X, y), shadow = blobs(60, 3, 3), rng.normal(size=(4, 3))
-    weights = 2 * shadow + rng.normal(size=(4, 1)) + 0.3 * rng.normal(size=(4, 3))
+    (X, y), reference = blobs(60, 3, 3), rng.normal(size=(4, 3))
+    weights = 2 * reference + rng.normal(size=(4, 1)) + 0.3 * rng.normal(size=(4, 3))
     monkeypatch.setattr(noise, "_ROWS_PER_FEATURE", 10**6)
     monkeypatch.setattr(noise, "_MOST_FEATURES", 0 if form == "diagonal" else 9)
     given = X if form == "dense" else sparse.csr_matrix(X)
-    found = noise.noisy_margins(LinearRows(given[40:], y[40:], weights), given[:40], shadow, 2, 0.5)
+    found = noise.noisy_margins(
+        LinearRows(given[40:], y[40:], weights), given[:40], reference, 2, 0.5
+    )
 
     known, scored = with_constant(X[:40]), with_constant(X[40:])
-    chances = special.softmax(known @ shadow / 2, axis=1)
-    blocks = [(known.T * p * (1 - p)) @ known + 0.5 * np.eye(4) for p in chances.T]
+    probabilities = special.softmax(known @ reference / 2, axis=1)
+    blocks = [(known.T * p * (1 - p)) @ known + 0.5 * np.eye(4) for p in probabilities.T]
     blocks = [np.diag(np.diag(A)) for A in blocks] if form == "diagonal" else blocks
 
     def distance(v):
-        changes = v[0] * weights - v[1:, None] - shadow
+        changes = v[0] * weights - v[1:, None] - reference
         return sum(change @ A @ change for change, A in zip(changes.T, blocks, strict=True))
 
     best = optimize.minimize(distance, np.zeros(5))
@@ -98,7 +100,7 @@ def test_the_noisy_margins_and_the_divergence_match_plain_algebra(form, monkeypa
     for row, (x, label) in enumerate(zip(scored, y[40:], strict=True)):
         variances, others = np.array([x @ np.linalg.solve(A, x) for A in blocks]), y[:3] != label
         spreads = np.sqrt(variances[label] + variances[others])
-        for margins, W in ((found.before, shadow), (found.after, best.x[0] * weights)):
+        for margins, W in ((found.before, reference), (found.after, best.x[0] * weights)):
             expected = ((x @ W)[label] - (x @ W)[others]) / spreads
             np.testing.assert_allclose(margins[row], expected, rtol=2e-3)
 
@@ -134,9 +136,9 @@ def test_transfer_adds_two_binomial_bounds(fitted):
     model, X, y, fresh = fitted
     found = manyclass.certify(model, X, y, method="transfer", unlabelled=fresh)
     kept, held_out = split_rows(y, 0, size=0.1)
-    shadow = LinearClassifier(C=1).fit(X[kept], y[kept])
-    errors = np.sum(shadow.predict(X[held_out]) != y[held_out])
-    differences = np.sum(shadow.predict(fresh) != model.predict(fresh))
+    reference = LinearClassifier(C=1).fit(X[kept], y[kept])
+    errors = np.sum(reference.predict(X[held_out]) != y[held_out])
+    differences = np.sum(reference.predict(fresh) != model.predict(fresh))
     first, second = found.delta_spent.values()
     assert first + second == pytest.approx(0.05)
     expected = beta_upper(errors, 200, first) + beta_upper(differences, 400, second)

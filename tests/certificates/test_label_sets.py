@@ -42,18 +42,18 @@ def test_sets_agree_with_mapie(score, coverage, kind):
 
 @given(st.lists(st.integers(0, 4), min_size=2, max_size=9).filter(any))
 def test_scores_follow_their_definitions_with_ties_and_zeros(votes):
-    chances = np.array(votes) / sum(votes)
-    above = chances > chances[:, None]
-    ranks, mass = 1 + above.sum(axis=1), above @ chances
+    probabilities = np.array(votes) / sum(votes)
+    above = probabilities > probabilities[:, None]
+    ranks, mass = 1 + above.sum(axis=1), above @ probabilities
     expected = {
-        "lac": chances,
+        "lac": probabilities,
         "aps": 1 - mass,
         "raps": np.exp(-mass - 0.01 * np.maximum(ranks - 5, 0)),
         "top_k": np.exp(-1.0 * ranks),
     }
     for name in SCORES:
-        every = every_score(name, chances[None])[0]
-        own = own_scores(name, np.tile(chances, (len(votes), 1)), np.arange(len(votes)))
+        every = every_score(name, probabilities[None])[0]
+        own = own_scores(name, np.tile(probabilities, (len(votes), 1)), np.arange(len(votes)))
         np.testing.assert_allclose(every, own, atol=1e-12)
         np.testing.assert_allclose(np.exp(-every), expected[name], atol=1e-12)
 

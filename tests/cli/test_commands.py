@@ -82,13 +82,13 @@ def test_predict_writes_named_labels_and_probabilities(cli, letter_model, tmp_pa
 
 def test_evaluate_matches_scikit_learns_metrics(cli, letter_model):
     model, y = manyclass.load(letter_model), pd.read_csv(LETTER_TEST)["letter"]
-    labels, chances = model.predict(LETTER_TEST), model.predict_proba(LETTER_TEST)
+    labels, probabilities = model.predict(LETTER_TEST), model.predict_proba(LETTER_TEST)
     facts = json.loads(cli("evaluate", letter_model, LETTER_TEST, "--json").stdout)
     assert facts["accuracy"] == metrics.accuracy_score(y, labels) > 0.76
-    assert facts["top_k_accuracy"] == metrics.top_k_accuracy_score(y, chances, k=5)
+    assert facts["top_k_accuracy"] == metrics.top_k_accuracy_score(y, probabilities, k=5)
     assert facts["macro_f1"] == pytest.approx(metrics.f1_score(y, labels, average="macro"))
-    assert facts["log_loss"] == pytest.approx(metrics.log_loss(y, chances), rel=1e-3)
-    assert facts["mean_probability"] == pytest.approx(chances.max(axis=1).mean())
+    assert facts["log_loss"] == pytest.approx(metrics.log_loss(y, probabilities), rel=1e-3)
+    assert facts["mean_probability"] == pytest.approx(probabilities.max(axis=1).mean())
 
 
 def test_unseen_labels_are_misses_and_are_counted(cli, write, tmp_path):

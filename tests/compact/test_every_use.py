@@ -50,7 +50,7 @@ def test_scores_certificates_and_bounds(pair):
         assert tables[0].ball.radius == pytest.approx(tables[1].ball.radius, rel=1e-9)
 
 
-def test_a_shadow_keeps_the_limit(pair, monkeypatch):
+def test_a_reference_keeps_the_limit(pair, monkeypatch):
     limits, fit = [], LinearClassifier.fit
     monkeypatch.setattr(
         LinearClassifier, "fit", lambda m, *rows: limits.append(m.max_features) or fit(m, *rows)

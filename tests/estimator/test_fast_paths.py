@@ -14,7 +14,7 @@ from scipy import sparse
 
 import manyclass
 from manyclass import InputError, LinearClassifier
-from manyclass._certificates.fingerprints import row_prints
+from manyclass._certificates.fingerprints import row_fingerprints
 from manyclass._features import table
 from manyclass._prediction import ranking
 from manyclass._training import inputs
@@ -132,7 +132,7 @@ def mixed(word):
 
 @pytest.mark.parametrize("density", [0, 0.02, 1])
 @pytest.mark.parametrize("storage", [np.asarray, np.asfortranarray, np.float64, sparse.csr_array])
-def test_row_prints_are_as_defined_in_whole_numbers(density, storage):
+def test_row_fingerprints_are_as_defined_in_whole_numbers(density, storage):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((9, 200), np.float32) * (rng.random((9, 200)) < density)
     stored = storage(X.copy())
@@ -140,5 +140,5 @@ def test_row_prints_are_as_defined_in_whole_numbers(density, storage):
         [int(value.view(np.uint32)) * (mixed(at + 1) | 1) for at, value in enumerate(row) if value]
         for row in X
     ]
-    assert row_prints(stored).tolist() == [mixed(sum(row) % 2**64) for row in terms]
+    assert row_fingerprints(stored).tolist() == [mixed(sum(row) % 2**64) for row in terms]
     assert sparse.issparse(stored) or (np.signbit(stored) == np.signbit(X)).all()

@@ -56,8 +56,8 @@ class Package:
         loaded = self._tools.load_model(str(model))
         if not loaded.is_probability_model():
             return None
-        chances = np.array(self._tools.predict([], X.tolist(), loaded, "-q -b 1")[2])
-        return dict(zip(loaded.get_labels(), chances.T, strict=True))
+        probabilities = np.array(self._tools.predict([], X.tolist(), loaded, "-q -b 1")[2])
+        return dict(zip(loaded.get_labels(), probabilities.T, strict=True))
 
 
 _FOUND = [Programs] * bool(find_program("liblinear-predict")) + [Package] * bool(

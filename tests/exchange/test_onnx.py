@@ -35,8 +35,8 @@ def agree(path, run_onnx):
         scores = scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
         np.testing.assert_allclose(scores, model.decision_function(data), rtol=1e-4, atol=1e-4)
         if has_probabilities:
-            chances = model.predict_proba(data)
-            np.testing.assert_allclose(outputs["probabilities"], chances, atol=1e-4)
+            probabilities = model.predict_proba(data)
+            np.testing.assert_allclose(outputs["probabilities"], probabilities, atol=1e-4)
         return outputs
 
     return agree

@@ -1,4 +1,4 @@
-"""A file keeps only a search's winner, and a shadow or Pick-to-Learn ran the whole search."""
+"""A file keeps only a search's winner, and a reference or Pick-to-Learn ran the whole search."""
 
 import pandas as pd
 import pytest

@@ -27,14 +27,14 @@ def found(model, tables):
 
 
 def test_accuracy(found, model, tables):
-    y, chances = tables[1].label, model.predict_proba(tables[1])
+    y, probabilities = tables[1].label, model.predict_proba(tables[1])
     assert [each.k for each in found.accuracy.top_k] == [1, 2, 3, 4, 5, 6]
     for k, share, misses in found.accuracy.top_k:
-        assert share == pytest.approx(metrics.top_k_accuracy_score(y, chances, k=k))
+        assert share == pytest.approx(metrics.top_k_accuracy_score(y, probabilities, k=k))
         assert misses == round(700 * (1 - share))
     predicted = model.predict(tables[1])
     assert found.accuracy.macro_f1 == pytest.approx(metrics.f1_score(y, predicted, average="macro"))
-    assert found.accuracy.log_loss == pytest.approx(metrics.log_loss(y, chances), 1e-5)
+    assert found.accuracy.log_loss == pytest.approx(metrics.log_loss(y, probabilities), 1e-5)
     assert found.accuracy.commonest_share == pytest.approx(1 / 7)
 
 

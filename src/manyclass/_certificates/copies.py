@@ -34,17 +34,19 @@ class DuplicateRowsWarning(UserWarning):
     """So many rows repeat one another that they may not be independent draws."""
 
 
-def warn_of_copies(prints: Array) -> bool:
+def warn_of_copies(fingerprints: Array) -> bool:
     """Returns whether it warned."""
-    copies = len(prints) - len(np.unique(prints))
-    if are_many := len(prints) >= _LEAST_ROWS_TO_WARN and copies > _MANY_COPIES * len(prints):
-        message = f"{copies:,} of {len(prints):,} rows are duplicates of others. {_REMEDY}"
+    copies = len(fingerprints) - len(np.unique(fingerprints))
+    if are_many := len(fingerprints) >= _LEAST_ROWS_TO_WARN and copies > _MANY_COPIES * len(
+        fingerprints
+    ):
+        message = f"{copies:,} of {len(fingerprints):,} rows are duplicates of others. {_REMEDY}"
         warnings.warn(message, DuplicateRowsWarning, stacklevel=3)
     return are_many
 
 
-def are_repeated(prints: Array) -> Array:
-    _, places, counts = np.unique(prints, return_inverse=True, return_counts=True)
+def are_repeated(fingerprints: Array) -> Array:
+    _, places, counts = np.unique(fingerprints, return_inverse=True, return_counts=True)
     return counts[places] > 1
 
 
@@ -54,11 +56,13 @@ def repeats_assumption(is_repeated: Array, rows: str) -> tuple[str, ...]:
     return (f"Duplicates, which {count:,} of the {rows} are, arose by chance and are no copies.",)
 
 
-def flattering_repeats(prints: Array, is_repeated: Array, is_error: Array | None) -> str | None:
+def flattering_repeats(
+    fingerprints: Array, is_repeated: Array, is_error: Array | None
+) -> str | None:
     """In words, how the repeated rows lower a bound, if they do."""
-    repeated, n_rows = int(is_repeated.sum()), len(prints)
+    repeated, n_rows = int(is_repeated.sum()), len(fingerprints)
     finding = f"{repeated:,} of {n_rows:,} rows are duplicates of rows here or in the training data"
-    if repeated >= _NEARLY_ALL * n_rows and len(np.unique(prints)) >= _LEAST_DISTINCT:
+    if repeated >= _NEARLY_ALL * n_rows and len(np.unique(fingerprints)) >= _LEAST_DISTINCT:
         return f"{finding}. {_REMEDY}"
     if is_error is None or not repeated or _chance_of_so_few(is_error, is_repeated) > _FALSE_ALARM:
         return None
@@ -68,7 +72,7 @@ def flattering_repeats(prints: Array, is_repeated: Array, is_error: Array | None
 
 
 def look_copied(
-    prints: Array,
+    fingerprints: Array,
     is_repeated: Array,
     n_compared: int,
     rows_at: Callable[[Integers], tuple[Integers, list[Any]]],
@@ -77,7 +81,7 @@ def look_copied(
 
     ``rows_at`` gives those of some rows that are at hand: their numbers, and each of their forms.
     """
-    distinct = np.sort(np.unique(prints, return_index=True)[1])
+    distinct = np.sort(np.unique(fingerprints, return_index=True)[1])
     parts = (distinct[is_repeated[distinct] == kind][:_SAMPLE_ROWS] for kind in (True, False))
     numbers, forms = rows_at(np.sort(np.concatenate(list(parts))))
     if not (is_repeated := is_repeated[numbers]).any():

@@ -28,40 +28,40 @@ class TrainingRowsWarning(UserWarning):
 
 
 def fingerprint_rows(matrix: Matrix, classes: Array, codes: Integers) -> Array:
-    """What a fit remembers of its rows: the prints of some thousands, evenly spread."""
+    """What a fit remembers of its rows: the fingerprints of some thousands, evenly spread."""
     n_rows = matrix.shape[0]
     width = matrix.nnz / n_rows if sparse.issparse(matrix) else matrix.shape[1]
     rows = _spread(n_rows, _capacity(width))
-    return with_labels(_numeric_prints(matrix, rows), codes[rows] % len(classes))
+    return with_labels(_numeric_fingerprints(matrix, rows), codes[rows] % len(classes))
 
 
-def row_prints(X: Any) -> Array:
+def row_fingerprints(X: Any) -> Array:
     """Equal rows get equal numbers, whether they are dense or sparse, float32 or float64."""
     if sparse.issparse(X := untensored(X)):
-        return _numeric_prints(X.tocsr(), np.arange(X.shape[0]))
+        return _numeric_fingerprints(X.tocsr(), np.arange(X.shape[0]))
     if isinstance(X, list | tuple) and len(X) and isinstance(X[0], str):
-        return text_prints(X)
+        return text_fingerprints(X)
     try:
         cells = np.asarray(X)
     except ValueError:  # Rows of different lengths.
-        return text_prints(X)
+        return text_fingerprints(X)
     if cells.dtype.kind not in "biuf":
-        return text_prints(cells.tolist())
-    return _numeric_prints(cells.reshape(len(cells), -1), np.arange(len(cells)))
+        return text_fingerprints(cells.tolist())
+    return _numeric_fingerprints(cells.reshape(len(cells), -1), np.arange(len(cells)))
 
 
-def text_prints(values: Any) -> Array:
+def text_fingerprints(values: Any) -> Array:
     digests = (hashlib.blake2b(ascii(value).encode(), digest_size=8).digest() for value in values)
     return np.frombuffer(b"".join(digests), "<u8")
 
 
-def with_labels(prints: Array, codes: Integers) -> Array:
-    """The features' print in the high bits, and the class number in the low ones."""
-    return prints >> _LABEL_BITS << _LABEL_BITS | codes.astype(np.uint16)
+def with_labels(fingerprints: Array, codes: Integers) -> Array:
+    """The features' fingerprint in the high bits, and the class number in the low ones."""
+    return fingerprints >> _LABEL_BITS << _LABEL_BITS | codes.astype(np.uint16)
 
 
-def some_prints(prints: Array, count: int = MOST_ROWS) -> Array:
-    return prints[_spread(len(prints), count)]
+def some_fingerprints(fingerprints: Array, count: int = MOST_ROWS) -> Array:
+    return fingerprints[_spread(len(fingerprints), count)]
 
 
 def are_among(known: Array, new: Array) -> Array:
@@ -79,21 +79,23 @@ def chance_of_overlap(known: Array, new: Array) -> float:
     if not (is_known := are_among(known, new)).any():
         return 1.0
     known, new = known >> _LABEL_BITS, new >> _LABEL_BITS
-    if len(new) >= len(known) and _is_same_sample(known, some_prints(new, len(known))):
+    if len(new) >= len(known) and _is_same_sample(known, some_fingerprints(new, len(known))):
         return 0.0
     counts, n_new = _repeated(known, new)
     is_shared = (n_new > 0) & (n_new < counts)
     # In independent samples, each copy of a repeated row falls on either side at random.
     share = len(known) / (len(known) + len(new))
-    chances = 1 - share**counts - (1 - share) ** counts
-    chance = _chance_of_so_many(is_shared, chances)
+    probabilities = 1 - share**counts - (1 - share) ** counts
+    chance = _chance_of_so_many(is_shared, probabilities)
     if not is_known.all():
         return chance
     if counts.max() == 2 and len(counts) == len(new) and chance < DOUBTFUL:
         return 0.0
     # Copies among the known rows raise the overlap that is expected, but only at their own count.
     sizes = np.unique(counts)
-    least = min(_chance_of_so_many(is_shared[counts == k], chances[counts == k]) for k in sizes)
+    least = min(
+        _chance_of_so_many(is_shared[counts == k], probabilities[counts == k]) for k in sizes
+    )
     return min(chance, least * len(sizes))
 
 
@@ -119,7 +121,7 @@ def repeat_more(known: Array, new: Array) -> bool:
 def have_same_labels(known: Array, codes: Integers) -> bool:
     """In the same order, which is too irregular to recur: not sorted, and not in a cycle."""
     labels = known.astype(np.uint16)
-    if not np.array_equal(labels, some_prints(codes, len(known)).astype(np.uint16)):
+    if not np.array_equal(labels, some_fingerprints(codes, len(known)).astype(np.uint16)):
         return False
     shuffled = np.random.default_rng(0).permutation(labels)
     own, most = (len(zlib.compress(order.tobytes())) for order in (labels, shuffled))
@@ -138,10 +140,10 @@ def _repeated(known: Array, new: Array) -> tuple[Integers, Integers]:
     return counts[counts > 1], np.bincount(places[len(known) :], minlength=len(counts))[counts > 1]
 
 
-def _chance_of_so_many(events: Array, chances: Array) -> float:
+def _chance_of_so_many(events: Array, probabilities: Array) -> float:
     from scipy import special
 
-    return float(special.bdtrc(int(events.sum()) - 1, len(events), float(chances.mean())))
+    return float(special.bdtrc(int(events.sum()) - 1, len(events), float(probabilities.mean())))
 
 
 def _is_same_sample(known: Array, new: Array) -> bool:
@@ -163,7 +165,7 @@ def _spread(n_rows: int, count: int) -> Integers:
     return np.arange(count) * n_rows // count
 
 
-def _numeric_prints(matrix: Matrix, rows: Integers) -> Array:
+def _numeric_fingerprints(matrix: Matrix, rows: Integers) -> Array:
     """Each value's bits times a number for its column, summed modulo 2^64. Zeros add nothing."""
     if sparse.issparse(matrix):
         return _mixed(_sparse_sums(matrix if len(rows) == matrix.shape[0] else matrix[rows]))

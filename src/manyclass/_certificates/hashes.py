@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._certificates.fingerprints import text_prints
+from manyclass._certificates.fingerprints import text_fingerprints
 from manyclass._core.added_fields import hashed_members
 from manyclass._core.arrays import Array
 from manyclass._core.csr import is_sparse
@@ -43,8 +43,8 @@ class RowsDigest:
             cells = X.data
         else:
             is_array = isinstance(X, np.ndarray) or hasattr(X, "columns")
-            cells = np.asarray(X) if is_array else text_prints(X)
-            cells = cells if cells.dtype.kind in "biuf" else text_prints(cells.tolist())
+            cells = np.asarray(X) if is_array else text_fingerprints(X)
+            cells = cells if cells.dtype.kind in "biuf" else text_fingerprints(cells.tolist())
         for piece in _raw(cells):
             values.update(piece)
         if labels is not None:

@@ -113,5 +113,5 @@ def abstention_certificate(
     )
 
 
-def _just_above(chances: Floats) -> Floats:
-    return _ODDS_SLACK * chances / (_ODDS_SLACK * chances + (1 - chances))
+def _just_above(probabilities: Floats) -> Floats:
+    return _ODDS_SLACK * probabilities / (_ODDS_SLACK * probabilities + (1 - probabilities))

@@ -148,8 +148,10 @@ def _score_columns(table: Array, labels: Array, classes: Any) -> Array:
 
 def _of_scores(scores: Floats, codes: Integers) -> Evidence:
     scores = checked_scores(scores, "The array of scores")
-    are_chances = scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-4)
-    return Evidence.of_scores(scores, codes, scores.clip(0, 1) if are_chances else softmax(scores))
+    are_probabilities = scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-4)
+    return Evidence.of_scores(
+        scores, codes, scores.clip(0, 1) if are_probabilities else softmax(scores)
+    )
 
 
 def _of_labels(ranked: Array, labels: Array, classes: Array, top_k: int) -> Evidence:

@@ -1,8 +1,8 @@
 """The anchored PAC-Bayes certificate, for a linear model that has seen every row.
 
-A shadow model is fitted without some rows, and certified on them. What remains is the chance that
-the model errs where the shadow is right. That is bounded by adding Gaussian noise to the model's
-weights, with the same noise around the shadow as the prior; see docs/certificate-proofs.md.
+A reference model is fitted without some rows, and certified on them. What remains is the chance
+that the model errs where the reference is right. To bound that, Gaussian noise is added to the
+weights, with the same noise around the reference as the prior; see docs/certificate-proofs.md.
 """
 
 import math
@@ -23,11 +23,11 @@ from manyclass._core.wording import counted
 from manyclass._prediction.ranking import UNKNOWN
 
 # The grid, fixed before any data. Each of its points gets an equal part of delta.
-_SHAPES = ((1.0, 1.0), (2.0, 10.0))  # Factors on the shadow's temperature and ridge.
+_SHAPES = ((1.0, 1.0), (2.0, 10.0))  # Factors on the reference's temperature and ridge.
 _SIGMAS = tuple(2 ** (step / 3) for step in range(-18, 12))
 _LEVELS = (0.25, 0.35, 0.5, 0.65)
 _GRID_SIZE = len(_SHAPES) * len(_SIGMAS) * len(_LEVELS)
-_SHADOW_SHARE = 0.8  # Of delta.
+_REFERENCE_SHARE = 0.8  # Of delta.
 _SAME_CLASSES_SHARE = 0.9
 
 _SLOPES = np.geomspace(0.02, 8, 96)
@@ -37,7 +37,7 @@ _SEARCHED_RIVALS = 8
 
 @dataclass(frozen=True)
 class Anchor:
-    """The shadow model, and all else that the prior is made of. None of it saw the scored rows."""
+    """The reference model, and all else that makes the prior. None of it saw the scored rows."""
 
     rows: Matrix
     weights: Floats  # Its classes are the model's first ones.
@@ -46,17 +46,17 @@ class Anchor:
 
 
 def anchored_certificate(
-    model: LinearRows, anchor: Anchor, shadow: Evidence, delta: float
+    model: LinearRows, anchor: Anchor, reference: Evidence, delta: float
 ) -> Certificate:
-    """``model`` holds the rows that the shadow has not seen, and ``shadow`` says how it did."""
-    rows, errors = len(shadow.codes), int(shadow.misses.sum())
-    on_shadow, on_change = _SHADOW_SHARE * delta, (1 - _SHADOW_SHARE) * delta
-    shadow_upper = binomial_upper(errors, rows, on_shadow)
+    """``model`` holds the rows that the reference has not seen; ``reference`` says how it did."""
+    rows, errors = len(reference.codes), int(reference.misses.sum())
+    on_reference, on_change = _REFERENCE_SHARE * delta, (1 - _REFERENCE_SHARE) * delta
+    reference_upper = binomial_upper(errors, rows, on_reference)
     n_new = model.weights.shape[1] - anchor.weights.shape[1]
     share = (1 - _SAME_CLASSES_SHARE) / (n_new * (n_new + 1)) if n_new else _SAME_CLASSES_SHARE
     price = math.log(_GRID_SIZE / (share * on_change))
 
-    right = np.flatnonzero(~shadow.misses)
+    right = np.flatnonzero(~reference.misses)
     model = replace(model, matrix=model.matrix[right], codes=model.codes[right])
     terms = {"change_upper": 1.0}
     for warming, factor in _SHAPES if len(right) else ():
@@ -65,30 +65,30 @@ def anchored_certificate(
         found = _best_terms(margins, price) | {"temperature": temperature, "ridge": ridge}
         terms = found if found["change_upper"] < terms["change_upper"] else terms
     return Certificate(
-        upper=past_rounding(shadow_upper + (1 - shadow_upper) * terms["change_upper"]),
+        upper=past_rounding(reference_upper + (1 - reference_upper) * terms["change_upper"]),
         delta=delta,
         method="pac_bayes",
         rows=rows,
         errors=errors,
-        unseen_rows=int((shadow.codes == UNKNOWN).sum()),
+        unseen_rows=int((reference.codes == UNKNOWN).sum()),
         basis=(
             f"from a shadow model with {counted(errors, 'error')} in {rows:,} rows that it had not "
             "seen, and from how little the model's weights differ from the shadow's"
         ),
-        terms={"shadow_upper": shadow_upper, **terms},
+        terms={"shadow_upper": reference_upper, **terms},
         delta_spent={
-            "the shadow's error": on_shadow,
+            "the shadow's error": on_reference,
             f"the change from the shadow, over {_GRID_SIZE} kinds of noise": on_change,
         },
-        assumptions=(INDEPENDENT_ROWS, *shadow.assumptions, NOT_PICKED),
+        assumptions=(INDEPENDENT_ROWS, *reference.assumptions, NOT_PICKED),
     )
 
 
 def row_losses(before: Floats, after: Floats, level: float) -> Floats:
     """Each row's mean loss under the noise, from margins in units of its standard deviation.
 
-    Against each rival the loss is a hinge in the noisy margin, whose slope suits the shadow's
-    margin. A row so close to the shadow's boundary that hinges would cost more pays a flat loss.
+    Against each rival the loss is a hinge in the noisy margin, whose slope suits the reference's
+    margin. A row so close to the reference's boundary that hinges would cost more pays a flat loss.
     Either way, the mean of 1 - exp(-loss) is at least ``level`` on a row that the model gets wrong.
     """
     places = np.searchsorted(_SLOPES, _SLOPE_PER_MARGIN * before).clip(max=len(_SLOPES) - 1)

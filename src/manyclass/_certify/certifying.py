@@ -11,8 +11,8 @@ from manyclass._certificates.certificate import RAW_ROWS, Certificate
 from manyclass._certificates.copies import warn_of_copies
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.fingerprints import (
-    row_prints,
-    some_prints,
+    row_fingerprints,
+    some_fingerprints,
     with_labels,
 )
 from manyclass._certificates.request import Request
@@ -173,9 +173,9 @@ def fit_certified(
     certificate = replace(
         certificate, settings=settings, model_hash=model.digest, data_hash=source.data_hash
     )
-    offered, prints = source.take(split.held_out), source.input_fingerprints
-    is_warned = warn_of_copies(with_labels(prints, codes))
-    more = repeats(offered, first_errors, prints[split.kept], is_warned=is_warned)
+    offered, fingerprints = source.take(split.held_out), source.input_fingerprints
+    is_warned = warn_of_copies(with_labels(fingerprints, codes))
+    more = repeats(offered, first_errors, fingerprints[split.kept], is_warned=is_warned)
     warn_of_weights(offered, certificate.upper, lambda: first_errors)
     known = _to_remember(source, slice(None))
     certified = Certified(model, request.least([certificate]), None, input_fingerprints=known)
@@ -193,7 +193,9 @@ def looks_inside(request: Request) -> bool:
 
 def _to_remember(source: Stored, rows: Integers | slice) -> Array | None:
     """For a wrapper. Only a model of arrays can have steps that hide its rows."""
-    return None if isinstance(source.X, Batch) else some_prints(source.input_fingerprints[rows])
+    return (
+        None if isinstance(source.X, Batch) else some_fingerprints(source.input_fingerprints[rows])
+    )
 
 
 def _split_for(request: Request, labels: Array, codes: Integers, groups: Integers | None) -> Split:
@@ -215,9 +217,13 @@ def recount(
     held_out = source.take(split.held_out)
     if (known := source.model.input_fingerprints) is None:
         known = source.input_fingerprints[split.kept]
-    prints = np.concatenate([known, held_out.input_fingerprints])
-    is_warned = groups is None and warn_of_copies(with_labels(prints, codes[np.concatenate(split)]))
-    known = np.concatenate([known, *map(row_prints, validation_sets(source.rows.fit_arguments))])
+    fingerprints = np.concatenate([known, held_out.input_fingerprints])
+    is_warned = groups is None and warn_of_copies(
+        with_labels(fingerprints, codes[np.concatenate(split)])
+    )
+    known = np.concatenate(
+        [known, *map(row_fingerprints, validation_sets(source.rows.fit_arguments))]
+    )
     groups = None if groups is None else groups[split.held_out]
     return count_held_out(held_out, request, groups, known, is_warned)._replace(split=split)
 
@@ -229,7 +235,7 @@ def count_held_out(
     known: Array | None = None,
     is_warned: bool = False,
 ) -> Certified:
-    """``known`` are the prints of the training rows' inputs."""
+    """``known`` are the fingerprints of the training rows' inputs."""
     _log.info("certifying on %s", counted(len(held_out.codes), "held-out row"))
     model, frozen = held_out.model, held_out.model.frozen_assumptions
     if frozen and was_trained_on(held_out):

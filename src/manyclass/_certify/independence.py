@@ -25,8 +25,8 @@ from manyclass._certificates.fingerprints import (
     chance_of_overlap,
     have_same_labels,
     is_sample,
-    row_prints,
-    some_prints,
+    row_fingerprints,
+    some_fingerprints,
 )
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import split_rows
@@ -44,7 +44,7 @@ _FOREIGN_MODEL = _NOT_CHECKED.format("it keeps no complete record of its trainin
 _FOREIGN_STEP = _NOT_CHECKED.format("its {} step may not give a training row's features again")
 _SAMPLE = "They were compared with the {:,} training rows that it remembers, and no others."
 PICKS = "picks"  # In a model's provenance.
-_PICKED_ON = "picked_on"  # Among a certificate's settings: the prints of some of its rows.
+_PICKED_ON = "picked_on"  # Among a certificate's settings: the fingerprints of some of its rows.
 _PICKED_ROWS = 96
 _SURE_MATCHES = 50  # If the rows were all training rows, so many would be remembered ones.
 
@@ -78,7 +78,7 @@ class History:
         """Among how many the model was picked by these rows, or by some of them."""
         counts = [1]
         for pick in self.picks:
-            is_reused = are_reused(_picking_prints(pick), source.model_fingerprints)
+            is_reused = are_reused(_picking_fingerprints(pick), source.model_fingerprints)
             if is_reused or pick.get("data_hash") == source.data_hash:
                 counts.append(checks.whole("candidates", pick.get("candidates")))
         return max(counts)
@@ -88,8 +88,8 @@ def picking_record(source: EvidenceSource, request: Request) -> dict[str, str]:
     """Settings by which the rows that picked a model are known again, in any order or in part."""
     if request.candidates == 1:
         return {}
-    prints = some_prints(source.model_fingerprints, _PICKED_ROWS).astype("<u8")
-    return {_PICKED_ON: base64.b64encode(prints.tobytes()).decode()}
+    fingerprints = some_fingerprints(source.model_fingerprints, _PICKED_ROWS).astype("<u8")
+    return {_PICKED_ON: base64.b64encode(fingerprints.tobytes()).decode()}
 
 
 def require_unseen(source: EvidenceSource, history: History) -> tuple[str, ...]:
@@ -141,29 +141,29 @@ def repeats(
 ) -> tuple[str, ...]:
     """The assumption that rows equal to others call for. It warns if they look like copies.
 
-    ``known_inputs`` are the prints of training rows' inputs. If the model should not have seen
-    these rows, its own memory counts too: its steps may drop what tells two copies apart.
+    ``known_inputs`` are the fingerprints of training rows' inputs. If the model should not have
+    seen these rows, its own memory counts too: its steps may drop what tells two copies apart.
     """
-    prints = source.input_fingerprints
-    is_known, n_known = np.zeros(len(prints), bool), 0
+    fingerprints = source.input_fingerprints
+    is_known, n_known = np.zeros(len(fingerprints), bool), 0
     if known_inputs is not None:
-        is_known, n_known = are_among(known_inputs, prints), len(known_inputs)
+        is_known, n_known = are_among(known_inputs, fingerprints), len(known_inputs)
     if is_unseen and (known := source.model.remembered) is not None:
         is_known |= are_among(known, source.model_fingerprints)
         n_known = max(n_known, len(known))
-    is_repeated = is_known | are_repeated(prints)
+    is_repeated = is_known | are_repeated(fingerprints)
     # Copies that the model never met would dilute the contrast, so the known are tried alone too.
     for suspects in () if is_warned else (is_repeated, is_known):
-        if message := flattering_repeats(prints, suspects, is_error):
-            if look_copied(prints, is_repeated, len(prints) + n_known, source.forms_at):
+        if message := flattering_repeats(fingerprints, suspects, is_error):
+            if look_copied(fingerprints, is_repeated, len(fingerprints) + n_known, source.forms_at):
                 warnings.warn(message, DuplicateRowsWarning, stacklevel=2)
             break
     return repeats_assumption(is_repeated, rows)
 
 
-def require_apart(prints: Array, validation: Any) -> None:
+def require_apart(fingerprints: Array, validation: Any) -> None:
     """A validation row that is also in the data could be held out, after it has tuned the model."""
-    if are_reused(prints, row_prints(validation)):
+    if are_reused(fingerprints, row_fingerprints(validation)):
         raise InputError(
             "The validation rows are also in X, so rows that tune the model would certify it too. "
             "Remove them from one of the two, or leave out the validation rows."
@@ -198,8 +198,11 @@ def _sign_of_training_rows(source: EvidenceSource, history: History) -> str | No
     """For too few of them to be sure of, and for those that were rounded or encoded anew."""
     known = source.model.remembered
     if known is not None and chance_of_overlap(known, source.model_fingerprints) < DOUBTFUL:
-        prints, is_known = source.model_fingerprints, are_among(known, source.model_fingerprints)
-        if look_copied(prints, is_known, len(prints) + len(known), source.forms_at):
+        fingerprints, is_known = (
+            source.model_fingerprints,
+            are_among(known, source.model_fingerprints),
+        )
+        if look_copied(fingerprints, is_known, len(fingerprints) + len(known), source.forms_at):
             return f"include {is_known.sum():,} with the very features of training rows"
     if (own := source.model.fitted) and has_training_labels(
         own.info.fingerprints, source.codes, history
@@ -208,7 +211,7 @@ def _sign_of_training_rows(source: EvidenceSource, history: History) -> str | No
     return source.model.sign_of_training_rows(source.X)
 
 
-def _picking_prints(pick: dict[str, Any]) -> Array:
+def _picking_fingerprints(pick: dict[str, Any]) -> Array:
     try:
         return np.frombuffer(base64.b64decode(pick.get(_PICKED_ON) or ""), "<u8")
     except (TypeError, ValueError):

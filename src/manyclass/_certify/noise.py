@@ -1,7 +1,7 @@
-"""Gaussian noise on each class's weights, shaped like the shadow model's own uncertainty.
+"""Gaussian noise on each class's weights, shaped like the reference model's own uncertainty.
 
 Class k's noise has the covariance sigma^2 A_k^-1, where A_k is that class's block of the logistic
-loss's Hessian on the shadow's rows. A refit moves the weights in just that shape.
+loss's Hessian on the reference's rows. A refit moves the weights in just that shape.
 """
 
 from collections.abc import Iterator
@@ -23,8 +23,8 @@ _ROWS_PER_FEATURE = 12
 class Margins:
     """Rows by rivals: the label's lead, in standard deviations of the noise at sigma = 1."""
 
-    before: Floats  # Under the shadow.
-    after: Floats  # Under the model, scaled to lie near the shadow.
+    before: Floats  # Under the reference.
+    after: Floats  # Under the model, scaled to lie near the reference.
     squared_distance: float  # Between the two, in the metric of the A_k.
 
     def nearest(self, count: int, most_rows: int) -> "Margins":
@@ -36,14 +36,14 @@ class Margins:
 
 
 def noisy_margins(
-    model: LinearRows, shadow_rows: Matrix, shadow: Floats, temperature: float, ridge: float
+    model: LinearRows, reference_rows: Matrix, reference: Floats, temperature: float, ridge: float
 ) -> Margins:
-    """A class that the shadow lacks is anchored at the mean of those that it has."""
+    """A class that the reference lacks is anchored at the mean of those that it has."""
     n_classes = model.weights.shape[1]
-    shadow = shadow - shadow.mean(axis=1, keepdims=True)
-    anchor = np.pad(shadow, ((0, 0), (0, n_classes - shadow.shape[1])))
+    reference = reference - reference.mean(axis=1, keepdims=True)
+    anchor = np.pad(reference, ((0, 0), (0, n_classes - reference.shape[1])))
     weights = model.weights - model.weights.mean(axis=1, keepdims=True)
-    scored, known = with_constant(model.matrix), with_constant(shadow_rows)
+    scored, known = with_constant(model.matrix), with_constant(reference_rows)
     # The prior may not depend on which further features the scored rows bring.
     n_features = int(np.count_nonzero(np.asarray(squares(known).sum(axis=0))))
     work = n_classes * n_features**2 * (len(model.codes) + _ROWS_PER_FEATURE * n_features)
@@ -79,8 +79,8 @@ def _curvatures(rows: Matrix, weights: Floats, temperature: float) -> Iterator[F
     weights = weights / temperature
     totals = np.concatenate([special.logsumexp(rows[span] @ weights, axis=1) for span in spans])
     for start in range(0, weights.shape[1], 32):
-        chances = np.exp(np.minimum((rows @ weights[:, start : start + 32]).T - totals, 0))
-        yield from chances * (1 - chances)
+        probabilities = np.exp(np.minimum((rows @ weights[:, start : start + 32]).T - totals, 0))
+        yield from probabilities * (1 - probabilities)
 
 
 def _block_root(rows: Matrix, curvatures: Floats, ridge: float, n_features: int) -> Floats:

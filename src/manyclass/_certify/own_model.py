@@ -9,7 +9,7 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from manyclass._certificates.fingerprints import row_prints
+from manyclass._certificates.fingerprints import row_fingerprints
 from manyclass._certify.examples import Examples
 from manyclass._certify.linear import LinearRows
 from manyclass._certify.linear_form import LinearForm, own_weights, require_no_gaps, require_scaling
@@ -63,7 +63,7 @@ class Learner:
             batch, labels = self.validation
             more |= {"X_val": fences.encoder.encode(batch)[0], "y_val": labels}
         fitted = fit_and_warn(as_data(features, rows.labels, options, **more), options)
-        return OwnModel(Parts(fences.encoder, *fitted), self, fences, row_prints(features))
+        return OwnModel(Parts(fences.encoder, *fitted), self, fences, row_fingerprints(features))
 
 
 class OwnModel(Predictor):

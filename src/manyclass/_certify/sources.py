@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.fingerprints import are_among, are_reused, row_prints
+from manyclass._certificates.fingerprints import are_among, are_reused, row_fingerprints
 from manyclass._certificates.hashes import RowsDigest
 from manyclass._certify.examples import Examples, as_rows, stacked, take
 from manyclass._certify.predictor import Predictor
@@ -99,11 +99,11 @@ class InMemory(_Stored):
 
     @cached_property
     def input_fingerprints(self) -> Array:
-        return row_prints(self.inputs)
+        return row_fingerprints(self.inputs)
 
     @cached_property
     def model_fingerprints(self) -> Array:
-        return self.input_fingerprints if self._has_one_form else row_prints(self.features)
+        return self.input_fingerprints if self._has_one_form else row_fingerprints(self.features)
 
     def evidence(self, top_k: int = 1, *, with_probabilities: bool = False) -> Evidence:
         return self.model.evidence(self, top_k, with_probabilities)

@@ -144,18 +144,18 @@ def _expected_agreements(most_rows: int, changes: int) -> Sequence[float] | None
     if changes >= most_rows - 1:
         return range(most_rows + 1)
     states: Integers = np.zeros((1, changes + 1, 2), np.int32)
-    chances: Array = np.ones(1)
+    probabilities: Array = np.ones(1)
     expected, work = [0.0], 0
     for _ in range(most_rows):
         if (work := work + 2 * states.size) > _EXACT_WORK:
             return None
         states = np.concatenate([_advance(states, 1), _advance(states, -1)])
-        chances, gains = np.tile(chances / 2, 2), states[:, -1].max(axis=1)
-        expected.append(expected[-1] + float(chances @ gains))
+        probabilities, gains = np.tile(probabilities / 2, 2), states[:, -1].max(axis=1)
+        expected.append(expected[-1] + float(probabilities @ gains))
         states -= gains[:, None, None]
         is_mirrored = states[:, -1, 0] < 0  # The two signs are interchangeable.
         states[is_mirrored] = states[is_mirrored, :, ::-1]
         keys = states.reshape(len(states), -1).view(f"V{states[0].nbytes}").ravel()
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-        states, chances = states[firsts], np.bincount(places, chances)
+        states, probabilities = states[firsts], np.bincount(places, probabilities)
     return expected

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._certificates.fingerprints import row_prints
+from manyclass._certificates.fingerprints import row_fingerprints
 from manyclass._certificates.hashes import digest
 from manyclass._core.arrays import Floats
 from manyclass._core.atomic import check_output, replacing
@@ -58,7 +58,7 @@ class Checkpoint:
         resume: bool,
     ) -> None:
         self._path, self._due, self._tuner = path, 0.0, _TUNER
-        rows = total(problem.data, _summed_prints) % 2**64
+        rows = total(problem.data, _summed_fingerprints) % 2**64
         self._identity = {
             "the data": digest([rows, problem.data.weights_shape, context.validation]),
             **{name: digest(value) for name, value in settings.items()},
@@ -124,12 +124,14 @@ def _read(path: Path) -> tuple[dict[str, str], int, list[Assessment], Floats]:
         ) from None
 
 
-def _summed_prints(shard: Shard) -> int:
+def _summed_fingerprints(shard: Shard) -> int:
     """The same however the rows are ordered, stored or cut into shards."""
     data, found = shard.data, 0
     for span in data.blocks(0, data.rows.n_rows):
-        tags = row_prints(np.column_stack([data.labels[span] + 1, data.row_weights[span]]))
-        found += int((row_prints(data.rows.matrix[span]) + np.uint64(1)) @ (tags | np.uint64(1)))
+        tags = row_fingerprints(np.column_stack([data.labels[span] + 1, data.row_weights[span]]))
+        found += int(
+            (row_fingerprints(data.rows.matrix[span]) + np.uint64(1)) @ (tags | np.uint64(1))
+        )
     return found
 
 

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.fingerprints import row_prints
+from manyclass._certificates.fingerprints import row_fingerprints
 from manyclass._certificates.request import Request
 from manyclass._certify.certifying import (
     Certified,
@@ -236,7 +236,7 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
     def _classes(self) -> Array:
         return self._deployed.classes_
 
-    def _chances(self, X: Any) -> Iterator[Floats]:
+    def _probabilities(self, X: Any) -> Iterator[Floats]:
         return ForeignModel(self._deployed).probabilities(as_rows(X))
 
     def _evidence(self) -> Evidence | None:
@@ -303,7 +303,7 @@ def _fit_in_memory(
         raise InputError("X has no rows.")
     classes, codes = inputs.encode_labels(y, count_rows(X))
     for validation in validation_sets(arguments):
-        require_apart(row_prints(X), validation)
+        require_apart(row_fingerprints(X), validation)
     if looks_inside(request) and not is_splitting(request):  # A refusal should not wait for a fit.
         front, last = steps_of(template, is_fitted=False)
         count_fixed(front)
@@ -323,7 +323,7 @@ def _fit_on_cluster(
         )
     rows, extras = cluster_examples(X, y, request, extras, arguments.pop("sample_weight", None))
     for validation in validation_sets(arguments):
-        require_apart(np.concatenate(rows.X.map(lambda part: row_prints(part.X))), validation)
+        require_apart(np.concatenate(rows.X.map(lambda part: row_fingerprints(part.X))), validation)
 
     def learn(kept: Examples) -> Predictor:  # The blocks carry their own weights.
         return fitted_on(template, Examples(kept.X, kept.labels, arguments))

@@ -18,7 +18,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.fingerprints import row_prints, some_prints
+from manyclass._certificates.fingerprints import row_fingerprints, some_fingerprints
 from manyclass._certify.examples import Examples, as_rows, count_rows, take
 from manyclass._certify.linear import LinearRows
 from manyclass._certify.linear_form import OTHER_METHODS, LinearForm, own_weights
@@ -294,7 +294,7 @@ def _remembered(model: Any, depth: int) -> Iterator[Array]:
     if is_ours and (own := fitted_of(model).info.fingerprints) is not None:
         yield own
     elif hasattr(state.get("_fit_X"), "shape"):  # Nearest neighbours.
-        yield some_prints(row_prints(state["_fit_X"]))
+        yield some_fingerprints(row_fingerprints(state["_fit_X"]))
     elif depth:
         for value in state.values():
             for part in value[:1] if isinstance(value, list) else [value]:

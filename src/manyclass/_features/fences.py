@@ -92,5 +92,5 @@ def _before_codes(values: Floats) -> tuple[float, float, bool] | None:
 def _mark_a_class(labels: Integers, shares: Floats) -> bool:
     """Whether some class has more of these rows than chance would give it."""
     classes, counts = np.unique(labels, return_counts=True)
-    chances = special.bdtrc(counts - 1, len(labels), shares[classes])
-    return bool(((chances * len(shares) < _CHANCE) & (counts > 1)).any())
+    probabilities = special.bdtrc(counts - 1, len(labels), shares[classes])
+    return bool(((probabilities * len(shares) < _CHANCE) & (counts > 1)).any())

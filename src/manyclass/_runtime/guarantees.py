@@ -84,17 +84,17 @@ class Guarantees:
     def _classes(self) -> Array:
         raise NotImplementedError
 
-    def _chances(self, X: Any) -> Iterator[Floats]:
+    def _probabilities(self, X: Any) -> Iterator[Floats]:
         raise NotImplementedError
 
     def _evidence(self) -> Evidence | None:
         raise NotImplementedError
 
     def _members(self, rule: SetRule, X: Any) -> list[Members]:
-        return [rule.members(block) for block in self._chances(X)]
+        return [rule.members(block) for block in self._probabilities(X)]
 
     def _answers_above(self, threshold: float, X: Any) -> Array:
-        confidences = np.concatenate([block.max(axis=1) for block in self._chances(X)])
+        confidences = np.concatenate([block.max(axis=1) for block in self._probabilities(X)])
         answers = np.array(self.predict(X), object)
         answers[~(confidences > threshold)] = None
         return answers

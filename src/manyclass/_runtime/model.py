@@ -85,7 +85,7 @@ class Model(Guarantees):
     def _classes(self) -> Array:
         return self.classes_
 
-    def _chances(self, X: Any) -> Iterator[Floats]:
+    def _probabilities(self, X: Any) -> Iterator[Floats]:
         return map(self._parts.head.precise_probabilities, self._scores(X))
 
     def _evidence(self) -> Evidence | None:

@@ -52,7 +52,7 @@ def as_data(
         if isinstance(X, Blocks):
             X = on_cluster.labelled_shards(X, bool(options.fit_intercept))
         if isinstance(X, ShardedRows):
-            rows, classes, fingerprints = X.prepared_for(options, reader), X.classes, X.prints
+            rows, classes, fingerprints = X.prepared_for(options, reader), X.classes, X.fingerprints
         else:
             rows, classes, fingerprints = _from_array(
                 X, y, sample_weight, outliers, options, reader

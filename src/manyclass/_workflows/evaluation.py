@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._certificates.fingerprints import TrainingRowsWarning, are_reused, row_prints
+from manyclass._certificates.fingerprints import TrainingRowsWarning, are_reused, row_fingerprints
 from manyclass._certify.independence import History, has_training_labels
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
@@ -28,7 +28,7 @@ from manyclass._workflows.labelled import (
 )
 from manyclass._workflows.model_files import loaded
 
-_MOST_PRINTS = 2**20  # Later rows are not compared with the training rows.
+_MOST_FINGERPRINTS = 2**20  # Later rows are not compared with the training rows.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,8 +93,8 @@ def evaluate(
     watched = []
     for features, labels, where in encoded(parts, rows):
         codes, done = coder.of(labels), 0
-        if metrics.total < _MOST_PRINTS:
-            watched.append((row_prints(features), codes))
+        if metrics.total < _MOST_FINGERPRINTS:
+            watched.append((row_fingerprints(features), codes))
         for scores in head.score_blocks(features, where):
             logs = head.log_probabilities(scores.astype(np.float64)) if head.temperature else None
             metrics.add(scores, codes[done : (done := done + len(scores))], log_probabilities=logs)
@@ -115,10 +115,10 @@ def evaluate(
     )
 
 
-def _warn_of_training_rows(parts: Parts, prints: Array, codes: Integers) -> None:
+def _warn_of_training_rows(parts: Parts, fingerprints: Array, codes: Integers) -> None:
     if (known := parts.info.fingerprints) is None:
         return
-    is_sure = are_reused(known, prints)
+    is_sure = are_reused(known, fingerprints)
     if is_sure or has_training_labels(known, codes, History.of(parts)):
         warnings.warn(
             f"These rows {'include' if is_sure else 'seem to include'} ones that trained the "

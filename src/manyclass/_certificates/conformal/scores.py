@@ -16,12 +16,12 @@ _RANK_PENALTY = 0.01
 class _EveryLabel:
     """For each row and label: its probability, and the number and mass of likelier labels."""
 
-    def __init__(self, chances: Floats) -> None:
-        self.chance = chances
+    def __init__(self, probabilities: Floats) -> None:
+        self.probability = probabilities
 
     @cached_property
     def likelier(self) -> Array:
-        return self.chance.shape[1] - 1 - self._unsorted(self._last_of_tie)
+        return self.probability.shape[1] - 1 - self._unsorted(self._last_of_tie)
 
     @cached_property
     def tail(self) -> Floats:
@@ -31,18 +31,18 @@ class _EveryLabel:
 
     @cached_property
     def _order(self) -> Integers:
-        return np.argsort(self.chance, axis=1)
+        return np.argsort(self.probability, axis=1)
 
     @cached_property
     def _rising(self) -> Floats:
-        return np.take_along_axis(self.chance, self._order, axis=1)
+        return np.take_along_axis(self.probability, self._order, axis=1)
 
     @cached_property
     def _last_of_tie(self) -> Integers:
-        width = self.chance.shape[1]
+        width = self.probability.shape[1]
         is_last = np.diff(self._rising, axis=1, append=np.inf) > 0
-        places = np.where(is_last, np.arange(width), width)
-        return np.minimum.accumulate(places[:, ::-1], axis=1)[:, ::-1]
+        positions = np.where(is_last, np.arange(width), width)
+        return np.minimum.accumulate(positions[:, ::-1], axis=1)[:, ::-1]
 
     def _unsorted(self, values: Array) -> Array:
         found = np.empty_like(values)
@@ -53,25 +53,30 @@ class _EveryLabel:
 class _OwnLabel:
     """The same for one label a row, which needs no sort."""
 
-    def __init__(self, chances: Floats, codes: Integers) -> None:
-        self._chances, self.chance = chances, chances[np.arange(len(codes)), codes]
+    def __init__(self, probabilities: Floats, codes: Integers) -> None:
+        self._probabilities, self.probability = (
+            probabilities,
+            probabilities[np.arange(len(codes)), codes],
+        )
 
     @property
     def likelier(self) -> Array:
-        return np.count_nonzero(self._chances > self.chance[:, None], axis=1)
+        return np.count_nonzero(self._probabilities > self.probability[:, None], axis=1)
 
     @property
     def tail(self) -> Floats:
-        return np.sum(self._chances * (self._chances <= self.chance[:, None]), axis=1)
+        return np.sum(
+            self._probabilities * (self._probabilities <= self.probability[:, None]), axis=1
+        )
 
 
-def _surprise(chances: Floats) -> Floats:
+def _surprise(probabilities: Floats) -> Floats:
     """On this scale, rounding in the probabilities is equally small everywhere."""
-    return -np.log(np.maximum(chances, _TINY))
+    return -np.log(np.maximum(probabilities, _TINY))
 
 
 SCORES: dict[str, Callable[[_EveryLabel | _OwnLabel], Floats]] = {
-    "lac": lambda label: _surprise(label.chance),
+    "lac": lambda label: _surprise(label.probability),
     "aps": lambda label: _surprise(label.tail),
     "raps": lambda label: (
         1 - label.tail + _RANK_PENALTY * np.maximum(label.likelier + 1 - _FREE_RANKS, 0)
@@ -80,10 +85,10 @@ SCORES: dict[str, Callable[[_EveryLabel | _OwnLabel], Floats]] = {
 }
 
 
-def every_score(name: str, chances: Floats) -> Floats:
-    return SCORES[name](_EveryLabel(chances))
+def every_score(name: str, probabilities: Floats) -> Floats:
+    return SCORES[name](_EveryLabel(probabilities))
 
 
-def own_scores(name: str, chances: Floats, codes: Integers) -> Floats:
+def own_scores(name: str, probabilities: Floats, codes: Integers) -> Floats:
     """Infinite for an unknown label, which no set can hold."""
-    return np.where(codes == UNKNOWN, np.inf, SCORES[name](_OwnLabel(chances, codes)))
+    return np.where(codes == UNKNOWN, np.inf, SCORES[name](_OwnLabel(probabilities, codes)))

@@ -39,10 +39,12 @@ class SetRule:
     clusters: Integers  # Classes with one number share a threshold and a guarantee.
     guarantee: str
 
-    def members(self, chances: Floats) -> Members:
-        rows, codes = np.nonzero(every_score(self.score, chances) <= self.thresholds + _SLACK)
-        order = np.lexsort((-chances[rows, codes], rows))
-        return codes[order].astype(np.int32), np.searchsorted(rows, np.arange(len(chances) + 1))
+    def members(self, probabilities: Floats) -> Members:
+        rows, codes = np.nonzero(every_score(self.score, probabilities) <= self.thresholds + _SLACK)
+        order = np.lexsort((-probabilities[rows, codes], rows))
+        return codes[order].astype(np.int32), np.searchsorted(
+            rows, np.arange(len(probabilities) + 1)
+        )
 
 
 def set_rule(

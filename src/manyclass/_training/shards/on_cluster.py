@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from manyclass._certificates.fingerprints import MOST_ROWS, row_prints, with_labels
+from manyclass._certificates.fingerprints import MOST_ROWS, row_fingerprints, with_labels
 from manyclass._cluster.blocks import Blocks, Part
 from manyclass._cluster.placement import can_be_even
 from manyclass._cluster.resident import Resident
@@ -66,7 +66,7 @@ def labelled_shards(blocks: Blocks, intercept: bool) -> ShardedRows:
     shape, n_nonzero = (n_rows, surveys[0].n_columns), sum(survey.n_nonzero for survey in surveys)
     wants_sparse = is_thin(shape, n_nonzero / (n_rows * shape[1]))
     data, sizes = _shards(blocks, surveys, intercept, classes, wants_sparse)
-    return ShardedRows(data, classes, surveys[0].names, _prints(data, sizes))
+    return ShardedRows(data, classes, surveys[0].names, _fingerprints(data, sizes))
 
 
 def unlabelled_shards(blocks: Blocks, intercept: bool) -> ShardedData:
@@ -164,17 +164,19 @@ def _shard(form: _Form, part: Part) -> Resident:
     return Resident(Dataset(rows, codes, _row_weights(part), len(form.classes)))
 
 
-def _prints(data: ShardedData, sizes: list[int]) -> Array:
+def _fingerprints(data: ShardedData, sizes: list[int]) -> Array:
     """Of rows spread evenly over all shards, in their order."""
     edges = np.cumsum([0, *sizes])
     count = min(int(edges[-1]), MOST_ROWS)
-    found = total(data, partial(_shard_prints, edges, np.arange(count) * edges[-1] // count))
-    return np.concatenate([prints for _, prints in sorted(found, key=lambda pair: pair[0])])
+    found = total(data, partial(_shard_fingerprints, edges, np.arange(count) * edges[-1] // count))
+    return np.concatenate(
+        [fingerprints for _, fingerprints in sorted(found, key=lambda pair: pair[0])]
+    )
 
 
-def _shard_prints(edges: Integers, rows: Integers, shard: Shard) -> list[tuple[int, Array]]:
+def _shard_fingerprints(edges: Integers, rows: Integers, shard: Shard) -> list[tuple[int, Array]]:
     start, stop = edges[shard.number : shard.number + 2]
     if not len(own := rows[(start <= rows) & (rows < stop)] - start):
         return []
-    prints = row_prints(shard.data.rows.matrix[own])
-    return [(shard.number, with_labels(prints, shard.data.labels[own]))]
+    fingerprints = row_fingerprints(shard.data.rows.matrix[own])
+    return [(shard.number, with_labels(fingerprints, shard.data.labels[own]))]

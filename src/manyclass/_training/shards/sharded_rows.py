@@ -20,7 +20,7 @@ class ShardedRows:
     data: ShardedData
     classes: Array
     feature_names: Array | None = None
-    prints: Array | None = None  # Of some of the rows, as ``fingerprint_rows`` gives them.
+    fingerprints: Array | None = None  # Of some of the rows, as ``fingerprint_rows`` gives them.
 
     def prepared_for(self, options: FitOptions, reader: Any) -> Data:
         """With the intercept, threads and class weights. ``reader`` learns the columns."""

@@ -106,7 +106,7 @@ def certify(
     label, index_base
         As in :func:`evaluate`.
     random_state : int
-        Seeds a shadow model's split, and the choice of a row from each group.
+        Seeds a reference model's split, and the choice of a row from each group.
 
     Examples
     --------
@@ -165,7 +165,7 @@ def verify(
     """Compute a certificate again, from the model and the data that it was first given.
 
     Returns the new one, or raises :class:`InputError` with what differs. The other parameters are
-    those of :func:`certify`. A method that fitted a shadow or picked rows does so again.
+    those of :func:`certify`. A method that fitted a reference model or picked rows does so again.
     """
     if not isinstance(certificate, Certificate):
         raise InputError(f"There is no certificate to verify, but {certificate!r}.")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyclass._certificates.draws import RowDraws
-from manyclass._certificates.fingerprints import row_prints, text_prints
+from manyclass._certificates.fingerprints import row_fingerprints, text_fingerprints
 from manyclass._certificates.request import Request
 from manyclass._certify.certifying import Extras
 from manyclass._certify.examples import Examples, as_rows
@@ -110,7 +110,7 @@ def streamed(
         found.append(
             own_evidence(parts.head, features, coder.of(labels), where, with_probabilities)
         )
-        record.add(features, labels, row_prints(features))
+        record.add(features, labels, row_fingerprints(features))
     if not found:
         raise InputError("The data has no labelled rows to certify on.")
     return Streamed(OwnModel(parts), record, found)
@@ -151,8 +151,8 @@ def read_groups(batch: Batch, column: str) -> tuple[str, Array]:
     return found, np.array(names, object)
 
 
-def group_prints(groups: Array) -> Array:
-    return text_prints(sorted(set(groups.tolist())))
+def group_fingerprints(groups: Array) -> Array:
+    return text_fingerprints(sorted(set(groups.tolist())))
 
 
 def warn_of_known_groups(model: Any, groups: Any) -> tuple[str, ...]:
@@ -160,7 +160,7 @@ def warn_of_known_groups(model: Any, groups: Any) -> tuple[str, ...]:
     known = parts_of(model).training_groups if isinstance(model, Model) else None
     if known is not None and groups is not None:
         names = np.array([str(name) for name in np.asarray(groups, object).ravel()], object)
-        if shared := int(np.isin(group_prints(names), known).sum()):
+        if shared := int(np.isin(group_fingerprints(names), known).sum()):
             warnings.warn(
                 f"{counted(shared, 'group has', 'groups have')} the name of one that trained the "
                 "model. If they are the same, the certificate is too low: remove their rows.",

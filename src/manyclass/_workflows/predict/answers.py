@@ -90,13 +90,15 @@ def _ranked_labels(parts: Parts, top: int | None) -> Answer:
     def answer(scores: Floats) -> dict[str, Column]:
         best = ranking.top_k(scores, top or 1)
         if temperature:
-            chances = np.take_along_axis(ranking.probabilities(scores, temperature), best, axis=1)
+            probabilities = np.take_along_axis(
+                ranking.probabilities(scores, temperature), best, axis=1
+            )
         columns: dict[str, Column] = {}
-        for place in range(best.shape[1]):
-            suffix = f"_{place + 1}" if place else ""
-            columns[f"prediction{suffix}"] = Labels(best[:, place])
+        for rank in range(best.shape[1]):
+            suffix = f"_{rank + 1}" if rank else ""
+            columns[f"prediction{suffix}"] = Labels(best[:, rank])
             if temperature:
-                columns[f"probability{suffix}"] = chances[:, place]
+                columns[f"probability{suffix}"] = probabilities[:, rank]
         return columns
 
     return answer

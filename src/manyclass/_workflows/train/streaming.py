@@ -15,7 +15,7 @@ from manyclass._certificates.draws import RowDraws
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.fingerprints import (
     fingerprint_rows,
-    row_prints,
+    row_fingerprints,
     with_labels,
 )
 from manyclass._certificates.request import Request
@@ -51,7 +51,7 @@ _log = logging.getLogger("manyclass.train")
 SourceFor: TypeAlias = Callable[[list[Loader]], Source]
 
 _EXAMPLE_ROWS, _EXAMPLE_CELLS = 8192, 2**21
-_MOST_PRINTS = 2**18  # For finding copies.
+_MOST_FINGERPRINTS = 2**18  # For finding copies.
 
 
 class Trained(NamedTuple):
@@ -100,7 +100,7 @@ def train_streaming(
     rows = np.arange(count) * len(found.sample) // count
     example = compact(found.encoder.encode(found.sample.take(rows))[0])
     codes = LabelCodes(found.classes).of(found.sample_labels[rows])
-    prints = fingerprint_rows(example, found.classes, codes)
+    fingerprints = fingerprint_rows(example, found.classes, codes)
     plan = plan_for(options, n_trained, n_classes, example)
     n_shards = math.ceil(plan.shard_count() / least_shards) * least_shards
     source, is_sparse = source_facts(data, found.sample.kind), sparse.issparse(example)
@@ -110,7 +110,7 @@ def train_streaming(
     tuning: dict[str, Any] = {}
     if validation is not None:
         given = ValidationRows.read(validation, found.label_column, found.classes)
-        tuning = {"X_val": given.features(found.encoder, prints), "y_val": given.labels}
+        tuning = {"X_val": given.features(found.encoder, fingerprints), "y_val": given.labels}
         source["validation"] = given.facts
 
     scratch = plan.new_scratch(found.n_held_out)
@@ -121,13 +121,13 @@ def train_streaming(
         spools = _Spools(
             Spool(scratch.path / "train", n_trained, n_shards, n_classes, dealer),
             Spool(scratch.path / "held", found.n_held_out, n_other_shards, n_classes, None),
-            StreamRecord(prints),
+            StreamRecord(fingerprints),
             np.zeros(n_classes, np.int64),
         )
         known, is_warned = spools.fill(data, label, found, request.seed, is_sparse)
         source_for = source_for or partial(plan.source, scratch=scratch)
         shards = ShardedData(source_for(spools.training.loaders()))
-        sharded = ShardedRows(shards, found.classes, None, prints)
+        sharded = ShardedRows(shards, found.classes, None, fingerprints)
         fitted = fit_and_warn(as_data(sharded, None, options, **tuning), options)
         del shards, sharded
 
@@ -162,25 +162,25 @@ class _Spools:
     def fill(
         self, data: Any, label: str | None, found: Survey, seed: int, is_sparse: bool
     ) -> tuple[Array, bool]:
-        """The prints of some training rows, and whether it warned of copies."""
+        """The fingerprints of some training rows, and whether it warned of copies."""
         draws, speller, coder = RowDraws(seed), LabelCodes(found.classes), LabelCodes(found.classes)
-        # Copies have equal prints, so they are kept or passed over together.
-        stride, n_rows = np.uint64(math.ceil(found.n_rows / _MOST_PRINTS)), 0
+        # Copies have equal fingerprints, so they are kept or passed over together.
+        stride, n_rows = np.uint64(math.ceil(found.n_rows / _MOST_FINGERPRINTS)), 0
         watched, known, outliers = [], [], OutlierReport(found.fences)
         for batch, written, _ in labelled_stream(data, label):
             labels = speller.respelled(written)
             features, codes = found.encoder.encode(batch)[0], coder.of(labels)
-            is_held, prints = draws.take(len(batch)) < found.share, row_prints(features)
+            is_held, fingerprints = draws.take(len(batch)) < found.share, row_fingerprints(features)
             if (n_rows := n_rows + len(batch)) > found.n_rows or UNKNOWN in codes[~is_held]:
                 raise _changed(data)
-            watched.append(with_labels(prints, codes)[prints % stride == 0])
-            known.append(prints[~is_held & (prints % stride == 0)])
+            watched.append(with_labels(fingerprints, codes)[fingerprints % stride == 0])
+            known.append(fingerprints[~is_held & (fingerprints % stride == 0)])
             kept, held = outliers.note(batch).blank_in(features)[~is_held], features[is_held]
             self.training.add(sparse.csr_matrix(kept) if is_sparse else kept, codes[~is_held])
             np.add.at(self.class_rows, codes[~is_held], 1)
             if is_held.any():
                 self.held_out.add(held, codes[is_held])
-                self.record.add(held, labels[is_held], prints[is_held])
+                self.record.add(held, labels[is_held], fingerprints[is_held])
         if n_rows != found.n_rows:
             raise _changed(data)
         outliers.warn()

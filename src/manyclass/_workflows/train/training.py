@@ -47,7 +47,12 @@ from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_of
 from manyclass._runtime.model import Model
 from manyclass._training.options import FitOptions
-from manyclass._workflows.certify.reading import encoder_from, group_prints, read_groups, read_whole
+from manyclass._workflows.certify.reading import (
+    encoder_from,
+    group_fingerprints,
+    read_groups,
+    read_whole,
+)
 from manyclass._workflows.labelled import assuming_labelled
 from manyclass._workflows.model_files import save
 from manyclass._workflows.train.baseline import JUDGED_ROWS, warn_unless_better
@@ -295,7 +300,9 @@ def _train_in_memory(
     provenance = {**rows.source, "rows": len(whole), **counts, **facts}
     parts = replace(model.parts, label_column=rows.label_column, provenance=provenance)
     if groups is not None:
-        parts = replace(parts, training_groups=group_prints(np.append(groups[kept], tuning_groups)))
+        parts = replace(
+            parts, training_groups=group_fingerprints(np.append(groups[kept], tuning_groups))
+        )
     codes, sample = LabelCodes(parts.head.classes).of(rows.classes)[rows.codes], None
     class_rows = np.bincount(codes[kept][codes[kept] != UNKNOWN], minlength=len(parts.head.classes))
     if not (certified and certified.evidence):

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from manyclass._certificates.fingerprints import are_reused, row_prints
+from manyclass._certificates.fingerprints import are_reused, row_fingerprints
 from manyclass._certificates.request import Request
 from manyclass._certify.own_model import Learner
 from manyclass._core.arrays import Array, Matrix
@@ -55,10 +55,10 @@ class ValidationRows:
         facts = source_facts(data, whole.kind) | {"rows": len(known)}
         return cls(whole.take(known), classes[codes[known]], facts)
 
-    def features(self, encoder: Encoder, data_prints: Array) -> Matrix:
+    def features(self, encoder: Encoder, data_fingerprints: Array) -> Matrix:
         """A row that is also in the data could be trained on, or held out for the certificate."""
         features = encoder.encode(self.batch)[0]
-        if are_reused(data_prints, row_prints(features)):
+        if are_reused(data_fingerprints, row_fingerprints(features)):
             raise InputError(
                 f"{self.batch.origin.name} shares rows with the training data, which would "
                 "mislead the tuning and void the certificate. Remove them from one of the two."
@@ -80,7 +80,7 @@ class ValidationRows:
 
         def encoder_for(rows: Batch, labels: Array) -> Encoder:
             encoder = learner.encoder_for(rows, labels)
-            self.features(encoder, row_prints(encoder.encode(some)[0]))
+            self.features(encoder, row_fingerprints(encoder.encode(some)[0]))
             return encoder
 
         return Learner(encoder_for, learner.options, (self.batch, self.labels))
