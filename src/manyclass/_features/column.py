@@ -20,6 +20,7 @@ class Fitting(NamedTuple):
     n_alike: int = 1  # How many columns have its role.
     unit: str = ""
     notation: Notation | None = None
+    sparse_weights: bool = False  # If so, a feature's cost does not grow with the classes.
 
     @property
     def most_features(self) -> int:

@@ -42,7 +42,9 @@ class TableEncoder:
         require_sound({*self._names, *self.identifiers} <= set(self.layout.names), "a table")
 
     @classmethod
-    def fit(cls, batch: Batch, roles: "Roles", n_classes: int) -> "TableEncoder":
+    def fit(
+        cls, batch: Batch, roles: "Roles", n_classes: int, *, sparse_weights: bool = False
+    ) -> "TableEncoder":
         from manyclass._features.kinds import column_kinds
 
         by_role = {encoder.role: encoder for encoder in COLUMNS.values()}
@@ -57,7 +59,9 @@ class TableEncoder:
         for place, (name, kind) in enumerate(kinds.items()):
             if encoder := by_role.get(kind.role):
                 notation = layout.notation_of(name)
-                fitting = Fitting(batch, n_classes, n_alike[kind.role], kind.unit, notation)
+                fitting = Fitting(
+                    batch, n_classes, n_alike[kind.role], kind.unit, notation, sparse_weights
+                )
                 columns.append(encoder.fit(name, batch.cells.column(place), fitting))
                 if label_place is not None and place < (batch.label_place or 0):
                     label_place += (columns[-1].vector_width or 1) - 1

@@ -56,6 +56,8 @@ class TextColumn(Column):
         """Keep every word, and each pair or n-gram of two rows; if too many, the commonest."""
         most = fitting.most_features // fitting.n_alike
         most_entries = min(_NGRAM_PRODUCTS / fitting.n_classes, _NGRAM_ENTRIES) / fitting.n_alike
+        if fitting.sparse_weights:
+            most = sys.maxsize
         term_rows: Counter[str] = Counter()
         blocks = []
         for block in map(_Block.of, _texts(cells, _BLOCK_ROWS)):
@@ -68,6 +70,7 @@ class TextColumn(Column):
             if sum(count * _n_ngrams(word, lengths) for word, count in words.items())
             <= most_entries
         )
+        lengths = (4,) if fitting.sparse_weights else lengths
         ngram_rows: Counter[str] = Counter()
         for own_words, word_counts in blocks if lengths else ():
             places: dict[str, int] = {}
