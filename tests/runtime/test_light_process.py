@@ -149,6 +149,27 @@ def test_commands_on_files_import_neither_numba_nor_scikit_learn():
     assert not {"numba", "sklearn"} & set(imported)
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_predicting_a_table_does_not_let_arrow_import_pandas(suffix, tmp_path):
+    table = pd.read_csv(FOLDER / "new.csv", dtype=str, keep_default_na=False)
+    table["seen"] = pd.Timestamp("2024-01-31 10:00:00.000000001")
+    getattr(table, f"to_{suffix}")(path := tmp_path / f"new.{suffix}", index=False)
+    program = """
+from manyclass._cli.app import main
+sys.argv[1:] = map(str, cases)
+try:
+    main()
+except SystemExit as stop:
+    found = stop.code
+"""
+    words = ["predict", kept("table"), path, "-o", output := tmp_path / "out.csv"]
+    assert run(program, words) == (0, ["pyarrow"])
+    labels = pd.read_csv(output, dtype=str)["prediction"].tolist()
+    assert labels == manyclass.load(kept("table")).predict(table).tolist()
+    assert run(program, [*words, "--carry", "seen"])[0] == 0
+    assert "10:00:00.000000001" in output.read_text()
+
+
 def test_without_arrow_a_text_is_answered_and_a_file_says_what_to_install():
     commands = [["predict", kept("text"), each] for each in ("tiny Straße", FOLDER / "new.csv")]
     commands += [["inspect", kept(name)] for name in ("nystroem", "mapped_low_rank")]

@@ -1,6 +1,7 @@
 """The program. Each file in ``commands`` is one of its commands, under the file's name."""
 
 import pkgutil
+import sys
 from importlib import import_module
 from typing import Annotated
 
@@ -52,7 +53,17 @@ def _add_commands() -> None:
 _add_commands()
 
 
+class _WithoutPandas:
+    """Arrow would import it, at half the cost of a prediction, only to spell nanoseconds."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 def main() -> None:
     skip_imported_objects()
+    if sys.argv[1:2] == ["predict"] and not any(word.startswith("--carry") for word in sys.argv):
+        sys.meta_path.insert(0, _WithoutPandas())
     # On Windows, Typer would expand even a quoted pattern into several arguments.
     app(prog_name="manyclass", windows_expand_args=False)

@@ -9,7 +9,7 @@ _IMPORTER = "<frozen importlib._bootstrap>"
 
 
 def skip_imported_objects() -> None:
-    """They live to the end, and searching them for cycles takes a quarter of a short command.
+    """They live to the end, and searching them for cycles takes a fifth of a short command.
 
     The collector still runs as usual on what the work itself makes.
     """

@@ -29,8 +29,8 @@ class _Deferred:
         except ImportError as error:
             raise MissingExtraError(
                 f"{self._purpose} needs {self._package}, which cannot be imported ({error}). "
-                "Add it with: pip install pyarrow scipy. Without them, a model takes texts, "
-                "dictionaries, lists and NumPy arrays."
+                "Add all that files need: pip install pyarrow scipy charset-normalizer filelock. "
+                "Without them, a model takes texts, dictionaries, lists and NumPy arrays."
             ) from error
         return self._found
 

@@ -23,7 +23,7 @@ _LONE_VALUES = {str, int, float, bool, type(None)}
 
 def as_path(data: object) -> Path | None:
     """The file that holds the data; for a pipe, its copy. None for data in memory."""
-    file = as_data_file(data)
+    file = _readable_file(data)
     return file._local if file else None
 
 
@@ -35,7 +35,7 @@ def read_batches(
     ``style`` is that of a model's training file. Rows ``to_predict`` count even if they are empty.
     In memory, a few such rows come as a ``PlainTable``.
     """
-    file = as_data_file(data)
+    file = _readable_file(data)
     if not file and to_predict:
         if not len(batch := _from_memory(data, style, to_predict)):
             raise InputError("The data has no rows.")
@@ -70,8 +70,13 @@ def _with_style(batch: Batch, known: Style) -> Origin:
     return replace(origin, style=style)
 
 
+def _readable_file(data: object) -> DataFile | None:
+    if file := as_data_file(data):
+        pa.imported()  # If it is missing, this says what to install.
+    return file
+
+
 def _read_file(file: DataFile) -> Iterator[Batch]:
-    pa.imported()  # If it is missing, this says what to install.
     from manyclass._readers.files import read_file
 
     return read_file(file)

@@ -29,6 +29,7 @@ def write_container(path: Path, manifest: Any, arrays: dict[str, Array]) -> None
     tensors = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     tensors[_MANIFEST] = np.frombuffer(text, np.uint8)
     stamp = {"format_version": FORMAT_VERSION, "sha256": _checksum(FORMAT_VERSION, tensors)}
+    # Its save_file would put a file of its own in the place of ours, without the lock or the mode.
     content = safetensors.numpy.save(tensors, {_KEY: json.dumps(stamp)})
     with replacing(path) as stream:
         stream.write(content)
