@@ -1,5 +1,6 @@
 """The main job: from labelled data to a tuned, certified, saved model."""
 
+import copy
 import logging
 import math
 import os
@@ -298,7 +299,13 @@ def _train_in_memory(
     if certified and certified.certificate.method == "pick_to_learn":  # Some were never picked.
         counts["training_rows"] -= certified.certificate.rows - certified.certificate.errors
     provenance = {**rows.source, "rows": len(whole), **counts, **facts}
-    parts = replace(model.parts, label_column=rows.label_column, provenance=provenance)
+    # A generator is kept as the fits found it, so that verify can repeat them.
+    parameters = {
+        **model.parts.info.parameters,
+        "random_state": copy.deepcopy(options.random_state),
+    }
+    info = replace(model.parts.info, parameters=parameters)
+    parts = replace(model.parts, info=info, label_column=rows.label_column, provenance=provenance)
     if groups is not None:
         parts = replace(
             parts, training_groups=group_fingerprints(np.append(groups[kept], tuning_groups))
