@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from manyclass import InputError
-from manyclass._features import text
+from manyclass._features import corpus, text
 from manyclass._features.number_cells import read_numbers
 from manyclass._features.table import TableEncoder
 from manyclass._readers.data_file import DataFile
@@ -28,8 +28,8 @@ def column_file(write, cells, **settings):
 
 
 def test_text_matches_scikit_learns_tf_idf(monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_ROWS", 2)
-    monkeypatch.setattr(text, "_ENCODED_ROWS", 4)
+    monkeypatch.setattr(corpus, "_BLOCK_ROWS", 2)
+    monkeypatch.setattr(text, "_PLAIN_ROWS", 4)
     texts = ["The cat sat", "the cat the CAT", "one dog sat", "dogs", "", None]
     encoder, matrix = encoded({"text": texts})
     (column,) = encoder.columns

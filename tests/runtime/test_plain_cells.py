@@ -18,7 +18,7 @@ from scipy import sparse
 from manyclass import InputError
 from manyclass._core import csr, deferred
 from manyclass._core.arrays import dense
-from manyclass._features import text
+from manyclass._features import term_lookup
 from manyclass._features.categories import CategoryColumn
 from manyclass._features.kinds import Roles
 from manyclass._features.matching import Columns
@@ -173,7 +173,7 @@ def by_scipy(is_used):
 
 
 def test_a_row_has_the_same_features_alone_and_among_others(monkeypatch):
-    monkeypatch.setattr(text, "_KEPT_WORDS", 5)
+    monkeypatch.setattr(term_lookup, "_KEPT_WORDS", 5)
     rng, words = np.random.default_rng(0), ["card", "cards", "my", "lost", "東京", "é" * 50, "?"]
     columns = {
         "t": [" ".join(rng.choice(words, size)) for size in rng.integers(0, 30, 200)],
@@ -188,7 +188,7 @@ def test_a_row_has_the_same_features_alone_and_among_others(monkeypatch):
         found = encoder.encode(few, for_scores=True)[0]
         for part in ("data", "indices", "indptr"):
             np.testing.assert_array_equal(getattr(found, part), getattr(whole[rows], part))
-    assert len(encoder.columns[0]._vocabulary) <= 5
+    assert len(encoder.columns[0]._plain_lookup) <= 5
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -1,7 +1,10 @@
-"""Cutting a text into words. Saved models depend on exactly where the cuts fall."""
+"""Cutting texts into words, and words into n-grams. Saved models depend on where the cuts fall."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
+
+LONGEST_SPLIT_WORD = 40  # The n-grams of a longer word are those of its start.
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, Han, Hiragana and Katakana come without spaces, so each
 # letter, with its marks, counts as a word. Python's tables have no scripts.
@@ -42,6 +45,11 @@ def split_words(text: str) -> list[str]:
         text = "".join([letter for letter, kind in zip(text, kinds, strict=True) if kind != "i"])
         kinds = kinds.replace("i", "")
     return [text[word.start() : word.end()] for word in _WORD.finditer(kinds)]
+
+
+def split_ngrams(word: str, lengths: Sequence[int]) -> list[str]:
+    padded = f" {word[:LONGEST_SPLIT_WORD]} "
+    return [padded[at : at + n] for n in lengths for at in range(len(padded) - n + 1)]
 
 
 class _Kinds(dict[int, str]):
