@@ -57,14 +57,14 @@ def folder(tmp_path, monkeypatch):
 def test_a_pages_examples_run_in_order(page, folder):
     names = {"__name__": "example"}
     for number, (language, text) in enumerate(blocks_of(page)):
-        assert language in ("python", "sh", "console", "json")
+        assert language in ("python", "sh", "console", "json", "text")
         if language == "json":
             json.loads(text)
         elif language == "python":
             (source := folder / f"block_{number}.py").write_text(text, "utf8")  # Numba needs one.
             exec(compile(text, source, "exec"), names)
             assert len(names) > 2
-        else:
+        elif language != "text":
             run_block(text)
 
 
