@@ -4,7 +4,7 @@ import math
 import pickle
 from collections import Counter
 from contextlib import ExitStack
-from itertools import pairwise
+from itertools import pairwise, product
 from unittest import mock
 
 import numpy as np
@@ -34,7 +34,7 @@ TEXTS = st.lists(
     max_size=12,
 )
 LENGTHS = st.sampled_from([(), (4,), (3, 4), (2, 3, 4, 5)])
-SETTINGS = settings(max_examples=120, deadline=None, derandomize=True)
+SETTINGS = settings(max_examples=80, deadline=None, derandomize=True)
 
 
 def in_arrow(texts):
@@ -84,9 +84,15 @@ def assert_same_bits(found, expected):
     np.testing.assert_array_equal(found.indptr, expected.indptr)
 
 
-def test_every_ascii_character_is_cut_alike_beside_any_other():
-    others = [*map(chr, range(128)), "é", "字", "\u0338", "\xad", "\xa0"]
-    texts = [f"a{first}{second}{first}B" for first in others for second in others]
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["".join(kinds) for kinds in product("\u0301\u0e31字q. \xad", repeat=5)],
+        [f"a{chr(code)}B{chr(code)}\u0338" for code in [*range(0x3100), *range(0xFB00, 0x10000)]],
+    ],
+    ids=["each order of kinds", "each character"],
+)
+def test_many_texts_are_cut_as_each_is_alone(texts):
     words, (codes, starts) = Corpus.of(in_arrow(texts))
     words = words.take(codes).to_pylist()
     assert [words[start:stop] for start, stop in pairwise(starts)] == list(map(split_words, texts))

@@ -1,7 +1,7 @@
 """Many texts as integer codes of their words. Each different word is spelled out only once."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, count
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,17 +10,11 @@ from manyclass._core.arrays import Integers
 from manyclass._core.deferred import pa, pc
 from manyclass._features.ragged import Ragged, blocks
 from manyclass._features.tf_idf import LAST_KEY, most_rows
-from manyclass._features.words import LONGEST_SPLIT_WORD, split_words
-from manyclass._readers.cells import TEXT, as_mask, in_one_piece
+from manyclass._features.words import LONGEST_SPLIT_WORD, split_lines
+from manyclass._readers.cells import TEXT, in_one_piece
 
-_BLOCK_BYTES, _BLOCK_ROWS = 2**23, 2**20
+_BLOCK_BYTES, _BLOCK_ROWS = 2**22, 2**20
 _COUNTED_WORDS = 2**13  # The keys of so many stay in the cache.
-_BLANKS = "\t\n\v\f\r\x1c\x1d\x1e\x1f "
-_BLANK, _SIGN, _LETTER, _NOT_ASCII = range(4)
-_BYTE_KINDS = bytes(
-    _BLANK if letter in _BLANKS else _LETTER if letter.isalnum() or letter == "_" else _SIGN
-    for letter in map(chr, range(128))
-).ljust(256, bytes([_NOT_ASCII]))
 
 
 class Corpus(NamedTuple):
@@ -45,18 +39,13 @@ class Corpus(NamedTuple):
 
     @classmethod
     def _of_block(cls, strings: Any) -> "Corpus":
-        """Python cuts only the different pieces that are not ASCII; each other one is a word."""
-        pieces, row_starts = _pieces(in_one_piece(pc.fill_null(strings, "")))
-        pieces, piece_codes = coded(pieces)
-        pieces = pc.ascii_ltrim(pieces, _BLANKS)
-        is_word = as_mask(pc.string_is_ascii(pieces)) & as_mask(pc.not_equal(pieces, ""))
-        cut = list(map(split_words, pieces.filter(~is_word).to_pylist()))
-        whole = pc.ascii_lower(pieces.filter(is_word))
-        words, codes = coded(pa.concat_arrays([whole, pa.array(chain.from_iterable(cut), TEXT)]))
-        sizes = np.fromiter(map(len, cut), np.int64, len(cut))
-        owners = np.r_[np.flatnonzero(is_word), np.flatnonzero(~is_word).repeat(sizes)]
-        found = Ragged.grouped(codes, owners, len(pieces)).take(piece_codes)
-        return cls(words, Ragged(found.items, found.starts.take(row_starts)))
+        """Nothing reaches across an ASCII blank, so only the different pieces need cutting."""
+        split = pc.ascii_split_whitespace(in_one_piece(pc.fill_null(strings, "")))
+        pieces, piece_codes = coded(split.flatten())
+        words, sizes = split_lines("\n".join([*pieces.to_pylist(), ""]))
+        words, codes = coded(pc.split_pattern(pa.array([words], TEXT), " ").flatten()[1:])
+        found = Ragged.of_sizes(codes, sizes).take(piece_codes)
+        return cls(words, Ragged(found.items, found.starts.take(split.offsets.to_numpy())))
 
     def pairs(self, numbers: Integers, n_numbers: int) -> Integers:
         """For each word in the rows, ``its number * n_numbers + the next word's``.
@@ -88,25 +77,6 @@ class Corpus(NamedTuple):
                 pairs = of_pairs[span]
                 keys.append((pairs + offsets.repeat(np.diff(bounds))).compress(pairs >= 0))
             yield np.concatenate([*keys, [LAST_KEY]], dtype=np.int32), last - first
-
-
-def _pieces(strings: Any) -> tuple[Any, Integers]:
-    """The texts, cut where a word ends whatever the script, and the first piece of each text.
-
-    Those places are before an ASCII blank or sign, and between an ASCII sign and more ASCII: other
-    characters may combine with the sign. Blanks stay at the start of the next piece.
-    """
-    _, offsets, content = strings.buffers()
-    starts = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
-    content, starts = content[starts[0] : starts[-1]], starts - starts[0]
-    kinds = np.frombuffer(content.to_pybytes().translate(_BYTE_KINDS), np.uint8)
-    before, after = kinds[:-1], kinds[1:]
-    is_cut = np.zeros(len(kinds) + 1, bool)
-    is_cut[1:-1] = (before != _BLANK) & (after <= _SIGN) | (before == _SIGN) & (after == _LETTER)
-    is_cut[starts] = True
-    cuts = np.flatnonzero(is_cut).astype(np.int64, copy=False)
-    pieces = pa.LargeStringArray.from_buffers(len(cuts) - 1, pa.py_buffer(cuts), content)
-    return pieces, cuts.searchsorted(starts)
 
 
 def ngrams_of(words: Any, lengths: Sequence[int]) -> tuple[Any, Integers]:

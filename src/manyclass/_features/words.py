@@ -4,6 +4,10 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
+
+from manyclass._core.arrays import Integers
+
 LONGEST_SPLIT_WORD = 40  # The n-grams of a longer word are those of its start.
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, Han, Hiragana and Katakana come without spaces, so each
@@ -45,6 +49,31 @@ def split_words(text: str) -> list[str]:
         text = "".join([letter for letter, kind in zip(text, kinds, strict=True) if kind != "i"])
         kinds = kinds.replace("i", "")
     return [text[word.start() : word.end()] for word in _WORD.finditer(kinds)]
+
+
+def split_lines(text: str) -> tuple[str, Integers]:
+    """:func:`split_words` of many lines at once, each of which ends in a line feed.
+
+    It gives all the words, each after a space, and the number of words in each line.
+    """
+    text = unicodedata.normalize("NFKC", text).casefold()
+    codes = np.frombuffer(text.encode("utf-32-le"), "<u4")
+    table = np.zeros(int(codes.max(initial=0)) + 1, np.uint8)
+    table[codes] = 1
+    table[table > 0] = [ord(_KINDS[code]) for code in np.flatnonzero(table).tolist()]
+    kinds = table.take(codes)
+    codes, kinds = codes[kinds != ord("i")], kinds[kinds != ord("i")]
+    # A run of "u" or of "w" is a match of the first or the second branch of _WORD.
+    runs = np.where(kinds == ord("U"), np.uint8(ord("u")), kinds)
+    is_mark = kinds == ord("m")
+    marks = np.flatnonzero(is_mark)
+    bases = np.maximum.accumulate(np.where(is_mark[marks - 1], -1, marks - 1))
+    runs[marks] = np.where(runs[bases] == ord("u"), ord("u"), ord("w"))
+    is_shown = kinds != ord(" ")
+    is_start = (kinds == ord("s")) | (kinds == ord("u")) | (is_shown & (runs != np.roll(runs, 1)))
+    spaced = np.insert(codes[is_shown], np.flatnonzero(is_start[is_shown]), ord(" "))
+    ends = np.flatnonzero(is_start).searchsorted(np.flatnonzero(codes == ord("\n")))
+    return spaced.tobytes().decode("utf-32-le"), np.diff(ends, prepend=0)
 
 
 def split_ngrams(word: str, lengths: Sequence[int]) -> list[str]:
