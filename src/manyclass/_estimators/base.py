@@ -18,6 +18,7 @@ from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._runtime.head import Head
 from manyclass._runtime.weights import Weights
 from manyclass._selection.grid import Grid
+from manyclass._training.choices import default_options
 from manyclass._training.data import as_data
 from manyclass._training.fit import fit, warn_of_shortfalls
 from manyclass._training.options import FitOptions, kept_parameters
@@ -170,7 +171,7 @@ def fit_classifier(
     classifier: Classifier, X: Any, y: Any, search: Grid | None = None, **rows: Any
 ) -> None:
     """``rows`` are the other arguments of ``fit``."""
-    options = FitOptions.checked(classifier.get_params(deep=False), search)
+    options = FitOptions.checked(_parameters_of(classifier), search)
     is_warm = options.warm_start and classifier.__sklearn_is_fitted__()
     start, before = fitted_of(classifier) if is_warm else None, dict(vars(classifier))
     try:
@@ -185,10 +186,17 @@ def fit_classifier(
 def fitted_of(classifier: Classifier) -> Fitted:
     """With the parameters as they are now."""
     check_is_fitted(classifier)
-    parameters = kept_parameters(classifier.get_params(deep=False))
+    parameters = kept_parameters(_parameters_of(classifier))
     return Fitted(classifier._head, replace(classifier._info, parameters=parameters))
 
 
 def adopt(classifier: Classifier, fitted: Fitted) -> None:
     classifier._head, classifier._info = fitted
     classifier.n_features_in_ = fitted.head.n_features
+
+
+def _parameters_of(classifier: Classifier) -> dict[str, Any]:
+    """A subclass may have more of them, and may fix some that it does not list."""
+    names = default_options(has_kernel=hasattr(classifier, "kernel")).parameters
+    fixed = {name: value for name, value in vars(classifier).items() if name in names}
+    return names | fixed | classifier.get_params(deep=False)

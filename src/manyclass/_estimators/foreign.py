@@ -186,10 +186,12 @@ class ForeignModel(Predictor):
         if not self.fitted:
             last.fit(transformed.X, transformed.labels, **arguments)
             return ForeignModel(self.estimator)
-        own = last.get_params(deep=False)
-        last.set_params(**pinned_parameters(self.fitted, C))
+        pinned = pinned_parameters(self.fitted, C)
+        own = {name: getattr(last, name) for name in pinned}
+        vars(last).update(pinned)  # set_params knows only those that a subclass lists.
         last.fit(transformed.X, transformed.labels, **arguments)
-        return self.with_fit(with_tuning_of(self.fitted, fitted_of(last.set_params(**own))))
+        vars(last).update(own)
+        return self.with_fit(with_tuning_of(self.fitted, fitted_of(last)))
 
     def with_fit(self, fitted: Fitted) -> "ForeignModel":
         adopt(self._last, fitted)
