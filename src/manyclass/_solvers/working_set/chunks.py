@@ -1,0 +1,50 @@
+"""Work of uneven size, shared among threads so that the results do not depend on their number."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from manyclass._core.arrays import Integers
+from manyclass._numerics.threads import map_parts
+
+_A = TypeVar("_A")
+_S = TypeVar("_S")
+_T = TypeVar("_T")
+
+
+def spans_by_size(starts: Integers, size: int) -> list[slice]:
+    """Runs of the lists that ``starts`` delimits, with about ``size`` entries in each run."""
+    inner = np.searchsorted(starts, np.arange(size, starts[-1], size))
+    ends = np.unique(np.concatenate([[0], inner, [len(starts) - 1]]))
+    return [slice(*pair) for pair in pairwise(ends.tolist())]
+
+
+def map_chunks(
+    task: Callable[[_A, _S], _T], chunks: Sequence[_A], workspaces: Sequence[_S]
+) -> list[_T]:
+    """A thread for each workspace takes the next chunk, until none is left."""
+    waiting = list(enumerate(chunks))[::-1]
+    results: dict[int, _T] = {}
+
+    def work(workspace: _S) -> None:
+        try:
+            while True:
+                try:
+                    number, chunk = waiting.pop()
+                except IndexError:
+                    return
+                results[number] = task(chunk, workspace)
+        finally:
+            waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
+
+    map_parts(work, workspaces[: len(chunks)])
+    return [results[number] for number in range(len(chunks))]
+
+
+def starts_of(counts: Integers) -> Integers:
+    """Where each of some lists begins if they lie end to end, and where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts

@@ -1,0 +1,63 @@
+"""Weighted rows in memory, each with a set of labels."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from manyclass._core.arrays import Array, Floats, Integers, Matrix
+from manyclass._data.rows import Rows
+from manyclass._numerics.jit import read_only
+from manyclass._solvers.working_set.index import indicator
+from manyclass._solvers.working_set.search import LabelLists
+
+
+@dataclass(frozen=True)
+class LabelSetData:
+    """A row of weight zero takes no part in a fit. A row may have no label."""
+
+    rows: Rows
+    labels: Matrix  # Rows x classes, from :func:`label_sets`.
+    row_weights: Floats  # float64, not negative.
+    label_weights: Floats  # float64 and positive: the cost of missing each class.
+    n_threads: int = 1
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.labels.shape[1])
+
+    @property
+    def weights_shape(self) -> tuple[int, int]:
+        return self.rows.n_features, self.n_classes
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.row_weights.sum())
+
+    def split(self, is_held_out: Array) -> tuple["LabelSetData", "LabelSetData"]:
+        """The same rows with some at weight zero, and a copy of those alone."""
+        held = np.flatnonzero(is_held_out)
+        rows, labels, weights = self.rows.subset(held), self.labels[held], self.row_weights[held]
+        return (
+            replace(self, row_weights=np.where(is_held_out, 0.0, self.row_weights)),
+            replace(self, rows=rows, labels=labels, row_weights=weights),
+        )
+
+    @cached_property
+    def label_lists(self) -> LabelLists:
+        return LabelLists(
+            read_only(np.ascontiguousarray(self.labels.indptr, np.int64)),
+            read_only(np.ascontiguousarray(self.labels.indices, np.int32)),
+        )
+
+
+def label_sets(labels: Integers | Matrix, n_classes: int) -> Matrix:
+    """A canonical CSR indicator, from each row's class or from any indicator matrix."""
+    if labels.ndim == 1:
+        sets = indicator(np.ones(len(labels), np.int64), labels, n_classes)
+    else:
+        sets = sparse.csr_matrix(labels != 0, shape=(labels.shape[0], n_classes))
+    sets.check_format()
+    sets.sum_duplicates()
+    return sets

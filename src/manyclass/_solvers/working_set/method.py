@@ -1,0 +1,159 @@
+"""The working-set method: find the rivals that matter, solve for those alone, and repeat."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from manyclass._core.arrays import Integers, Matrix
+from manyclass._objective.problem import Point
+from manyclass._solvers.base import Start
+from manyclass._solvers.working_set.ascent import Progress, Settings, ascend
+from manyclass._solvers.working_set.index import InvertedIndex, common_features
+from manyclass._solvers.working_set.mining import strongest
+from manyclass._solvers.working_set.objective import SparseProblem
+from manyclass._solvers.working_set.pairs import Pairs, as_matrix, no_pairs, renewed
+
+_NEW_RIVALS = 16  # A row may list so many, and two more for each of its duals that is not zero.
+_NEARNESS = 0.85  # A class joins the set at this share of the threshold, as it may soon pass it.
+_CHEAP_POSTINGS = 300  # For each entry of a row. Beyond this, early searches are rough,
+_STRONGEST = 100  # and read so many weights of each feature.
+_ROUGH_GAP = 0.15
+_MOST_EPOCHS = 8
+_MOST_ASCENTS = 8  # Between two searches.
+_CLASS_TOL = 0.1  # These two are shares of the present gap,
+_SET_TOL = 0.5
+_PRUNING = 0.1  # and this is a share of tol.
+_FIRST_PRUNING = 0.1  # Weights that are fitted to the labels alone need only suggest rivals.
+_LEAST_TOL = 1e-13  # About what float32 weights allow.
+_PATIENCE = 20  # Rounds without a smaller gap.
+
+
+class State(NamedTuple):
+    """It suits the same rows and labels under any C, scales and weights, and is not used up."""
+
+    pairs: Pairs
+    rivals: Matrix
+
+
+class WorkingSet:
+    """A :class:`Solver` of :class:`SparseProblem`."""
+
+    def declines(self, problem: object) -> str | None:
+        return None if isinstance(problem, SparseProblem) else "it suits only the sparse hinge loss"
+
+    def memory(self, problem: SparseProblem) -> float:
+        """An estimate for typical rows, since the fit itself decides how many rivals matter."""
+        data, rows = problem.data, problem.data.rows
+        n_labels, row_length = data.labels.nnz, rows.n_entries / rows.n_rows
+        n_pairs = min(_NEW_RIVALS * rows.n_rows + 6 * n_labels, rows.n_rows * data.n_classes)
+        n_weights = min(2 * n_labels * row_length, rows.n_features * data.n_classes)
+        largest = min(4 * np.bincount(data.labels.indices).max(initial=0) + 1000, rows.n_rows)
+        per_thread = 36 * rows.n_features + 28 * data.n_classes + (12 * row_length + 72) * largest
+        return float(30 * n_pairs + 24 * n_weights + 80 * rows.n_rows + data.n_threads * per_thread)
+
+    def steps(
+        self, problem: SparseProblem, start: Start, tol: float, rng: np.random.Generator
+    ) -> Iterator["Round"]:
+        data, loss, tol = problem.data, problem.loss, max(tol, _LEAST_TOL)
+
+        def improve(class_tol: float, pruning: float, epochs: int) -> tuple[Matrix, Progress]:
+            posed = float(problem.C), float(loss.threshold), float(loss.competition)
+            seed = int(rng.integers(2**62))
+            return ascend(problem, pairs, Settings(*posed, class_tol, pruning, epochs, seed))
+
+        state = start.state if isinstance(start.state, State) else None
+        pairs = state.pairs if state else no_pairs(data.n_classes)
+        pairs = renewed(pairs, data.labels, data.row_weights, are_labels=True)
+        if state:
+            rivals = state.rivals
+        elif start.weights is None:
+            rivals = _rivals(problem, pairs, improve(1.0, _FIRST_PRUNING, 1)[0])
+        else:
+            rivals = _rivals(problem, pairs, problem.starting_weights(start.weights))
+        gap, least_gap, idle_rounds, pruning = 1.0, np.inf, 0, _PRUNING * min(tol, 0.05)
+        may_be_rough = state is None
+        while idle_rounds < _PATIENCE:
+            pairs = renewed(pairs, rivals, data.row_weights, are_labels=False)
+            for _ in range(_MOST_ASCENTS if gap < 1 else 1):
+                weights, progress = improve(_CLASS_TOL * gap, pruning, _MOST_EPOCHS)
+                if progress.gap <= max(_SET_TOL * gap, tol):
+                    break
+            may_be_rough &= progress.gap > _ROUGH_GAP and not _is_cheap(problem, weights)
+            iterate = Round(problem, pairs, weights, progress, may_be_rough)
+            yield iterate
+            rivals, before, gap = iterate.rivals, gap, min(iterate.estimate, 1.0)
+            del iterate, weights
+            may_be_rough &= gap < before
+            if gap > 0.8 * before and progress.gap < gap < 1:  # Pruning may be the cause.
+                pruning /= 4
+            idle_rounds = 0 if gap < least_gap else idle_rounds + 1
+            least_gap = np.inf if may_be_rough else min(gap, least_gap)
+
+
+@dataclass(frozen=True)
+class Round:
+    """An :class:`Iterate`. The pass that measures its objective also finds the next rivals."""
+
+    problem: SparseProblem
+    pairs: Pairs
+    weights: Matrix
+    progress: Progress
+    is_rough: bool  # If so, it is measured only when the driver asks.
+
+    solver = "working_set"
+    is_measured = False
+
+    @property
+    def estimate(self) -> float:
+        if self.is_rough:
+            return self.progress.gap / 3
+        return self.problem.gap(self.point().upper, self.progress.dual / self.problem.C)
+
+    @cached_property
+    def rivals(self) -> Matrix:
+        if self.is_rough:
+            return _rivals(self.problem, self.pairs, self.weights)
+        return self._measured[1]
+
+    def point(self) -> Point:
+        return self._measured[0]
+
+    def lower_bound(self) -> float:
+        return self.problem.lower_bound(as_matrix(self.pairs, self.problem.data.rows.n_rows))
+
+    def as_start(self) -> Start:
+        return Start(self.weights, State(self.pairs, self.rivals))
+
+    @cached_property
+    def _measured(self) -> tuple[Point, Matrix]:
+        limits = _limits(self.problem, self.pairs)
+        return self.problem.point_and_rivals(self.weights, limits, _NEARNESS)
+
+
+def _limits(problem: SparseProblem, pairs: Pairs) -> Integers:
+    data = problem.data
+    active = np.bincount(pairs.rows[pairs.duals != 0], minlength=data.rows.n_rows)
+    return np.minimum(_NEW_RIVALS + 2 * active, data.n_classes) * (data.row_weights > 0)
+
+
+def _is_cheap(problem: SparseProblem, weights: Matrix) -> bool:
+    """Whether an exact search costs little more than a rough one."""
+    rows = problem.data.rows
+    if rows.is_dense:
+        return True
+    sample = np.flatnonzero(problem.data.row_weights)
+    columns = rows.matrix[sample[:: 1 + len(sample) // 1000]].indices
+    lengths = np.diff(weights.indptr)
+    lengths[common_features(weights)] = 0
+    return bool(lengths[columns].sum() <= _CHEAP_POSTINGS * len(columns))
+
+
+def _rivals(problem: SparseProblem, pairs: Pairs, weights: Matrix) -> Matrix:
+    data, floor = problem.data, _NEARNESS * problem.loss.threshold
+    index = InvertedIndex(
+        weights if _is_cheap(problem, weights) else strongest(weights, _STRONGEST)
+    )
+    return index.rivals(data.rows, data.label_lists, floor, _limits(problem, pairs), data.n_threads)

@@ -1,0 +1,246 @@
+"""The objective and its duality gap, in float64, from the data, the weights and the duals alone.
+
+Let v be the row weights, s the scales (the intercept's differs by class), and C_ik = C v_i, times
+the label weight u_k if k is a label of row i. Then:
+
+    P(W) = 1/2 sum_fk (W_fk / s_f)^2 + C sum_i v_i loss_i
+    D(a) = sum_labels a_ik + B sum_rivals a_ik - 1/2 |diag(s) X'a|^2
+           - sum_ik a_ik^2 / (2 C_ik) - rho sum_i min(sum_k a_ik, 0)^2 / (2 C v_i)
+
+D(a) <= P(W) for every W, and every a that is >= 0 on labels and <= 0 elsewhere. Like
+:class:`manyclass._objective.problem.Problem`, this class gives both divided by C.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._data.kernels import Packed
+from manyclass._numerics.jit import kernel
+from manyclass._numerics.simd import item, prefetch, put
+from manyclass._objective.gap import ROUNDING, relative_gap
+from manyclass._objective.problem import Point
+from manyclass._solvers.working_set.chunks import map_chunks, spans_by_size
+from manyclass._solvers.working_set.data import LabelSetData
+from manyclass._solvers.working_set.heap import keep_best
+from manyclass._solvers.working_set.index import InvertedIndex, indicator
+from manyclass._solvers.working_set.loss import SparseHinge, row_loss
+from manyclass._solvers.working_set.priors import Scales, balancing_weights, default_scales
+from manyclass._solvers.working_set.search import LabelLists, Postings, Workspace, search_row
+
+_PAIRS_PER_CHUNK = 2**15
+
+
+@dataclass(frozen=True)
+class SparseProblem:
+    """Weights are CSR, features x classes, the intercept last. Duals are CSR, classes x rows."""
+
+    data: LabelSetData
+    loss: SparseHinge
+    C: float
+    scales: Scales
+
+    @cached_property
+    def squared_norms(self) -> Floats:
+        """Of the scaled rows, at the intercepts' largest scale; zero for rows of no weight."""
+        scales = np.append(self.scales.features, self.scales.intercepts.max())
+        squares = self.data.rows.row_squares(scales**2, self.data.n_threads)
+        return np.where(self.data.row_weights > 0, squares, 0.0)
+
+    def starting_weights(self, given: Matrix | None) -> Matrix:
+        return sparse.csr_matrix(self.data.weights_shape if given is None else given, dtype="f4")
+
+    def point(self, weights: Matrix) -> Point:
+        return self.point_and_rivals(weights, np.zeros(self.data.rows.n_rows, np.int64), 1.0)[0]
+
+    def point_and_rivals(
+        self, weights: Matrix, limits: Integers, nearness: float
+    ) -> tuple[Point, Matrix]:
+        """The objective, and an indicator of up to ``limits`` of each row's best wrong classes.
+
+        A class is listed if it scores more than ``nearness`` times what it may score for free.
+        """
+        data, index = self.data, InvertedIndex(weights)
+        losses, counts = np.zeros(data.rows.n_rows), np.zeros(data.rows.n_rows, np.int64)
+        settings = (float(self.loss.threshold), float(self.loss.competition), min(nearness, 1.0))
+
+        def measure(span: slice, ceilings: Floats, work: Workspace) -> Integers:
+            rivals = np.empty(limits[span].sum(), np.int32)
+            _measure_rows(
+                *(index.postings, data.rows.packed, span.start, data.label_lists, ceilings),
+                *(data.row_weights[span], data.label_weights, settings, limits[span], work),
+                *(losses[span], counts[span], rivals),
+            )
+            return rivals[: counts[span].sum()].copy()
+
+        rivals = np.concatenate(index.map_rows(measure, data.rows, data.n_threads))
+        loss = float((data.row_weights * losses).sum())
+        squares = np.zeros(data.n_classes)
+        _add_class_squares(index.postings, self.scales, squares)
+        value = loss + float(squares.sum()) / (2 * self.C)
+        # No score's terms exceed the row's length times the longest class's, and a row's gradient
+        # has an absolute sum of at most sqrt(2 * loss * classes * the largest label weight).
+        spread = 2 * data.n_classes * data.label_weights.max(initial=1.0) * squares.max()
+        leverage = float((data.row_weights * np.sqrt(spread * losses * self.squared_norms)).sum())
+        point = Point(weights, loss, value, ROUNDING * (value + leverage))
+        return point, indicator(counts, rivals, data.n_classes)
+
+    def lower_bound(self, duals: Matrix) -> float:
+        """A number that the optimum is not below. A dual of the wrong sign counts as zero."""
+        data, n_rows = self.data, self.data.rows.n_rows
+        if duals.format != "csr" or duals.shape != (data.n_classes, n_rows):
+            raise ValueError("The duals must be CSR, classes x rows.")
+        if not duals.has_canonical_format:
+            raise ValueError("The duals must have sorted and distinct indices.")
+        starts, members = duals.indptr.astype(np.int64), duals.indices.astype(np.int32, copy=False)
+        values, terms = duals.data.astype(np.float64), np.zeros((data.n_classes, 4))
+
+        def add_up(span: slice, slope: Floats) -> None:
+            given = data.rows.packed, data.label_lists, data.row_weights, data.label_weights
+            _dual_terms(
+                *given, self.scales, span.start, starts, members, values, slope, terms[span]
+            )
+
+        spans = spans_by_size(starts, _PAIRS_PER_CHUNK)
+        map_chunks(add_up, spans, [np.zeros(data.rows.n_features) for _ in spans[: data.n_threads]])
+        on_labels, on_rivals, squares, slope_squares = (column.sum() for column in terms.T)
+        row_sums, is_used = np.zeros(n_rows), data.row_weights > 0
+        np.add.at(row_sums, members, values)
+        excess = (np.minimum(row_sums[is_used], 0) ** 2 / data.row_weights[is_used]).sum()
+        leverage = (np.abs(values) * np.sqrt(self.squared_norms)[members]).sum()
+        slope_norm = np.sqrt(slope_squares) + ROUNDING * leverage
+        linear = on_labels + self.loss.threshold * on_rivals - ROUNDING * (on_labels - on_rivals)
+        quadratic = (slope_norm**2 + (squares + self.loss.competition * excess) / self.C) / 2
+        quadratic *= 1 + ROUNDING
+        if not (linear > 0 and 0 < quadratic < np.inf):
+            return 0.0
+        # Any multiple of the duals is as feasible, and this one is the best.
+        return float(linear / (4 * quadratic) * (linear / self.C))
+
+    def gap(self, upper: float, lower: float) -> float:
+        """Without a label on any row, the optimum is zero, and zero weights reach it."""
+        return 0.0 if upper == 0 else relative_gap(upper, lower, 0.0)
+
+    def posed(self, value: float) -> float:
+        return self.C * value
+
+
+def default_problem(data: LabelSetData, C: float = 1.0) -> SparseProblem:
+    """The loss, scales and label weights that suit these rows; the last multiply those of ``data``.
+
+    With label sets, classes do not compete and are not balanced: a score is to say how likely its
+    own label is, whatever the others' are.
+    """
+    if (np.diff(data.labels.indptr)[data.row_weights > 0] != 1).any():
+        return SparseProblem(data, SparseHinge(competition=0.0), C, default_scales(data))
+    balanced = data.label_weights * balancing_weights(data.labels, data.row_weights)
+    return SparseProblem(
+        replace(data, label_weights=balanced), SparseHinge(), C, default_scales(data)
+    )
+
+
+@kernel
+def _measure_rows(
+    index: Postings,
+    rows: Packed,
+    first_row: int,
+    labels: LabelLists,
+    ceilings: Floats,
+    row_weights: Floats,
+    label_weights: Floats,
+    settings: tuple[float, float, float],
+    limits: Integers,
+    work: Workspace,
+    losses: Floats,
+    counts: Integers,
+    rivals: Integers,
+) -> None:
+    threshold, competition, nearness = settings
+    at = 0
+    for i in range(len(losses)):
+        if row_weights[i] == 0:
+            continue
+        row, floor = first_row + i, nearness * threshold
+        found = search_row(index, rows, row, labels, ceilings[i], floor, index.n_classes, work)
+        own = labels.classes[labels.starts[row] : labels.starts[row + 1]]
+        losses[i], shift = row_loss(
+            work.label_scores, own, label_weights, work.scores[:found], threshold, competition
+        )
+        count = 0
+        for j in range(found):
+            work.scores[count], work.classes[count] = work.scores[j], work.classes[j]
+            count += work.scores[j] > floor + shift
+        if count > limits[i] > 0:
+            keep_best(work.scores, work.classes, count, limits[i])
+        counts[i] = min(count, limits[i])
+        for j in range(counts[i]):
+            rivals[at + j] = work.classes[j]
+        at += counts[i]
+
+
+@kernel
+def _add_class_squares(index: Postings, scales: Scales, out: Floats) -> None:
+    for feature, scale in enumerate(scales.features):
+        for p in range(index.starts[feature], index.starts[feature + 1]):
+            out[item(index.classes, p)] += (item(index.values, p) / scale) ** 2
+    for p in range(index.starts[-2], index.starts[-1]):
+        out[index.classes[p]] += (index.values[p] / scales.intercepts[index.classes[p]]) ** 2
+
+
+@kernel
+def _dual_terms(
+    rows: Packed,
+    labels: LabelLists,
+    row_weights: Floats,
+    label_weights: Floats,
+    scales: Scales,
+    first_class: int,
+    starts: Integers,
+    members: Integers,
+    duals: Floats,
+    slope: Floats,
+    terms: Floats,
+) -> None:
+    """Zero the infeasible duals, and give each class four sums.
+
+    They are of a on labels, a on rivals, C a^2 / C_ik, and the squares of diag(s) X'a.
+    """
+    for place in range(len(terms)):
+        number, constant = first_class + place, 0.0
+        for pair in range(starts[number], starts[number + 1]):
+            if pair + 8 < len(members):
+                prefetch(rows.starts, members[pair + 8])
+                prefetch(labels.starts, members[pair + 8])
+                prefetch(rows.values, rows.starts[members[pair + 4]])
+                prefetch(rows.columns, rows.starts[members[pair + 4]])
+            row, dual, is_label = members[pair], duals[pair], False
+            if dual == 0:
+                continue
+            for t in range(labels.starts[row], labels.starts[row + 1]):
+                is_label |= labels.classes[t] == number
+            weight = row_weights[row] * (label_weights[number] if is_label else 1.0)
+            if weight == 0 or not (dual > 0 if is_label else dual < 0):
+                duals[pair] = 0
+                continue
+            terms[place, 0 if is_label else 1] += dual
+            terms[place, 2] += dual * dual / weight
+            constant += dual * rows.bias
+            start = rows.starts[row]
+            for t in range(start, rows.starts[row + 1]):
+                feature = t - start if rows.is_dense else item(rows.columns, t)
+                put(slope, feature, item(slope, feature) + dual * item(rows.values, t))
+        squares = (constant * scales.intercepts[number]) ** 2
+        for pair in range(starts[number], starts[number + 1]):
+            if duals[pair] == 0:
+                continue
+            start = rows.starts[members[pair]]
+            for t in range(start, rows.starts[members[pair] + 1]):
+                feature = t - start if rows.is_dense else item(rows.columns, t)
+                squares += (item(slope, feature) * item(scales.features, feature)) ** 2
+                put(slope, feature, 0.0)
+            if rows.is_dense:
+                break
+        terms[place, 3] = squares

@@ -1,0 +1,73 @@
+"""The working set: the pairs of a row and a class that have a dual variable."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from manyclass._core.arrays import Array, Floats, Integers, Matrix
+from manyclass._numerics.jit import kernel
+
+
+class Pairs(NamedTuple):
+    """Class by class, as in CSR. Within a class, the rows ascend."""
+
+    starts: Integers
+    rows: Integers
+    duals: Floats
+    is_label: Array
+
+
+def no_pairs(n_classes: int) -> Pairs:
+    return _room_for(0, n_classes)
+
+
+def as_matrix(pairs: Pairs, n_rows: int) -> Matrix:
+    """The duals, as classes x rows."""
+    shape = (len(pairs.starts) - 1, n_rows)
+    return sparse.csr_matrix((pairs.duals, pairs.rows, pairs.starts), shape=shape)
+
+
+def renewed(pairs: Pairs, added: Matrix, row_weights: Floats, *, are_labels: bool) -> Pairs:
+    """Without the rivals whose dual is zero, and with the pairs of the indicator ``added``.
+
+    Rows of weight zero are left out.
+    """
+    by_class = added.tocsc()
+    starts, rows = by_class.indptr.astype(np.int64), by_class.indices.astype(np.int32, copy=False)
+    given = (pairs, starts, rows, are_labels, row_weights > 0)
+    out = _room_for(_merge(*given, no_pairs(added.shape[1])), added.shape[1])
+    _merge(*given, out)
+    return out
+
+
+def _room_for(n_pairs: int, n_classes: int) -> Pairs:
+    return Pairs(
+        np.zeros(n_classes + 1, np.int64),
+        np.empty(n_pairs, np.int32),
+        np.empty(n_pairs),
+        np.empty(n_pairs, np.bool_),
+    )
+
+
+@kernel
+def _merge(
+    old: Pairs, starts: Integers, rows: Integers, are_labels: bool, is_used: Array, out: Pairs
+) -> int:
+    """Return the number of pairs, and write as many as ``out`` has room for."""
+    count, beyond = 0, len(is_used)
+    for number in range(len(starts) - 1):
+        left, right = old.starts[number], starts[number]
+        while left < old.starts[number + 1] or right < starts[number + 1]:
+            old_row = old.rows[left] if left < old.starts[number + 1] else beyond
+            new_row = rows[right] if right < starts[number + 1] else beyond
+            row = min(old_row, new_row)
+            dual = old.duals[left] if old_row == row else 0.0
+            is_label = old.is_label[left] if old_row == row else are_labels
+            if count < len(out.rows):
+                out.rows[count], out.duals[count], out.is_label[count] = row, dual, is_label
+            count += is_used[row] & (is_label | (dual != 0) | (new_row == row))
+            left += old_row == row
+            right += new_row == row
+        out.starts[number + 1] = count
+    return count
