@@ -93,12 +93,9 @@ def test_every_flipped_bit_and_every_cut_is_noticed(saved):
                 manyclass.load(saved)
 
 
-def test_a_newer_file_asks_for_an_upgrade(saved, monkeypatch):
-    model = manyclass.load(saved)
-    with monkeypatch.context() as patch:
-        patch.setattr(container, "FORMAT_VERSION", 2)
-        manyclass.save(model, saved)
-    with pytest.raises(ModelFileError, match=r"version 2.*Upgrade"):
+def test_a_newer_file_asks_for_an_upgrade(saved):
+    container.write_container(saved, *container.read_container(saved), version=3)
+    with pytest.raises(ModelFileError, match=r"version 3.*Upgrade"):
         manyclass.load(saved)
 
 

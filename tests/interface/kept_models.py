@@ -86,6 +86,8 @@ def rows(form, part):
             return table[NUMBERS].astype(np.float32), codes % 2
         case "wide":
             return sparse.csr_matrix(np.hstack([X.clip(0), 0 * X, X.clip(None, 0)])), y
+        case "many classes":
+            return rows("wide", part)[0], np.arange(len(y)) % 24
         case "gram":
             return X @ rows("array", "train")[0].T, y
         case "dates":
@@ -169,6 +171,9 @@ RECIPES = {
     "streamed": ("large table", train(memory="1MB")),
     "streamed_calibrated": ("table", calibrated(train(ignore=["note", "site", "id"]), "table")),
     "cluster_trained": ("libsvm", train(workers=1)),
+    "sparse_hinge": ("many classes", fit(LinearClassifier(loss="sparse_hinge"))),
+    "sparse_text": ("text", lambda X, y: manyclass.train(X, text="note", loss="sparse_hinge")),
+    "sparse_compressed": ("wide", compressed(fit(LinearClassifier(loss="sparse_hinge")), bits=8)),
     "dask_certified": ("array", lambda *_: certified_on_dask()),
     "dask_calibrated": ("table", calibrated(train(ignore="note", **ROLES), "dask frame")),
 }

@@ -20,7 +20,7 @@ from manyclass._certificates.conformal.scores import SCORES
 from manyclass._certificates.request import METHODS
 from manyclass._cli.app import app
 from manyclass._features.kernels import KERNELS
-from manyclass._losses import LOSSES
+from manyclass._losses import LOSS_NAMES
 from manyclass._losses.scalar import BASES
 from manyclass._norms import NORMS
 from manyclass._readers.data_file import FORMATS
@@ -39,7 +39,7 @@ CHOICES = {
     "base": BASES,
     "format": FORMATS,
     "kernel": KERNELS,
-    "loss": LOSSES,
+    "loss": LOSS_NAMES,
     "method": METHODS,
     "norm": NORMS,
     "score": SCORES,

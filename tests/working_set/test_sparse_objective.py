@@ -6,7 +6,7 @@ from scipy import sparse
 from working_set import twins
 
 from manyclass._losses.base import Reach
-from manyclass._solvers.working_set.loss import SparseHinge
+from manyclass._losses.sparse_hinge import SparseHinge
 
 KINDS = [
     {},

@@ -5,10 +5,10 @@ import numpy as np
 from scipy import optimize, sparse
 
 from manyclass._data.rows import Rows
+from manyclass._losses.sparse_hinge import SparseHinge
 from manyclass._solvers.base import Start
 from manyclass._solvers.driver import solve
 from manyclass._solvers.working_set.data import LabelSetData, label_sets
-from manyclass._solvers.working_set.loss import SparseHinge
 from manyclass._solvers.working_set.method import WorkingSet
 from manyclass._solvers.working_set.objective import SparseProblem
 from manyclass._solvers.working_set.priors import Scales

@@ -12,10 +12,11 @@ from manyclass._bounds.sample import Sample
 from manyclass._core import checks
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
-from manyclass._losses import LOSSES
+from manyclass._losses import LOSSES, SPARSE_HINGE
 from manyclass._losses.base import Loss as Implementation
 from manyclass._losses.base import Reach
 from manyclass._losses.scalar import BASES, Base
+from manyclass._losses.sparse_hinge import SparseHinge
 from manyclass._losses.summed_step import FAR_BELOW
 from manyclass._numerics.lp import conjugate_exponent
 from manyclass._numerics.simd import padded_copy
@@ -101,7 +102,7 @@ class LossConstants:
 
 @dataclass(frozen=True)
 class Loss:
-    """One of the six losses of Lei et al. (Examples 1 to 6).
+    """One of the six losses of Lei et al. (Examples 1 to 6), or the sparse hinge loss.
 
     ``name``, ``base`` and ``k`` are as in :class:`manyclass.LinearClassifier`. One more base is
     ``"ramp"``, which falls from 1 at margin 0 to 0 at ``margin``.
@@ -113,7 +114,7 @@ class Loss:
     margin: float = 1.0
 
     def __post_init__(self) -> None:
-        checks.one_of("loss", self.name, LOSSES)
+        checks.one_of("loss", self.name, [*LOSSES, SPARSE_HINGE])
         checks.one_of("base", self.base, [*BASES, "ramp"])
         object.__setattr__(self, "k", checks.whole("k", self.k))
         # The losses switch a label's own term off with a huge margin, beyond the widest ramp.
@@ -151,6 +152,8 @@ class Loss:
         match self.name:
             case "logistic":
                 return math.log(top_k + 1)
+            case "sparse_hinge":
+                return SparseHinge().least_on_error
             case "weston_watkins":
                 return top_k * at_zero
             case "lee_lin_wahba" if self.base == "hinge":
@@ -173,7 +176,7 @@ class Loss:
     def __str__(self) -> str:
         if self.name == "crammer_singer" and self.base == "ramp":
             return "ramp"
-        return self.name + {"logistic": "", "top_k": f" (k = {self.k})"}.get(
+        return self.name + {"logistic": "", SPARSE_HINGE: "", "top_k": f" (k = {self.k})"}.get(
             self.name, f" ({self.base})"
         )
 
@@ -181,14 +184,18 @@ class Loss:
 AnyLoss: TypeAlias = Loss | LossConstants
 
 
-def implementation(loss: Loss, n_classes: int) -> Implementation:
+def implementation(loss: Loss, n_classes: int) -> Implementation | SparseHinge:
+    if loss.name == SPARSE_HINGE:
+        return SparseHinge()
     if loss.name == "top_k" and loss.k >= n_classes:
         raise InputError(f"k must be below the number of classes, {n_classes}, not {loss.k}.")
     return LOSSES[loss.name](_base(loss), loss.k)
 
 
 def sums_to_zero(loss: AnyLoss) -> bool:
-    return isinstance(loss, Loss) and LOSSES[loss.name](_base(loss), loss.k).sums_to_zero
+    if not isinstance(loss, Loss) or loss.name == SPARSE_HINGE:
+        return False
+    return LOSSES[loss.name](_base(loss), loss.k).sums_to_zero
 
 
 def _base(loss: Loss) -> Base:

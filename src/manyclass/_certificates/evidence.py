@@ -1,7 +1,7 @@
 """How a model did on rows that it had not seen: all that hold-out statements need of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from manyclass._certificates.certificate import Unit
 from manyclass._certificates.conformal.scores import SCORES, own_scores
 from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._prediction.calibration import Calibration
 from manyclass._prediction.metrics import label_ranks
+from manyclass._prediction.ranking import Best
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,12 +60,28 @@ class Evidence:
         return cls.of(codes, ranks, ranks > 1, probabilities)
 
     @classmethod
-    def joined(cls, parts: Sequence["Evidence"]) -> "Evidence":
-        """Of the rows of all parts, in their order."""
+    def of_best(cls, best: Best, codes: Integers, calibration: Calibration | None) -> "Evidence":
+        """Of rows whose label is among ``best``, and scores higher than the last of them."""
+        columns = (best.classes == codes[:, None]).argmax(axis=1)
+        found = replace(cls.of_scores(best.scores, columns, None), codes=codes.astype(np.int32))
+        if calibration is None:
+            return found
+        listed, each_other = calibration.probabilities(best.scores)
+        unlisted = each_other * (calibration.n_classes - calibration.n_top)
+        scores = {name: own_scores(name, listed, columns, unlisted) for name in SCORES}
+        return replace(found, confidences=listed[:, 0], nonconformity=scores)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Evidence"], order: Any = slice(None)) -> "Evidence":
+        """Of the rows of all parts, in their order or in another."""
+
+        def join(arrays: list[Array]) -> Array:
+            return whole[order] if len(whole := np.concatenate(arrays)) else whole
+
         names = ("codes", "places", "misses", "confidences")
-        columns: dict[str, Any] = {n: np.concatenate([getattr(p, n) for p in parts]) for n in names}
+        columns: dict[str, Any] = {n: join([getattr(p, n) for p in parts]) for n in names}
         scores = {
-            name: np.concatenate([part.nonconformity[name] for part in parts])
+            name: join([part.nonconformity[name] for part in parts])
             for name in parts[0].nonconformity
         }
         return cls(**columns, nonconformity=scores)

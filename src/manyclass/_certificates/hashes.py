@@ -67,6 +67,8 @@ def _pieces(value: Any, parents: tuple[int, ...]) -> Iterator[Any]:
         yield from _raw(value)
     elif isinstance(value, list | tuple) and set(map(type, value)) == {str}:
         yield f"{list(value)!a}\n".encode()  # A vocabulary is too long to go through word by word.
+    elif isinstance(value, list) and set(map(type, value)) == {int}:  # As below, but at once.
+        yield f"[{len(value)}\n".encode() + "\n".join([*map(str, value), ""]).encode()
     elif id(value) not in parents:
         members = _members(value)
         yield f"[{len(members)}\n".encode()

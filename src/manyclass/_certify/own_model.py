@@ -56,6 +56,7 @@ class Learner:
         _log.info("fitting on %d rows", len(rows))
         # A copy, so that every fit finds a random generator in the same state.
         options = FitOptions.checked(copy.deepcopy(self.options.parameters), self.options.search)
+        options = replace(options, keeps_tol=self.options.keeps_tol)
         fences = Fences.fit(self.encoder_for(rows.X, rows.labels), rows.X, rows.labels)
         features = fences.encoder.encode(rows.X)[0]
         more: dict[str, Any] = {"groups": rows.groups, "outliers": fences.outliers(rows.X)}

@@ -13,12 +13,16 @@ from manyclass._certify.examples import Examples
 from manyclass._certify.linear import LinearRows
 from manyclass._certify.linear_form import LinearForm
 from manyclass._core.arrays import Array, Integers, Matrix
-from manyclass._losses import LOSSES
+from manyclass._core.csr import as_scipy
+from manyclass._losses import LOSS_NAMES
+from manyclass._prediction import ranking
 from manyclass._runtime.fit_info import CUSTOM_NORM, Fitted
 from manyclass._runtime.head import Head, Where
 
 if TYPE_CHECKING:
     from manyclass._certify.sources import InMemory
+
+_SEARCHED = 20
 
 Learn: TypeAlias = Callable[[Examples], "Predictor"]
 
@@ -88,8 +92,8 @@ class Predictor(ABC):
 
     def predictions(self, rows: "InMemory") -> Array:
         assert self.head
-        blocks = self.head.score_blocks(rows.features, rows.where)
-        return self.head.classes[np.concatenate([block.argmax(axis=1) for block in blocks])]
+        blocks = self.head.top_blocks(rows.features, 1, rows.where)
+        return self.head.classes[np.concatenate([ranking.top_k(each, 1)[:, 0] for each in blocks])]
 
     def sign_of_training_rows(self, X: Any) -> str | None:
         """In words, how its preprocessing shows that it was fitted on these rows."""
@@ -135,6 +139,28 @@ class Predictor(ABC):
 def own_evidence(
     head: Head, features: Matrix, codes: Integers, where: Where, with_probabilities: bool = False
 ) -> Evidence:
+    link = head.calibration if with_probabilities else None
+    depth = link.n_top if link else _SEARCHED
+    if (with_probabilities and not link) or not head.searches(len(codes), depth):
+        return _scored_evidence(head, features, codes, where, with_probabilities)
+    # Only the rows whose label is not among the best few need every class's score.
+    found, is_listed, done = [], np.zeros(len(codes), bool), 0
+    for block in head.top_blocks(features, depth, where):
+        best, span = ranking.best_of(block, depth), slice(done, done := done + len(block))
+        is_own = (best.classes == codes[span, None]) & (best.scores > best.scores[:, -1:])
+        is_listed[span] = some = is_own.any(axis=1)
+        if some.any():
+            listed = ranking.Best(best.classes[some], best.scores[some])
+            found.append(Evidence.of_best(listed, codes[span][some], link))
+    if len(others := np.flatnonzero(~is_listed)):
+        rows = as_scipy(features)[others]
+        found.append(_scored_evidence(head, rows, codes[others], where, with_probabilities))
+    return Evidence.joined(found, np.argsort(np.argsort(~is_listed, kind="stable")))
+
+
+def _scored_evidence(
+    head: Head, features: Matrix, codes: Integers, where: Where, with_probabilities: bool
+) -> Evidence:
     found, done = [], 0
     for scores in head.score_blocks(features, where):
         own = codes[done : (done := done + len(scores))]
@@ -152,12 +178,13 @@ def pinned_parameters(fitted: Fitted, C: float | None) -> dict[str, Any]:
 def with_tuning_of(earlier: Fitted, later: Fitted) -> Fitted:
     tuned = {name: getattr(earlier.info, name) for name in ("parameters", "path", "search_rule")}
     info = replace(later.info, **tuned, shortfalls=earlier.info.shortfalls + later.info.shortfalls)
-    return Fitted(replace(later.head, temperature=earlier.head.temperature), info)
+    link = {name: getattr(earlier.head, name) for name in ("temperature", "calibration")}
+    return Fitted(replace(later.head, **link), info)
 
 
 def is_repeatable(parameters: Mapping[str, Any]) -> bool:
     """If not, the defaults stand in for them: any learner makes a valid reference model."""
-    return parameters["loss"] in LOSSES and parameters["norm"] != CUSTOM_NORM
+    return parameters["loss"] in LOSS_NAMES and parameters["norm"] != CUSTOM_NORM
 
 
 def recorded_search(fitted: Fitted | None, settings: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -14,6 +14,7 @@ Facts: TypeAlias = dict[str, Any]
 Lines: TypeAlias = list[tuple[str, str]]
 Summariser: TypeAlias = Callable[[Facts], Lines]
 
+_MANY_CLASSES = 100
 _RULES = {
     "structural_risk": "structural risk",
     "validation": "validation",
@@ -42,7 +43,7 @@ def laid_out(lines: Lines) -> str:
 
 def training(facts: Facts) -> Lines:
     saved = ("Saved", f"{facts['output']}, after {facts['seconds']:.1f} s")
-    return [*_data(facts), *_fit(facts), *_certificates(facts), saved]
+    return [*_data(facts), *_loss(facts), *_fit(facts), *_certificates(facts), saved]
 
 
 def compression(facts: Facts) -> Lines:
@@ -76,11 +77,12 @@ def inspection(facts: Facts) -> Lines:
 
 def _solution(facts: Facts) -> Lines:
     settings = facts["parameters"]
-    option = {"logistic": "", "top_k": f" (k = {settings['k']})"}.get(
+    option = {"logistic": "", "sparse_hinge": "", "top_k": f" (k = {settings['k']})"}.get(
         settings["loss"], f" ({settings['base']})"
     )
     exponent = "" if settings["norm"] == "custom" else f" with p = {float(settings['p']):g}"
-    problem = f"{settings['loss']} loss{option}, {settings['norm']} norm{exponent}"
+    norm = "weighted" if settings["loss"] == "sparse_hinge" else settings["norm"]
+    problem = f"{settings['loss']} loss{option}, {norm} norm{exponent}"
     return [
         ("", f"{problem}, objective {facts['objective']:.7g}"),
         ("", f"{facts['solver']} solver, {counted(facts['n_iter'], 'iteration')}"),
@@ -163,6 +165,13 @@ def _data(facts: Facts) -> Lines:
         ("Label", f"{label}, {classes}"),
         ("Features", facts["features"]),
     ]
+
+
+def _loss(facts: Facts) -> Lines:
+    """Only where there is a choice to speak of."""
+    if (loss := facts["parameters"]["loss"]) == "sparse_hinge":
+        return [("Loss", "sparse hinge, which keeps few weights for each class")]
+    return [("Loss", loss)] if facts["n_classes"] >= _MANY_CLASSES else []
 
 
 def _fit(facts: Facts) -> Lines:

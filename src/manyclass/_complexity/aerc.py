@@ -16,6 +16,7 @@ from manyclass._complexity.linear import Design, design_of
 from manyclass._core import checks
 from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
+from manyclass._losses import SPARSE_HINGE
 from manyclass._numerics.simd import padded_copy, padded_zeros
 
 _log = logging.getLogger("manyclass.complexity")
@@ -100,6 +101,8 @@ def aerc_path(
     tol, max_iter = checks.number("tol", tol), checks.whole("max_iter", max_iter)
     if not isinstance(loss, Loss):
         raise InputError("The AERC needs the gradient of one of the named losses. Give a Loss.")
+    if loss.name == SPARSE_HINGE:
+        raise InputError("The AERC is for the six losses of Lei et al. Give one of those.")
     if not balls:
         raise InputError("balls is empty. Give at least one Ball.")
     design = design_of(X, y, balls, n_classes, intercept, kernel)

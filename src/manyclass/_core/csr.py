@@ -46,7 +46,8 @@ class Csr:
         ):
             raise ValueError("a sparse matrix is unsound")
         kind = np.int32 if max(n_columns, len(data)) < 2**31 else np.int64
-        return cls(data, indices.astype(kind), indptr.astype(kind), (n_rows, n_columns))
+        indices, indptr = indices.astype(kind, copy=False), indptr.astype(kind, copy=False)
+        return cls(data, indices, indptr, (n_rows, n_columns))
 
     @property
     def dtype(self) -> Any:

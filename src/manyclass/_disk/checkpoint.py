@@ -17,15 +17,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from manyclass._certificates.fingerprints import row_fingerprints
 from manyclass._certificates.hashes import digest
-from manyclass._core.arrays import Floats
+from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.atomic import check_output, replacing
+from manyclass._core.csr import Csr
 from manyclass._core.errors import InputError
 from manyclass._core.first_release import fitting_as_first_release
 from manyclass._core.wording import counted, listed
-from manyclass._data.base import Shard, total
+from manyclass._data.base import Data, Shard, total
 from manyclass._objective.problem import Point, Problem
 from manyclass._selection.aims import Assessment, Scorer
 from manyclass._selection.base import FitContext, Selector, TuningResult
@@ -36,6 +38,7 @@ from manyclass._solvers.base import Iterate, Solver, Start
 _log = logging.getLogger("manyclass.fit")
 
 _RECORD = "manyclass_checkpoint"
+_PLACES = ("indices", "indptr", "shape")  # Of sparse weights.
 _FIRST_TUNER, _TUNER = 1, 2  # The scores of two tuners must never meet in one path.
 _LEAST_INTERVAL = 5.0  # Seconds.
 _WORK_PER_SAVE = 50  # So saving takes a fiftieth of the time at most.
@@ -52,19 +55,20 @@ class Checkpoint:
     def __init__(
         self,
         path: Path,
-        problem: Problem,
+        data: Data,
         context: FitContext,
         settings: dict[str, Any],
         resume: bool,
     ) -> None:
         self._path, self._due, self._tuner = path, 0.0, _TUNER
-        rows = total(problem.data, _summed_fingerprints) % 2**64
+        rows = total(data, _summed_fingerprints) % 2**64
         self._identity = {
-            "the data": digest([rows, problem.data.weights_shape, context.validation]),
+            "the data": digest([rows, data.weights_shape, context.validation]),
             **{name: digest(value) for name, value in settings.items()},
         }
         self.trials: list[Assessment] = []
-        self.weights: Floats | None = None  # The saved ones, until a solver has started from them.
+        self.steps: list[Any] = []  # The sparse hinge loss's trials, as plain values.
+        self.weights: Matrix | None = None  # The saved ones, until a solver has started from them.
         self.n_assessed, self.tuning = 0, context.with_time_share(TUNING_SHARE)
         if resume and path.exists():
             self._resume()
@@ -84,21 +88,24 @@ class Checkpoint:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
-    def save(self, weights: Floats | None) -> None:
-        if weights is None or not np.isfinite(weights).all():
+    def save(self, weights: Matrix | None) -> None:
+        arrays: dict[str, Any] = {"weights": weights}
+        if weights is not None and sparse.issparse(weights):
+            arrays = {"weights": weights.data} | {key: getattr(weights, key) for key in _PLACES}
+        if weights is None or not np.isfinite(arrays["weights"]).all():
             return
         began = time.monotonic()
         trials = [list(map(float, astuple(trial))) for trial in self.trials]
         progress = {"identity": self._identity, "tuner": self._tuner, "trials": trials}
-        record = json.dumps(progress).encode()
-        arrays: dict[str, Any] = {"weights": weights, _RECORD: np.frombuffer(record, np.uint8)}
+        record = json.dumps(progress | {"steps": self.steps}).encode()
+        arrays[_RECORD] = np.frombuffer(record, np.uint8)
         with replacing(self._path) as stream:
             np.savez(stream, **arrays)
         now = time.monotonic()
         self._due = now + max(_LEAST_INTERVAL, _WORK_PER_SAVE * (now - began))
 
     def _resume(self) -> None:
-        identity, self._tuner, self.trials, self.weights = _read(self._path)
+        identity, self._tuner, self.trials, self.steps, self.weights = _read(self._path)
         if changed := [name for name, mark in self._identity.items() if identity.get(name) != mark]:
             remedy = "Give the same data, settings and seed"
             if self._tuner == _FIRST_TUNER:
@@ -107,17 +114,20 @@ class Checkpoint:
                 f"{self._path} is the checkpoint of another fit, which differs in "
                 f"{listed(changed)}. {remedy}, or leave out resume to start again."
             )
-        _log.info(
-            "resuming after %s", counted(len(self.trials), "step of tuning", "steps of tuning")
-        )
+        n_steps = len(self.trials or self.steps)
+        _log.info("resuming after %s", counted(n_steps, "step of tuning", "steps of tuning"))
 
 
-def _read(path: Path) -> tuple[dict[str, str], int, list[Assessment], Floats]:
+def _read(path: Path) -> tuple[dict[str, str], int, list[Assessment], list[Any], Matrix]:
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
             record, weights = json.loads(arrays[_RECORD].tobytes()), arrays["weights"]
+            if "indptr" in arrays:
+                indices, starts, shape = (arrays[key] for key in _PLACES)
+                weights = Csr.checked(weights, indices, starts, shape.tolist()).scipy
         trials = [Assessment(*row) for row in record["trials"]]
-        return dict(record["identity"]), record.get("tuner", _FIRST_TUNER), trials, weights
+        tuner, steps = record.get("tuner", _FIRST_TUNER), list(record.get("steps", ()))
+        return dict(record["identity"]), tuner, trials, steps, weights
     except (EOFError, LookupError, RuntimeError, TypeError, ValueError, zipfile.BadZipFile):
         raise InputError(
             f"{path} is no checkpoint, or a damaged one. Remove it, or give another path."

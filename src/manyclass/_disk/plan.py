@@ -33,7 +33,8 @@ class Plan:
             raise short_of_memory(
                 f"Even from disk, fitting {self.solver.n_features - 1:,} features and "
                 f"{self.solver.n_classes:,} classes needs about {format_bytes(least)}",
-                "Use fewer features or classes, or max_features",
+                "Use fewer features or classes, or max_features. loss='sparse_hinge' (--loss) "
+                "needs far less for many classes",
             )
         # Each visit copies the weights, so a shard should outweigh them. It needs room for copies.
         room = available_bytes() - weights

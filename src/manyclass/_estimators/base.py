@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.optional import available_if
+from manyclass._losses import AUTO
 from manyclass._prediction import ranking
 from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._runtime.head import Head
@@ -50,6 +51,8 @@ class _Field(Generic[_T]):
         setattr(estimator, self._holder, holder)
         if self._name in ("weights", "intercept"):
             estimator._info = estimator._info.of_other_weights()
+        elif self._name == "temperature":  # It asks for a plain softmax.
+            estimator._head = replace(holder, calibration=None)
 
 
 def _gives_probabilities(classifier: "Classifier") -> bool:
@@ -131,12 +134,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """The best label of each row. Of equal scores, the earlier class wins."""
-        return self._reduce(X, lambda scores: self.classes_[scores.argmax(axis=1)])
+        return self._reduce(X, lambda scores: self.classes_[ranking.top_k(scores, 1)[:, 0]], 1)
 
     def predict_top_k(self, X: Any, k: int = 5) -> Array:
         """The best ``k`` labels of each row, best first: shape (n, min(k, n_classes))."""
         k = ranking.checked_k(k)
-        return self._reduce(X, lambda s: self.classes_[ranking.top_k(s, k, overwrite=True)])
+        return self._reduce(X, lambda s: self.classes_[ranking.top_k(s, k, overwrite=True)], k)
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> Floats:
@@ -161,10 +164,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return self._head.classes is not _UNSET
 
-    def _reduce(self, X: Any, reduce: Callable[[Floats], Array]) -> Array:
+    def _reduce(self, X: Any, reduce: Callable[[Any], Array], k: int | None = None) -> Array:
         if not self.__sklearn_is_fitted__():  # The check itself is slow beside one row's scores.
             check_is_fitted(self)
-        return reduced_scores(self._head, self, X, reduce=reduce)
+        return reduced_scores(self._head, self, X, reduce=reduce, k=k)
 
 
 def fit_classifier(
@@ -184,9 +187,11 @@ def fit_classifier(
 
 
 def fitted_of(classifier: Classifier) -> Fitted:
-    """With the parameters as they are now."""
+    """With the parameters as they are now, but with the loss and tolerance that "auto" chose."""
     check_is_fitted(classifier)
     parameters = kept_parameters(_parameters_of(classifier))
+    if parameters["loss"] == AUTO and (used := classifier._info.parameters):
+        parameters |= {name: used[name] for name in ("loss", "tol")}
     return Fitted(classifier._head, replace(classifier._info, parameters=parameters))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from manyclass._core.arrays import Floats, Matrix
-from manyclass._estimators.base import Classifier
+from manyclass._estimators.base import Classifier, fitted_of
 from manyclass._runtime.weights import Weights
 
 
@@ -21,9 +21,12 @@ class LinearClassifier(Classifier):
 
     Parameters
     ----------
-    loss : {"logistic", "crammer_singer", "weston_watkins", "lee_lin_wahba", "scatter", "top_k"}
+    loss : {"logistic", "crammer_singer", "weston_watkins", "lee_lin_wahba", "scatter", "top_k",
+            "sparse_hinge", "auto"}
         The first is the multinomial logistic loss. Lee-Lin-Wahba and scatter constrain the
-        classes' weights to sum to zero.
+        classes' weights to sum to zero. The sparse hinge loss is for thousands of classes or more;
+        see the notes. "auto" takes it for many classes on wide, sparse rows, or where dense weights
+        do not fit in memory, and then takes 0.03 for the default ``tol``; else it is logistic.
     base : {"hinge", "logistic", "squared_hinge"}
         The scalar function inside Crammer-Singer, Weston-Watkins, Lee-Lin-Wahba and scatter.
     k : int
@@ -76,6 +79,12 @@ class LinearClassifier(Classifier):
     coef_ : array of shape (n_classes, n_features)
         One row per class, also with two classes. Assigning to it or to ``intercept_`` sets
         ``objective_``, ``gap_``, ``n_iter_`` and ``C_`` to None, as in an imported model.
+    sparse_coef_ : SciPy sparse matrix of shape (n_classes, n_features)
+        The same numbers. Under the sparse hinge loss, ``coef_`` is formed only when it is read.
+    loss_ : str
+        The given loss, or the one that "auto" chose.
+    scales_ : tuple of three arrays, or None
+        The ``s``, ``t`` and ``u`` of the sparse hinge loss; see the notes.
     factors_ : tuple of matrices, or None
         Their product is ``coef_.T``, which is then formed only when it is asked for. Under the
         trace norm (Schatten, p = 1) they are ``U, V``, if the rank makes that smaller. Where
@@ -87,7 +96,8 @@ class LinearClassifier(Classifier):
         The given or the chosen ``C``; None with ``radius``.
     temperature_ : float or None
         Probabilities are the softmax of scores / temperature. Unless ``C`` was tuned, it is 1 for
-        the logistic loss and None for the others, which then give no probabilities.
+        the logistic loss and None for the others, which then give no probabilities. The sparse
+        hinge loss calibrates a row's best 20 scores more finely, unless this is assigned to.
     objective_ : float
         The posed objective at ``coef_`` and ``intercept_``.
     gap_ : float
@@ -100,6 +110,13 @@ class LinearClassifier(Classifier):
     path_ : list of dict
         For each step of tuning: ``C``, and on the validation rows the ``score`` (the aim's value),
         ``log_loss``, ``temperature`` and ``accuracy``.
+
+    Notes
+    -----
+    With the sparse hinge loss, a row with scores ``z`` and label ``y`` costs the least, over
+    ``h >= 0``, of ``(u[y] * max(1 + h - z[y], 0)^2 + sum of max(z[k] - 1/4 - h, 0)^2 over k != y
+    + h^2 / 4) / 2``, and ``|W|^2`` is the sum of ``(coef_ / s)^2`` and of ``(intercept_ / t)^2``.
+    The scales ``s, t, u = scales_`` follow from the rows and labels, and not from ``C``.
 
     Examples
     --------
@@ -164,6 +181,18 @@ class LinearClassifier(Classifier):
     @coef_.setter
     def coef_(self, coef: Floats) -> None:
         self._weights = Weights((np.ascontiguousarray(np.transpose(coef)),))
+
+    @property
+    def sparse_coef_(self) -> Matrix:
+        return self._weights.sparse().T
+
+    @property
+    def loss_(self) -> str:
+        return str(fitted_of(self).info.parameters["loss"])
+
+    @property
+    def scales_(self) -> tuple[Floats, Floats, Floats] | None:
+        return fitted_of(self).info.scales
 
     @property
     def factors_(self) -> tuple[Matrix, ...] | None:

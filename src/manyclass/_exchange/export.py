@@ -8,7 +8,13 @@ import numpy as np
 
 from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
-from manyclass._exchange.folding import Inputs, linear_weights_of, numeric_inputs, unit_cautions
+from manyclass._exchange.folding import (
+    Inputs,
+    linear_weights_of,
+    numeric_inputs,
+    probability_cautions,
+    unit_cautions,
+)
 from manyclass._exchange.liblinear_writer import write_liblinear
 from manyclass._exchange.onnx_writer import write_onnx
 from manyclass._runtime.head import Head
@@ -36,13 +42,14 @@ def export(parts: Parts, output: Path, form: str | None, *, number_labels: bool)
             write_onnx(parts, inputs, stream)
         else:
             write_liblinear(parts, inputs, stream, number_labels=number_labels)
+    head = parts.head
+    keeps_probabilities = form == "onnx" or len(head.classes) == 2
     for caution in (
+        *probability_cautions(head) * keeps_probabilities,
         *unit_cautions(parts, fills_gaps=form == "onnx"),
         *_cautions(parts.head, inputs, form),
     ):
         warnings.warn(caution, stacklevel=3)
-    head = parts.head
-    keeps_probabilities = form == "onnx" or len(head.classes) == 2
     return {
         "output": str(output),
         "format": form,

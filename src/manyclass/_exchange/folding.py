@@ -100,6 +100,15 @@ def unit_cautions(parts: Parts, *, fills_gaps: bool = False) -> list[str]:
     ]
 
 
+def probability_cautions(head: Head) -> list[str]:
+    """For an export that gives probabilities."""
+    message = (
+        "The export has the model's scores and labels, but its probabilities are a plain softmax, "
+        "where the model calibrates its best scores more finely. Expect them to differ."
+    )
+    return [message] if head.calibration else []
+
+
 def linear_weights_of(head: Head) -> Weights | None:
     """The weights on the features themselves; None if the kernel allows none."""
     if head.kernel_map is None:

@@ -26,7 +26,12 @@ from manyclass._estimators.linear_weights import (
     scaling_of,
 )
 from manyclass._estimators.steps import refuse_own_predict, steps_of, wrappers_of
-from manyclass._exchange.folding import folded_weights, numeric_inputs, unit_cautions
+from manyclass._exchange.folding import (
+    folded_weights,
+    numeric_inputs,
+    probability_cautions,
+    unit_cautions,
+)
 from manyclass._exchange.imported import imported_fit, linear_classifier
 from manyclass._prediction import ranking
 from manyclass._runtime.model import Model
@@ -49,7 +54,7 @@ def to_scikit_learn(parts: Parts) -> Any:
     holder = "A scikit-learn linear model"
     head, inputs = parts.head, numeric_inputs(parts, holder)
     weights, intercept = folded_weights(head, inputs, holder)
-    for caution in unit_cautions(parts):
+    for caution in (*unit_cautions(parts), *probability_cautions(head)):
         warnings.warn(caution, stacklevel=3)
     if len(intercept) == 2:
         weights, intercept = np.diff(weights), np.diff(intercept)

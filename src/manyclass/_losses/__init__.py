@@ -20,3 +20,7 @@ LOSSES: dict[str, Callable[[Base, int], Loss]] = {
     "scatter": lambda base, k: Scatter(base),
     "top_k": lambda base, k: TopK(k),
 }
+
+# This one has a solver of its own, and "auto" chooses between it and the logistic loss.
+SPARSE_HINGE, AUTO = "sparse_hinge", "auto"
+LOSS_NAMES = (*LOSSES, SPARSE_HINGE, AUTO)

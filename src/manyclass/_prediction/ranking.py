@@ -1,12 +1,30 @@
 """Ranks and probabilities. There is one tie rule: of equal scores, the earlier class wins."""
 
+from dataclasses import dataclass
+from typing import TypeAlias
+
 import numpy as np
 
 from manyclass._core.arrays import Floats, Integers
 from manyclass._core.errors import InputError
 
 _MOST_PASSES = 50  # For more than this, a partition beats repeated searches for the maximum.
+_CHUNK = 64
 UNKNOWN = -1  # The code of a label that is none of the model's classes.
+
+
+@dataclass(frozen=True)
+class Best:
+    """Each row's best few classes and their scores, best first, in the place of all its scores."""
+
+    classes: Integers
+    scores: Floats
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+
+Block: TypeAlias = Floats | Best
 
 
 def checked_k(k: object) -> int:
@@ -15,9 +33,13 @@ def checked_k(k: object) -> int:
     return int(k)
 
 
-def top_k(scores: Floats, k: int, *, overwrite: bool = False) -> Integers:
+def top_k(scores: Block, k: int, *, overwrite: bool = False) -> Integers:
     """The best ``k`` classes of each row, best first; all of them if there are fewer."""
+    if isinstance(scores, Best):
+        return scores.classes[:, :k]
     k = min(k, scores.shape[1])
+    if k > 2 and scores.shape[1] >= 8 * k * _CHUNK:
+        return _top_of_chunks(scores, k)
     if k > _MOST_PASSES:
         return _top_many(scores, k)
     if k == 1:
@@ -30,6 +52,24 @@ def top_k(scores: Floats, k: int, *, overwrite: bool = False) -> Integers:
     for found in best:
         cells[remaining.argmax(axis=1, out=found) + row_starts] = -np.inf
     return np.ascontiguousarray(best.T)
+
+
+def best_of(scores: Block, k: int) -> Best:
+    classes = top_k(scores, k)
+    if isinstance(scores, Best):
+        return Best(classes, scores.scores[:, :k])
+    return Best(classes, np.take_along_axis(scores, classes, axis=1))
+
+
+def _top_of_chunks(scores: Floats, k: int) -> Integers:
+    """The best ``k`` classes lie in the ``k`` chunks of classes that have the highest peaks."""
+    n_rows, n_classes = scores.shape
+    peaks = np.maximum.reduceat(scores, np.arange(0, n_classes, _CHUNK), axis=1)
+    chunks = np.sort(top_k(peaks, k, overwrite=True), axis=1)
+    classes = (_CHUNK * chunks[:, :, None] + np.arange(_CHUNK)).reshape(n_rows, k * _CHUNK)
+    found = np.take_along_axis(scores, classes.clip(max=n_classes - 1), axis=1)
+    found[classes >= n_classes] = -np.inf
+    return np.take_along_axis(classes, top_k(found, k, overwrite=True), axis=1)
 
 
 def _top_many(scores: Floats, k: int) -> Integers:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from manyclass._core.arrays import Array
+from manyclass._core.arrays import Array, Floats
 from manyclass._runtime.head import Head
 
 COMPRESSED = "compressed"  # In the place of a solver's name.
@@ -15,6 +15,14 @@ UNSTATED = "unknown"  # The loss and the norm of weights that solve no known pro
 class Compression(NamedTuple):
     keep: float
     bits: int | None
+
+
+class Scales(NamedTuple):
+    """What the rows add to the sparse hinge loss's objective."""
+
+    features: Floats  # The norm divides each weight by its feature's,
+    intercepts: Floats  # and each intercept by its class's.
+    labels: Floats  # Each class's factor on the loss of scoring too low on its own rows.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,6 +40,7 @@ class FitInfo:
     fingerprints: Array | None = None  # Of rows that trained or tuned it.
     was_interrupted: bool | None = None
     compression: Compression | None = None
+    scales: Scales | None = None
     shortfalls: tuple[Warning, ...] = ()  # If it stopped early, or learnt nothing. Not saved.
 
     @property
@@ -43,7 +52,7 @@ class FitInfo:
         return self.objective is None and self.solver != COMPRESSED
 
     def of_other_weights(self) -> "FitInfo":
-        return replace(self, objective=None, gap=None, n_iter=None, C=None)
+        return replace(self, objective=None, gap=None, n_iter=None, C=None, scales=None)
 
 
 class Fitted(NamedTuple):

@@ -2,17 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from manyclass._core.arrays import Array, Floats, Matrix
+from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.csr import as_scipy, is_sparse
 from manyclass._core.errors import InputError
 from manyclass._features.kernels import Kernel
 from manyclass._prediction import ranking
+from manyclass._prediction.calibration import Calibration
+from manyclass._prediction.ranking import Best, Block
+from manyclass._runtime.sparse_scorer import SparseScorer
 from manyclass._runtime.weights import Weights
 
 _BLOCK_CELLS = 2**18
+_MOST_INDEXED_CELLS = 2**20
+_ROUNDING = 1e-10
+_MOST_SEARCHED = 256  # For more of the best classes, it is quicker to score them all.
 
 Where = Callable[[int], str]  # From a row's number to its place, for messages.
 
@@ -52,6 +60,7 @@ class Head:
     classes: Array  # Sorted.
     temperature: float | None = None  # Of the softmax. Without one, it gives no probabilities.
     kernel_map: KernelMap | None = None
+    calibration: Calibration | None = None  # It takes the softmax's place for the best classes.
 
     @property
     def n_features(self) -> int:
@@ -64,35 +73,98 @@ class Head:
         kernel_values: Callable[[Matrix], Floats] | None = None,
     ) -> Iterator[Floats]:
         """One block of rows or more, so that memory does not grow as rows x classes."""
-        n_rows = features.shape[0]
+        n_rows, n_classes = features.shape[0], len(self.classes)
         expand = kernel_values or (self.kernel_map and self.kernel_map.values())
         n_inputs = 0 if is_sparse(features) and not expand else self.weights.shape[0]
-        size = max(256 if expand else 64, _BLOCK_CELLS // max(len(self.classes), n_inputs))
+        size = max(256 if expand else 64, _BLOCK_CELLS // max(n_classes, n_inputs))
+        score = self.weights.scores
+        if self.weights.is_indexed:
+            size = min(size, max(1, _MOST_INDEXED_CELLS // n_classes))
+            score = partial(self._scorer.scores, is_compiled=self._scorer.compiles_for(n_rows))
         for start in range(0, max(n_rows, 1), size):
             rows = features if n_rows <= size else features[start : start + size]
             with np.errstate(all="ignore"):
-                scores = self.weights.scores(expand(rows) if expand else rows)
+                scores = score(expand(rows) if expand else rows)
                 scores += self.intercept
-            if np.count_nonzero(np.isfinite(scores)) < scores.size:
-                place = where(start + int(np.isfinite(scores).all(axis=1).argmin()))
-                raise InputError(
-                    f"{place}: the scores are not finite. Scale the row like the training rows."
-                )
-            yield scores
+            yield _finite(scores, start, where)
+
+    def top_blocks(
+        self,
+        features: Matrix,
+        k: int | None,
+        where: Where = row_of_X,
+        kernel_values: Callable[[Matrix], Floats] | None = None,
+    ) -> Iterator[Block]:
+        """Blocks that show each row's best ``k`` classes at least; without ``k``, all scores."""
+        n_rows = features.shape[0]
+        if k is None or not self.searches(n_rows, k):
+            yield from self.score_blocks(features, where, kernel_values)
+            return
+        for start in range(0, n_rows, size := _BLOCK_CELLS // max(k, 20)):
+            rows = features if n_rows <= size else features[start : start + size]
+            best = self._scorer.best(rows, k + 1)
+            _finite(best.scores, start, where)
+            # The search adds in another order, so it must not decide what rounding could.
+            room = _ROUNDING * np.abs(best.scores).max(axis=1, keepdims=True)
+            close = np.flatnonzero((best.scores[:, :-1] - best.scores[:, 1:] <= room).any(axis=1))
+            for scores in self.score_blocks(as_scipy(rows)[close]) if len(close) else ():
+                some, close = close[: len(scores)], close[len(scores) :]
+                found = ranking.best_of(scores, k + 1)
+                best.classes[some], best.scores[some] = found.classes, found.scores
+            yield ranking.best_of(best, k)
+
+    def searches(self, n_rows: int, k: int) -> bool:
+        """Whether :meth:`top_blocks` gives only the best classes."""
+        is_able = self.weights.is_indexed and n_rows > 0 and k <= _MOST_SEARCHED
+        return is_able and self._scorer.compiles_for(n_rows)
+
+    def depth_for(self, k: int) -> int | None:
+        """How many classes :meth:`top_blocks` must show for the probabilities of the best ``k``."""
+        if self.calibration and min(k, len(self.classes)) <= self.calibration.n_top:
+            return self.calibration.n_top
+        return None if self.temperature else k
+
+    def top_probabilities(self, block: Block, best: Integers) -> Floats:
+        """Those of ``best``, which are each row's first few classes."""
+        if self.calibration and best.shape[1] <= (n_top := self.calibration.n_top):
+            top_scores = ranking.best_of(block, n_top).scores.astype(np.float64)
+            return self.calibration.probabilities(top_scores)[0][:, : best.shape[1]]
+        assert not isinstance(block, Best)
+        return np.take_along_axis(self.probabilities(block), best, axis=1)
 
     def probabilities(self, scores: Floats) -> Floats:
         """Without a temperature they only rank, which is all that label sets need of them."""
+        if self.calibration:
+            return np.exp(logs := self.log_probabilities(scores), out=logs)
         return ranking.probabilities(scores, self.temperature or 1)
 
     def log_probabilities(self, scores: Floats) -> Floats:
+        if self.calibration:
+            return self.calibration.log_probabilities(scores, self.temperature or 1)
         return ranking.log_probabilities(scores, self.temperature or 1)
 
     def precise_probabilities(self, scores: Floats) -> Floats:
         """In float64, as guarantees take them: in float32, many confident rows would tie at 1."""
         return self.probabilities(scores.astype(np.float64))
 
+    @cached_property
+    def _scorer(self) -> SparseScorer:
+        return SparseScorer(self.weights.stored[0], self.intercept)
 
-def gather(blocks: Iterator[Floats], n_rows: int, reduce: Callable[[Floats], Array]) -> Array:
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_scorer"}
+
+
+def _finite(scores: Floats, start: int, where: Where) -> Floats:
+    if np.count_nonzero(np.isfinite(scores)) < scores.size:
+        place = where(start + int(np.isfinite(scores).all(axis=1).argmin()))
+        raise InputError(
+            f"{place}: the scores are not finite. Scale the row like the training rows."
+        )
+    return scores
+
+
+def gather(blocks: Iterator[Block], n_rows: int, reduce: Callable[[Any], Array]) -> Array:
     """Stack ``reduce(block)`` over all blocks, without holding the result twice."""
     first = reduce(next(blocks))
     if len(first) == n_rows:

@@ -66,7 +66,8 @@ class Model(Guarantees):
     def predict_top_k(self, X: Any, k: int = 5) -> Array:
         """The best ``k`` labels of each row, best first: shape (n, min(k, n_classes))."""
         k = ranking.checked_k(k)
-        return self._parts.head.classes[self._reduce(X, lambda scores: ranking.top_k(scores, k))]
+        best = [ranking.top_k(block, k) for block in self._scores(X, k)]
+        return self._parts.head.classes[np.concatenate(best)]
 
     @available_if(lambda model: model._parts.head.temperature)
     def predict_proba(self, X: Any) -> Floats:
@@ -95,6 +96,6 @@ class Model(Guarantees):
         blocks = list(map(reduce, self._scores(X)))
         return np.concatenate(blocks) if blocks[1:] else blocks[0]
 
-    def _scores(self, X: Any) -> Iterator[Floats]:
+    def _scores(self, X: Any, k: int | None = None) -> Iterator[Any]:
         X = [X] if self._parts.takes_as_text(X) else X
-        return self._parts.numbered_for(X, None).scores(self._parts.read(X, to_predict=True))
+        return self._parts.numbered_for(X, None).scores(self._parts.read(X, to_predict=True), k)

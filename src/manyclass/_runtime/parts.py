@@ -61,13 +61,13 @@ class Parts:
             return False
         return len(encoder.columns) == 1 and encoder.columns[0].takes_text and not names_data(data)
 
-    def scores(self, batches: Iterable[Batch]) -> Iterator[Floats]:
-        """Blocks of scores, in the rows' order. Warns at the end if entries were dropped."""
+    def scores(self, batches: Iterable[Batch], k: int | None = None) -> Iterator[Any]:
+        """:meth:`Head.top_blocks`, in the rows' order. Warns at the end if entries were dropped."""
         n_dropped = 0
         for batch in batches:
             matrix, dropped = self.encoder.encode(batch, for_scores=True)
             n_dropped += dropped
-            yield from self.head.score_blocks(matrix, batch.where, self._kernel_values)
+            yield from self.head.top_blocks(matrix, k, batch.where, self._kernel_values)
         if n_dropped:
             warn_of_dropped(batch, n_dropped)
 
@@ -104,6 +104,8 @@ def steps_digest(front: list[Any], last: Any) -> str:
         kernel = [mapping.kernel, mapping.stored_landmarks] if mapping else [None, None]
         last = [head.weights.stored, head.intercept, head.classes.tolist(), head.temperature]
         last += kernel
+        if head.calibration or head.weights.is_indexed:
+            last += [head.calibration, head.weights.is_indexed]
     return digest([*front, last])
 
 

@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import matmul
 
 import numpy as np
 
 from manyclass._core.arrays import Array, Floats, Matrix, dense
 from manyclass._core.csr import as_scipy, is_sparse, product
+from manyclass._core.deferred import sparse
 from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
 
 
@@ -16,10 +19,13 @@ class Weights:
 
     A column map is a first factor with orthonormal columns and at most one entry a row. It gives
     several features one row of weights, and changes neither class norms nor singular values.
+
+    Indexed weights are one sparse factor, whose scores a :class:`SparseScorer` gives.
     """
 
     stored: tuple[Matrix, ...]  # The factors. Sparse ones from a file are each a ``Csr``.
     has_column_map: bool = False
+    is_indexed: bool = False
 
     @property
     def factors(self) -> tuple[Matrix, ...]:
@@ -81,11 +87,17 @@ class Weights:
                 raise MemoryError(
                     f"As one dense matrix of {n_features:,} x {n_classes:,}, the weights take "
                     f"{format_bytes(n_bytes)}, and {format_bytes(available_bytes())} is available. "
-                    "Predictions and hold-out certificates do not need that matrix."
+                    "Predictions, hold-out certificates and sparse_coef_ do not need that matrix."
                 )
         for factor in reversed(front):
             result = factor @ result
         return dense(result)
+
+    def sparse(self) -> Matrix:
+        """As one CSR matrix. A lone sparse factor is not copied."""
+        if len(self.stored) == 1 and is_sparse(self.stored[0]):
+            return self.factors[0]
+        return reduce(matmul, map(sparse.csr_matrix, self.factors)).sorted_indices()
 
     def used_features(self) -> Array:
         """Which features' weights are not plainly zero."""

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from manyclass._objective.problem import Problem
+from manyclass._prediction.calibration import Calibration
 from manyclass._selection.aims import Scorer
 from manyclass._selection.splits import Validation
 from manyclass._solvers.base import Solver, Start
@@ -60,6 +61,7 @@ class TuningResult:
     is_cut_short: bool = False  # By the deadline.
     # If the choice is no better than the commonest class: the validation accuracy of each.
     unbeaten: tuple[float, float] | None = None
+    calibration: Calibration | None = None
 
 
 # It ignores the problem's own regulariser.

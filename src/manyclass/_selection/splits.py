@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _ROWS_PER_GROUP = 10  # Enough rows must also come from a tenth as many groups.
 _AMPLE_ROWS, _SMALL_DATA, _SPARE_WORK = 2000, 10_000, 2**24
 _MOST_SCORES = 2**25
 _MOST_ROWS = 50_000
+_PLENTY_ROWS = 10_000
 _MEMORY_PER_SCORE = 32  # So that scores of eight bytes take a quarter of it.
 _LEAST_ROWS = 200  # Even where memory is short.
 
@@ -92,6 +93,17 @@ class Validation:
         for rows in validation_splits(labels, row_weights, rng, n_folds, self.groups, enough):
             folds += _scorable(_without(data, rows), whole.take(rows))
         return folds
+
+    def one_fold(self, data: Dataset, rng: np.random.Generator) -> tuple[Dataset, HeldOut] | None:
+        """For a tuner that keeps few scores a row. None if no row can be spared."""
+        held_out = self.given
+        if held_out is None:
+            n_folds = 5 if data.n_used < _SMALL_DATA else max(10, data.n_used // _PLENTY_ROWS)
+            splits = validation_splits(data.labels, data.row_weights, rng, n_folds, self.groups, 0)
+            if not splits:
+                return None
+            data, held_out = _without(data, splits[0]), HeldOut.all_of(data).take(splits[0])
+        return cast("tuple[Dataset, HeldOut] | None", next(iter(_scorable(data, held_out)), None))
 
 
 def affordable_folds(data: Data) -> int:

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._core.arrays import Floats
 from manyclass._core.errors import InputError
 from manyclass._core.wording import quoted
 from manyclass._features.table import TableEncoder
+from manyclass._prediction.ranking import Block
 from manyclass._runtime.parts import Parts
 
 _BAD_CELLS = (ArithmeticError, TypeError, ValueError)
 
 
-def scored(parts: Parts, instances: list[Any]) -> Iterator[tuple[list[int], Floats]]:
+def scored(parts: Parts, instances: list[Any], k: int | None) -> Iterator[tuple[list[int], Block]]:
     """Blocks of scores, each with the numbers of its instances.
 
     Only instances of one shape are read together, so that none is read otherwise than alone.
@@ -26,7 +26,7 @@ def scored(parts: Parts, instances: list[Any]) -> Iterator[tuple[list[int], Floa
         groups[_shape(instance, number, parts)].append(number)
     for numbers in groups.values():
         done = 0
-        for scores in _scores(parts, instances, numbers):
+        for scores in _scores(parts, instances, numbers, k):
             yield numbers[done : (done := done + len(scores))], scores
 
 
@@ -60,17 +60,19 @@ def _shape(instance: Any, number: int, parts: Parts) -> Hashable:
     return len(kinds) if {int, float}.issuperset(kinds) else kinds
 
 
-def _scores(parts: Parts, instances: list[Any], numbers: list[int]) -> Iterator[Floats]:
+def _scores(
+    parts: Parts, instances: list[Any], numbers: list[int], k: int | None
+) -> Iterator[Block]:
     try:
         (batch,) = parts.read(_as_rows([instances[n] for n in numbers]), to_predict=True)
         origin = replace(batch.origin, name="The request", place="instances[{}]")
-        yield from parts.scores([replace(batch, origin=origin, positions=np.array(numbers))])
+        yield from parts.scores([replace(batch, origin=origin, positions=np.array(numbers))], k)
     except _BAD_CELLS as error:
         if (message := str(error)).startswith("The request, instances["):
             raise InputError(message.removeprefix("The request, ")) from None
         if len(numbers) > 1:  # The message names no row, so halve them until one is left.
             for half in (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]):
-                for _ in _scores(parts, instances, half):
+                for _ in _scores(parts, instances, half, k):
                     pass
         for source in ("The request", "The data"):
             message = message.removeprefix(source)

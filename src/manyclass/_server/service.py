@@ -64,10 +64,10 @@ class Service:
     def predict(self, body: bytes, query: Mapping[str, Any]) -> bytes:
         instances, given = _parsed(body)
         options = self._options({**query, **given}) if query or given else self._defaults
-        (answer, promises), cautions = self._prepared(options)
+        (answer, promises, depth), cautions = self._prepared(options)
         carried, n_values = self._carried(options), 0
         predictions: list[Any] = [None] * len(instances)
-        for numbers, scores in scored(self._parts, instances):
+        for numbers, scores in scored(self._parts, instances, depth):
             columns = answer(scores)
             n_values += sum(len(getattr(column, "codes", column)) for column in columns.values())
             if n_values > MOST_VALUES:

@@ -29,6 +29,7 @@ def checked_solver(name: str, problem: Problem) -> Solver:
             f"Fitting {problem.data.layout.n_rows:,} rows, {n_features - 1:,} features and "
             f"{n_classes:,} classes needs about {format_bytes(needed)}",
             "Use fewer features or classes, or max_features"
-            + ("" if name == "auto" else ", or solver='auto'"),
+            + ("" if name == "auto" else ", or solver='auto'")
+            + ". loss='sparse_hinge' (--loss) needs far less for many classes",
         )
     return solver

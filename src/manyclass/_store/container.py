@@ -17,18 +17,18 @@ from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
 from manyclass._core.version import __version__
 from manyclass._readers import limits
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The latest. A file has the earliest that can hold its model.
 _KEY = "manyclass"  # One key only: safetensors writes several in a varying order.
 _MANIFEST = "manifest"
 _PARSED_BYTES = 10  # What a byte of a vocabulary in JSON takes as Python objects.
 
 
-def write_container(path: Path, manifest: Any, arrays: dict[str, Array]) -> None:
+def write_container(path: Path, manifest: Any, arrays: dict[str, Array], version: int = 1) -> None:
     text = json.dumps(manifest, allow_nan=False).encode()
     # safetensors writes an array's memory as it lies, which scrambles any order but C's.
     tensors = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     tensors[_MANIFEST] = np.frombuffer(text, np.uint8)
-    stamp = {"format_version": FORMAT_VERSION, "sha256": _checksum(FORMAT_VERSION, tensors)}
+    stamp = {"format_version": version, "sha256": _checksum(version, tensors)}
     # Its save_file would put a file of its own in the place of ours, without the lock or the mode.
     content = safetensors.numpy.save(tensors, {_KEY: json.dumps(stamp)})
     with replacing(path) as stream:

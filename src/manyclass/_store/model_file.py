@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from dataclasses import replace
+from dataclasses import asdict, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -17,7 +17,7 @@ from manyclass._core.csr import is_sparse
 from manyclass._core.errors import InputError, ModelFileError
 from manyclass._core.version import __version__
 from manyclass._features.plain import PlainEncoder
-from manyclass._runtime.fit_info import CUSTOM_NORM, Compression, FitInfo
+from manyclass._runtime.fit_info import CUSTOM_NORM, Compression, FitInfo, Scales
 from manyclass._runtime.head import Head, KernelMap
 from manyclass._runtime.parts import Parts
 from manyclass._runtime.weights import Weights
@@ -27,6 +27,7 @@ from manyclass._store.matrices import packed, unpacked
 from manyclass._store.records import pack, unpack
 
 _OF_ONE_RUN = {"checkpoint": None, "resume": False}  # They speak of the trainer's machine.
+_NEW_LOSSES = ("sparse_hinge", "auto")  # A reader of format 1 does not know them.
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
@@ -52,7 +53,8 @@ def write_model(path: Path, saved: Saved) -> None:
         raise InputError(f"A model file cannot hold this model: {error}.") from None
     if record.excess:
         raise InputError(f"A model file cannot hold this model: it has {record.excess}.")
-    write_container(path, manifest, arrays)
+    needs_second = record.is_indexed or record.calibration or record.parameters.loss in _NEW_LOSSES
+    write_container(path, manifest, arrays, 2 if needs_second else 1)
 
 
 def read_model(path: Path) -> Saved:
@@ -102,7 +104,7 @@ def _classifier_record(parts: Parts) -> dict[str, Any]:
         "was_interrupted": info.was_interrupted,
         "factors": tuple(
             packed(factor, compression.bits if compression else None)
-            if compression or is_sparse(factor)
+            if compression or (is_sparse(factor) and not head.weights.is_indexed)
             else factor
             for factor in head.weights.stored
         ),
@@ -114,6 +116,12 @@ def _classifier_record(parts: Parts) -> dict[str, Any]:
             key: getattr(info, key) for key in ("C", "path", "objective", "gap", "n_iter", "solver")
         },
     }
+    added = {
+        "is_indexed": head.weights.is_indexed,
+        "calibration": head.calibration and asdict(head.calibration),
+        "scales": info.scales and tuple(info.scales),
+    }
+    record |= {name: value for name, value in added.items() if value}
     if mapping := head.kernel_map:
         record |= {"kernel": mapping.kernel, "gamma": mapping.gamma}
         record |= {"landmarks": mapping.stored_landmarks, "approximation": mapping.approximation}
@@ -148,8 +156,15 @@ def _head(record: schema.ClassifierRecord) -> Head:
             raise ValueError("some weights are not finite numbers")
     if record.is_mapped and not _is_column_map(factors[0]):
         raise ValueError("the map from the features to the rows of weights is unsound")
+    if record.is_indexed and not (is_sparse(factors[0]) and factors[0].has_canonical_format):
+        raise ValueError("the indexed weights are not sparse, or are out of order")
+    weights = Weights(factors, record.is_mapped, record.is_indexed)
     head = Head(
-        Weights(factors, record.is_mapped), record.intercept, record.classes, record.temperature
+        weights,
+        record.intercept,
+        record.classes,
+        record.temperature,
+        calibration=record.calibration,
     )
     if record.type == "linear":
         return head
@@ -196,6 +211,7 @@ def _info(record: schema.ClassifierRecord, content: dict[str, Any]) -> FitInfo:
         fingerprints=record.training_prints,
         was_interrupted=record.was_interrupted,
         compression=Compression(compression.keep, compression.bits) if compression else None,
+        scales=Scales(*record.scales) if record.scales else None,
     )
 
 

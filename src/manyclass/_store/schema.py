@@ -14,8 +14,10 @@ from msgspec import Meta, Struct
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.evidence import Evidence
 from manyclass._core.arrays import Array
+from manyclass._core.csr import is_sparse
 from manyclass._core.ranges import Count, NonNegative, Positive, PositiveCount, Share
 from manyclass._features.kernels import KERNELS, Kernel
+from manyclass._prediction.calibration import Calibration
 from manyclass._readers import limits
 
 _Whole = Annotated[int, Meta(ge=1)]  # A parameter may be as large as its user liked.
@@ -81,6 +83,9 @@ class ClassifierRecord(Struct):
     kernel: Kernel | None = None
     landmarks: Any = None
     approximation: Literal["exact", "nystroem"] | None = None
+    is_indexed: bool = False  # This and the next two came with format 2.
+    calibration: Calibration | None = None
+    scales: tuple[Array, Array, Array] | None = None
 
     def __post_init__(self) -> None:
         labels, names = _vector(self.classes).tolist(), self.feature_names
@@ -100,6 +105,7 @@ class ClassifierRecord(Struct):
             _require(None not in stated and not self.compression, "the fit is not fully stated")
         self._check_path()
         self._check_shapes()
+        self._check_sparse_parts()
 
     @property
     def excess(self) -> str | None:
@@ -123,6 +129,16 @@ class ClassifierRecord(Struct):
             _require(are_cells and n_chosen == 1, "the search is unsound")
         else:
             _require(all(0 < step["C"] < math.inf for step in path), "the path is unsound")
+
+    def _check_sparse_parts(self) -> None:
+        c, is_one_factor = len(self.classes), len(self.factors) == 1 and self.type == "linear"
+        _require(is_one_factor or not self.is_indexed, "the indexed weights are not one matrix")
+        if link := self.calibration:
+            does_fit = self.temperature and link.n_classes == c and link.is_exclusive
+            _require(does_fit, "the calibration does not match the model")
+        if self.scales:
+            lengths = [len(_vector(each)) for each in self.scales]
+            _require(lengths == [self.n_features_in, c, c], "the scales do not match the weights")
 
     def _check_shapes(self) -> None:
         n_inputs, kernel = self.n_features_in, self.kernel
@@ -220,8 +236,9 @@ def _shape(factor: Any) -> Any:
 
 def _n_entries(factor: Any) -> int:
     """How many numbers it takes in memory."""
-    is_sparse = isinstance(factor, dict) and "columns" in factor
-    return len(factor["values"]) if is_sparse else math.prod(_shape(factor))
+    if isinstance(factor, dict) and "columns" in factor:
+        return len(factor["values"])
+    return factor.nnz if is_sparse(factor) else math.prod(_shape(factor))
 
 
 def _vector(array: Array) -> Array:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from manyclass._core.arrays import Floats
+from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._runtime.fit_info import COMPRESSED, Compression, FitInfo, Fitted
 from manyclass._runtime.weights import Weights
@@ -43,20 +43,18 @@ def checked_compression(keep: Any, bits: Any) -> Compression:
 def compressed(original: Fitted, compression: Compression) -> Fitted:
     """The new weights solve no known problem, so they have no parameters, objective or gap."""
     head, info = original
-    factors = list(head.weights.without_column_map.factors)
-    if compression.keep < 1:
-        factors = _pruned(factors, compression.keep)
-    if compression.bits:
-        factors = [_quantised(factor, compression.bits) for factor in factors]
-    held = [
-        sparse.csr_matrix(each) if np.count_nonzero(each) <= _SPARSE_SHARE * each.size else each
-        for each in factors
-    ]
     parameters = unstated_parameters()
-    if (columns := head.weights.column_map) is not None:  # A reference model needs the same limit.
-        held.insert(0, columns.copy())
-        parameters["max_features"] = info.parameters["max_features"]
-    weights = Weights(tuple(held), head.weights.has_column_map)
+    if head.weights.is_indexed:
+        weights = Weights(
+            (_compressed_sparse(head.weights.sparse(), compression),), is_indexed=True
+        )
+    else:
+        held = _compressed_factors(list(head.weights.without_column_map.factors), compression)
+        if (columns := head.weights.column_map) is not None:
+            held.insert(0, columns.copy())
+            # A reference model needs the same limit.
+            parameters["max_features"] = info.parameters["max_features"]
+        weights = Weights(tuple(held), head.weights.has_column_map)
     return Fitted(
         replace(
             head, weights=weights, intercept=head.intercept.copy(), classes=head.classes.copy()
@@ -70,9 +68,32 @@ def compressed(original: Fitted, compression: Compression) -> Fitted:
     )
 
 
-def _quantised(weights: Floats, bits: int) -> Floats:
+def _compressed_factors(factors: list[Floats], compression: Compression) -> list[Matrix]:
+    if compression.keep < 1:
+        factors = _pruned(factors, compression.keep)
+    if bits := compression.bits:
+        factors = [_quantised(each, np.abs(each).max(axis=1)[:, None], bits) for each in factors]
+    return [
+        sparse.csr_matrix(each) if np.count_nonzero(each) <= _SPARSE_SHARE * each.size else each
+        for each in factors
+    ]
+
+
+def _compressed_sparse(weights: Matrix, compression: Compression) -> Matrix:
+    """``keep`` is a share of the weights that are not zero."""
+    weights = weights.copy()
+    if compression.keep < 1 and weights.nnz:
+        weights.data = _largest(weights.data, np.abs(weights.data), compression.keep)
+    if compression.bits:
+        tops = abs(weights).max(axis=1).toarray().repeat(np.diff(weights.indptr))
+        weights.data = _quantised(weights.data, tops, compression.bits)
+    weights.eliminate_zeros()
+    return weights
+
+
+def _quantised(weights: Floats, row_tops: Floats, bits: int) -> Floats:
     """Each row has its own scale, so the units of the features do not matter."""
-    exponents = row_exponents(np.abs(weights).max(axis=1), bits)[:, None]
+    exponents = row_exponents(row_tops, bits)
     codes, largest = np.rint(np.ldexp(weights, -exponents)), 2 ** (bits - 1) - 1
     codes.clip(-largest, largest, out=codes)
     codes += 0.0  # Whole numbers have no minus zero.

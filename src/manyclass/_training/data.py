@@ -8,12 +8,15 @@ from sklearn.base import BaseEstimator
 
 from manyclass._cluster.blocks import Blocks
 from manyclass._core.arrays import Array, is_dask
+from manyclass._core.csr import is_sparse
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows, compact
 from manyclass._features.outliers import Outliers
+from manyclass._losses import SPARSE_HINGE
 from manyclass._selection.splits import Validation
 from manyclass._training import inputs, parameters
+from manyclass._training.loss_choice import for_shards, resolved
 from manyclass._training.options import FitOptions
 from manyclass._training.shards import on_cluster, on_disk
 from manyclass._training.shards.sharded_rows import ShardedRows
@@ -47,6 +50,8 @@ def as_data(
     """
     began, reader = time.monotonic(), BaseEstimator() if reader is None else reader
     with options.applied():
+        if is_dask(X) or isinstance(X, Blocks | ShardedRows):
+            options = for_shards(options)
         if is_dask(X):
             X = on_cluster.labelled_blocks(X, y, sample_weight)
         if isinstance(X, Blocks):
@@ -73,8 +78,8 @@ def _from_array(
         matrix = inputs.checked_features(reader, matrix, reset=True)
     classes, codes = inputs.encode_labels(y, matrix.shape[0])
     row_weights = inputs.combined_weights(sample_weight, options.class_weight, classes, codes)
-    data = None
-    if is_linear:
+    data, n_entries = None, matrix.nnz if is_sparse(matrix) else matrix.size
+    if is_linear and resolved(options, matrix.shape, n_entries, len(classes)).loss != SPARSE_HINGE:
         data = on_disk.spooled_if_large(options, reader, matrix, codes, row_weights, len(classes))
     if data is None:
         matrix = inputs.checked_features(reader, matrix, reset=True) if is_memmap else matrix

@@ -9,14 +9,20 @@ import numpy as np
 from manyclass._certificates.fingerprints import MOST_ROWS, fingerprint_rows
 from manyclass._core.arrays import Array
 from manyclass._core.interrupts import deferring_interrupt
+from manyclass._core.memory import allowing
+from manyclass._data.base import Data
+from manyclass._data.dataset import Dataset
+from manyclass._losses import SPARSE_HINGE
 from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._selection.aims import Scorer
 from manyclass._selection.base import FitContext
 from manyclass._training.data import TrainingData
 from manyclass._training.kernel import fit_kernel
 from manyclass._training.linear import fit_linear
+from manyclass._training.loss_choice import for_shards, resolved
 from manyclass._training.options import FitOptions
 from manyclass._training.parameters import generator
+from manyclass._training.sparse import fit_sparse
 
 
 def fit(data: TrainingData, options: FitOptions, start: Fitted | None = None) -> Fitted:
@@ -27,6 +33,7 @@ def fit(data: TrainingData, options: FitOptions, start: Fitted | None = None) ->
     """
     if start and (options.is_tuning or not _is_alike(start, data)):
         start = None
+    options = _with_loss(options, data.rows)
     context = FitContext(
         generator(options.random_state),
         options.tol,
@@ -36,6 +43,7 @@ def fit(data: TrainingData, options: FitOptions, start: Fitted | None = None) ->
         data.began + (options.time_budget or math.inf),
     )
     fit_head = fit_linear if options.kernel is None else fit_kernel
+    fit_head = fit_sparse if options.loss == SPARSE_HINGE else fit_head
     with options.applied(), deferring_interrupt() as interrupt:
         head, info = fit_head(
             data.rows, data.classes, options, context, start.head if start else None
@@ -50,6 +58,14 @@ def warn_of_shortfalls(info: FitInfo, stacklevel: int) -> None:
     """Apart from the fit, so that a caller keeps the model even where warnings are errors."""
     for message in info.shortfalls:
         warnings.warn(message, stacklevel=stacklevel + 1)
+
+
+def _with_loss(options: FitOptions, rows: Data) -> FitOptions:
+    if not isinstance(rows, Dataset):
+        return for_shards(options)
+    n_rows, n_entries, n_features = rows.layout[:3]
+    with allowing(options.memory):
+        return resolved(options, (n_rows, n_features - 1), n_entries - n_rows, rows.n_classes)
 
 
 def _is_alike(start: Fitted, data: TrainingData) -> bool:

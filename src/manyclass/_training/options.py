@@ -11,7 +11,7 @@ from manyclass._core.errors import InputError
 from manyclass._core.logs import printed_log
 from manyclass._core.memory import allowing
 from manyclass._disk.checkpoint import check_checkpoint
-from manyclass._losses import LOSSES
+from manyclass._losses import AUTO, LOSSES, SPARSE_HINGE
 from manyclass._losses.base import Loss
 from manyclass._losses.scalar import BASES
 from manyclass._runtime.fit_info import UNSTATED
@@ -52,6 +52,14 @@ class FitOptions:
     coef0: float = 1.0
     n_components: int | None = None
     search: Grid | None = None  # It chooses p and the radius, in place of tuning C.
+    keeps_tol: bool = False  # It was asked for, so "auto" does not loosen it.
+
+    def __post_init__(self) -> None:
+        if self.loss == SPARSE_HINGE and (option := self.beyond_sparse_hinge):
+            raise InputError(
+                f"loss='sparse_hinge' cannot be fitted with {option}. Leave that out, or use "
+                "another loss."
+            )
 
     @classmethod
     def checked(cls, parameters: Mapping[str, Any], search: Grid | None = None) -> "FitOptions":
@@ -68,15 +76,29 @@ class FitOptions:
     @property
     def parameters(self) -> dict[str, Any]:
         """Those that the estimator of this kind of model has."""
-        others = {"search", *(_KERNEL_ONLY if self.kernel is None else _LINEAR_ONLY)}
+        others = {"search", "keeps_tol", *(_KERNEL_ONLY if self.kernel is None else _LINEAR_ONLY)}
         return {name: getattr(self, name) for name in sorted(vars(self).keys() - others)}
 
     @property
     def is_tuning(self) -> bool:
         return self.search is not None or (self.C is None and self.radius is None)
 
+    @property
+    def beyond_sparse_hinge(self) -> str | None:
+        """An option that the sparse hinge loss's solver cannot honour, in words."""
+        given = {
+            "a kernel": self.kernel is not None,
+            "a search of p and the radius": self.search is not None,
+            "a radius": self.radius is not None,
+            "another norm or p": not (isinstance(self.norm, str) and self.p == 2),
+            f"solver={self.solver!r}": self.solver != "auto",
+            "max_features": self.max_features is not None,
+        }
+        return next((option for option, is_given in given.items() if is_given), None)
+
     def chosen_loss(self) -> Loss:
-        return LOSSES[self.loss](BASES[self.base], int(self.k))
+        """Of those with dense weights, among which "auto" is the logistic loss."""
+        return LOSSES["logistic" if self.loss == AUTO else self.loss](BASES[self.base], int(self.k))
 
     @contextmanager
     def applied(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from manyclass._core.errors import InputError
 from manyclass._core.memory import parse_bytes
 from manyclass._features.kernels import KERNELS
-from manyclass._losses import LOSSES
+from manyclass._losses import LOSS_NAMES
 from manyclass._losses.scalar import BASES
 from manyclass._norms import NORMS
 from manyclass._norms.custom import METHODS
@@ -40,7 +40,7 @@ _STRENGTH: _Rule = (
     "a positive, finite number, or left out",
 )
 _RULES: dict[str, _Rule] = {
-    "loss": _one_of(LOSSES),
+    "loss": _one_of(LOSS_NAMES),
     "base": _one_of(BASES),
     "k": _COUNT,
     "norm": (

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.metrics import accuracy_score
 
-from manyclass._core.arrays import Array, Floats, is_dask
+from manyclass._core.arrays import Array, is_dask
 from manyclass._core.dask_input import map_blocks
 from manyclass._core.tensors import untensored
 from manyclass._runtime.head import Head, gather
@@ -14,9 +14,14 @@ from manyclass._training import inputs
 from manyclass._training.shards import on_cluster, on_disk
 
 
-def reduced_scores(head: Head, reader: Any, X: Any, reduce: Callable[[Floats], Array]) -> Array:
-    """``reader`` is the estimator, which knows the columns. Dask input gives a Dask array."""
-    return map_blocks(partial(_reduced_scores, head, reader, reduce), X)
+def reduced_scores(
+    head: Head, reader: Any, X: Any, reduce: Callable[[Any], Array], k: int | None = None
+) -> Array:
+    """``reader`` is the estimator, which knows the columns. Dask input gives a Dask array.
+
+    ``k`` says that ``reduce`` needs only so many of the best classes.
+    """
+    return map_blocks(partial(_reduced_scores, head, reader, reduce, k), X)
 
 
 def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
@@ -26,9 +31,11 @@ def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     return accuracy_score(y, model.predict(X), sample_weight=sample_weight)
 
 
-def _reduced_scores(head: Head, reader: Any, reduce: Callable[[Floats], Array], X: Any) -> Array:
+def _reduced_scores(
+    head: Head, reader: Any, reduce: Callable[[Any], Array], k: int | None, X: Any
+) -> Array:
     if on_disk.is_memmap(X):
         inputs.checked_features(reader, X[:1], reset=False)
         return gather(on_disk.score_blocks(head, reader, X), len(X), reduce)
     matrix = inputs.checked_features(reader, X, reset=False)
-    return gather(head.score_blocks(matrix), matrix.shape[0], reduce)
+    return gather(head.top_blocks(matrix, k), matrix.shape[0], reduce)

@@ -59,14 +59,14 @@ def solve(
     if (n_features := data.layout.n_features - 1) * data.n_classes > limits.MOST_WEIGHTS:
         raise InputError(
             f"{counted(n_features, 'feature')} and {data.n_classes:,} classes make more "
-            f"weights than the limit of {limits.MOST_WEIGHTS:,}. Use fewer of either, or "
-            "max_features (--max-features)."
+            f"weights than the limit of {limits.MOST_WEIGHTS:,}. Use fewer of either, "
+            "max_features (--max-features), or loss='sparse_hinge' (--loss)."
         )
     warm = np.vstack([start.weights.dense(), start.intercept * data.layout.bias]) if start else None
     selector = options.search or (tune if options.is_tuning else None)
     tuned, checkpoint = (
         TuningResult(problem, Start(warm)),
-        _open_checkpoint(problem, options, context),
+        open_checkpoint(data, options, context),
     )
     if checkpoint:
         tuned = checkpoint.choose(selector, problem, solver, context) if selector else tuned
@@ -106,13 +106,11 @@ def solve(
     return Fitted(Head(weights, found[-1].copy(), classes, temperature), info)
 
 
-def _open_checkpoint(
-    problem: Problem, options: FitOptions, context: FitContext
-) -> Checkpoint | None:
+def open_checkpoint(data: Data, options: FitOptions, context: FitContext) -> Checkpoint | None:
     if options.checkpoint is None:
         return None
     posing = {name: value for name, value in options.parameters.items() if name not in _OF_THE_RUN}
-    return Checkpoint(Path(options.checkpoint), problem, context, posing, options.resume)
+    return Checkpoint(Path(options.checkpoint), data, context, posing, options.resume)
 
 
 def _factorised(weights: Floats) -> tuple[Floats, ...]:

@@ -54,7 +54,8 @@ def compress(
     output : path, optional
         Where to save the new model.
     keep : float, optional
-        The share of the weights to keep: the largest ones.
+        The share of the weights to keep: the largest ones. Under the sparse hinge loss, it is a
+        share of those that are not zero.
     bits : {8, 16}, optional
         Round the weights to whole numbers of this size, with a scale for each feature. If neither
         this nor ``keep`` is given, it is 8.

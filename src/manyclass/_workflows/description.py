@@ -62,6 +62,8 @@ def about_weights(parts: Parts) -> list[str]:
         found.append(
             f"{compression['nonzero']:,} of {compression['weights']:,} not zero, as {form}"
         )
+    elif (weights := parts.head.weights).is_indexed:
+        found.append(f"{weights.nnz:,} of {weights.size:,} not zero")
     return found
 
 

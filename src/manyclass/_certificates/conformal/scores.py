@@ -53,11 +53,9 @@ class _EveryLabel:
 class _OwnLabel:
     """The same for one label a row, which needs no sort."""
 
-    def __init__(self, probabilities: Floats, codes: Integers) -> None:
-        self._probabilities, self.probability = (
-            probabilities,
-            probabilities[np.arange(len(codes)), codes],
-        )
+    def __init__(self, probabilities: Floats, codes: Integers, unlisted: Floats | float) -> None:
+        self._probabilities, self._unlisted = probabilities, unlisted
+        self.probability = probabilities[np.arange(len(codes)), codes]
 
     @property
     def likelier(self) -> Array:
@@ -65,9 +63,8 @@ class _OwnLabel:
 
     @property
     def tail(self) -> Floats:
-        return np.sum(
-            self._probabilities * (self._probabilities <= self.probability[:, None]), axis=1
-        )
+        is_no_likelier = self._probabilities <= self.probability[:, None]
+        return self._unlisted + np.sum(self._probabilities * is_no_likelier, axis=1)
 
 
 def _surprise(probabilities: Floats) -> Floats:
@@ -89,6 +86,13 @@ def every_score(name: str, probabilities: Floats) -> Floats:
     return SCORES[name](_EveryLabel(probabilities))
 
 
-def own_scores(name: str, probabilities: Floats, codes: Integers) -> Floats:
-    """Infinite for an unknown label, which no set can hold."""
-    return np.where(codes == UNKNOWN, np.inf, SCORES[name](_OwnLabel(probabilities, codes)))
+def own_scores(
+    name: str, probabilities: Floats, codes: Integers, unlisted: Floats | float = 0.0
+) -> Floats:
+    """Infinite for an unknown label, which no set can hold.
+
+    ``unlisted`` is the mass of labels that have no column, and are less likely than the row's own.
+    """
+    return np.where(
+        codes == UNKNOWN, np.inf, SCORES[name](_OwnLabel(probabilities, codes, unlisted))
+    )

@@ -22,8 +22,8 @@ def command(
     from manyclass._workflows.predict.predictions import text_or_file, write_predictions
 
     parts = load_parts(model).numbered_for(data, index_base)
-    answer, promises = answers.answering(parts, answers.AnswerOptions(**answering))
+    asked = answers.answering(parts, answers.AnswerOptions(**answering))
     with allowing(memory):
-        write_predictions(parts, text_or_file(parts, data), answer, model_path=model, **output)
-    for promise in promises:
+        write_predictions(parts, text_or_file(parts, data), asked, model_path=model, **output)
+    for promise in asked.promises:
         print(promise, file=sys.stderr)

@@ -10,20 +10,33 @@ from manyclass._cli.flags.groups import Group
 from manyclass._core.errors import InputError
 
 
+def _if_given(context: typer.Context, parameter: typer.CallbackParam, value: Any) -> Any:
+    """A default that nobody typed leaves ``train`` free to choose."""
+    source = context.get_parameter_source(str(parameter.name))
+    return None if source is None or source.name == "DEFAULT" else value
+
+
 def _options(
     loss: Annotated[
         str,
         typer.Option(
             metavar="NAME",
-            help="logistic, crammer_singer, weston_watkins, lee_lin_wahba, scatter or top_k.",
+            help="logistic, sparse_hinge, crammer_singer, weston_watkins, lee_lin_wahba, scatter "
+            "or top_k. Default: logistic, or sparse_hinge for many classes on sparse rows.",
+            callback=_if_given,
+            show_default=False,
         ),
     ] = "logistic",
     base: Annotated[
         str, typer.Option(metavar="NAME", help="hinge, logistic or squared_hinge, inside a loss.")
     ] = "hinge",
     k: Annotated[int, typer.Option("--k", "-k", help="The k of the top_k loss and aim.")] = 5,
-    norm: Annotated[str, typer.Option(metavar="NAME", help="block or schatten.")] = "block",
-    p: Annotated[float, typer.Option("--p", "-p", help="The norm's exponent, 1 to inf.")] = 2,
+    norm: Annotated[
+        str, typer.Option(metavar="NAME", help="block or schatten.", callback=_if_given)
+    ] = "block",
+    p: Annotated[
+        float, typer.Option("--p", "-p", help="The norm's exponent, 1 to inf.", callback=_if_given)
+    ] = 2,
     C: Annotated[
         float | None,
         typer.Option("--C", "-C", help="Minimise |W|^2/2 + C * summed loss. Default: tuned."),
@@ -83,7 +96,9 @@ def _options(
         typer.Option(metavar="N", help="For wide, sparse data: keep at most N rows of weights."),
     ] = None,
     fit_intercept: Annotated[bool, typer.Option(help="Add a constant feature.")] = True,
-    tol: Annotated[float, typer.Option(help="Stop at this relative duality gap.")] = 1e-4,
+    tol: Annotated[
+        float, typer.Option(help="Stop at this relative duality gap.", callback=_if_given)
+    ] = 1e-4,
     solver: Annotated[
         str, typer.Option(metavar="NAME", help="auto, dual, quasi_newton or frank_wolfe.")
     ] = "auto",

@@ -19,6 +19,7 @@ from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._data.kernels import Packed
+from manyclass._losses.sparse_hinge import SparseHinge, row_loss
 from manyclass._numerics.jit import kernel
 from manyclass._numerics.simd import item, prefetch, put
 from manyclass._objective.gap import ROUNDING, relative_gap
@@ -27,7 +28,6 @@ from manyclass._solvers.working_set.chunks import map_chunks, spans_by_size
 from manyclass._solvers.working_set.data import LabelSetData
 from manyclass._solvers.working_set.heap import keep_best
 from manyclass._solvers.working_set.index import InvertedIndex, indicator
-from manyclass._solvers.working_set.loss import SparseHinge, row_loss
 from manyclass._solvers.working_set.priors import Scales, balancing_weights, default_scales
 from manyclass._solvers.working_set.search import LabelLists, Postings, Workspace, search_row
 

@@ -2,14 +2,17 @@
 
 import logging
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyclass._core.arrays import Matrix
+from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._prediction.calibration import Calibration
 from manyclass._solvers.base import Start
 from manyclass._solvers.driver import approach, is_late
-from manyclass._solvers.working_set.calibration import Calibration, fit_calibration
+from manyclass._solvers.working_set.calibration import fit_calibration
 from manyclass._solvers.working_set.data import LabelSetData
 from manyclass._solvers.working_set.index import InvertedIndex
 from manyclass._solvers.working_set.method import WorkingSet
@@ -23,7 +26,8 @@ _PATH_MAX_ITER = 10
 _FIRST_STRENGTH = 1.0  # C times the rows' mean weight and mean squared length.
 _RATIO = 2.5
 _MOST_STEPS = 16
-_LEAST_GAIN = 0.005  # A larger C costs more time, so it must lower the log loss by this share.
+_LEAST_GAIN = 0.005  # A larger C costs more time, so it must lower the log loss by this share,
+# and by this much.
 _FEWEST_TOP = 20
 
 
@@ -33,10 +37,16 @@ class Trial:
     log_loss: float
     accuracy: float  # How often the first class is right.
     calibration: Calibration
+    score: float | None = None  # Of an aim other than the log loss. More is better.
+    temperature: float = 1.0
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """The least is the best."""
+        return -(self.score or 0), self.log_loss
 
 
-@dataclass(frozen=True)
-class Tuned:
+class Tuned(NamedTuple):
     best: Trial
     start: Start  # For the fit on all rows.
     path: list[Trial]  # By rising C.
@@ -48,24 +58,32 @@ def tune(
     held_out: LabelSetData,
     rng: np.random.Generator,
     deadline: float = math.inf,
+    *,
+    solver: Any = None,
+    judge: Callable[[float, Matrix, LabelSetData], Trial] | None = None,
+    known: Sequence[Trial] = (),
 ) -> Tuned:
-    """``fold``, whose C is ignored, must owe nothing to the held-out rows, nor must its scales."""
-    used = fold.data.row_weights > 0
-    size = float(np.mean(fold.data.row_weights[used] * fold.squared_norms[used]))
-    first, path = _FIRST_STRENGTH / (size or 1.0), []
+    """``fold``, whose C is ignored, must owe nothing to the held-out rows, nor must its scales.
+
+    Trials that are ``known`` are not made again.
+    """
+    first, path = _first_C(fold), []
 
     def attempt(C: float, start: Start) -> tuple[Trial, Start]:
+        if trial := next((each for each in known if each.C == C), None):
+            path.append(trial)
+            return trial, start
         _log.info("tuning: trying C = %.3g", C)
         start = approach(
             replace(fold, C=C),  # type: ignore[arg-type]
-            WorkingSet(),  # type: ignore[arg-type]
+            solver or WorkingSet(),  # type: ignore[arg-type]
             start,
             tol=_PATH_TOL,
             max_iter=_PATH_MAX_ITER,
             rng=rng,
             deadline=deadline,
         )
-        path.append(trial := assess(C, start.weights, held_out))
+        path.append(trial := (judge or assess)(C, start.weights, held_out))
         _log.info("tuning: C = %.3g has validation log loss %.4f", C, trial.log_loss)
         return trial, Start(state=start.state)
 
@@ -74,23 +92,42 @@ def tune(
         while len(path) < _MOST_STEPS and not is_late(deadline):
             trial, reached = attempt(best.C * ratio, start)
             gain = best.log_loss - trial.log_loss
-            if trial.log_loss < best.log_loss:
+            is_ahead = trial.rank[0] < best.rank[0]
+            if trial.rank < best.rank:
                 best, start = trial, reached
-            if not gain > _LEAST_GAIN * best.log_loss:
+            # Where the classes are easy to tell apart, the log loss falls by a large share forever.
+            if best is not trial or not (is_ahead or gain > _LEAST_GAIN * max(best.log_loss, 1)):
                 break
         if first != best.C:
             break
     return Tuned(best, start, sorted(path, key=lambda trial: trial.C), is_late(deadline))
 
 
+def blind_C(problem: SparseProblem) -> float:
+    """For rows of which none can be held out."""
+    return _RATIO * _first_C(problem)
+
+
 def assess(C: float, weights: Matrix, held_out: LabelSetData) -> Trial:
-    """Calibrate ``weights`` on held-out rows. It keeps a few scores for each."""
+    return calibrated(C, *best_classes(weights, held_out), held_out)
+
+
+def best_classes(weights: Matrix, held_out: LabelSetData, k: int = 1) -> tuple[Integers, Floats]:
+    """As many of each row's as a calibration takes, and at least ``k``, with their scores."""
+    n_top = max(_FEWEST_TOP, k, 3 * math.ceil(np.quantile(np.diff(held_out.labels.indptr), 0.9)))
+    return InvertedIndex(weights).top_k(held_out.rows, n_top, held_out.n_threads)
+
+
+def calibrated(C: float, classes: Integers, scores: Floats, held_out: LabelSetData) -> Trial:
     labels, row_weights = held_out.labels, held_out.row_weights
-    n_labels = np.diff(labels.indptr)
-    n_top = max(_FEWEST_TOP, 3 * math.ceil(np.quantile(n_labels, 0.9)))
-    classes, scores = InvertedIndex(weights).top_k(held_out.rows, n_top, held_out.n_threads)
     is_right = labels[np.arange(len(classes))[:, None], classes].toarray()
     calibration, log_loss = fit_calibration(
-        scores, is_right, n_labels, row_weights, held_out.n_classes
+        scores, is_right, np.diff(labels.indptr), row_weights, held_out.n_classes
     )
     return Trial(C, log_loss, float(np.average(is_right[:, 0], weights=row_weights)), calibration)
+
+
+def _first_C(problem: SparseProblem) -> float:
+    used = problem.data.row_weights > 0
+    size = float(np.mean(problem.data.row_weights[used] * problem.squared_norms[used]))
+    return _FIRST_STRENGTH / (size or 1.0)

@@ -25,6 +25,7 @@ from manyclass._core import checks
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
+from manyclass._losses import SPARSE_HINGE
 from manyclass._norms import NORMS
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
@@ -116,7 +117,10 @@ def bound_table(
     sample = _summarise(inputs, row_limit)
     ball = replace(ball, radius=weights_norm(inputs.fitted, inputs.features, ball))
     margins, codes, mean_loss = _score(inputs, loss, top_k)
-    if isinstance(loss, Loss) and loss.base == "squared_hinge" and lacks_ratio(ball):
+    is_squared = isinstance(loss, Loss) and (
+        loss.base == "squared_hinge" or loss.name == SPARSE_HINGE
+    )
+    if is_squared and lacks_ratio(ball):
         mean_loss = NEEDS_RATIO
     averages = _averages(inputs, codes, sample, ball, draws, random_state)
     seen = Measured(sample, ball, loss, margins, top_k, mean_loss, averages, inputs.caveats)

@@ -26,7 +26,12 @@ def weights_norm(fitted: Fitted, features: Matrix, ball: Ball) -> float:
             "A norm of your own acts on a weight for every feature, which max_features is there "
             "to avoid. Measure this model with norm='block' or norm='schatten'."
         )
-    weights, intercept = head.weights.without_column_map.dense(), head.intercept.astype(np.float64)
+    intercept = head.intercept.astype(np.float64)
+    if head.weights.is_indexed and (ball.norm == "block" or (ball.norm, ball.p) == ("schatten", 2)):
+        held = head.weights.sparse()
+        squares = np.bincount(held.indices, held.data.astype(np.float64) ** 2, len(intercept))
+        return lp_norm(np.sqrt(squares + intercept**2), ball.p)
+    weights = head.weights.without_column_map.dense()
     lengths = np.hypot(class_lengths(weights), intercept)
     if ball.norm == "block":
         return lp_norm(lengths, ball.p)

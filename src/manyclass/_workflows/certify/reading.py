@@ -31,6 +31,7 @@ from manyclass._readers.labels import MissingLabels, column_names, column_of
 from manyclass._readers.sources import read_batches
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts, warn_of_dropped
+from manyclass._training.options import FitOptions
 from manyclass._workflows.labelled import encoded, labelled_batches
 from manyclass._workflows.train.loading import fit_encoder
 
@@ -92,8 +93,9 @@ def in_memory(
     else:
         whole = join(parts.read(X))
     whole, groups = _groups_of(parts, whole, extras.groups)
-    encoder_for = partial(encoder_from, whole, Roles(**parts.provenance.get("roles", {})))
-    model = OwnModel(parts, Learner(encoder_for, options_of(parts.fitted)) if is_model else None)
+    roles, options = Roles(**parts.provenance.get("roles", {})), options_of(parts.fitted)
+    encoder_for = partial(encoder_from, whole, roles, options)
+    model = OwnModel(parts, Learner(encoder_for, options) if is_model else None)
     if whole.kind == "libsvm":
         warn_of_dropped(whole, parts.encoder.encode(whole)[1])
     source = InMemory(model, Examples.labelled(whole, y))
@@ -125,10 +127,12 @@ def held_out_rows(
         yield batch.take(rows), labels[rows]
 
 
-def encoder_from(whole: Batch, roles: Roles, rows: Batch, labels: Array) -> Encoder:
+def encoder_from(
+    whole: Batch, roles: Roles, options: FitOptions, rows: Batch, labels: Array
+) -> Encoder:
     if rows.kind == "array":
         raise InputError("To be fitted again, this model needs its data as a file or a frame.")
-    return fit_encoder(rows, whole, roles, len(set(labels.tolist())))
+    return fit_encoder(rows, whole, roles, len(set(labels.tolist())), options)
 
 
 def read_whole(data: Any) -> Any:

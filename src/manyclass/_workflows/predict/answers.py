@@ -12,6 +12,7 @@ from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.ranges import PositiveCount
 from manyclass._prediction import ranking
+from manyclass._prediction.ranking import Best, Block
 from manyclass._runtime.guarantees import answering_threshold
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
@@ -31,7 +32,7 @@ class LabelLists(NamedTuple):
 
 
 Column: TypeAlias = Labels | LabelLists | Floats | Integers
-Answer: TypeAlias = Callable[[Floats], dict[str, Column]]
+Answer: TypeAlias = Callable[[Any], dict[str, Column]]  # From one of Head.top_blocks.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,7 @@ class AnswerOptions:
 class Answering(NamedTuple):
     answer: Answer
     promises: list[str]  # What holds of those answers, a sentence each.
+    depth: int | None  # How many of each row's best classes they need; None for all.
 
 
 def answering(parts: Parts, options: AnswerOptions) -> Answering:
@@ -55,14 +57,16 @@ def answering(parts: Parts, options: AnswerOptions) -> Answering:
     if coverage is None and is_shaped:
         raise InputError("--score, --per-class and --delta shape label sets. Add --coverage 0.95.")
     answer, promises = _ranked_labels(parts, options.top), []
+    depth = parts.head.depth_for(options.top) if options.top else 1
     if abstain is not None:
+        depth = parts.head.depth_for(options.top or 1) if parts.head.calibration else None
         answer, promise = _abstaining(answer, parts, abstain, 0.05 if delta is None else delta)
         promises.append(f"Certificate: {promise}")
     if coverage is not None:
         score = options.score or "lac"
         answer, promise = _with_sets(answer, parts, coverage, score, delta, options.per_class)
         promises.append(f"Label sets: {promise}")
-    return Answering(answer, promises)
+    return Answering(answer, promises, depth if coverage is None else None)
 
 
 def plain_labels(classes: Array) -> list[Any]:
@@ -87,12 +91,10 @@ def _ranked_labels(parts: Parts, top: int | None) -> Answer:
     """The best label or, with ``top``, that many labels and any probabilities."""
     temperature = parts.head.temperature if top else None
 
-    def answer(scores: Floats) -> dict[str, Column]:
+    def answer(scores: Block) -> dict[str, Column]:
         best = ranking.top_k(scores, top or 1)
         if temperature:
-            probabilities = np.take_along_axis(
-                ranking.probabilities(scores, temperature), best, axis=1
-            )
+            probabilities = parts.head.top_probabilities(scores, best)
         columns: dict[str, Column] = {}
         for rank in range(best.shape[1]):
             suffix = f"_{rank + 1}" if rank else ""
@@ -123,9 +125,11 @@ def _abstaining(answer: Answer, parts: Parts, max_error: float, delta: float) ->
     certificate = Model(parts).restate(delta, abstain=max_error)
     threshold = answering_threshold(certificate)
 
-    def where_sure(scores: Floats) -> dict[str, Column]:
-        is_sure = parts.head.precise_probabilities(scores).max(axis=1) > threshold
-        best = np.where(is_sure, scores.argmax(axis=1), ranking.UNKNOWN)
+    def where_sure(scores: Block) -> dict[str, Column]:
+        first = ranking.top_k(scores, 1)
+        precise = scores if isinstance(scores, Best) else scores.astype(np.float64)
+        is_sure = parts.head.top_probabilities(precise, first)[:, 0] > threshold
+        best = np.where(is_sure, first[:, 0], ranking.UNKNOWN)
         return {**answer(scores), "prediction": Labels(best)}
 
     return where_sure, str(certificate)

@@ -25,7 +25,7 @@ from manyclass._readers.labels import column_names, column_of
 from manyclass._readers.plain_table import PlainTable
 from manyclass._runtime.parts import Parts
 from manyclass._workflows.predict.answers import (
-    Answer,
+    Answering,
     Column,
     LabelLists,
     Labels,
@@ -52,7 +52,7 @@ def text_or_file(parts: Parts, file: DataFile) -> list[str] | DataFile:
 def write_predictions(
     parts: Parts,
     data: Any,
-    answer: Answer,
+    answering: Answering,
     *,
     model_path: Path,
     output: Path | None,
@@ -72,14 +72,14 @@ def write_predictions(
         stream: Any = stack.enter_context(replacing(output)) if output else sys.stdout.buffer
         if output and output.suffix.lower() == ".gz":
             stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
-        tables = _tables(parts, file or data, answer, carry, carry_ids, name)
+        tables = _tables(parts, file or data, answering, carry, carry_ids, name)
         write_tables(tables, stream, name, raw)
 
 
 def _tables(
     parts: Parts,
     data: Any,
-    answer: Answer,
+    answering: Answering,
     carry: Sequence[str],
     carry_ids: bool,
     output_format: str,
@@ -97,8 +97,8 @@ def _tables(
                 waiting.append(pa.table(carried))
             yield batch
 
-    for scores in parts.scores(batches()):
-        columns = {name: cells_of(column) for name, column in answer(scores).items()}
+    for scores in parts.scores(batches(), answering.depth):
+        columns = {name: cells_of(column) for name, column in answering.answer(scores).items()}
         if waiting:
             rows = pa.concat_tables(waiting)
             waiting.clear()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -69,8 +70,9 @@ def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, f
     if linear is None:
         about = "This model has a kernel, so no feature has a weight of its own to show."
         return [[] for _ in range(n_classes)], about
+    centring = "" if linear.is_indexed else ", less its mean weight over all classes"
     about = (
-        "A feature's number is its weight for the class, less its mean weight over all classes: "
+        f"A feature's number is its weight for the class{centring}: "
         "above zero it speaks for the class, and below zero against it."
     )
     names, spreads = _short_names(parts.encoder.feature_names()), np.ones(rows.shape[1])
@@ -81,6 +83,8 @@ def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, f
     elif isinstance(parts.encoder, TableEncoder) and (is_run := _letter_runs(parts.encoder)).any():
         spreads[is_run] = 0  # They would fill the list with pieces of one word.
         about += " Of a text, words and pairs of words are listed, and not character n-grams."
+    if linear.is_indexed:
+        return _largest_of_sparse(linear.sparse(), spreads, names), about
     *front, last = linear.factors
     centre = np.ravel(last.mean(axis=1, dtype=np.float64))
     size = max(1, _BLOCK_CELLS // len(names))
@@ -90,6 +94,17 @@ def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, f
         for weights in Weights((*front, block)).dense().T * spreads:
             found.append([(names[place], float(weights[place])) for place in _largest(weights)])
     return found, about
+
+
+def _largest_of_sparse(
+    weights: Matrix, spreads: Floats, names: list[str]
+) -> list[list[tuple[str, float]]]:
+    by_class, found = (sparse.diags(spreads) @ weights).tocsc(), []
+    for start, stop in pairwise(by_class.indptr.tolist()):
+        features, values = by_class.indices[start:stop], by_class.data[start:stop]
+        places = _largest(values) if len(values) else []
+        found.append([(names[features[place]], float(values[place])) for place in places])
+    return found
 
 
 def _letter_runs(encoder: TableEncoder) -> Array:
@@ -157,7 +172,7 @@ def _fit(info: FitInfo, scope: str) -> str:
         return f"{info.solver}; its settings are not known"
     if info.gap is None:
         return "compressed after its fit, so it has no objective or duality gap"
-    option = {"logistic": "", "top_k": f" (k = {info.parameters['k']})"}.get(
+    option = {"logistic": "", "sparse_hinge": "", "top_k": f" (k = {info.parameters['k']})"}.get(
         info.parameters["loss"], f" ({info.parameters['base']})"
     )
     is_named = isinstance(info.parameters["norm"], str) and info.parameters["norm"] != "custom"
@@ -166,6 +181,7 @@ def _fit(info: FitInfo, scope: str) -> str:
         if is_named
         else "custom norm"
     )
+    norm = "weighted norm" if info.scales else norm
     return (
         f"{info.parameters['loss']} loss{option}, {norm}, {_strength(info)}; "
         f"duality gap {at_most(info.gap)}{scope}"

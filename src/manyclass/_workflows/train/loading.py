@@ -30,6 +30,8 @@ from manyclass._readers.labels import (
 )
 from manyclass._readers.sources import read_batches
 from manyclass._training.inputs import distinct_labels, encode_labels
+from manyclass._training.loss_choice import is_for_sparse_weights
+from manyclass._training.options import FitOptions
 from manyclass._workflows.train.classes import classes_among, warn_of_synonyms, warn_of_twins
 from manyclass._workflows.train.label_checks import NAME_THE_LABEL, question_labels
 
@@ -131,8 +133,13 @@ def where_labels_are(batch: Batch, column: str | None) -> str:
     return batch.origin.name + ("" if column is None else f", column {quoted(column)}")
 
 
-def fit_encoder(training: Batch, whole: Batch, roles: Roles, n_classes: int) -> Encoder:
-    """Only ``training`` may shape the features: certificates rest on that."""
+def fit_encoder(
+    training: Batch, whole: Batch, roles: Roles, n_classes: int, options: FitOptions | None = None
+) -> Encoder:
+    """Only ``training`` may shape the features: certificates rest on that.
+
+    Texts keep their whole vocabulary if ``options`` lead to sparse weights.
+    """
     source = whole.origin.name
     encoder: Encoder | None = None
     if training.kind != "table" and (named := roles.named()):
@@ -144,13 +151,22 @@ def fit_encoder(training: Batch, whole: Batch, roles: Roles, n_classes: int) -> 
         base = int(not is_zero_based and whole.cells.indices.min(initial=1) > 0)
         encoder = IndexedEncoder.fit(training, range(base, whole.cells.shape[1]))
     elif training.cells.shape[1]:
-        encoder = TableEncoder.fit(training, roles, n_classes)
+        encoder = _table_encoder(training, roles, n_classes, options or FitOptions())
     if encoder is None or not encoder.n_features:
         raise InputError(
             f"{source} has no features beside the label. If it has more columns, give their "
             "separator with --separator, or the file's format with --input-format."
         )
     return encoder
+
+
+def _table_encoder(rows: Batch, roles: Roles, n_classes: int, options: FitOptions) -> TableEncoder:
+    if is_for_sparse_weights(options, n_classes):
+        encoder = TableEncoder.fit(rows, roles, n_classes, sparse_weights=True)
+        has_text = any(column.takes_text for column in encoder.columns)
+        if not has_text or is_for_sparse_weights(options, n_classes, encoder.n_features):
+            return encoder
+    return TableEncoder.fit(rows, roles, n_classes)
 
 
 def source_facts(data: Any, kind: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from manyclass._core.errors import InputError
 from manyclass._core.memory import parse_bytes
+from manyclass._losses import AUTO
 from manyclass._training.choices import default_options, search_grid
 from manyclass._training.options import FitOptions
 from manyclass._training.parameters import check_parameters
@@ -49,4 +50,6 @@ def _single(given: dict[str, Any]) -> FitOptions:
     if isinstance(parameters["memory"], str):
         parameters["memory"] = parse_bytes(parameters["memory"])
     check_parameters(parameters)
-    return FitOptions(**parameters)
+    options = FitOptions(**parameters, keeps_tol="tol" in given)
+    is_posed = any(given.get(name) is not None for name in ("loss", "norm", "p", "C", "radius"))
+    return options if is_posed or options.beyond_sparse_hinge else replace(options, loss=AUTO)

@@ -31,6 +31,7 @@ from manyclass._data.rows import compact
 from manyclass._data.sharded import ShardedData
 from manyclass._disk.spool import Loader, Spool
 from manyclass._features.outliers import OutlierReport
+from manyclass._losses import SPARSE_HINGE
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.labels import MissingLabels
@@ -69,6 +70,7 @@ def why_not_streamed(options: FitOptions, request: Request, group: str | None) -
     reasons = {
         "A kernel": options.kernel is not None,
         f"The method {listed(request.methods)}": request.methods != ("holdout",),
+        "The sparse hinge loss": options.loss == SPARSE_HINGE,
         "A group column": group is not None,
         "The quasi-Newton solver": options.solver == "quasi_newton",
         "Leave-one-out": options.search is not None and options.search.rule == "leave_one_out",

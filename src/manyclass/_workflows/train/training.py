@@ -41,6 +41,7 @@ from manyclass._disk.checkpoint import check_checkpoint
 from manyclass._disk.scratch import scratch_in
 from manyclass._estimators.adapters import parts_of
 from manyclass._estimators.certified import seed_from
+from manyclass._losses import AUTO
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.data_file import as_data_file
@@ -148,6 +149,7 @@ def train(
         Parameters of :class:`LinearClassifier` or, with ``kernel``, of :class:`KernelClassifier`.
         ``random_state`` also seeds the hold-out. ``select`` runs a :class:`NormSearch` with that
         rule, and ``grid_p``, ``grid_radius`` and ``risk_weight`` are its other parameters.
+        Without ``loss``, ``norm``, ``p``, ``C`` and ``radius``, the loss is "auto".
     """
     if not (output is None or isinstance(output, str | os.PathLike)):
         raise InputError(
@@ -158,6 +160,8 @@ def train(
     seed = seed_from(options.get("random_state", 0))
     request = Request.of(certificate, delta, seed=seed, holdout=holdout)
     is_holdout = request.methods == ("holdout",)
+    if checked.loss == AUTO and not is_holdout:  # The other methods work on dense weights.
+        checked = replace(checked, loss="logistic")
     if all_rows and (holdout or not is_holdout):
         raise InputError("Training on all rows gives no certificate. Ask for one or the other.")
     # One DataFile keeps standard input for a second reading.
@@ -271,7 +275,7 @@ def _train_in_memory(
     rows = rows.spelled_as(classes)
     lost = set(rows.classes.tolist()) - set(classes.tolist())
     learn = Learner(
-        partial(encoder_from, whole, roles), respelled_class_weight(options, classes, lost)
+        partial(encoder_from, whole, roles, options), respelled_class_weight(options, classes, lost)
     )
     if looks_inside(request):  # A refusal should not wait for the fit.
         require_scaling(learn.encoder_for(whole, rows.labels))

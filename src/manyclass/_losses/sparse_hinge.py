@@ -9,9 +9,11 @@ shift makes a row's classes compete; with rho = 0 there is none, and the loss is
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from manyclass._core.arrays import Floats, Integers
 from manyclass._losses.base import Lipschitz, Reach
-from manyclass._numerics.jit import helper
+from manyclass._numerics.jit import helper, kernel
 
 _MOST_NEWTON_STEPS = 100
 
@@ -21,6 +23,8 @@ class SparseHinge:
     threshold: float = 0.25  # B, above 0 and below 1.
     competition: float = 4.0  # rho, not negative.
 
+    sums_to_zero = False
+
     def __post_init__(self) -> None:
         if not (0 < self.threshold < 1 and 0 <= self.competition < math.inf):
             raise ValueError(f"{self} needs a threshold in (0, 1) and a finite competition >= 0.")
@@ -29,6 +33,12 @@ class SparseHinge:
     def least_on_error(self) -> float:
         """With one label a row and unit label weights, if a wrong class scores as high as it."""
         return (1 - self.threshold) ** 2 / 4
+
+    def values(self, scores: Floats, labels: Integers, n_classes: int) -> Floats:
+        """Each row's loss, for one label a row and unit label weights. It reorders the scores."""
+        found, labels = np.empty(len(labels)), labels.astype(np.int64)
+        _row_losses(scores, labels, np.ones(n_classes), self.threshold, self.competition, found)
+        return found
 
     def supremum(self, n_classes: int, reach: Reach, n_labels: int = 1) -> float:
         """For rows of up to ``n_labels`` labels, and unit label weights."""
@@ -85,3 +95,19 @@ def row_loss(
             break
         shift = proposal if low < proposal < high else (low + high) / 2
     return squares / 2, shift
+
+
+@kernel
+def _row_losses(
+    scores: Floats,
+    labels: Integers,
+    ones: Floats,
+    threshold: float,
+    competition: float,
+    out: Floats,
+) -> None:
+    for i in range(len(out)):
+        row = scores[i]
+        row[0], row[labels[i]] = row[labels[i]], row[0]
+        rivals = row[1 : len(ones)]
+        out[i] = row_loss(row[:1], labels[i : i + 1], ones, rivals, threshold, competition)[0]

@@ -1,0 +1,105 @@
+"""Tuning the sparse hinge loss: which rows to hold out, and how a candidate does on them."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+from scipy import optimize, special
+
+from manyclass._core.arrays import Floats, Matrix
+from manyclass._data.dataset import Dataset
+from manyclass._data.rows import Rows
+from manyclass._selection.aims import Scorer
+from manyclass._selection.base import FitContext, TuningResult
+from manyclass._selection.path import TUNING_SHARE
+from manyclass._solvers.base import Start
+from manyclass._solvers.working_set import tuning
+from manyclass._solvers.working_set.data import LabelSetData, label_sets
+from manyclass._solvers.working_set.objective import SparseProblem, default_problem
+from manyclass._solvers.working_set.tuning import Trial
+
+
+def as_label_sets(data: Dataset) -> LabelSetData:
+    labels = label_sets(data.labels, data.n_classes)
+    return LabelSetData(
+        data.rows, labels, data.row_weights, np.ones(data.n_classes), data.n_threads
+    )
+
+
+def tune_sparse(
+    data: Dataset, problem: SparseProblem, solver: Any, context: FitContext, steps: list[Any]
+) -> TuningResult:
+    """``steps`` are the finished trials as plain values. It passes over them, and adds its own."""
+    context = context.with_time_share(TUNING_SHARE)
+    if not (fold := context.validation.one_fold(data, context.rng)):
+        # A score of one half, against zeros, then has a probability near one half.
+        guess: Any = replace(problem, C=tuning.blind_C(problem))
+        return TuningResult(guess, Start(), 0.5 / math.log(data.n_classes + 1))
+    kept, (matrix, labels, row_weights) = fold
+    rows = Rows(matrix, intercept=bool(data.layout.bias))
+    held_out = Dataset(rows, labels, row_weights, data.n_classes, data.n_threads)
+
+    def judge(C: float, weights: Matrix, held: LabelSetData) -> Trial:
+        trial = _judged(context.scorer, held_out, C, weights, held)
+        if not context.is_late:  # Or the step may have been cut short.
+            steps.append(msgspec.to_builtins(trial))
+        return trial
+
+    best, start, path, is_cut_short = tuning.tune(
+        default_problem(as_label_sets(kept)),
+        as_label_sets(held_out),
+        context.rng,
+        context.deadline,
+        solver=solver,
+        judge=judge,
+        known=msgspec.convert(steps, list[Trial]),
+    )
+    chosen: Any = replace(problem, C=best.C)
+    return TuningResult(
+        chosen, start, best.temperature, list(map(_row, path)), is_cut_short, None, best.calibration
+    )
+
+
+def _row(trial: Trial) -> dict[str, float]:
+    return {
+        "C": trial.C,
+        "score": trial.log_loss if trial.score is None else trial.score,
+        **{name: getattr(trial, name) for name in ("log_loss", "temperature", "accuracy")},
+    }
+
+
+def _judged(scorer: Scorer, rows: Dataset, C: float, weights: Matrix, held: LabelSetData) -> Trial:
+    k = min(scorer.k, rows.n_classes) if scorer.name == "top_k" else 1
+    classes, scores = tuning.best_classes(weights, held, k)
+    trial = tuning.calibrated(C, classes, scores, held)
+    is_right, shares = classes == rows.labels[:, None], rows.row_weights / rows.total_weight
+    score = None
+    if scorer.name in ("accuracy", "top_k"):
+        score = float(shares @ is_right[:, :k].any(axis=1))
+    elif scorer.name == "macro_f1":
+        count = partial(np.bincount, minlength=rows.n_classes)
+        actual, predicted = count(rows.labels, shares), count(classes[:, 0], shares)
+        right, occurs = count(rows.labels, shares * is_right[:, 0]), actual > 0
+        score = float(np.mean(2 * right[occurs] / (actual + predicted)[occurs]))
+    own = (scores * is_right).sum(axis=1)
+    return replace(
+        trial, score=score, temperature=_temperature(scores, own, shares, rows.n_classes)
+    )
+
+
+def _temperature(scores: Floats, own: Floats, shares: Floats, n_classes: int) -> float:
+    """Of the best softmax, if each class beyond the best scored zero, as most nearly do."""
+    unit = float(np.abs(scores[:, 0]).mean()) or 1.0
+    sizes = np.append(np.ones(scores.shape[1]), n_classes - scores.shape[1])
+    scores = np.column_stack([scores, np.minimum(scores[:, -1], 0)])
+
+    def log_loss(exponent: float) -> float:
+        sharpness = math.exp(-exponent) / unit
+        totals = special.logsumexp(sharpness * scores, axis=1, b=sizes)
+        return float(shares @ (totals - sharpness * own))
+
+    found = optimize.minimize_scalar(log_loss, bounds=(-4, 4), options={"xatol": 0.01})
+    return unit * math.exp(found.x)
