@@ -11,6 +11,7 @@ from referees import blobs
 
 import manyclass
 from manyclass import InputError, LinearClassifier, ModelFileError
+from manyclass._core.arrays import dense
 from manyclass._readers import limits
 from manyclass._store import container
 from manyclass._workflows.compression import compress
@@ -49,7 +50,7 @@ def test_a_classifier_comes_back_whole(labels, dtype, tmp_path):
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
     assert {"coef_", "path_", "gap_", "feature_names_in_"} <= set(names)
     for name in names:
-        np.testing.assert_equal(getattr(loaded, name), getattr(model, name))
+        np.testing.assert_equal(dense(getattr(loaded, name)), dense(getattr(model, name)))
     assert loaded.get_params() == model.get_params()
     np.testing.assert_array_equal(loaded._info.fingerprints, model._info.fingerprints)
     assert (loaded.classes_.dtype, loaded.coef_.dtype) == (model.classes_.dtype, model.coef_.dtype)
