@@ -113,7 +113,7 @@ def test_the_command_and_the_server_answer_as_the_model_does(folder, cli, top):
     assert [row["prediction"] for row in rows] == answers
     last = np.sort(model.predict_proba(new))[:, -top]
     assert [float(row[f"probability_{top}"]) for row in rows] == pytest.approx(last, rel=1e-5)
-    body = json.dumps({"instances": X_NEW[:3].toarray().tolist()}).encode()
+    body = json.dumps({"instances": X_NEW[:3, : X.indices.max() + 1].toarray().tolist()}).encode()
     served = json.loads(Service(model._parts, RequestOptions(top=top)).predict(body, {}))
     found = [row[f"probability_{top}"] for row in served["predictions"]]
     assert found == pytest.approx(last[:3], rel=1e-5)
