@@ -83,7 +83,9 @@ def test_assigned_weights_take_effect_and_drop_the_gap(name):
     model = LinearClassifier(C=1).fit(X, Y)
     setattr(model, name, getattr(model, name)[::-1].copy())
     np.testing.assert_allclose(model.decision_function(X), X @ model.coef_.T + model.intercept_)
-    assert (model.gap_, model.objective_, model.n_iter_, model.C_) == (None,) * 4
+    assert (model.gap_, model.objective_) == (None, None)
+    kept = (None, None) if name == "coef_" else (LinearClassifier(C=1).fit(X, Y).n_iter_, 1)
+    assert (model.n_iter_, model.C_) == kept
 
 
 def test_an_estimator_can_be_assembled_from_its_attributes():

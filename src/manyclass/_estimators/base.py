@@ -49,10 +49,25 @@ class _Field(Generic[_T]):
     def __set__(self, estimator: Any, value: _T) -> None:
         holder = replace(getattr(estimator, self._holder), **{self._name: value})
         setattr(estimator, self._holder, holder)
-        if self._name in ("weights", "intercept"):
+        if self._name == "weights":
             estimator._info = estimator._info.of_other_weights()
+        elif self._name == "intercept":
+            estimator._info = replace(estimator._info, objective=None, gap=None)
         elif self._name == "temperature":  # It asks for a plain softmax.
             estimator._head = replace(holder, calibration=None)
+        _list_fitted(estimator)
+
+    def __delete__(self, estimator: Any) -> None:
+        self.__set__(estimator, _UNSET)
+
+
+def _list_fitted(classifier: "Classifier") -> None:
+    """Tools find the fitted attributes in ``vars``. Those copies are never read here."""
+    for name, field in vars(Classifier).items():
+        if isinstance(field, _Field) and name.endswith("_"):
+            vars(classifier).pop(name, None)
+            if hasattr(classifier, name):
+                vars(classifier)[name] = getattr(classifier, name)
 
 
 def _gives_probabilities(classifier: "Classifier") -> bool:
@@ -192,12 +207,14 @@ def fitted_of(classifier: Classifier) -> Fitted:
     parameters = kept_parameters(_parameters_of(classifier))
     if parameters["loss"] == AUTO and (used := classifier._info.parameters):
         parameters |= {name: used[name] for name in ("loss", "tol")}
-    return Fitted(classifier._head, replace(classifier._info, parameters=parameters))
+    info = replace(classifier._info, parameters=parameters)
+    return Fitted(classifier._head, info.of_other_weights() if info.objective is None else info)
 
 
 def adopt(classifier: Classifier, fitted: Fitted) -> None:
     classifier._head, classifier._info = fitted
     classifier.n_features_in_ = fitted.head.n_features
+    _list_fitted(classifier)
 
 
 def _parameters_of(classifier: Classifier) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """The kernel classifier, as a scikit-learn estimator."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from manyclass._core.arrays import Floats, Matrix
-from manyclass._estimators.base import Classifier
+from manyclass._estimators.base import Classifier, adopt
+from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import KernelMap
 
 
@@ -117,9 +119,17 @@ class KernelClassifier(Classifier):
     def gamma_(self) -> float | None:
         return self._kernel_map.kernel.gamma
 
+    @gamma_.setter
+    def gamma_(self, gamma: float | None) -> None:
+        self._map_with(kernel=replace(self._kernel_map.kernel, gamma=gamma))
+
     @property
     def landmarks_(self) -> Matrix:
         return self._kernel_map.landmarks
+
+    @landmarks_.setter
+    def landmarks_(self, landmarks: Matrix) -> None:
+        self._map_with(stored_landmarks=landmarks)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -131,3 +141,7 @@ class KernelClassifier(Classifier):
         if self._head.kernel_map is None:
             raise AttributeError("This KernelClassifier is not fitted yet.")
         return self._head.kernel_map
+
+    def _map_with(self, **changes: Any) -> None:
+        head = replace(self._head, kernel_map=replace(self._kernel_map, **changes))
+        adopt(self, Fitted(head, replace(self._info, objective=None, gap=None)))

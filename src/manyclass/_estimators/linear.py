@@ -77,8 +77,8 @@ class LinearClassifier(Classifier):
     classes_ : array of shape (n_classes,)
         The sorted labels. Every output has its columns in this order.
     coef_ : array of shape (n_classes, n_features)
-        One row per class, also with two classes. Assigning to it or to ``intercept_`` sets
-        ``objective_``, ``gap_``, ``n_iter_`` and ``C_`` to None, as in an imported model.
+        One row per class, also with two classes. Assigning to it sets ``objective_``, ``gap_``,
+        ``n_iter_`` and ``C_`` to None, as in an imported model; to ``intercept_``, the first two.
     sparse_coef_ : SciPy sparse matrix of shape (n_classes, n_features)
         The same numbers. Under the sparse hinge loss, ``coef_`` is formed only when it is read.
     loss_ : str
