@@ -211,3 +211,11 @@ def test_groups_reach_the_folds_of_an_estimator_whose_fit_does_not_take_them(est
     )
     for trained, scored in folds:  # Whole groups are kept, in their order.
         assert not set(trained // 4) & set(scored // 4)
+
+
+@pytest.mark.parametrize("votes", [[3, 2], [70, 30]])
+def test_votes_that_could_rank_labels_get_a_warning_and_an_assumption(votes):
+    table = votes[0] * ONE_HOT + votes[1] * np.eye(3, dtype=int)[3 - PREDICTED]
+    with pytest.warns(UserWarning, match="scores or votes"):
+        assert any("no scores or votes" in line for line in certify(table, LABELS).assumptions)
+    assert certify(table, LABELS, classes=[0, 1, 2]).errors == np.sum(PREDICTED != LABELS)

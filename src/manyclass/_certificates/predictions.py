@@ -1,5 +1,6 @@
 """Evidence from plain arrays, for a model that only its predictions speak for."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes, as_labels
 
 _NUMBERED_COLUMNS = "The columns of scores belong to the labels 0, 1, 2 and so on, in that order."
+_RANKED_COLUMNS = "The columns of predictions are labels, the best first, and no scores or votes."
 _SAY_WHICH = (
     "If each column belongs to a class, name the columns with classes=. If they rank labels, give "
     "the first column alone, or for three classes or more, integers that differ within a row."
@@ -42,6 +44,13 @@ def evidence_from(
     if has_scores and (classes := named if classes is None else classes) is None:
         _refuse_unnamed_indicators(predictions, table)
         assumptions = (_NUMBERED_COLUMNS,)
+    elif not has_scores and _may_be_votes(table, labels):
+        warnings.warn(
+            "The predictions were read as ranked labels, but they look like scores or votes. If "
+            "so, the certificate is wrong: name the columns with classes=.",
+            stacklevel=4,
+        )
+        assumptions = (_RANKED_COLUMNS,)
     table, labels = table[rows], labels[rows]
     if has_scores:
         classes = _score_columns(table, labels, classes)
@@ -94,6 +103,13 @@ def _are_scores(table: Array, labels: Array, *, is_named: bool) -> bool:
     if is_ambiguous:
         raise InputError(f"The predictions may be scores or votes, or ranked labels. {_SAY_WHICH}")
     return is_float
+
+
+def _may_be_votes(table: Array, labels: Array) -> bool:
+    """Every label is the number of a column, and some cell is too large to be one."""
+    if table.shape[1] < 2 or table.dtype.kind not in "iu" or labels.dtype.kind not in "biuf":
+        return False
+    return bool(0 <= labels.min() <= labels.max() < table.shape[1] <= table.max())
 
 
 def _are_indicators(numbers: Floats) -> bool:
