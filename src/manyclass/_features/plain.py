@@ -37,8 +37,12 @@ class PlainEncoder:
                 choose_label_column(batch, None)  # It refuses a last column that holds no labels.
                 batch = replace(batch, cells=batch.cells[:, :-1])
             require_width(batch, self.n_features)
-            return batch.cells, 0
-        matrix, names = self._from_table(batch)
+            if batch.cells.dtype != object:
+                return batch.cells, 0
+            names = [f"column {place}" for place in range(self.n_features)]
+            matrix = np.vstack([b for _, b in vector_blocks("X", batch.cells, batch, len(names))])
+        else:
+            matrix, names = self._from_table(batch)
         if (is_missing := np.isnan(matrix)).any():
             row, column = divmod(int(is_missing.argmax()), self.n_features)
             raise InputError(

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -75,6 +76,17 @@ class TableEncoder:
     @cached_property
     def style(self) -> Style:
         return self.layout.style or Style("fasttext" if self.layout.is_lines else "")
+
+    def is_one_row(self, data: object) -> bool:
+        """Whether this dictionary has numbers where a column of vectors would have lists."""
+        if not (self._vector_widths and isinstance(data, dict)):
+            return False
+        vectors = [data.get(name) for name, width in self._vector_widths.items() if width > 1]
+        return any(
+            isinstance(cells, list | tuple | np.ndarray)
+            and any(isinstance(cell, Real) and cell == cell for cell in cells[:1])
+            for cells in vectors
+        )
 
     def cells_of(self, batch: Batch) -> list[Any]:
         """What each of the columns takes from the batch. Numbers are read as the model learned."""

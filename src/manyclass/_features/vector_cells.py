@@ -44,6 +44,8 @@ def _from_array(name: str, cells: Array, batch: Batch, start: int, width: int) -
     except (TypeError, ValueError) as error:
         raise InputError(f"{batch.origin.name}: {quoted(name)} takes numbers ({error}).") from None
     is_missing = stands_for_missing(values, batch.origin)
+    if cells.dtype == object:
+        is_missing = is_missing | np.equal(cells, np.array(None))
     if (is_wrong := ~(np.isfinite(values) | is_missing)).any():
         row, place = divmod(int(is_wrong.argmax()), width)
         raise InputError(

@@ -94,7 +94,13 @@ def _from_memory(data: Any, style: Style | None, to_predict: bool) -> Batch:
     data = _as_columns(untensored(data))
     if not (sparse.issparse(data) or isinstance(data, Mapping) or hasattr(data, "columns")):
         is_listed_text = isinstance(data, list | tuple) and all(isinstance(v, str) for v in data)
-        data = np.asarray(data, object if is_listed_text else None)
+        try:
+            data = np.asarray(data, object if is_listed_text else None)
+        except ValueError:
+            raise InputError(
+                "The rows of the data differ in shape. Give each row as many values, or give "
+                'columns by name: {"x": X, "label": y} in place of (X, y).'
+            ) from None
         if data.ndim not in (1, 2) or (data.ndim == 1 and data.dtype.kind not in "OUT"):
             raise InputError(
                 "Give a path, a data frame, a list of texts or a two-dimensional array; "

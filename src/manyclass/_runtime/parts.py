@@ -53,6 +53,8 @@ class Parts:
 
     def read(self, data: Any, *, to_predict: bool = False) -> Iterator[Batch]:
         """New rows, read as the training file was unless they show otherwise."""
+        if isinstance(self.encoder, TableEncoder) and self.encoder.is_one_row(data):
+            data = [data]
         return read_batches(data, getattr(self.encoder, "style", None), to_predict=to_predict)
 
     def takes_as_text(self, data: object) -> bool:
