@@ -65,9 +65,9 @@ def _list_fitted(classifier: "Classifier") -> None:
     """Tools find the fitted attributes in ``vars``. Those copies are never read here."""
     for name, field in vars(Classifier).items():
         if isinstance(field, _Field) and name.endswith("_"):
-            vars(classifier).pop(name, None)
+            classifier.__dict__.pop(name, None)
             if hasattr(classifier, name):
-                vars(classifier)[name] = getattr(classifier, name)
+                classifier.__dict__[name] = getattr(classifier, name)
 
 
 def _gives_probabilities(classifier: "Classifier") -> bool:
