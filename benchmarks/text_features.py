@@ -77,6 +77,8 @@ def main() -> None:
     line(*["---"] * 7)
     for name in options.names:
         training, test = read(options.folder, name, "train"), read(options.folder, name, "test")
+        with_manyclass(training[:100], test[:100], fitting)  # Neither is charged for imports.
+        with_scikit_learn(training[:100], test[:100], [4])
         ours, n_ours, lengths = with_manyclass(training, test, fitting)
         theirs, n_theirs = with_scikit_learn(training, test, lengths)
         cells = [name, ", ".join(map(str, lengths)) or "None", f"{n_ours:,} / {n_theirs:,}"]

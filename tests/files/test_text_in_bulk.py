@@ -145,6 +145,13 @@ def test_sparse_weights_keep_the_whole_vocabulary_at_any_number_of_classes(n_cla
     assert len(column.terms) > 20_000
 
 
+def test_sparse_weights_lose_their_character_n_grams_only_to_the_amount_of_text(monkeypatch):
+    fitting, texts = Fitting(None, 10**6, sparse_weights=True), ["some words"] * 2
+    for budget, n_ngrams in [(14, 7), (13, 0)]:
+        monkeypatch.setattr(text, "_NGRAM_ENTRIES", budget)
+        assert len(TextColumn.fit("t", texts, fitting).runs) == n_ngrams
+
+
 def test_a_pickle_leaves_out_the_lookups():
     column = TextColumn.fit("t", ["a cat", "a cat"], Fitting(None, 2))
     before = pickle.dumps(column)

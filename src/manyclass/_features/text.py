@@ -24,7 +24,7 @@ from manyclass._readers.cells import as_strings, as_values
 
 # The lengths of the character n-grams, from the most accurate choice to the cheapest.
 _NGRAM_LENGTHS = ((2, 3, 4, 5), (3, 4), (4,), ())
-_SPARSE_NGRAM_LENGTHS = (4,)
+_SPARSE_NGRAM_LENGTHS = ((4,), ())  # Shorter ones have a weight in most classes, and gain little.
 _NGRAM_PRODUCTS = 2**31  # Their entries x classes: what they add to a pass over the rows.
 _NGRAM_ENTRIES = 2**26
 _PLAIN_ROWS = 2**7
@@ -101,6 +101,6 @@ class TextColumn(Column):
 def _budget(fitting: Fitting) -> tuple[int, Sequence[Sequence[int]], float]:
     """The most features of a group, the choices of n-grams' lengths, and their most entries."""
     if fitting.sparse_weights:
-        return sys.maxsize, [_SPARSE_NGRAM_LENGTHS], np.inf
+        return sys.maxsize, _SPARSE_NGRAM_LENGTHS, _NGRAM_ENTRIES / fitting.n_alike
     most_entries = min(_NGRAM_PRODUCTS / fitting.n_classes, _NGRAM_ENTRIES) / fitting.n_alike
     return fitting.most_features // fitting.n_alike, _NGRAM_LENGTHS, most_entries
