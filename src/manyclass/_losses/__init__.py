@@ -1,6 +1,8 @@
 """Losses, by the name that ``loss=`` takes. A new loss is one file and one line here."""
 
+from collections import ChainMap
 from collections.abc import Callable
+from typing import Any
 
 from manyclass._losses.base import Loss
 from manyclass._losses.crammer_singer import CrammerSinger
@@ -23,4 +25,5 @@ LOSSES: dict[str, Callable[[Base, int], Loss]] = {
 
 # This one has a solver of its own, and "auto" chooses between it and the logistic loss.
 SPARSE_HINGE, AUTO = "sparse_hinge", "auto"
-LOSS_NAMES = (*LOSSES, SPARSE_HINGE, AUTO)
+# A view, so that it has a loss that is registered later.
+LOSS_NAMES = ChainMap[str, Any](dict.fromkeys((SPARSE_HINGE, AUTO)), LOSSES).keys()
