@@ -50,7 +50,7 @@ def test_rivals_are_the_best_wrong_classes_above_the_floor(is_dense):
     Y = rng.random(scores.shape) < 0.02
     labels = LabelSetData(rows, label_sets(Y, 200), np.ones(300), np.ones(200)).label_lists
     limits = rng.integers(30, size=300)
-    found = index.rivals(rows, labels, 4.0, limits, 1).toarray()
+    found = index.rivals(rows, labels, np.full(300, 4.0), limits, 1).toarray()
     scores[Y] = -np.inf
     places = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1)
     assert np.array_equal(found, (places < limits[:, None]) & (scores > 4))

@@ -6,12 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from generated import long_tailed
 from scipy import sparse
 from working_set import twins
 
 from manyclass._data.rows import Rows
 from manyclass._solvers.base import Start
-from manyclass._solvers.working_set import method
+from manyclass._solvers.working_set import method, neighbours
 from manyclass._solvers.working_set.ascent import Settings, ascend
 from manyclass._solvers.working_set.data import LabelSetData, label_sets
 from manyclass._solvers.working_set.method import WorkingSet
@@ -167,3 +168,27 @@ def test_memory_follows_the_estimate_and_not_the_shape():
         tracemalloc.stop()
     assert peak / 2 < WorkingSet().memory(problem) < 4 * peak
     assert peak < 10_000 * 20_000 / 4
+
+
+def test_dense_rows_find_their_rivals_among_neighbouring_classes(monkeypatch):
+    X, y = long_tailed(1500, 200, 16)
+    row_weights = (np.arange(1500) % 7 > 0) * 1.0
+    exact = twins.fitted(posed(X, y, 200, row_weights), 0.01)
+    monkeypatch.setattr(neighbours, "_NEIGHBOURS", 30)
+    problem = posed(X, y, 200, row_weights)
+    assert neighbours.is_worth_it(problem.data)
+    one, three = (twins.fitted(posed(X, y, 200, row_weights, n), 0.01) for n in (1, 3))
+    assert (one.point.weights != three.point.weights).nnz == 0
+    assert exact.lower <= one.point.value <= 1.01 * exact.point.value
+
+    weights, limits = exact.point.weights, 16 * row_weights.astype(np.int64)
+    found = neighbours.rivals_among_neighbours(problem.data, problem.loss, weights, limits, 0.85)
+    _, wanted = problem.point_and_rivals(weights, limits, 0.85, np.zeros(1500))
+    assert found.multiply(wanted).nnz > 0.8 * max(wanted.nnz, found.nnz)
+
+
+def test_a_fit_goes_on_while_a_gap_above_one_is_closing():
+    X, _ = twins.documents(100, 60, 900)
+    y = np.random.default_rng(0).integers(20, size=100).repeat(3)
+    solution = twins.fitted(posed(X[np.arange(300) // 3], y, 20, C=1e5), 0.5, max_iter=2000)
+    assert solution.status == "converged"

@@ -12,7 +12,6 @@ that its epochs run in cache.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._data.kernels import Packed
@@ -23,19 +22,22 @@ from manyclass._numerics.simd import (
     lane_sum,
     load,
     padded_width,
+    padded_zeros,
     prefetch,
     put,
     splat,
     store,
 )
-from manyclass._solvers.working_set.chunks import map_chunks, spans_by_size, starts_of
+from manyclass._solvers.working_set.chunks import map_chunks, shrinking_spans, starts_of
 from manyclass._solvers.working_set.objective import SparseProblem
-from manyclass._solvers.working_set.pairs import Pairs
+from manyclass._solvers.working_set.pairs import Pairs, row_totals
 from manyclass._solvers.working_set.priors import Scales
+from manyclass._solvers.working_set.transpose import by_feature
 
 _LANES = 8
 _BATCHES = 32
-_PAIRS_PER_CHUNK = 2**11
+_FEWEST_PAIRS = 2**10  # In a thread's chunk.
+_AHEAD = 12  # Pairs between a prefetch and its use.
 _OUTPUT_ROOM = 2**18
 _IDLE_MARGIN = 0.05  # A pair with no dual and this much slack is skipped in later epochs.
 # What a step needs of a pair. At the dual a, its shift is max(_SHIFT - _COUPLING * a, 0).
@@ -77,9 +79,9 @@ def ascend(problem: SparseProblem, pairs: Pairs, settings: Settings) -> tuple[Ma
     """Improve the duals in place, class by class, and return the pruned weights."""
     data, rows, lengths = problem.data, problem.data.rows, np.diff(pairs.starts)
     counts, sums = np.zeros(data.n_classes, np.int64), np.zeros((data.n_classes, 3))
-    row_terms = np.zeros((rows.n_rows, 4))
+    row_terms = padded_zeros(1, 4 * rows.n_rows, np.float64)[0, : 4 * rows.n_rows].reshape(-1, 4)
     row_terms[:, _WEIGHT] = data.row_weights
-    np.add.at(row_terms[:, _OTHERS], pairs.rows, pairs.duals)
+    row_terms[:, _OTHERS] = row_totals(pairs, rows.n_rows)[0]
     given = (rows.packed, problem.scales, row_terms, data.label_weights, pairs, settings)
     sizes = (rows.n_features, lengths.max(), _most_entries(rows.packed, pairs))
     workspaces = [_new_workspace(*sizes) for _ in range(data.n_threads)]
@@ -98,14 +100,15 @@ def ascend(problem: SparseProblem, pairs: Pairs, settings: Settings) -> tuple[Ma
     batches = [batches[j] for j in np.random.default_rng(settings.seed).permutation(len(batches))]
     for batch in batches:
         _open_batch(pairs, batch, row_terms)
-        spans = spans_by_size(starts_of(lengths[batch]), _PAIRS_PER_CHUNK)
+        spans = shrinking_spans(starts_of(lengths[batch]), data.n_threads, _FEWEST_PAIRS)
         for done in map_chunks(solve, [batch[span] for span in spans], workspaces):
             parts += done
         _close_batch(pairs, batch, row_terms)
     del workspaces
     features, values = map(np.concatenate, zip(*parts, strict=True))
     del parts
-    weights = _by_feature(features, values, counts, np.concatenate(batches), rows.n_features)
+    order = np.concatenate(batches)
+    weights = by_feature(features, values, counts, order, rows.n_features, data.n_threads)
     gap, linear, squares = sums.sum(axis=0)
     used = row_terms[data.row_weights > 0]
     excess = (np.minimum(used[:, _OTHERS], 0) ** 2 / used[:, _WEIGHT]).sum()
@@ -113,46 +116,11 @@ def ascend(problem: SparseProblem, pairs: Pairs, settings: Settings) -> tuple[Ma
     return weights, Progress(float(gap / linear) if linear > 0 else 0.0, float(dual))
 
 
-def _by_feature(
-    features: Integers, values: Floats, counts: Integers, order: Integers, n_features: int
-) -> Matrix:
-    """CSR weights, from the classes' lists laid end to end in ``order``."""
-    sources = np.empty_like(counts)
-    sources[order] = starts_of(counts[order])[:-1]
-    starts, classes = np.zeros(n_features + 2, np.int64), np.empty_like(features)
-    out = np.empty_like(values)
-    _transpose(features, values, sources, counts, starts, classes, out)
-    weights = sparse.csr_matrix((out, classes, starts[:-1]), shape=(n_features, len(counts)))
-    weights.has_canonical_format = True
-    return weights
-
-
-@kernel
-def _transpose(
-    features: Integers,
-    values: Floats,
-    sources: Integers,
-    counts: Integers,
-    starts: Integers,
-    classes: Integers,
-    out: Floats,
-) -> None:
-    for feature in features:
-        starts[feature + 2] += 1
-    for feature in range(2, len(starts)):
-        starts[feature] += starts[feature - 1]
-    for number in range(len(counts)):
-        for p in range(sources[number], sources[number] + counts[number]):
-            at = item(starts, item(features, p) + 1)
-            put(starts, item(features, p) + 1, at + 1)
-            put(classes, at, number)
-            put(out, at, item(values, p))
-
-
 @kernel
 def _open_batch(pairs: Pairs, classes: Integers, row_terms: Floats) -> None:
     for number in classes:
         for pair in range(pairs.starts[number], pairs.starts[number + 1]):
+            prefetch(row_terms, 4 * pairs.rows[min(pair + _AHEAD, len(pairs.rows) - 1)])
             row_terms[pairs.rows[pair], _OTHERS] -= pairs.duals[pair]
             row_terms[pairs.rows[pair], _BATCH_SUM] += pairs.duals[pair]
             row_terms[pairs.rows[pair], _BATCH_COUNT] += 1
@@ -162,6 +130,7 @@ def _open_batch(pairs: Pairs, classes: Integers, row_terms: Floats) -> None:
 def _close_batch(pairs: Pairs, classes: Integers, row_terms: Floats) -> None:
     for number in classes:
         for pair in range(pairs.starts[number], pairs.starts[number + 1]):
+            prefetch(row_terms, 4 * pairs.rows[min(pair + _AHEAD, len(pairs.rows) - 1)])
             row = pairs.rows[pair]
             row_terms[row, _OTHERS] += pairs.duals[pair]
             row_terms[row, _BATCH_SUM] = row_terms[row, _BATCH_COUNT] = 0
@@ -259,6 +228,7 @@ def _load_pairs(
     work: _Workspace,
 ) -> None:
     for j in range(n_pairs):
+        prefetch(row_terms, 4 * pairs.rows[min(first + j + _AHEAD, len(pairs.rows) - 1)])
         row, terms = row_terms[pairs.rows[first + j]], work.terms[j]
         dual, is_label = pairs.duals[first + j], pairs.is_label[first + j]
         cost = settings.C * row[_WEIGHT]
@@ -276,7 +246,7 @@ def _copy_sparse(
     rows: Packed, scales: Floats, members: Integers, first: int, n_pairs: int, work: _Workspace
 ) -> int:
     """Leave the scaled rows and their squared lengths in ``work``. Return their width."""
-    width, at = 1, 0
+    width, at, constant = 1, 0, rows.bias * work.scales[0]
     for j in range(n_pairs):
         if first + j + 8 < len(members):
             prefetch(rows.starts, members[first + j + 8])
@@ -284,7 +254,7 @@ def _copy_sparse(
             for line in (0, 16):
                 prefetch(rows.columns, ahead + line)
                 prefetch(rows.values, ahead + line)
-        row = members[first + j]
+        row, squares = members[first + j], constant * constant
         for t in range(rows.starts[row], rows.starts[row + 1]):
             feature = item(rows.columns, t)
             slot = item(work.slots, feature)
@@ -294,22 +264,16 @@ def _copy_sparse(
             width += is_new
             put(work.slots, feature, slot)
             put(work.columns, at, slot)
-            put(work.values, at, item(rows.values, t))
-            at += 1
-        work.columns[at], work.values[at] = 0, rows.bias
+            value = item(rows.values, t) * item(scales, feature)
+            put(work.values, at, value)
+            at, squares = at + 1, squares + value * value
+        work.columns[at], work.values[at] = 0, constant
         at += rows.bias != 0
-        work.starts[j + 1] = at
+        work.terms[j, _SQUARES], work.starts[j + 1] = squares, at
     work.features[0] = len(scales)
     for slot in range(1, width):
         put(work.slots, item(work.features, slot), 0)
         put(work.scales, slot, item(scales, item(work.features, slot)))
-    for j in range(n_pairs):
-        squares = 0.0
-        for t in range(work.starts[j], work.starts[j + 1]):
-            value = item(work.values, t) * item(work.scales, item(work.columns, t))
-            put(work.values, t, value)
-            squares += value * value
-        work.terms[j, _SQUARES] = squares
     return width
 
 

@@ -21,6 +21,16 @@ def spans_by_size(starts: Integers, size: int) -> list[slice]:
     return [slice(*pair) for pair in pairwise(ends.tolist())]
 
 
+def shrinking_spans(starts: Integers, n_threads: int, least: int) -> list[slice]:
+    """Few runs, of which the last have about ``least`` entries, so that threads end together."""
+    ends, last = [0], len(starts) - 1
+    while ends[-1] < last:
+        done = starts[ends[-1]]
+        size = (starts[-1] - done) // (2 * n_threads - 1)
+        ends.append(min(int(np.searchsorted(starts, done + max(size, least))), last))
+    return [slice(*pair) for pair in pairwise(ends)]
+
+
 def map_chunks(
     task: Callable[[_A, _S], _T], chunks: Sequence[_A], workspaces: Sequence[_S]
 ) -> list[_T]:

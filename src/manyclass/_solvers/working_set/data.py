@@ -45,6 +45,19 @@ class LabelSetData:
         )
 
     @cached_property
+    def first_labels(self) -> Integers:
+        """Of each row, or the number of classes if it has none."""
+        starts, classes = self.label_lists
+        return np.where(np.diff(starts) > 0, np.append(classes, 0)[starts[:-1]], self.n_classes)
+
+    @cached_property
+    def by_label(self) -> "LabelSetData":
+        """A copy in which a class's rows lie together, and so share what the cache holds."""
+        order = np.argsort(self.first_labels, kind="stable")
+        rows, labels, weights = self.rows.subset(order), self.labels[order], self.row_weights[order]
+        return replace(self, rows=rows, labels=labels, row_weights=weights)
+
+    @cached_property
     def label_lists(self) -> LabelLists:
         return LabelLists(
             read_only(np.ascontiguousarray(self.labels.indptr, np.int64)),

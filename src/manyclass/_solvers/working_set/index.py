@@ -56,17 +56,17 @@ class InvertedIndex:
             read_only(np.zeros(n_rows + 1, np.int64)), read_only(np.zeros(0, np.int32))
         )
         _, classes, scores = self._best(
-            rows, no_labels, -np.inf, np.full(n_rows, k), n_threads, True
+            rows, no_labels, np.full(n_rows, -np.inf), np.full(n_rows, k), n_threads, True
         )
         if len(classes) < n_rows * k:
             raise InputError("The scores overflow. Scale the features as they were in training.")
         return classes.reshape(n_rows, k), scores.reshape(n_rows, k)
 
     def rivals(
-        self, rows: Rows, labels: LabelLists, floor: float, limits: Integers, n_threads: int
+        self, rows: Rows, labels: LabelLists, floors: Floats, limits: Integers, n_threads: int
     ) -> Matrix:
-        """Up to ``limits`` of each row's best wrong classes above ``floor``, as a CSR indicator."""
-        counts, classes, _ = self._best(rows, labels, floor, limits, n_threads, False)
+        """Up to ``limits`` of each row's best wrong classes above its floor, as a CSR indicator."""
+        counts, classes, _ = self._best(rows, labels, floors, limits, n_threads, False)
         return indicator(counts, classes, self.n_classes)
 
     def map_rows(
@@ -88,7 +88,7 @@ class InvertedIndex:
         self,
         rows: Rows,
         labels: LabelLists,
-        floor: float,
+        floors: Floats,
         limits: Integers,
         n_threads: int,
         with_scores: bool,
@@ -98,7 +98,7 @@ class InvertedIndex:
         def find(span: slice, ceilings: Floats, work: Workspace) -> tuple[Integers, Floats]:
             room = limits[span].sum()
             classes, scores = np.empty(room, np.int32), np.empty(room * with_scores)
-            given = (rows.packed, span.start, labels, ceilings, float(floor), limits[span])
+            given = (rows.packed, span.start, labels, ceilings, floors[span], limits[span])
             search.find_best(self.postings, *given, work, counts[span], classes, scores)
             found = counts[span].sum()
             return classes[:found].copy(), scores[:found]

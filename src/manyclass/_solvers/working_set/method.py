@@ -1,22 +1,25 @@
 """The working-set method: find the rivals that matter, solve for those alone, and repeat."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from manyclass._core.arrays import Integers, Matrix
+from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._objective.problem import Point
 from manyclass._solvers.base import Start
 from manyclass._solvers.working_set.ascent import Progress, Settings, ascend
-from manyclass._solvers.working_set.index import InvertedIndex, common_features
+from manyclass._solvers.working_set.data import LabelSetData
+from manyclass._solvers.working_set.index import InvertedIndex, common_features, indicator
 from manyclass._solvers.working_set.mining import strongest
+from manyclass._solvers.working_set.neighbours import is_worth_it, rivals_among_neighbours
 from manyclass._solvers.working_set.objective import SparseProblem
-from manyclass._solvers.working_set.pairs import Pairs, as_matrix, no_pairs, renewed
+from manyclass._solvers.working_set.pairs import Pairs, as_matrix, no_pairs, renewed, row_totals
 
 _NEW_RIVALS = 16  # A row may list so many, and two more for each of its duals that is not zero.
+_RANDOM_RIVALS = 4
 _NEARNESS = 0.85  # A class joins the set at this share of the threshold, as it may soon pass it.
 _CHEAP_POSTINGS = 300  # For each entry of a row. Beyond this, early searches are rough,
 _STRONGEST = 100  # and read so many weights of each feature.
@@ -26,9 +29,11 @@ _MOST_ASCENTS = 8  # Between two searches.
 _CLASS_TOL = 0.1  # These two are shares of the present gap,
 _SET_TOL = 0.5
 _PRUNING = 0.1  # and this is a share of tol.
+_LAST_GAIN = 2  # An ascent divides the gap that it met by this at least, as a rule.
 _FIRST_PRUNING = 0.1  # Weights that are fitted to the labels alone need only suggest rivals.
 _LEAST_TOL = 1e-13  # About what float32 weights allow.
-_PATIENCE = 20  # Rounds without a smaller gap.
+_PATIENCE = 20  # Rounds without a smaller gap,
+_LEAST_RISE = 1e-3  # or a dual objective that closes this share of it.
 
 
 class State(NamedTuple):
@@ -57,6 +62,8 @@ class WorkingSet:
     def steps(
         self, problem: SparseProblem, start: Start, tol: float, rng: np.random.Generator
     ) -> Iterator["Round"]:
+        if not problem.data.rows.is_dense:
+            problem = replace(problem, data=problem.data.by_label)
         data, loss, tol = problem.data, problem.loss, max(tol, _LEAST_TOL)
 
         def improve(class_tol: float, pruning: float, epochs: int) -> tuple[Matrix, Progress]:
@@ -69,28 +76,34 @@ class WorkingSet:
         pairs = renewed(pairs, data.labels, data.row_weights, are_labels=True)
         if state:
             rivals = state.rivals
-        elif start.weights is None:
-            rivals = _rivals(problem, pairs, improve(1.0, _FIRST_PRUNING, 1)[0])
-        else:
+        elif start.weights is not None:
             rivals = _rivals(problem, pairs, problem.starting_weights(start.weights))
+        elif data.rows.is_dense:
+            pairs = renewed(pairs, _random_rivals(data, rng), data.row_weights, are_labels=False)
+            rivals = _rivals(problem, pairs, improve(_CLASS_TOL, _FIRST_PRUNING, _MOST_EPOCHS)[0])
+        else:
+            rivals = _rivals(problem, pairs, improve(1.0, _FIRST_PRUNING, 1)[0])
         gap, least_gap, idle_rounds, pruning = 1.0, np.inf, 0, _PRUNING * min(tol, 0.05)
-        may_be_rough = state is None
+        may_be_rough, met, best_dual = state is None, np.inf, -np.inf
         while idle_rounds < _PATIENCE:
             pairs = renewed(pairs, rivals, data.row_weights, are_labels=False)
             for _ in range(_MOST_ASCENTS if gap < 1 else 1):
                 weights, progress = improve(_CLASS_TOL * gap, pruning, _MOST_EPOCHS)
-                if progress.gap <= max(_SET_TOL * gap, tol):
+                if progress.gap <= max(_SET_TOL * gap, _LAST_GAIN * tol):
                     break
             may_be_rough &= progress.gap > _ROUGH_GAP and not _is_cheap(problem, weights)
             iterate = Round(problem, pairs, weights, progress, may_be_rough)
             yield iterate
-            rivals, before, gap = iterate.rivals, gap, min(iterate.estimate, 1.0)
+            rivals, estimate = iterate.rivals, iterate.estimate
+            before, gap = gap, min(estimate, 1.0)
             del iterate, weights
-            may_be_rough &= gap < before
+            may_be_rough, met = may_be_rough and progress.gap < met, progress.gap
             if gap > 0.8 * before and progress.gap < gap < 1:  # Pruning may be the cause.
                 pruning /= 4
-            idle_rounds = 0 if gap < least_gap else idle_rounds + 1
-            least_gap = np.inf if may_be_rough else min(gap, least_gap)
+            has_risen = progress.dual - best_dual > _LEAST_RISE * gap * abs(progress.dual)
+            idle_rounds = 0 if estimate < least_gap or has_risen else idle_rounds + 1
+            least_gap = np.inf if may_be_rough else min(estimate, least_gap)
+            best_dual = max(progress.dual, best_dual)
 
 
 @dataclass(frozen=True)
@@ -129,21 +142,38 @@ class Round:
 
     @cached_property
     def _measured(self) -> tuple[Point, Matrix]:
-        limits = _limits(self.problem, self.pairs)
-        return self.problem.point_and_rivals(self.weights, limits, _NEARNESS)
+        limits, shifts = _limits_and_shifts(self.problem, self.pairs)
+        return self.problem.point_and_rivals(self.weights, limits, _NEARNESS, shifts)
 
 
-def _limits(problem: SparseProblem, pairs: Pairs) -> Integers:
-    data = problem.data
-    active = np.bincount(pairs.rows[pairs.duals != 0], minlength=data.rows.n_rows)
-    return np.minimum(_NEW_RIVALS + 2 * active, data.n_classes) * (data.row_weights > 0)
+def _random_rivals(data: LabelSetData, rng: np.random.Generator) -> Matrix:
+    """The labels of other rows, so that no class begins with weights on what all rows share.
+
+    Otherwise the few classes that have the most of such weights would fill every row's list.
+    """
+    is_used = data.row_weights > 0
+    labels = data.labels[is_used].indices
+    counts = is_used * (_RANDOM_RIVALS if len(labels) else 0)
+    rivals = indicator(counts, rng.choice(labels, counts.sum()), data.n_classes)
+    rivals.sum_duplicates()
+    return rivals
+
+
+def _limits_and_shifts(problem: SparseProblem, pairs: Pairs) -> tuple[Integers, Floats]:
+    """How many rivals each row may list, and the shift that its duals imply."""
+    data, costs = problem.data, problem.C * problem.data.row_weights
+    sums, n_active = row_totals(pairs, data.rows.n_rows)
+    limits = np.minimum(_NEW_RIVALS + 2 * n_active.astype(np.int64), data.n_classes)
+    excess = problem.loss.competition * np.maximum(-sums, 0)
+    shifts = np.divide(excess, costs, out=np.zeros_like(costs), where=costs > 0)
+    return limits * (data.row_weights > 0), shifts
 
 
 def _is_cheap(problem: SparseProblem, weights: Matrix) -> bool:
     """Whether an exact search costs little more than a rough one."""
     rows = problem.data.rows
     if rows.is_dense:
-        return True
+        return not is_worth_it(problem.data)
     sample = np.flatnonzero(problem.data.row_weights)
     columns = rows.matrix[sample[:: 1 + len(sample) // 1000]].indices
     lengths = np.diff(weights.indptr)
@@ -152,8 +182,12 @@ def _is_cheap(problem: SparseProblem, weights: Matrix) -> bool:
 
 
 def _rivals(problem: SparseProblem, pairs: Pairs, weights: Matrix) -> Matrix:
-    data, floor = problem.data, _NEARNESS * problem.loss.threshold
-    index = InvertedIndex(
-        weights if _is_cheap(problem, weights) else strongest(weights, _STRONGEST)
+    data, (limits, shifts) = problem.data, _limits_and_shifts(problem, pairs)
+    if not _is_cheap(problem, weights):
+        if data.rows.is_dense:
+            return rivals_among_neighbours(data, problem.loss, weights, limits, _NEARNESS)
+        weights = strongest(weights, _STRONGEST)
+    floors = _NEARNESS * problem.loss.threshold + shifts
+    return InvertedIndex(weights).rivals(
+        data.rows, data.label_lists, floors, limits, data.n_threads
     )
-    return index.rivals(data.rows, data.label_lists, floor, _limits(problem, pairs), data.n_threads)

@@ -20,7 +20,7 @@ from scipy import sparse
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._data.kernels import Packed
 from manyclass._losses.sparse_hinge import SparseHinge, row_loss
-from manyclass._numerics.jit import kernel
+from manyclass._numerics.jit import helper, kernel
 from manyclass._numerics.simd import item, prefetch, put
 from manyclass._objective.gap import ROUNDING, relative_gap
 from manyclass._objective.problem import Point
@@ -29,7 +29,7 @@ from manyclass._solvers.working_set.data import LabelSetData
 from manyclass._solvers.working_set.heap import keep_best
 from manyclass._solvers.working_set.index import InvertedIndex, indicator
 from manyclass._solvers.working_set.priors import Scales, balancing_weights, default_scales
-from manyclass._solvers.working_set.search import LabelLists, Postings, Workspace, search_row
+from manyclass._solvers.working_set.search import BLOCK, LabelLists, Postings, Workspace, search_row
 
 _PAIRS_PER_CHUNK = 2**15
 
@@ -54,14 +54,16 @@ class SparseProblem:
         return sparse.csr_matrix(self.data.weights_shape if given is None else given, dtype="f4")
 
     def point(self, weights: Matrix) -> Point:
-        return self.point_and_rivals(weights, np.zeros(self.data.rows.n_rows, np.int64), 1.0)[0]
+        n_rows = self.data.rows.n_rows
+        return self.point_and_rivals(weights, np.zeros(n_rows, np.int64), 1.0, np.zeros(n_rows))[0]
 
     def point_and_rivals(
-        self, weights: Matrix, limits: Integers, nearness: float
+        self, weights: Matrix, limits: Integers, nearness: float, shifts: Floats
     ) -> tuple[Point, Matrix]:
         """The objective, and an indicator of up to ``limits`` of each row's best wrong classes.
 
         A class is listed if it scores more than ``nearness`` times what it may score for free.
+        ``shifts`` are guesses at the rows' shifts. Good ones save time; none changes the objective.
         """
         data, index = self.data, InvertedIndex(weights)
         losses, counts = np.zeros(data.rows.n_rows), np.zeros(data.rows.n_rows, np.int64)
@@ -72,7 +74,7 @@ class SparseProblem:
             _measure_rows(
                 *(index.postings, data.rows.packed, span.start, data.label_lists, ceilings),
                 *(data.row_weights[span], data.label_weights, settings, limits[span], work),
-                *(losses[span], counts[span], rivals),
+                *(shifts[span], losses[span], counts[span], rivals),
             )
             return rivals[: counts[span].sum()].copy()
 
@@ -154,6 +156,7 @@ def _measure_rows(
     settings: tuple[float, float, float],
     limits: Integers,
     work: Workspace,
+    guesses: Floats,
     losses: Floats,
     counts: Integers,
     rivals: Integers,
@@ -163,22 +166,45 @@ def _measure_rows(
     for i in range(len(losses)):
         if row_weights[i] == 0:
             continue
-        row, floor = first_row + i, nearness * threshold
-        found = search_row(index, rows, row, labels, ceilings[i], floor, index.n_classes, work)
+        row, near = first_row + i, nearness * threshold
         own = labels.classes[labels.starts[row] : labels.starts[row + 1]]
-        losses[i], shift = row_loss(
-            work.label_scores, own, label_weights, work.scores[:found], threshold, competition
-        )
+        # A search with no floor to pass scores the labels alone, and the ceilings give the guess.
+        floor = np.inf if competition and ceilings.shape[1] else near + guesses[i]
+        while True:
+            found = search_row(index, rows, row, labels, ceilings[i], floor, index.n_classes, work)
+            if floor == np.inf:
+                found = _high_ceilings(ceilings[i], own, threshold, work.scores)
+            losses[i], shift = row_loss(
+                work.label_scores, own, label_weights, work.scores[:found], threshold, competition
+            )
+            # The loss is right if no class under the floor can cost anything. If one can, the true
+            # shift is no less than this one, so the next search is the last.
+            if floor <= threshold + shift < np.inf or floor <= near:
+                break
+            floor = near + shift if near + shift < floor else near
         count = 0
         for j in range(found):
             work.scores[count], work.classes[count] = work.scores[j], work.classes[j]
-            count += work.scores[j] > floor + shift
+            count += work.scores[j] > near + shift
         if count > limits[i] > 0:
             keep_best(work.scores, work.classes, count, limits[i])
         counts[i] = min(count, limits[i])
         for j in range(counts[i]):
             rivals[at + j] = work.classes[j]
         at += counts[i]
+
+
+@helper
+def _high_ceilings(ceilings: Floats, labels: Integers, threshold: float, out: Floats) -> int:
+    """List those above the threshold whose block holds no label: each is about a rival's score."""
+    count = 0
+    for block in range(min(len(ceilings), len(out))):
+        if item(ceilings, block) > threshold:
+            out[count], is_rival = ceilings[block], True
+            for label in labels:
+                is_rival &= label // BLOCK != block
+            count += is_rival
+    return count
 
 
 @kernel

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._numerics.jit import kernel
+from manyclass._numerics.simd import item, put
 
 
 class Pairs(NamedTuple):
@@ -28,6 +29,13 @@ def as_matrix(pairs: Pairs, n_rows: int) -> Matrix:
     return sparse.csr_matrix((pairs.duals, pairs.rows, pairs.starts), shape=shape)
 
 
+def row_totals(pairs: Pairs, n_rows: int) -> tuple[Floats, Integers]:
+    """The sum of each row's duals, and how many of them are not zero."""
+    sums, counts = np.zeros(n_rows), np.zeros(n_rows, np.int32)
+    _add_by_row(pairs, sums, counts)
+    return sums, counts
+
+
 def renewed(pairs: Pairs, added: Matrix, row_weights: Floats, *, are_labels: bool) -> Pairs:
     """Without the rivals whose dual is zero, and with the pairs of the indicator ``added``.
 
@@ -35,10 +43,10 @@ def renewed(pairs: Pairs, added: Matrix, row_weights: Floats, *, are_labels: boo
     """
     by_class = added.tocsc()
     starts, rows = by_class.indptr.astype(np.int64), by_class.indices.astype(np.int32, copy=False)
-    given = (pairs, starts, rows, are_labels, row_weights > 0)
-    out = _room_for(_merge(*given, no_pairs(added.shape[1])), added.shape[1])
-    _merge(*given, out)
-    return out
+    n_kept = np.count_nonzero(pairs.is_label | (pairs.duals != 0))
+    out = _room_for(n_kept + len(rows) + 1, added.shape[1])
+    count = _merge(pairs, starts, rows, are_labels, row_weights > 0, out)
+    return Pairs(out.starts, out.rows[:count], out.duals[:count], out.is_label[:count])
 
 
 def _room_for(n_pairs: int, n_classes: int) -> Pairs:
@@ -51,10 +59,17 @@ def _room_for(n_pairs: int, n_classes: int) -> Pairs:
 
 
 @kernel
+def _add_by_row(pairs: Pairs, sums: Floats, counts: Integers) -> None:
+    for pair, row in enumerate(pairs.rows):
+        put(sums, row, item(sums, row) + item(pairs.duals, pair))
+        put(counts, row, item(counts, row) + (item(pairs.duals, pair) != 0))
+
+
+@kernel
 def _merge(
     old: Pairs, starts: Integers, rows: Integers, are_labels: bool, is_used: Array, out: Pairs
 ) -> int:
-    """Return the number of pairs, and write as many as ``out`` has room for."""
+    """Return the number of pairs. ``out`` needs room for one more."""
     count, beyond = 0, len(is_used)
     for number in range(len(starts) - 1):
         left, right = old.starts[number], starts[number]
@@ -64,8 +79,7 @@ def _merge(
             row = min(old_row, new_row)
             dual = old.duals[left] if old_row == row else 0.0
             is_label = old.is_label[left] if old_row == row else are_labels
-            if count < len(out.rows):
-                out.rows[count], out.duals[count], out.is_label[count] = row, dual, is_label
+            out.rows[count], out.duals[count], out.is_label[count] = row, dual, is_label
             count += is_used[row] & (is_label | (dual != 0) | (new_row == row))
             left += old_row == row
             right += new_row == row

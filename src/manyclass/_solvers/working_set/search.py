@@ -38,6 +38,7 @@ _MOST_TOUCHED = 256  # Beyond so many sums, it is quicker to clear the whole til
 _REORDERING = (
     1e-9  # More than a sum can change by, relative to its terms, if taken in another order.
 )
+_BLOCKS_AHEAD = 3
 _LANES = 8  # Of a float64 vector.
 _FLOAT64 = np.zeros(1)  # It tells load_as the type.
 
@@ -65,6 +66,8 @@ class LabelLists(NamedTuple):
 class Workspace(NamedTuple):
     partial: Floats  # The rare features' share of the scores in one tile. Zero between tiles.
     peaks: Floats  # No less than its largest in each block. Zero between tiles.
+    bounds: Floats  # On the scores in each block of the tile.
+    blocks: Integers  # Those whose bound passes the floor.
     touched: Integers  # Where ``partial`` was written, if that was seldom.
     cursors: Integers  # For each of the row's rare features, its next posting and its end,
     rare_values: Floats  # and the row's value.
@@ -81,6 +84,8 @@ def new_workspace(n_classes: int, longest_row: int) -> Workspace:
     return Workspace(
         padded_zeros(1, TILE, np.float64)[0],
         padded_zeros(1, TILE // BLOCK, np.float64)[0],
+        padded_zeros(1, TILE // BLOCK, np.float64)[0],
+        np.empty(TILE // BLOCK, np.int64),
         np.empty(_MOST_TOUCHED, np.int32),
         np.empty((size, 2), np.int64),
         np.empty(size),
@@ -125,34 +130,30 @@ def search_row(
             work.touched[n_touched % _MOST_TOUCHED] = label - tile
             next_label, n_touched = next_label + 1, n_touched + 1
 
-        least_peak = -np.inf if len(ceilings) else _least_peak(index, tile, n_common, floor, work)
-        for group in range(tile, end, _LANES * BLOCK):
-            bounds = load(work.peaks, (group - tile) >> 4)
-            store(work.peaks, (group - tile) >> 4, splat(work.peaks, 0.0))
-            if not any_lane(exceeds(bounds, least_peak)):
+        n_blocks = _list_blocks(index, tile, n_common, ceilings, floor, work)
+        for j in range(-_BLOCKS_AHEAD, n_blocks):
+            ahead = j + _BLOCKS_AHEAD
+            if ahead < n_blocks and work.bounds[work.blocks[ahead]] > floor:
+                _prefetch_block(index, tile + work.blocks[ahead] * BLOCK, n_common, work)
+            if j < 0 or not work.bounds[work.blocks[j]] > floor:
                 continue
-            bounds = _add_extremes(bounds, index, group >> 4, n_common, ceilings, work)
-            pending = lane_bits(exceeds(bounds, floor))
-            while pending:
-                begin = group + lowest_bit(pending) * BLOCK
-                pending &= pending - 1
-                above = _score_block(index, begin, n_common, floor, work) if begin < end else 0
-                while above:
-                    lane = lowest_bit(above)
-                    above &= above - 1
-                    score, number = item(work.block, lane), begin + lane
-                    if score <= floor or number >= end:
-                        continue
+            begin = tile + work.blocks[j] * BLOCK
+            above = _score_block(index, begin, n_common, floor, work) if begin < end else 0
+            while above:
+                lane = lowest_bit(above)
+                above &= above - 1
+                score, number = item(work.block, lane), begin + lane
+                if score <= floor or number >= end:
+                    continue
+                if count < limit:
+                    work.scores[count], work.classes[count] = score, number
+                    count += 1
                     if count < limit:
-                        work.scores[count], work.classes[count] = score, number
-                        count += 1
-                        if count < limit:
-                            continue
-                        heapify(work.scores, work.classes, count)
-                    else:
-                        sift_down(work.scores, work.classes, count, 0, score, number)
-                    floor = work.scores[0]  # Classes come in order, so a later tie rightly loses.
-                    pending &= lane_bits(exceeds(bounds, floor))
+                        continue
+                    heapify(work.scores, work.classes, count)
+                else:
+                    sift_down(work.scores, work.classes, count, 0, score, number)
+                floor = work.scores[0]  # Classes come in order, so a later tie rightly loses.
 
         if n_touched > _MOST_TOUCHED:
             for at in range(0, end - tile, _LANES):
@@ -214,6 +215,33 @@ def _add_postings(index: Postings, tile: int, n_rare: int, work: Workspace) -> i
 
 
 @helper
+def _list_blocks(
+    index: Postings, tile: int, n_common: int, ceilings: Floats, floor: float, work: Workspace
+) -> int:
+    """List the tile's blocks whose bound is above ``floor``, and zero the peaks."""
+    least_peak = -np.inf if len(ceilings) else _least_peak(index, tile, n_common, floor, work)
+    count = 0
+    for first in range(0, -(-min(TILE, index.n_classes - tile) // BLOCK), _LANES):
+        bounds = load(work.peaks, first)
+        store(work.peaks, first, splat(work.peaks, 0.0))
+        if not any_lane(exceeds(bounds, least_peak)):
+            continue
+        bounds = _add_extremes(bounds, index, (tile >> 4) + first, n_common, ceilings, work)
+        store(work.bounds, first, bounds)
+        passing = lane_bits(exceeds(bounds, floor))
+        while passing:
+            put(work.blocks, count, first + lowest_bit(passing))
+            passing, count = passing & (passing - 1), count + 1
+    return count
+
+
+@helper
+def _prefetch_block(index: Postings, begin: int, n_common: int, work: Workspace) -> None:
+    for j in range(n_common):
+        prefetch(index.table, item(work.places, j) * index.table.shape[1] + begin)
+
+
+@helper
 def _least_peak(index: Postings, tile: int, n_common: int, floor: float, work: Workspace) -> float:
     """What a block of this tile needs from the rare features, to have any chance of the floor."""
     least, size = floor, abs(floor)
@@ -260,7 +288,7 @@ def find_best(
     first_row: int,
     labels: LabelLists,
     ceilings: Floats,
-    floor: float,
+    floors: Floats,
     limits: Integers,
     work: Workspace,
     counts: Integers,
@@ -276,7 +304,7 @@ def find_best(
         count = 0
         if limits[i] > 0:
             row = first_row + i
-            count = search_row(index, rows, row, labels, ceilings[i], floor, limits[i], work)
+            count = search_row(index, rows, row, labels, ceilings[i], floors[i], limits[i], work)
         if len(scores):
             sort_best_first(work.scores, work.classes, count)
             for j in range(count):
