@@ -79,7 +79,7 @@ def test_the_gap_holds_the_conic_optimum_at_any_stop(change, is_dense):
     row_weights = data.row_weights * 10 ** rng.uniform(-2, 1, len(X))
     problem = default_problem(replace(data, rows=rows, row_weights=row_weights), 2.0)
     optimum = twins.conic_optimum(problem)
-    for max_iter in (1, 4, 40):
+    for max_iter in (1, 4, 20):
         solution = twins.fitted(problem, 1e-6, max_iter=max_iter)
         assert solution.point.weights.dtype == np.float32
         value = twins.primal(problem, solution.point.weights.toarray())

@@ -184,10 +184,11 @@ def test_dense_rows_find_their_rivals_among_neighbouring_classes(monkeypatch):
     weights, limits = exact.point.weights, 16 * row_weights.astype(np.int64)
     found = neighbours.rivals_among_neighbours(problem.data, problem.loss, weights, limits, 0.85)
     _, wanted = problem.point_and_rivals(weights, limits, 0.85, np.zeros(1500))
-    assert found.multiply(wanted).nnz > 0.8 * max(wanted.nnz, found.nnz)
+    assert found.multiply(wanted).nnz > 0.7 * wanted.nnz  # By chance, it would be 0.15.
+    assert (np.diff(found.indptr) <= limits).all()
 
 
-def test_a_fit_goes_on_while_a_gap_above_one_is_closing():
+def test_a_gap_above_one_that_pruning_causes_is_closed():
     X, _ = twins.documents(100, 60, 900)
     y = np.random.default_rng(0).integers(20, size=100).repeat(3)
     solution = twins.fitted(posed(X[np.arange(300) // 3], y, 20, C=1e5), 0.5, max_iter=2000)

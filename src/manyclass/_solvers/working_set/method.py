@@ -57,7 +57,9 @@ class WorkingSet:
         n_weights = min(2 * n_labels * row_length, rows.n_features * data.n_classes)
         largest = min(4 * np.bincount(data.labels.indices).max(initial=0) + 1000, rows.n_rows)
         per_thread = 36 * rows.n_features + 28 * data.n_classes + (12 * row_length + 72) * largest
-        return float(30 * n_pairs + 24 * n_weights + 80 * rows.n_rows + data.n_threads * per_thread)
+        per_row = 120 + (0 if rows.is_dense else (4 + rows.packed.values.itemsize) * row_length)
+        shared = 30 * n_pairs + 24 * n_weights + per_row * rows.n_rows
+        return float(shared + data.n_threads * per_thread)
 
     def steps(
         self, problem: SparseProblem, start: Start, tol: float, rng: np.random.Generator
@@ -98,7 +100,7 @@ class WorkingSet:
             before, gap = gap, min(estimate, 1.0)
             del iterate, weights
             may_be_rough, met = may_be_rough and progress.gap < met, progress.gap
-            if gap > 0.8 * before and progress.gap < gap < 1:  # Pruning may be the cause.
+            if gap > 0.8 * before and progress.gap < gap:  # Pruning may be the cause.
                 pruning /= 4
             has_risen = progress.dual - best_dual > _LEAST_RISE * gap * abs(progress.dual)
             idle_rounds = 0 if estimate < least_gap or has_risen else idle_rounds + 1
