@@ -107,9 +107,9 @@ def test_certificates_and_label_sets_hold_on_new_rows(folder):
 @pytest.mark.parametrize("top", [3, 25])
 def test_the_command_and_the_server_answer_as_the_model_does(folder, cli, top):
     model, new = manyclass.load(folder / "model"), folder / "new.svm"
-    printed = cli("predict", folder / "model", new, "--top", top, "--abstain", 0.17).stdout
+    printed = cli("predict", folder / "model", new, "--top", top, "--abstain", 0.2).stdout
     rows = list(csv.DictReader(printed.splitlines()))
-    answers = ["" if each is None else str(each) for each in model.predict_or_abstain(new, 0.17)]
+    answers = ["" if each is None else str(each) for each in model.predict_or_abstain(new, 0.2)]
     assert [row["prediction"] for row in rows] == answers
     last = np.sort(model.predict_proba(new))[:, -top]
     assert [float(row[f"probability_{top}"]) for row in rows] == pytest.approx(last, rel=1e-5)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from manyclass._core.added_fields import added_field
 from manyclass._core.arrays import Floats
 from manyclass._prediction import ranking
 
@@ -27,11 +28,14 @@ class Calibration:
     n_top: int
     n_classes: int
     is_exclusive: bool  # Whether a row has exactly one label.
+    # The best class's logit gains this. Under label noise it stands out, and the others are alike.
+    lead: float = added_field(0.0)
 
     def __post_init__(self) -> None:
         pairs = zip(self.parameters, LEAST_PARAMETERS, strict=True)
         if not (
             all(math.isfinite(value) and value >= least for value, least in pairs)
+            and 0 <= self.lead < math.inf
             and 0 < self.unit < math.inf
             and 1 <= self.n_top <= self.n_classes
         ):
@@ -65,14 +69,14 @@ class Calibration:
         return found
 
     def _logarithms(self, top_scores: Floats) -> Floats:
-        logits = (design(top_scores / self.unit) * self.parameters).sum(axis=-1)
+        logits = (design(top_scores / self.unit) * (*self.parameters, self.lead)).sum(axis=-1)
         if self.is_exclusive:
             return logits - normalisers(logits, sizes_of(self.n_top, self.n_classes))
         return -np.logaddexp(0, -logits)
 
 
 def design(scores: Floats) -> Floats:
-    """Rows x (the best classes, and one for the rest) x parameters."""
+    """Rows x (the best classes, and one for the rest) x (the parameters, and the lead)."""
     n_top = scores.shape[1]
     # Classes that tie all take the last of their ranks.
     is_last = np.diff(scores, append=-np.inf) < 0
@@ -82,7 +86,7 @@ def design(scores: Floats) -> Floats:
     roots, is_rest = np.sqrt(np.maximum(scores, 0)), np.arange(n_top + 1) == n_top
     relative = scores / (np.maximum(scores[:, :1], 0) + _LEAST_BEST)
     columns = scores, roots, relative, -np.log(ranks), -1.0 * is_rest, -roots * is_rest, 1.0
-    return np.stack(np.broadcast_arrays(*columns), axis=-1)
+    return np.stack(np.broadcast_arrays(*columns, (ranks == 1) & ~is_rest), axis=-1)
 
 
 def sizes_of(n_top: int, n_classes: int) -> Floats:

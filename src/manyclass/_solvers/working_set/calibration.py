@@ -38,9 +38,9 @@ def fit_calibration(
         gradient = np.tensordot(shares * (expected - counts), columns, 2)
         return value + ridge * parameters @ parameters / 2, gradient + ridge * parameters
 
-    first = np.array([1.0, 4.0, 1.0, 0.5, 1.0, 1.0, 0.0 if is_exclusive else -5.0])
-    bounds = optimize.Bounds(LEAST_PARAMETERS)
+    first = np.array([1.0, 4.0, 1.0, 0.5, 1.0, 1.0, 0.0 if is_exclusive else -5.0, 0.0])
+    bounds = optimize.Bounds((*LEAST_PARAMETERS, 0.0))
     found = optimize.minimize(loss, first, jac=True, bounds=bounds, options={"ftol": 1e-7})
-    parameters = np.maximum(found.x, LEAST_PARAMETERS)
-    calibration = Calibration(tuple(parameters.tolist()), unit, n_top, n_classes, is_exclusive)
+    *parameters, lead = np.maximum(found.x, bounds.lb).tolist()
+    calibration = Calibration(tuple(parameters), unit, n_top, n_classes, is_exclusive, lead)
     return calibration, float(found.fun - ridge * found.x @ found.x / 2)

@@ -69,20 +69,22 @@ def tune(
     """
     first, path = _first_C(fold), []
 
+    def reach(C: float, start: Start) -> Start:
+        posed: Any = replace(fold, C=C)
+        method: Any = solver or WorkingSet()
+        return approach(
+            posed, method, start, tol=_PATH_TOL, max_iter=_PATH_MAX_ITER, rng=rng, deadline=deadline
+        )
+
     def attempt(C: float, start: Start) -> tuple[Trial, Start]:
         if trial := next((each for each in known if each.C == C), None):
             path.append(trial)
             return trial, start
         _log.info("tuning: trying C = %.3g", C)
-        start = approach(
-            replace(fold, C=C),  # type: ignore[arg-type]
-            solver or WorkingSet(),  # type: ignore[arg-type]
-            start,
-            tol=_PATH_TOL,
-            max_iter=_PATH_MAX_ITER,
-            rng=rng,
-            deadline=deadline,
-        )
+        if path and start.state is None:
+            # A cold fit stops elsewhere than a warm one, and would not compare with those known.
+            start = Start(state=reach(min(path, key=lambda each: each.rank).C, start).state)
+        start = reach(C, start)
         path.append(trial := (judge or assess)(C, start.weights, held_out))
         _log.info("tuning: C = %.3g has validation log loss %.4f", C, trial.log_loss)
         return trial, Start(state=start.state)
