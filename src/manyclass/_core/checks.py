@@ -12,6 +12,7 @@ from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
 
 _LARGEST_VALUE = 1e100  # Sums of squares must stay well inside float64.
+_LEAST_SHARE = 1e-300  # It must survive being divided, and dividing.
 
 
 def number(name: str, value: Any, least: float = 0, *, may_be_infinite: bool = False) -> float:
@@ -37,6 +38,8 @@ def whole(name: str, value: Any, least: int = 1) -> int:
 def share(name: str, value: Any, *, may_be_one: bool = False) -> float:
     if not (_is_real(value) and (0 < value < 1 or (may_be_one and value == 1))):
         raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")
+    if value < _LEAST_SHARE:
+        raise InputError(f"{name} must be at least {_LEAST_SHARE}, not {value!r}.")
     return float(value)
 
 

@@ -1,5 +1,6 @@
 """The instances of a request, as blocks of scores. A fault is laid at the instance that has it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -21,6 +22,7 @@ def scored(parts: Parts, instances: list[Any], k: int | None) -> Iterator[tuple[
 
     Only instances of one shape are read together, so that none is read otherwise than alone.
     """
+    instances = _used_fields(parts, instances)
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for number, instance in enumerate(instances):
         groups[_shape(instance, number, parts)].append(number)
@@ -28,6 +30,22 @@ def scored(parts: Parts, instances: list[Any], k: int | None) -> Iterator[tuple[
         done = 0
         for scores in _scores(parts, instances, numbers, k):
             yield numbers[done : (done := done + len(scores))], scores
+
+
+def _used_fields(parts: Parts, instances: list[Any]) -> list[Any]:
+    """An object that has all of the model's columns may hold anything else beside them."""
+    encoder, names = parts.encoder, parts.feature_names
+    if isinstance(encoder, TableEncoder) and encoder.layout.has_header:
+        names = [column.name for column in encoder.columns]
+    if not names:
+        return instances
+    needed = set(names)
+    return [
+        {name: each[name] for name in names}
+        if isinstance(each, dict) and each.keys() > needed
+        else each
+        for each in instances
+    ]
 
 
 def _shape(instance: Any, number: int, parts: Parts) -> Hashable:
@@ -68,12 +86,13 @@ def _scores(
         origin = replace(batch.origin, name="The request", place="instances[{}]")
         yield from parts.scores([replace(batch, origin=origin, positions=np.array(numbers))], k)
     except _BAD_CELLS as error:
-        if (message := str(error)).startswith("The request, instances["):
+        message = re.sub(r"\b(write|or) None if\b", r"\1 null if", str(error))
+        if message.startswith("The request, instances["):
             raise InputError(message.removeprefix("The request, ")) from None
-        if len(numbers) > 1:  # The message names no row, so halve them until one is left.
+        if len(numbers) > 1:  # The message names no row, and each may be sound by itself.
             for half in (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]):
-                for _ in _scores(parts, instances, half, k):
-                    pass
+                yield from _scores(parts, instances, half, k)
+            return
         for source in ("The request", "The data"):
             message = message.removeprefix(source)
         joint = "" if message[:1] in " :," else ": "

@@ -1,6 +1,7 @@
 """From the body of a request to the body of its answer."""
 
 import difflib
+import re
 import threading
 import warnings
 from collections.abc import Mapping
@@ -91,6 +92,9 @@ class Service:
             raise InputError(f"There is no option {quoted(strange)}. Try {listed(near, 10)}.")
         if isinstance(given.get("carry"), str):
             given["carry"] = [given["carry"]]
+        for name in given.keys() & {"coverage", "abstain", "delta"}:
+            if isinstance(value := given[name], str) and value.startswith("."):
+                given[name] = f"0{value}"
         try:  # Not strictly, since a query string holds only text.
             return msgspec.convert(asdict(self._defaults) | given, RequestOptions, strict=False)
         except msgspec.ValidationError as error:
@@ -115,6 +119,8 @@ def _parsed(body: bytes) -> tuple[list[Any], dict[str, Any]]:
     try:
         content = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"))
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+        if re.search(rb"[\[:,]\s*(NaN|-?Infinity)\s*[,\]}]", body):  # Python's json writes them.
+            form = "JSON has no NaN or Infinity: write null for a missing value."
         raise InputError(f"The body is not JSON in UTF-8 ({error}). {form}") from None
     if not (isinstance(content, dict) and isinstance(instances := content.get("instances"), list)):
         raise InputError(f"The body has no list under the field 'instances'. {form}")
