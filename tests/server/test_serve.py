@@ -129,6 +129,7 @@ GOOD = {"size": 1.5, "colour": "red"}
         ('{"instances": [NaN]}', ["JSON"]),
         (b'{"instances": ["\xff"]}', ["JSON"]),
         ("[" * 100_000, ["JSON"]),
+        ({"instances": [GOOD, GOOD | {"size": np.nan}]}, ["instances[1]", "'size'", "null"]),
         ([GOOD], ["'instances'"]),
         ({"instances": [GOOD, None]}, ["instances[1]"]),
         ({"instances": [GOOD, GOOD, {"colour": "red"}]}, ["instances[2]", "'size'"]),
@@ -241,3 +242,11 @@ def test_any_instances_are_answered_or_named(instances, services):
             assert found.startswith("instances[")
         else:
             assert len(found["predictions"]) == len(instances)
+
+
+def test_a_word_among_a_vectors_numbers_is_placed(tmp_path):
+    vectors = np.eye(3)[CODES] + RNG.normal(size=(400, 3)) / 3
+    manyclass.train({"v": vectors.tolist(), "label": CODES}, tmp_path / "model", C=1)
+    served = Service(load_parts(tmp_path / "model"), RequestOptions())
+    with pytest.raises(InputError, match=r"instances\[1\].*v\[2\] is 'x'.*null"):
+        served.predict(b'{"instances": [[1, 2, 3], [1, 2, "x"]]}', {})

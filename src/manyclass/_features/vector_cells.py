@@ -41,8 +41,12 @@ def vector_blocks(name: str, cells: Any, batch: Batch, width: int) -> Iterator[t
 def _from_array(name: str, cells: Array, batch: Batch, start: int, width: int) -> Floats:
     try:
         values = cells.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{batch.origin.name}: {quoted(name)} takes numbers ({error}).") from None
+    except (TypeError, ValueError):
+        row, place = next(at for at in np.ndindex(cells.shape) if not _is_number(cells, at))
+        raise InputError(
+            f"{batch.where(start + row)}: {quoted(name)} takes numbers, and {name}[{place}] is "
+            f"{quoted(cells[row, place])}. Write a number, or None if the value is missing."
+        ) from None
     is_missing = stands_for_missing(values, batch.origin)
     if cells.dtype == object:
         is_missing = is_missing | np.equal(cells, np.array(None))
@@ -54,6 +58,14 @@ def _from_array(name: str, cells: Array, batch: Batch, start: int, width: int) -
         )
     values[is_missing] = np.nan
     return values
+
+
+def _is_number(cells: Array, at: tuple[int, ...]) -> bool:
+    try:
+        cells[at[0], at[1] : at[1] + 1].astype(np.float64)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _from_lists(name: str, cells: Any, batch: Batch, start: int, width: int) -> Floats:

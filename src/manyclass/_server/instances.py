@@ -32,6 +32,13 @@ def scored(parts: Parts, instances: list[Any], k: int | None) -> Iterator[tuple[
             yield numbers[done : (done := done + len(scores))], scores
 
 
+def fields_of(instance: Any) -> dict[Any, Any]:
+    """By name, or by position from 0."""
+    if isinstance(instance, dict):
+        return instance
+    return dict(enumerate(instance if isinstance(instance, list) else [instance]))
+
+
 def _used_fields(parts: Parts, instances: list[Any]) -> list[Any]:
     """An object that has all of the model's columns may hold anything else beside them."""
     encoder, names = parts.encoder, parts.feature_names
@@ -56,7 +63,7 @@ def _shape(instance: Any, number: int, parts: Parts) -> Hashable:
         )
     if not isinstance(instance, dict | list):
         return type(instance).__name__
-    fields = instance if isinstance(instance, dict) else dict(enumerate(instance))
+    fields = fields_of(instance)
     kinds = tuple(map(type, fields.values()))
     if dict in kinds:
         columns = parts.encoder.columns if isinstance(parts.encoder, TableEncoder) else []

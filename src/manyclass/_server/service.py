@@ -1,10 +1,11 @@
 """From the body of a request to the body of its answer."""
 
 import difflib
-import re
+import json
 import threading
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from functools import lru_cache
 from typing import Any
@@ -15,7 +16,7 @@ from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
 from manyclass._features.table import TableEncoder
 from manyclass._runtime.parts import Parts
-from manyclass._server.instances import scored
+from manyclass._server.instances import fields_of, scored
 from manyclass._workflows.predict.answers import (
     Answering,
     AnswerOptions,
@@ -119,8 +120,7 @@ def _parsed(body: bytes) -> tuple[list[Any], dict[str, Any]]:
     try:
         content = msgspec.json.decode(body.removeprefix(b"\xef\xbb\xbf"))
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
-        if re.search(rb"[\[:,]\s*(NaN|-?Infinity)\s*[,\]}]", body):  # Python's json writes them.
-            form = "JSON has no NaN or Infinity: write null for a missing value."
+        _refuse_not_finite(body)
         raise InputError(f"The body is not JSON in UTF-8 ({error}). {form}") from None
     if not (isinstance(content, dict) and isinstance(instances := content.get("instances"), list)):
         raise InputError(f"The body has no list under the field 'instances'. {form}")
@@ -132,6 +132,26 @@ def _parsed(body: bytes) -> tuple[list[Any], dict[str, Any]]:
     if not isinstance(parameters := content.get("parameters") or {}, dict):
         raise InputError("The field 'parameters' must be an object, such as {\"top\": 5}.")
     return instances, {name: content[name] for name in _OPTIONS if name in content} | parameters
+
+
+def _refuse_not_finite(body: bytes) -> None:
+    """Python's json writes NaN and Infinity, so it can also say where they are."""
+    marker, place = object(), None
+    with suppress(LookupError, RecursionError, TypeError, ValueError):
+        instances = json.loads(body, parse_constant=lambda _: marker)["instances"]
+        place = next(
+            (
+                f"instances[{number}]: the field {quoted(name)}"
+                for number, instance in enumerate(instances)
+                for name, value in fields_of(instance).items()
+                if marker in (value if isinstance(value, list) else [value])
+            ),
+            None,
+        )
+    if place:
+        raise InputError(
+            f"{place} is not finite, which JSON lacks: write null for a missing value."
+        )
 
 
 def _copied(
