@@ -30,6 +30,7 @@ _CLASS_TOL = 0.1  # These two are shares of the present gap,
 _SET_TOL = 0.5
 _PRUNING = 0.1  # and this is a share of tol.
 _LAST_GAIN = 2  # An ascent divides the gap that it met by this at least, as a rule.
+_BEFORE_COSTLY = 0.25  # Ascents go this much further if the next search costs many of them.
 _FIRST_PRUNING = 0.1  # Weights that are fitted to the labels alone need only suggest rivals.
 _LEAST_TOL = 1e-13  # About what float32 weights allow.
 _PATIENCE = 20  # Rounds without a smaller gap,
@@ -91,9 +92,12 @@ class WorkingSet:
             pairs = renewed(pairs, rivals, data.row_weights, are_labels=False)
             for _ in range(_MOST_ASCENTS if gap < 1 else 1):
                 weights, progress = improve(_CLASS_TOL * gap, pruning, _MOST_EPOCHS)
-                if progress.gap <= max(_SET_TOL * gap, _LAST_GAIN * tol):
+                is_costly = not _is_cheap(problem, weights)
+                is_rough = may_be_rough and is_costly and progress.gap > _ROUGH_GAP
+                share = _BEFORE_COSTLY if is_costly and not is_rough else 1
+                if progress.gap <= share * max(_SET_TOL * gap, _LAST_GAIN * tol):
                     break
-            may_be_rough &= progress.gap > _ROUGH_GAP and not _is_cheap(problem, weights)
+            may_be_rough = is_rough
             iterate = Round(problem, pairs, weights, progress, may_be_rough)
             yield iterate
             rivals, estimate = iterate.rivals, iterate.estimate
