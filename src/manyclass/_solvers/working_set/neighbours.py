@@ -48,7 +48,8 @@ def rivals_among_neighbours(
 
     def new_work() -> tuple[Floats, Floats, Integers, Integers]:
         row = padded_zeros(1, by_class.shape[1], np.float32)[0]
-        return row, np.empty(_NEIGHBOURS + 1), *np.empty((2, _NEIGHBOURS + 1), np.int32)
+        neighbours, classes = np.empty((2, _NEIGHBOURS + 1), np.int32)
+        return row, np.empty(_NEIGHBOURS + 1), neighbours, classes
 
     map_chunks(
         search, range(0, data.n_classes, _CHUNK), [new_work() for _ in range(data.n_threads)]
@@ -100,7 +101,7 @@ def _search_classes(
         heapify(scores, neighbours, size)
         for number in range(size, len(line)):
             if item(line, number) > item(scores, 0):
-                sift_down(scores, neighbours, size, 0, np.float64(line[number]), np.int32(number))
+                sift_down(scores, neighbours, size, 0, np.float64(line[number]), number)
 
         for row in members[starts[place] : starts[place + 1]]:
             for j in range(width):

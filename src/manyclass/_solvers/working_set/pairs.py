@@ -43,7 +43,7 @@ def renewed(pairs: Pairs, added: Matrix, row_weights: Floats, *, are_labels: boo
     """
     by_class = added.tocsc()
     starts, rows = by_class.indptr.astype(np.int64), by_class.indices.astype(np.int32, copy=False)
-    n_kept = np.count_nonzero(pairs.is_label | (pairs.duals != 0))
+    n_kept = int(np.count_nonzero(pairs.is_label | (pairs.duals != 0)))
     out = _room_for(n_kept + len(rows) + 1, added.shape[1])
     count = _merge(pairs, starts, rows, are_labels, row_weights > 0, out)
     return Pairs(out.starts, out.rows[:count], out.duals[:count], out.is_label[:count])
