@@ -123,6 +123,11 @@ def test_groups_are_held_out_whole():
     assert max(step["accuracy"] for step in honest.path_) < 0.2 < leaky.path_[-1]["accuracy"]
 
 
+def test_labels_that_mean_nothing_get_a_warning():
+    with pytest.warns(UserWarning, match="no better than always answering"):
+        hinge().fit(X, np.random.default_rng(0).integers(5, size=len(Y)))
+
+
 def test_classes_of_one_row_cannot_be_tuned_but_have_probabilities():
     model = hinge().fit(X[:40], np.arange(40))
     assert model.path_ == []

@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import onnxruntime
 import pytest
 import safetensors
 from sklearn.datasets import dump_svmlight_file
@@ -228,3 +229,21 @@ def test_texts_of_many_classes_keep_their_whole_vocabulary():
     (column,) = model._parts.encoder.columns
     assert set(" ".join(texts).split()) <= set(column.terms)
     assert column.runs
+
+
+def test_onnx_gives_the_same_labels(fitted, tmp_path):
+    with pytest.warns(UserWarning, match="plain softmax"):
+        manyclass.exchange.export(fitted, path := tmp_path / "model.onnx")
+    labels, *_ = onnxruntime.InferenceSession(path).run(None, {"X": X_NEW[:200].toarray()})
+    assert np.array_equal(labels, fitted.predict(X_NEW[:200]))
+
+
+@pytest.mark.parametrize("method", ["transfer", "pick_to_learn"])
+def test_methods_that_fit_again_give_true_certificates(method):
+    (X, y), (X_new, y_new) = (twins.documents(600, 12, 120, part=part) for part in (0, 1))
+    is_transfer = method == "transfer"
+    learner = LinearClassifier(loss="sparse_hinge", tol=0.03, C=None if is_transfer else 2)
+    model = manyclass.CertifiedClassifier(learner, method, random_state=0)
+    model.fit(X, y, **({"unlabelled": X_new} if is_transfer else {}))
+    assert 1 - model.score(X_new, y_new) <= model.certificate_.upper < 0.4
+    assert bool(model.estimator_._head.calibration) == is_transfer

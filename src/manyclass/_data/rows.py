@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._core.csr import is_sparse
 from manyclass._data import dense_kernels, kernels
 from manyclass._numerics.jit import read_only
 from manyclass._numerics.simd import padded, padded_copy, padded_width, padded_zeros
@@ -21,7 +22,7 @@ class Rows:
     def __init__(self, matrix: Matrix, *, intercept: bool) -> None:
         self.n_rows: int = matrix.shape[0]
         self.n_features: int = matrix.shape[1] + 1
-        self.is_dense = not sparse.issparse(matrix)
+        self.is_dense = not is_sparse(matrix)
         self.bias = float(intercept)
         self._kernels = dense_kernels if self.is_dense else kernels
         if self.is_dense:

@@ -118,6 +118,11 @@ class Head:
         is_able = self.weights.is_indexed and n_rows > 0 and k <= _MOST_SEARCHED
         return is_able and self._scorer.compiles_for(n_rows)
 
+    def prepare(self) -> None:
+        """Do now what many later predictions would repay."""
+        if self.weights.is_indexed:
+            self._scorer.prepare()
+
     def depth_for(self, k: int) -> int | None:
         """How many classes :meth:`top_blocks` must show for the probabilities of the best ``k``."""
         if self.calibration and min(k, len(self.classes)) <= self.calibration.n_top:

@@ -19,6 +19,7 @@ from manyclass._prediction.ranking import Best
 
 _COMPILED = "manyclass._solvers.working_set.answers"
 _MANY_SCORES = 3 * 10**7  # NumPy takes as long over these as Numba takes to start.
+_MANY_CLASSES = 1000
 _DENSE_SHARE = 1 / 4  # With more weights than this, dense rows take a matrix product.
 
 
@@ -32,9 +33,14 @@ class SparseScorer:
         self._n_asked += n_rows * len(self._intercept)
         return _COMPILED in sys.modules or (self._n_asked >= _MANY_SCORES and _has_numba())
 
+    def prepare(self) -> None:
+        """For a long life: start the compiled code now, and not in the middle of some request."""
+        if len(self._intercept) >= _MANY_CLASSES and _has_numba():
+            self.best(Csr.of_dense(np.zeros((1, self._weights.shape[0]), np.float32)), 1)
+
     def best(self, rows: Matrix, k: int) -> Best:
         """Always by compiled code."""
-        return Best(*_compiled().best_classes(self._index, as_scipy(rows), k))
+        return Best(*_compiled().best_classes(self._index, rows, k))
 
     def scores(self, rows: Matrix, *, is_compiled: bool) -> Floats:
         """A new array of rows x classes, without the intercept."""

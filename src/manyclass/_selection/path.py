@@ -24,7 +24,7 @@ TUNING_SHARE = 0.7  # Of a time budget; the rest is for the fit on all rows.
 _PATH_TOL = 1e-2
 _PATH_MAX_ITER = 200
 _MOST_STEPS = 60
-_LEAST_ROWS_TO_JUDGE = 30
+LEAST_ROWS_TO_JUDGE = 30
 
 
 def tune(problem: Problem, solver: Solver, context: FitContext) -> TuningResult:
@@ -91,7 +91,7 @@ def tune(problem: Problem, solver: Solver, context: FitContext) -> TuningResult:
         [{"C": _half_decade(step), **asdict(trials[step])} for step in sorted(trials)],
         is_cut_short=not is_complete,
         unbeaten=(found.accuracy, baseline)
-        if is_no_better and is_complete and n_scored >= _LEAST_ROWS_TO_JUDGE
+        if is_no_better and is_complete and n_scored >= LEAST_ROWS_TO_JUDGE
         else None,
     )
 

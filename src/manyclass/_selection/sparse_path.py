@@ -14,7 +14,7 @@ from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
 from manyclass._selection.aims import Scorer
 from manyclass._selection.base import FitContext, TuningResult
-from manyclass._selection.path import TUNING_SHARE
+from manyclass._selection.path import LEAST_ROWS_TO_JUDGE, TUNING_SHARE
 from manyclass._solvers.base import Start
 from manyclass._solvers.working_set import tuning
 from manyclass._solvers.working_set.data import LabelSetData, label_sets
@@ -58,9 +58,21 @@ def tune_sparse(
         known=msgspec.convert(steps, list[Trial]),
     )
     chosen: Any = replace(problem, C=best.C)
+    unbeaten = None if is_cut_short else _unbeaten(best, kept, held_out)
+    tried = list(map(_row, path))
     return TuningResult(
-        chosen, start, best.temperature, list(map(_row, path)), is_cut_short, None, best.calibration
+        chosen, start, best.temperature, tried, is_cut_short, unbeaten, best.calibration
     )
+
+
+def _unbeaten(best: Trial, kept: Dataset, held_out: Dataset) -> tuple[float, float] | None:
+    """The accuracy and the commonest class's, if the classes' shares alone do about as well."""
+    n_rows, shares = held_out.rows.n_rows, held_out.class_totals / held_out.total_weight
+    baseline = float(shares[kept.class_totals.argmax()])
+    noise = math.sqrt(max(baseline * (1 - baseline), 0) / n_rows)
+    entropy = special.entr(kept.class_totals / kept.total_weight).sum()
+    is_no_better = best.accuracy <= baseline + 2 * noise and best.log_loss >= 0.95 * entropy
+    return (best.accuracy, baseline) if is_no_better and n_rows >= LEAST_ROWS_TO_JUDGE else None
 
 
 def _row(trial: Trial) -> dict[str, float]:

@@ -49,6 +49,7 @@ class Service:
         self._labels, self._lock = plain_labels(parts.head.classes), threading.Lock()
         self._prepared = lru_cache(64)(self._prepare)
         self._carried(defaults)
+        parts.head.prepare()
         for message in self._prepared(defaults)[1]:  # A wrong flag must stop the start.
             warnings.warn(message, stacklevel=2)
 
