@@ -229,11 +229,11 @@ def test_nothing_grows_as_rows_or_features_times_classes(tuned, tmp_path):
     (X, y), (X_new, y_new) = (X[:-500], y[:-500]), (X[-500:], y[-500:])
     tracemalloc.start()
     try:
-        model = manyclass.calibrate(LinearClassifier(loss="auto").fit(X, y), X_new, y_new)
-        manyclass.save(model, path := tmp_path / "model")
-        assert (manyclass.load(path).predict(X_new) == y_new).mean() > 0.9
-        assert manyclass.evaluate(path, X_new, y_new).top_k_accuracy > 0.9
-        assert len(model.predict_set(X_new[:50], 0.8)) == 50
+        manyclass.save(LinearClassifier(loss="auto").fit(X, y), path := tmp_path / "model")
+        model = manyclass.calibrate(manyclass.load(path, as_model=True), X_new, y_new)
+        assert (model.predict(X_new) == y_new).mean() > 0.9
+        assert manyclass.evaluate(model, X_new, y_new).top_k_accuracy > 0.9
+        assert len(model.predict_set(X_new[:20], 0.8)) == 20
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

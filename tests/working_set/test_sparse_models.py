@@ -1,5 +1,6 @@
 """All that can be done with a model of the sparse hinge loss, once it is trained."""
 
+import copy
 import csv
 import json
 import sys
@@ -92,6 +93,16 @@ def test_evidence_from_the_best_classes_is_that_from_all(fitted, with_probabilit
     assert found.nonconformity.keys() == expected.nonconformity.keys()
     for name, values in expected.nonconformity.items():
         np.testing.assert_allclose(found.nonconformity[name], values, atol=1e-12)
+
+
+@pytest.mark.usefixtures("_compiled")
+def test_no_edit_in_place_leaves_the_index_behind(fitted):
+    model = copy.deepcopy(fitted)
+    model.predict(X_NEW)
+    model.intercept_[7] = 100
+    assert (model.predict(X_NEW) == 7).all()
+    with pytest.raises(ValueError, match="read-only"):
+        model.sparse_coef_.data[:] = 0
 
 
 def test_certificates_and_label_sets_hold_on_new_rows(folder):

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._estimators.base import Classifier, fitted_of
+from manyclass._numerics.jit import read_only
 from manyclass._runtime.weights import Weights
 
 
@@ -184,7 +185,9 @@ class LinearClassifier(Classifier):
 
     @property
     def sparse_coef_(self) -> Matrix:
-        return self._weights.sparse().T
+        found = self._weights.sparse().T
+        found.data = read_only(found.data)  # An edit in place would not reach the index.
+        return found
 
     @property
     def loss_(self) -> str:

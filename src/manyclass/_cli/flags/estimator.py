@@ -34,9 +34,7 @@ def _options(
     norm: Annotated[
         str, typer.Option(metavar="NAME", help="block or schatten.", callback=_if_given)
     ] = "block",
-    p: Annotated[
-        float, typer.Option("--p", "-p", help="The norm's exponent, 1 to inf.", callback=_if_given)
-    ] = 2,
+    p: Annotated[float, typer.Option("--p", "-p", help="The norm's exponent, 1 to inf.")] = 2,
     C: Annotated[
         float | None,
         typer.Option("--C", "-C", help="Minimise |W|^2/2 + C * summed loss. Default: tuned."),

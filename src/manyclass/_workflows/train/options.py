@@ -51,5 +51,5 @@ def _single(given: dict[str, Any]) -> FitOptions:
         parameters["memory"] = parse_bytes(parameters["memory"])
     check_parameters(parameters)
     options = FitOptions(**parameters, keeps_tol="tol" in given)
-    is_posed = any(given.get(name) is not None for name in ("loss", "norm", "p", "C", "radius"))
+    is_posed = any(given.get(name) is not None for name in ("loss", "norm", "C", "radius"))
     return options if is_posed or options.beyond_sparse_hinge else replace(options, loss=AUTO)

@@ -149,7 +149,7 @@ def train(
         Parameters of :class:`LinearClassifier` or, with ``kernel``, of :class:`KernelClassifier`.
         ``random_state`` also seeds the hold-out. ``select`` runs a :class:`NormSearch` with that
         rule, and ``grid_p``, ``grid_radius`` and ``risk_weight`` are its other parameters.
-        Without ``loss``, ``norm``, ``p``, ``C`` and ``radius``, the loss is "auto".
+        Without ``loss``, ``norm``, ``C`` and ``radius``, the loss is "auto".
     """
     if not (output is None or isinstance(output, str | os.PathLike)):
         raise InputError(
