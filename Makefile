@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests start a process, which would otherwise compile its imports each time.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test validity format clean
+.PHONY: demo test test-slow validity format clean
 
 demo: .venv/product
 	$(BIN)/manyclass train examples/letter.train.csv -o letter.model
@@ -17,8 +19,10 @@ test: .venv/tools
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m compileall -q src  # Many tests start a process, which may not cache bytecode.
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/tools
+	$(PYTEST) -m slow
 
 validity: .venv/product
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/validity.py
@@ -36,6 +40,10 @@ clean:
 	$(BIN)/python -m pip install --quiet --editable ".[all]"
 	@touch $@
 
-.venv/tools: .venv/product
-	$(BIN)/python -m pip install --quiet --editable ".[all,dev]"
-	@touch $@
+# uv takes seconds where pip takes minutes, but it does not read pip's settings, such as a mirror.
+.venv/tools: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[all,dev]" \
+		|| $(BIN)/python -m pip install --quiet --editable ".[all,dev]"
+	@touch .venv/product $@

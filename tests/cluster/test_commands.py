@@ -9,6 +9,7 @@ import manyclass
 
 
 @pytest.mark.parametrize("flag", ["--scheduler", "--workers"])
+@pytest.mark.slow
 def test_train_reaches_the_same_optimum_and_leaves_no_worker(client, cli, tmp_path, flag):
     X, y = blobs(600, 5, 4)
     pd.DataFrame(X, columns=list("abcde")).assign(label=y).to_csv(

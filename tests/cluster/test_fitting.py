@@ -155,6 +155,7 @@ def killing(monkeypatch, moments):
     return killed
 
 
+@pytest.mark.slow
 def test_workers_that_are_killed_during_a_pass_and_a_sweep_cost_nothing(client, monkeypatch):
     killed = killing(monkeypatch, (1, 12))
     model = LinearClassifier(C=0.05, tol=1e-6)

@@ -78,6 +78,7 @@ def test_sparse_duals_live_on_disk_too(shard_counts, monkeypatch):
     assert_at_the_optimum(model, X, y, C=1)
 
 
+@pytest.mark.slow
 def test_a_tuned_fit_stays_within_its_memory(tmp_path, shard_counts):
     X, y = blobs(7000, 200, 4, separation=0.3)
     X, model = mapped(X, tmp_path), LinearClassifier(memory="2.5MB", tol=1e-2)

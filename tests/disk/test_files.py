@@ -53,6 +53,7 @@ def was_streamed(model):
 
 
 @pytest.mark.parametrize("kind", WRITERS)
+@pytest.mark.slow
 def test_sorted_shards_train_predict_evaluate_and_certify(kind, tmp_path, cli):
     data, path = written(kind, X, Y, tmp_path / "train", 4), tmp_path / "model"
     (data / "_SUCCESS").write_text("done")

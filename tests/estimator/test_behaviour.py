@@ -43,6 +43,7 @@ def test_the_temperature_repairs_the_probabilities_of_a_strongly_regularised_mod
 
 
 @pytest.mark.parametrize("scale", [1e-5, 1e5])
+@pytest.mark.slow
 def test_tuning_follows_the_scale_of_the_features(scale):
     X, y = letter(2000)
     assert LinearClassifier().fit(X * scale, y).score(X * scale, y) > 0.77

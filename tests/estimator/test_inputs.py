@@ -134,6 +134,7 @@ def test_tiny_features_with_a_huge_C_do_not_converge_falsely(solver):
 
 
 @pytest.mark.parametrize("options", [{}, {"C": 1.0}, {"solver": "dual"}], ids=str)
+@pytest.mark.slow
 def test_columns_of_very_different_scales_cost_no_accuracy(options):
     X, y = letter(4000)
     scaled = X * np.logspace(0, 4, 16)

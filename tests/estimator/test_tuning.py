@@ -76,6 +76,7 @@ def test_few_rows_are_scored_over_several_folds():
 
 @pytest.mark.parametrize("loss", ["logistic", "crammer_singer", "weston_watkins", "top_k"])
 @pytest.mark.parametrize("trouble", ["one-row classes", "five rows", "noise", "weights", "apart"])
+@pytest.mark.slow
 def test_awkward_data_loses_little_to_the_best_C_in_hindsight(loss, trouble):
     X, y = blobs(1500, 12, 6, separation=10 if trouble == "apart" else 1.2)
     X, y, X_test, y_test = X[:300], y[:300].copy(), X[300:], y[300:]

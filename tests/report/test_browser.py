@@ -90,6 +90,7 @@ def test_without_scripts_every_class_is_listed(visit, awkward):
     assert not tab.is_visible("#query")
 
 
+@pytest.mark.slow
 def test_the_search_among_1605_classes(visit, large):
     assert large.path.stat().st_size < 5e6
     assert large.text["classes"].count("Most telling features") == 1605

@@ -87,6 +87,7 @@ def test_auto_hands_a_slow_dual_fit_over(monkeypatch):
 
 
 @pytest.mark.parametrize("solver", ["auto", "dual", "quasi_newton", "frank_wolfe"])
+@pytest.mark.slow
 def test_an_unreachable_tolerance_ends_in_a_warning(solver):
     with pytest.warns(ConvergenceWarning, match="no further"):
         model = LinearClassifier(C=0.1, tol=0, solver=solver).fit(*blobs())

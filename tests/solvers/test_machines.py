@@ -108,6 +108,7 @@ def test_only_a_calibrated_hinge_gives_probabilities():
 
 @pytest.mark.parametrize("loss", EVERY_LOSS[:1] + EVERY_LOSS[1::3], ids=name_of)
 @pytest.mark.parametrize("norm", [NORMS[1], NORMS[4], NORMS[6]], ids=name_of)
+@pytest.mark.slow
 def test_every_kind_of_machine_tunes_itself_and_starts_warm(loss, norm):
     X, y = blobs(2200, 4, 3, separation=3)
     model = LinearClassifier(**loss, **norm, tol=1e-3).fit(X, y)

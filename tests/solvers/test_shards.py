@@ -83,6 +83,7 @@ def active_counts(monkeypatch):
 
 @pytest.mark.parametrize("options", MACHINES, ids=name_of)
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+@pytest.mark.slow
 def test_sparse_duals_reach_the_dense_optimum(options, form, request):
     X, y = blobs(700, 8, 70, separation=2, density=0.9)
     X[0] = 0
@@ -93,6 +94,7 @@ def test_sparse_duals_reach_the_dense_optimum(options, form, request):
     assert min(counts) > 0
 
 
+@pytest.mark.slow
 def test_sparse_duals_tune_widen_and_work_on_shards(active_counts):
     X, y = blobs(600, 8, 40, separation=3)
     model = fitted_on(sharded(X, y, 4, 2), tol=1e-8, max_iter=600)

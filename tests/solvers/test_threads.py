@@ -78,6 +78,7 @@ def test_a_round_adds_up_what_each_thread_would_do_alone(kind, n_threads, config
     [{"C": 3.0, "tol": 1e-9}, {"radius": 4.0, "p": 4}, {"C": 0.05, "loss": "crammer_singer"}],
     ids=name_of,
 )
+@pytest.mark.slow
 def test_threads_reach_the_optimum_in_about_as_many_epochs(kind, options):
     X, y = rows_of(kind)
     one, two = (LinearClassifier(solver="dual", n_jobs=n, **options).fit(X, y) for n in (1, 2))

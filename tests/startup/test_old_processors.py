@@ -35,6 +35,7 @@ print(json.dumps([[m.objective_, m.gap_] for m in models]))
 """
 
 
+@pytest.mark.slow
 def test_fits_are_right_without_wide_vectors(tmp_path):
     jobs = []
     for shape, is_sparse, fit in FITS:

@@ -219,6 +219,7 @@ def test_auto_takes_the_sparse_loss_only_for_many_classes_on_wide_sparse_rows():
     assert np.array_equal(few.coef_, LinearClassifier(C=1).fit(X, Y).coef_)
 
 
+@pytest.mark.slow
 def test_nothing_grows_as_rows_or_features_times_classes(tuned, tmp_path):
     n_classes, n_features, rng = 100_000, 300_000, np.random.default_rng(0)
     y = np.append(np.arange(n_classes), rng.integers(n_classes, size=1600))
