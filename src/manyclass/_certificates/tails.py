@@ -40,6 +40,11 @@ def binomial_upper(errors: int, rows: int, delta: float) -> float:
     return min(1.0, -math.expm1(-u) * (1 + 1e-12))
 
 
+def binomial_lower(hits: int, rows: int, delta: float) -> float:
+    """The least rate at which ``hits`` or more in ``rows`` still has probability ``delta``."""
+    return 1 - binomial_upper(rows - hits, rows, delta)
+
+
 def _tail_over_mass(errors: int, rows: int, odds: float) -> float:
     """P(X <= errors) / P(X = errors), for a binomial X. The terms left out are below rounding."""
     total = term = 1.0

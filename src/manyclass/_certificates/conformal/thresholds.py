@@ -2,10 +2,8 @@
 
 import math
 import warnings
-from bisect import bisect_right
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +12,7 @@ from manyclass._certificates.certificate import exact_percent
 from manyclass._certificates.conformal.clusters import ROWS_TO_STAND_ALONE, cluster_classes
 from manyclass._certificates.conformal.scores import SCORES, every_score
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.tails import binomial_upper
+from manyclass._certificates.order_statistics import rows_for_tolerance, upper_tolerance_limit
 from manyclass._core import checks
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
@@ -89,18 +87,15 @@ def least_rows(coverage: float, delta: float | None) -> int:
     if delta is None:
         share = Fraction(repr(coverage))
         return math.ceil(share / (1 - share))
-    return math.ceil(math.log(delta) / math.log(coverage) * (1 + 1e-11))  # Past a rounded tie.
+    return rows_for_tolerance(1 - coverage, delta)
 
 
 def _threshold(scores: Floats, coverage: float, delta: float | None) -> float:
     """The r-th smallest of m scores covers a Beta(r, m + 1 - r) share of new rows, or more."""
+    if delta is not None:
+        return upper_tolerance_limit(scores, 1 - coverage, delta)
     n_rows = len(scores)
-    if delta is None:
-        rank = math.ceil((n_rows + 1) * Fraction(repr(coverage)))
-    else:
-        # The rows above that score are errors of the sets, and as many are allowed as certify.
-        upper = partial(binomial_upper, rows=n_rows, delta=delta)
-        rank = n_rows + 1 - bisect_right(range(n_rows), 1 - coverage, key=upper)
+    rank = math.ceil((n_rows + 1) * Fraction(repr(coverage)))
     return float(np.partition(scores, rank - 1)[rank - 1]) if rank <= n_rows else math.inf
 
 
