@@ -94,3 +94,26 @@ def as_labels(values: Any, name: str = "y") -> Array:
     if labels.ndim != 1 and labels.shape[1:] != (1,):
         raise InputError(f"{name} must hold one value for each row, not shape {labels.shape}.")
     return labels.ravel()
+
+
+def distinct_labels(labels: Array) -> tuple[Array, Integers]:
+    if labels.dtype.kind in "iu" and len(labels) and 0 <= labels.min() <= labels.max() < 2**16:
+        is_used = np.bincount(numbers := labels.astype(np.intp)) > 0  # Counting needs no sort.
+        return np.flatnonzero(is_used).astype(labels.dtype), (is_used.cumsum() - 1)[numbers]
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    distinct = list(dict.fromkeys(labels))
+    try:
+        distinct = sorted(distinct)
+    except TypeError:
+        distinct.sort(key=lambda label: (type(label).__name__, str(label)))
+    places = {label: place for place, label in enumerate(distinct)}
+    return np.fromiter(distinct, object), np.fromiter(map(places.__getitem__, labels), np.int32)
+
+
+def is_missing(label: Any) -> bool:
+    try:
+        is_infinite = isinstance(label, float | np.floating) and np.isinf(label)
+        return bool(label is None or label != label or is_infinite)
+    except TypeError:  # pandas.NA has no truth value.
+        return True

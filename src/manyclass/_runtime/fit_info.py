@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from manyclass._core.arrays import Array, Floats
+from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._prediction.targets import Form
 from manyclass._runtime.head import Head
 
 COMPRESSED = "compressed"  # In the place of a solver's name.
@@ -25,6 +26,14 @@ class Scales(NamedTuple):
     labels: Floats  # Each class's factor on the loss of scoring too low on its own rows.
 
 
+class TrainingTargets(NamedTuple):
+    """What a fit remembers of rows with several labels."""
+
+    form: Form
+    counts: Integers  # How many of the rows have each label.
+    n_rows: int
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FitInfo:
     """Weights that were imported, compressed or edited have no objective, gap, n_iter or C."""
@@ -41,6 +50,7 @@ class FitInfo:
     was_interrupted: bool | None = None
     compression: Compression | None = None
     scales: Scales | None = None
+    targets: TrainingTargets | None = None
     shortfalls: tuple[Warning, ...] = ()  # If it stopped early, or learnt nothing. Not saved.
 
     @property

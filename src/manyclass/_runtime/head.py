@@ -14,6 +14,7 @@ from manyclass._features.kernels import Kernel
 from manyclass._prediction import ranking
 from manyclass._prediction.calibration import Calibration
 from manyclass._prediction.ranking import Best, Block
+from manyclass._prediction.targets import Targets
 from manyclass._runtime.sparse_scorer import SparseScorer
 from manyclass._runtime.weights import Weights
 
@@ -61,10 +62,17 @@ class Head:
     temperature: float | None = None  # Of the softmax. Without one, it gives no probabilities.
     kernel_map: KernelMap | None = None
     calibration: Calibration | None = None  # It takes the softmax's place for the best classes.
+    # With several labels a row, the chance that a label needs to be given. The calibration then
+    # gives each label a chance of its own, and those need not sum to one.
+    threshold: float | None = None
 
     @property
     def n_features(self) -> int:
         return self.kernel_map.n_features if self.kernel_map else self.weights.shape[0]
+
+    @property
+    def is_multi_label(self) -> bool:
+        return self.threshold is not None
 
     def score_blocks(
         self,
@@ -113,6 +121,30 @@ class Head:
                 best.classes[some], best.scores[some] = found.classes, found.scores
             yield ranking.best_of(best, k)
 
+    def tag_blocks(
+        self, features: Matrix, threshold: float | None = None, where: Where = row_of_X
+    ) -> Iterator[Targets]:
+        """Each row's labels with a chance of ``threshold`` or more, best first, however many."""
+        threshold, done = self.threshold if threshold is None else threshold, 0
+        assert self.calibration
+        assert threshold is not None
+        for block in self.top_blocks(features, n_top := self.calibration.n_top, where):
+            best = ranking.best_of(block, n_top)
+            chances = self.top_probabilities(best, best.classes)
+            is_open = (chances[:, -1] >= threshold) & (n_top < len(self.classes))
+            tags = self._tags(best.classes, chances, threshold)
+            if len(rows := np.flatnonzero(is_open)):  # Labels beyond their best may pass too.
+                every = (
+                    self.score_blocks(as_scipy(features)[done + rows])
+                    if isinstance(block, Best)
+                    else [block[rows]]
+                )
+                deeper = [self._all_tags(scores, threshold) for scores in every]
+                places = np.where(is_open, len(tags) - 1 + is_open.cumsum(), np.arange(len(tags)))
+                tags = Targets.joined([tags, *deeper])[places]
+            done += len(block)
+            yield tags
+
     def searches(self, n_rows: int, k: int) -> bool:
         """Whether :meth:`top_blocks` gives only the best classes."""
         is_able = self.weights.is_indexed and n_rows > 0 and k <= _MOST_SEARCHED
@@ -151,6 +183,18 @@ class Head:
     def precise_probabilities(self, scores: Floats) -> Floats:
         """In float64, as guarantees take them: in float32, many confident rows would tie at 1."""
         return self.probabilities(scores.astype(np.float64))
+
+    def _all_tags(self, scores: Floats, threshold: float) -> Targets:
+        order = np.argsort(-scores, axis=1, kind="stable")
+        chances = np.take_along_axis(self.precise_probabilities(scores), order, axis=1)
+        return self._tags(order, chances, threshold)
+
+    def _tags(self, best: Integers, chances: Floats, threshold: float) -> Targets:
+        is_given = chances >= threshold
+        starts = np.append(0, is_given.sum(axis=1).cumsum())
+        return Targets(
+            starts, best[is_given].astype(np.int32), self.classes, None, chances[is_given]
+        )
 
     @cached_property
     def _scorer(self) -> SparseScorer:

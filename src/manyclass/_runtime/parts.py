@@ -16,11 +16,12 @@ from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder, Renumbered
 from manyclass._features.plain import PlainEncoder
 from manyclass._features.table import TableEncoder
+from manyclass._prediction.targets import Targets
 from manyclass._readers.bare_text import names_data
 from manyclass._readers.batch import Batch
 from manyclass._readers.sources import as_path, read_batches
 from manyclass._runtime.fit_info import FitInfo, Fitted
-from manyclass._runtime.head import Head
+from manyclass._runtime.head import Head, Where
 
 
 class UnknownFeatureWarning(UserWarning):
@@ -64,14 +65,14 @@ class Parts:
         return len(encoder.columns) == 1 and encoder.columns[0].takes_text and not names_data(data)
 
     def scores(self, batches: Iterable[Batch], k: int | None = None) -> Iterator[Any]:
-        """:meth:`Head.top_blocks`, in the rows' order. Warns at the end if entries were dropped."""
-        n_dropped = 0
-        for batch in batches:
-            matrix, dropped = self.encoder.encode(batch, for_scores=True)
-            n_dropped += dropped
-            yield from self.head.top_blocks(matrix, k, batch.where, self._kernel_values)
-        if n_dropped:
-            warn_of_dropped(batch, n_dropped)
+        """:meth:`Head.top_blocks`, in the rows' order."""
+        for matrix, where in self._features(batches):
+            yield from self.head.top_blocks(matrix, k, where, self._kernel_values)
+
+    def tags(self, batches: Iterable[Batch], threshold: float | None = None) -> Iterator[Targets]:
+        """:meth:`Head.tag_blocks`, in the rows' order."""
+        for matrix, where in self._features(batches):
+            yield from self.head.tag_blocks(matrix, threshold, where)
 
     def numbered_for(self, data: Any, index_base: int | None) -> "Parts":
         """With the index base of a LIBSVM file settled."""
@@ -87,6 +88,16 @@ class Parts:
         if not isinstance(encoder, IndexedEncoder):
             raise InputError("This model reads a table's columns. Leave out the index base.")
         return replace(self, encoder=encoder.renumbered(int(index_base)))
+
+    def _features(self, batches: Iterable[Batch]) -> Iterator[tuple[Matrix, Where]]:
+        """Warns at the end if entries were dropped."""
+        n_dropped = 0
+        for batch in batches:
+            matrix, dropped = self.encoder.encode(batch, for_scores=True)
+            n_dropped += dropped
+            yield matrix, batch.where
+        if n_dropped:
+            warn_of_dropped(batch, n_dropped)
 
     @cached_property
     def _kernel_values(self) -> Callable[[Matrix], Floats] | None:
@@ -108,6 +119,8 @@ def steps_digest(front: list[Any], last: Any) -> str:
         last += kernel
         if head.calibration or head.weights.is_indexed:
             last += [head.calibration, head.weights.is_indexed]
+        if head.is_multi_label:
+            last += [head.threshold]
     return digest([*front, last])
 
 

@@ -13,6 +13,7 @@ from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
 from manyclass._core.wording import counted, listed, quoted
+from manyclass._prediction.labels import distinct_labels, is_missing
 from manyclass._selection.splits import HeldOut, Validation
 
 _PLAIN_TYPES = (np.ndarray, sparse.csr_matrix, sparse.csr_array)
@@ -160,34 +161,11 @@ def complete_labels(labels: Array) -> tuple[Array, Integers]:
     return classes, codes
 
 
-def distinct_labels(labels: Array) -> tuple[Array, Integers]:
-    if labels.dtype.kind in "iu" and len(labels) and 0 <= labels.min() <= labels.max() < 2**16:
-        is_used = np.bincount(numbers := labels.astype(np.intp)) > 0  # Counting needs no sort.
-        return np.flatnonzero(is_used).astype(labels.dtype), (is_used.cumsum() - 1)[numbers]
-    if labels.dtype != object:
-        return np.unique(labels, return_inverse=True)
-    distinct = list(dict.fromkeys(labels))
-    try:
-        distinct = sorted(distinct)
-    except TypeError:
-        distinct.sort(key=lambda label: (type(label).__name__, str(label)))
-    places = {label: place for place, label in enumerate(distinct)}
-    return np.fromiter(distinct, object), np.fromiter(map(places.__getitem__, labels), np.int32)
-
-
 def _row_with_missing(distinct: Array, codes: Integers) -> int | None:
     for code, label in enumerate(() if distinct.dtype.kind in _NEVER_MISSING else distinct):
-        if _is_missing(label):
+        if is_missing(label):
             return int((codes == code).argmax())
     return None
-
-
-def _is_missing(label: Any) -> bool:
-    try:
-        is_infinite = isinstance(label, float | np.floating) and np.isinf(label)
-        return bool(label is None or label != label or is_infinite)
-    except TypeError:  # pandas.NA has no truth value.
-        return True
 
 
 def sample_weights(sample_weight: Any, n_rows: int) -> Floats:

@@ -18,6 +18,7 @@ from manyclass._runtime.fit_info import UNSTATED
 from manyclass._selection.grid import Grid
 from manyclass._training.parameters import check_parameters
 
+_OF_THE_CALLER = frozenset(("search", "keeps_tol", "is_multi_label"))
 _LINEAR_ONLY = frozenset(("checkpoint", "resume", "max_features"))
 _KERNEL_ONLY = frozenset(("kernel", "gamma", "degree", "coef0", "n_components"))
 
@@ -52,6 +53,7 @@ class FitOptions:
     coef0: float = 1.0
     n_components: int | None = None
     search: Grid | None = None  # It chooses p and the radius, in place of tuning C.
+    is_multi_label: bool = False  # A row has any number of labels.
     keeps_tol: bool = False  # It was asked for, so "auto" does not loosen it.
 
     def __post_init__(self) -> None:
@@ -76,7 +78,7 @@ class FitOptions:
     @property
     def parameters(self) -> dict[str, Any]:
         """Those that the estimator of this kind of model has."""
-        others = {"search", "keeps_tol", *(_KERNEL_ONLY if self.kernel is None else _LINEAR_ONLY)}
+        others = {*_OF_THE_CALLER, *(_KERNEL_ONLY if self.kernel is None else _LINEAR_ONLY)}
         return {name: getattr(self, name) for name in sorted(vars(self).keys() - others)}
 
     @property

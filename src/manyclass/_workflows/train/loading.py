@@ -16,7 +16,7 @@ from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.kinds import Roles
 from manyclass._features.table import TableEncoder
-from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.labels import LabelCodes, distinct_labels
 from manyclass._readers import limits
 from manyclass._readers.batch import Batch, join, row_sizes
 from manyclass._readers.data_file import as_data_file
@@ -29,7 +29,7 @@ from manyclass._readers.labels import (
     split_labels,
 )
 from manyclass._readers.sources import read_batches
-from manyclass._training.inputs import distinct_labels, encode_labels
+from manyclass._training.inputs import encode_labels
 from manyclass._training.loss_choice import is_for_sparse_weights
 from manyclass._training.options import FitOptions
 from manyclass._workflows.train.classes import classes_among, warn_of_synonyms, warn_of_twins

@@ -23,13 +23,12 @@ from manyclass._core.memory import available_bytes
 from manyclass._features.base import Encoder, places_among
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.outliers import Fences
-from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.labels import LabelCodes, distinct_labels
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers import limits
 from manyclass._readers.batch import Batch, join, row_sizes
 from manyclass._readers.labels import MissingLabels, split_labels
 from manyclass._readers.sources import read_batches
-from manyclass._training.inputs import distinct_labels
 from manyclass._workflows.train.classes import classes_among, warn_of_synonyms
 from manyclass._workflows.train.loading import (
     Roles,
