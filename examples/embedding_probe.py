@@ -4,17 +4,20 @@ Besides manyclass[onnx], it needs: pip install pandas onnxruntime "tokenizers>=1
 """
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 from sklearn.model_selection import train_test_split
 from tokenizers import Tokenizer
 
 import manyclass
 from manyclass import exchange
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or ONNX Runtime reports to its maker once imported.
+import onnxruntime
 
 
 def fetch(encoder, name):

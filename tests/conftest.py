@@ -1,8 +1,12 @@
 import logging
+import os
 
 import numpy as np
 import pytest
 from hypothesis import settings
+
+# ONNX Runtime reports to its maker unless this is set before its import. Subprocesses inherit it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # Whether a kernel is cached yet must not change what a command prints.
 logging.getLogger("manyclass.jit").disabled = True
