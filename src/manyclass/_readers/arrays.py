@@ -63,7 +63,10 @@ def read_npz(file: DataFile) -> Iterator[Batch]:
         name = _feature_array(headers, file)
         labels = None
         if file.label_file is None and (label_name := _label_array(headers, name)):
-            labels = _as_labels(_member(archive, label_name, file), file)
+            if label_name in headers:
+                labels = _as_labels(_member(archive, label_name, file), file)
+            else:
+                labels = _as_label_lists(_sparse_matrix(archive, f"{label_name}_", file), file)
         if name in headers:
             with archive.open(f"{name}.npy") as content:
                 yield from with_labels(_batches(content, file), labels, file)
@@ -152,7 +155,8 @@ def _batches(stream: Any, file: DataFile) -> Iterator[Batch]:
 
 def _feature_array(headers: dict[str, _Header], file: DataFile) -> str:
     """A sparse matrix goes by what its parts' names begin with; SciPy's own has no name."""
-    names = [name.removesuffix("indptr").rstrip("_") for name in headers if name.endswith("indptr")]
+    names = _sparse_names(headers)
+    names = [name for name in names if not _words(name, _LABEL_NAME)] or names
     names += [
         name
         for name, header in headers.items()
@@ -175,6 +179,10 @@ def _feature_array(headers: dict[str, _Header], file: DataFile) -> str:
     return chosen[0]
 
 
+def _sparse_names(headers: dict[str, _Header]) -> list[str]:
+    return [name.removesuffix("indptr").rstrip("_") for name in headers if name.endswith("indptr")]
+
+
 def _words(name: str, pattern: re.Pattern[str]) -> set[str]:
     return set(filter(pattern.fullmatch, name.split("_")))
 
@@ -182,7 +190,8 @@ def _words(name: str, pattern: re.Pattern[str]) -> set[str]:
 def _label_array(headers: dict[str, _Header], features: str) -> str | None:
     """The one named like the features, as "y_test" is like "X_test"; else the only other."""
     rest = set(features.split("_")) - _words(features, _FEATURE_NAME)
-    named = [name for name in headers if name != features and _words(name, _LABEL_NAME)]
+    every = [*headers, *_sparse_names(headers)]
+    named = [name for name in every if name != features and _words(name, _LABEL_NAME)]
     alike = [name for name in named if set(name.split("_")) - _words(name, _LABEL_NAME) == rest]
     alike = alike or [name for name in named if _LABEL_NAME.fullmatch(name)]
     if not alike and len(headers) == 2:
@@ -205,7 +214,10 @@ def _sparse_matrix(archive: zipfile.ZipFile, prefix: str, file: DataFile) -> Mat
                 f"{file} declares {counted(n_rows, 'row')} and {counted(width, 'column')}: more "
                 f"rows than memory holds, or more columns than {limits.LARGEST_INDEX:,}."
             )
-        values = part("data").astype(np.float64, casting="same_kind")
+        if _words(prefix, _LABEL_NAME) and f"{prefix}data.npy" not in archive.namelist():
+            values = np.ones(part("indices").size)  # An indicator needs none.
+        else:
+            values = part("data").astype(np.float64, casting="same_kind")
         if layout == "coo":
             matrix = sparse.coo_matrix((values, (part("row"), part("col"))), (n_rows, width))
         else:
@@ -220,6 +232,9 @@ def _sparse_matrix(archive: zipfile.ZipFile, prefix: str, file: DataFile) -> Mat
 
 
 def _as_labels(values: Array, file: DataFile) -> Any:
+    is_matrix = values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "biuf"
+    if is_matrix and (np.count_nonzero(values, axis=1) > 1).any():
+        return _as_label_lists(sparse.csr_matrix(values.astype(np.float32)), file)
     if values.ndim == 0 or values.size != len(values) or values.dtype.kind not in "biufUS":
         raise InputError(
             f"{file}: the labels are an array of {values.dtype} with shape {values.shape}. "
@@ -228,6 +243,18 @@ def _as_labels(values: Array, file: DataFile) -> Any:
     with reporting_damage(file, pa.ArrowException):
         values = values.ravel().astype(np.float64) if values.dtype.kind == "f" else values.ravel()
         return as_strings(pa.array(values, from_pandas=True))
+
+
+def _as_label_lists(indicator: Matrix, file: DataFile) -> Any:
+    """Each label is named by the number of its column."""
+    indicator.eliminate_zeros()
+    if (indicator.data != 1).any():
+        raise InputError(
+            f"{file}: the labels are a matrix with other values than 0 and 1. Give one label a "
+            "row, or a column of 0 and 1 for each label."
+        )
+    names = as_strings(pa.array(indicator.indices))
+    return pa.LargeListArray.from_arrays(indicator.indptr.astype(np.int64), names)
 
 
 def with_labels(batches: Iterator[Batch], labels: Any, file: DataFile) -> Iterator[Batch]:

@@ -69,6 +69,7 @@ class Batch:
     origin: Origin
     labels: Any = None  # Arrow strings, if they are in no column; empty for a row without one.
     label_place: int | None = None  # Where the label column stood, once it has been split off.
+    label_places: tuple[int, ...] = ()  # Or where the label columns did, if there were several.
 
     def __len__(self) -> int:
         return len(self.positions)

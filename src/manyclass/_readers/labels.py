@@ -3,6 +3,7 @@
 import re
 import unicodedata
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -71,10 +72,31 @@ def column_of(batch: Batch, wanted: str) -> str | None:
         return found
     if numbered := _NUMBERED.fullmatch(wanted):
         places: list[str | None] = list(names)
-        if batch.label_place is not None:
-            places.insert(batch.label_place, None)
+        for place in batch.label_places if batch.label_place is None else [batch.label_place]:
+            places.insert(place, None)
         return places[int(numbered[1]) - 1] if int(numbered[1]) <= len(places) else None
     return None
+
+
+def cells_of(batch: Batch, column: str) -> Any:
+    if batch.kind == "table":
+        return batch.cells[column]
+    values = batch.cells[:, column_names(batch).index(column)]
+    values = values.astype(np.float64) if values.dtype.kind == "f" else values
+    return pa.array(values, from_pandas=True)
+
+
+def without_columns(batch: Batch, label_columns: Sequence[str]) -> Batch:
+    if not label_columns:
+        return batch
+    places = sorted(map(column_names(batch).index, label_columns))
+    if batch.kind == "table":
+        cells = batch.cells.drop_columns(list(label_columns))
+    else:
+        cells = np.delete(batch.cells, places, axis=1)
+    if len(places) == 1:
+        return replace(batch, cells=cells, label_place=places[0])
+    return replace(batch, cells=cells, label_places=tuple(places))
 
 
 def find_column(names: list[str], wanted: str) -> str | None:
@@ -120,7 +142,8 @@ def split_labels(
 
     The others are counted in ``missing``, or else reported at once. Empty rows are no rows.
     """
-    batch, labels = (batch, batch.labels) if column is None else _without_column(batch, column)
+    labels = batch.labels if column is None else cells_of(batch, column)
+    batch = without_columns(batch, [] if column is None else [column])
     if batch.kind == "libsvm" and matches(labels, ",").any():
         labels = pc.split_pattern(labels, ",")
     elif is_text(labels) and batch.origin.file and batch.origin.file.keep_label:
@@ -176,17 +199,6 @@ def _no_labels(batch: Batch) -> InputError:
     )
 
 
-def _without_column(batch: Batch, column: str) -> tuple[Batch, Any]:
-    place = column_names(batch).index(column)
-    if batch.kind == "table":
-        cells, labels = batch.cells.remove_column(place), batch.cells.column(place)
-    else:
-        cells, values = np.delete(batch.cells, place, axis=1), batch.cells[:, place]
-        values = values.astype(np.float64) if values.dtype.kind == "f" else values
-        labels = pa.array(values, from_pandas=True)
-    return replace(batch, cells=cells, label_place=place), labels
-
-
 def _one_of_each(lists: Any, batch: Batch) -> Any:
     """Null for a row with none."""
     counts = pc.fill_null(pc.list_value_length(lists), 0).to_numpy().astype(np.int64)
@@ -195,8 +207,9 @@ def _one_of_each(lists: Any, batch: Batch) -> Any:
         row = int((counts > 1).argmax())
         remedy = "--keep-label first or last (DataFile's keep_label= in Python)"
         raise InputError(
-            f"{batch.where(row)}: the row has several labels ({listed(lists[row].as_py())}), and a "
-            f"model gives each row one. Keep one{f' with {remedy}' if batch.origin.file else ''}."
+            f"{batch.where(row)}: the row has several labels ({listed(lists[row].as_py())}), and "
+            "this model gives each row one. Train with --multi-label (multi_label=True in Python), "
+            f"or keep one{f' with {remedy}' if batch.origin.file else ''}."
         )
     ends = np.cumsum(counts)
     chosen = ends - 1 if keep == "last" else ends - counts

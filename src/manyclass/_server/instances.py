@@ -11,13 +11,13 @@ import numpy as np
 from manyclass._core.errors import InputError
 from manyclass._core.wording import quoted
 from manyclass._features.table import TableEncoder
-from manyclass._prediction.ranking import Block
 from manyclass._runtime.parts import Parts
+from manyclass._workflows.predict.answers import Scorer
 
 _BAD_CELLS = (ArithmeticError, TypeError, ValueError)
 
 
-def scored(parts: Parts, instances: list[Any], k: int | None) -> Iterator[tuple[list[int], Block]]:
+def scored(parts: Parts, instances: list[Any], blocks: Scorer) -> Iterator[tuple[list[int], Any]]:
     """Blocks of scores, each with the numbers of its instances.
 
     Only instances of one shape are read together, so that none is read otherwise than alone.
@@ -28,7 +28,7 @@ def scored(parts: Parts, instances: list[Any], k: int | None) -> Iterator[tuple[
         groups[_shape(instance, number, parts)].append(number)
     for numbers in groups.values():
         done = 0
-        for scores in _scores(parts, instances, numbers, k):
+        for scores in _scores(parts, instances, numbers, blocks):
             yield numbers[done : (done := done + len(scores))], scores
 
 
@@ -86,19 +86,19 @@ def _shape(instance: Any, number: int, parts: Parts) -> Hashable:
 
 
 def _scores(
-    parts: Parts, instances: list[Any], numbers: list[int], k: int | None
-) -> Iterator[Block]:
+    parts: Parts, instances: list[Any], numbers: list[int], blocks: Scorer
+) -> Iterator[Any]:
     try:
         (batch,) = parts.read(_as_rows([instances[n] for n in numbers]), to_predict=True)
         origin = replace(batch.origin, name="The request", place="instances[{}]")
-        yield from parts.scores([replace(batch, origin=origin, positions=np.array(numbers))], k)
+        yield from blocks([replace(batch, origin=origin, positions=np.array(numbers))])
     except _BAD_CELLS as error:
         message = re.sub(r"\b(write|or) None if\b", r"\1 null if", str(error))
         if message.startswith("The request, instances["):
             raise InputError(message.removeprefix("The request, ")) from None
         if len(numbers) > 1:  # The message names no row, and each may be sound by itself.
             for half in (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]):
-                yield from _scores(parts, instances, half, k)
+                yield from _scores(parts, instances, half, blocks)
             return
         for source in ("The request", "The data"):
             message = message.removeprefix(source)

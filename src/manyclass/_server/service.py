@@ -61,16 +61,17 @@ class Service:
             "certificate": certificate.to_dict() if certificate else None,
             "features": self._parts.encoder.describe(),
             "n_classes": len(self._labels),
+            "multi_label": self._parts.head.is_multi_label,
             "limits": {"bytes": MOST_BYTES, "instances": MOST_INSTANCES, "values": MOST_VALUES},
         }
 
     def predict(self, body: bytes, query: Mapping[str, Any]) -> bytes:
         instances, given = _parsed(body)
         options = self._options({**query, **given}) if query or given else self._defaults
-        (answer, promises, depth), cautions = self._prepared(options)
+        (answer, promises, blocks), cautions = self._prepared(options)
         carried, n_values = self._carried(options), 0
         predictions: list[Any] = [None] * len(instances)
-        for numbers, scores in scored(self._parts, instances, depth):
+        for numbers, scores in scored(self._parts, instances, blocks):
             columns = answer(scores)
             n_values += sum(len(getattr(column, "codes", column)) for column in columns.values())
             if n_values > MOST_VALUES:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from manyclass._estimators.base import Classifier
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.metrics import Metrics
+from manyclass._readers.batch import Batch
 from manyclass._readers.labels import MissingLabels
 from manyclass._readers.sources import as_path
 from manyclass._runtime.model import Model
@@ -27,6 +29,7 @@ from manyclass._workflows.labelled import (
     labelled_batches,
 )
 from manyclass._workflows.model_files import loaded
+from manyclass._workflows.tag_outcomes import TagOutcomes
 
 _MOST_FINGERPRINTS = 2**20  # Later rows are not compared with the training rows.
 
@@ -67,6 +70,35 @@ class Evaluation:
     rows_without_label: int = 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class MultiLabelEvaluation(Evaluation):
+    """The same for several labels a row. A label that the model never saw counts as missed.
+
+    ``accuracy`` is the share of rows whose whole set is right, and ``top_k_accuracy`` of those with
+    a true label among the best ``top_k``. ``rows_without_label`` are left out of nothing.
+
+    Attributes
+    ----------
+    precision_at, recall_at, ndcg_at : dict of int to float
+        Means over the rows, for the best 1, 3, 5 and ``top_k`` labels.
+    propensity_precision_at : dict of int to float, or None
+        Rare labels count for more. None if the model does not know its labels' training counts.
+    precision, recall, micro_f1 : float
+        Of the sets that ``predict`` gives, over all their labels together.
+    hamming_loss : float
+        The share of wrong answers among all pairs of a row and a label.
+    """
+
+    precision_at: dict[int, float]
+    recall_at: dict[int, float]
+    ndcg_at: dict[int, float]
+    propensity_precision_at: dict[int, float] | None
+    precision: float
+    recall: float
+    micro_f1: float
+    hamming_loss: float
+
+
 def evaluate(
     model: Model | Classifier | str | os.PathLike[str],
     X: Any,
@@ -78,7 +110,8 @@ def evaluate(
 ) -> Evaluation:
     """Score a model, or a model file, on labelled rows, a block of them at a time.
 
-    It warns if the rows include ones that trained the model.
+    It warns if the rows include ones that trained the model. A model that gives several labels a
+    row gets a :class:`MultiLabelEvaluation`.
 
     ``y`` is left out if ``X``, a file or a data frame, holds the labels.
     ``label`` names the label column, if it is not the one that the model was trained on.
@@ -89,6 +122,8 @@ def evaluate(
     check_one_source(y, label)
     missing = MissingLabels()
     rows = labelled_batches(parts, X, label, missing) if y is None else beside_labels(X, y, parts)
+    if head.is_multi_label:
+        return _of_tags(parts, rows, top_k, str(as_path(X) or "The data"))
     coder, metrics = LabelCodes(head.classes), Metrics(len(head.classes), [top_k])
     watched = []
     for features, labels, where in encoded(parts, rows):
@@ -115,11 +150,51 @@ def evaluate(
     )
 
 
-def _warn_of_training_rows(parts: Parts, fingerprints: Array, codes: Integers) -> None:
+def _of_tags(
+    parts: Parts, rows: Iterable[tuple[Batch, Array]], top_k: int, source: str
+) -> MultiLabelEvaluation:
+    seen, watched = TagOutcomes(parts.fitted, (1, 3, 5, top_k)), []
+    metrics = seen.metrics
+    for features, labels, where in encoded(parts, rows):
+        if metrics.n_rows < _MOST_FINGERPRINTS:
+            watched.append(row_fingerprints(features))
+        seen.add(features, labels, where)
+    if not watched:
+        raise InputError(f"{source} has no rows.")
+    _warn_of_training_rows(parts, np.concatenate(watched), None)
+    if not metrics.actual.any():
+        warnings.warn(
+            f"{source}: no row has a label that the model knows, so nothing counts as right. "
+            "Check the label column (--label; label= in Python).",
+            stacklevel=3,
+        )
+    return MultiLabelEvaluation(
+        rows=metrics.n_rows,
+        accuracy=metrics.n_exact / metrics.n_rows,
+        top_k=top_k,
+        top_k_accuracy=metrics.any_right_at[top_k],
+        macro_f1=metrics.macro_f1(len(seen.unseen)),
+        log_loss=None,
+        mean_probability=float(seen.firsts[0].mean()),
+        unseen_rows=metrics.n_unseen_rows,
+        unseen_labels=tuple(name for name, _ in seen.unseen.most_common()),
+        rows_without_label=metrics.n_without_label,
+        precision_at=metrics.precision_at,
+        recall_at=metrics.recall_at,
+        ndcg_at=metrics.ndcg_at,
+        propensity_precision_at=metrics.propensity_precision_at if seen.training else None,
+        precision=metrics.precision,
+        recall=metrics.recall,
+        micro_f1=metrics.micro_f1,
+        hamming_loss=metrics.hamming_loss(len(seen.unseen)),
+    )
+
+
+def _warn_of_training_rows(parts: Parts, fingerprints: Array, codes: Integers | None) -> None:
     if (known := parts.info.fingerprints) is None:
         return
     is_sure = are_reused(known, fingerprints)
-    if is_sure or has_training_labels(known, codes, History.of(parts)):
+    if is_sure or (codes is not None and has_training_labels(known, codes, History.of(parts))):
         warnings.warn(
             f"These rows {'include' if is_sure else 'seem to include'} ones that trained the "
             "model, so the figures flatter it. Evaluate it on rows that it has never seen.",

@@ -1,7 +1,10 @@
 """New rows for a model, beside their true labels."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from manyclass._certify.certifying import Certified
 from manyclass._cluster.joint_graph import computed_together
@@ -9,8 +12,11 @@ from manyclass._core.arrays import Array, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._prediction.labels import LabelCodes, as_labels
+from manyclass._prediction.targets import Targets
 from manyclass._readers.batch import Batch
+from manyclass._readers.label_lists import as_object_array
 from manyclass._readers.labels import MissingLabels, choose_label_column, split_labels
+from manyclass._readers.several_labels import LabelForm, new_rows
 from manyclass._runtime.head import Where
 from manyclass._runtime.parts import Parts, warn_of_dropped
 
@@ -25,15 +31,37 @@ def labelled_batches(
 ) -> Iterator[tuple[Batch, Array]]:
     """Without ``label``, the labels are in the column that the model was trained on.
 
-    Rows without a label are counted in ``missing``, and warned of at the end.
+    Rows without a label are counted in ``missing``, and warned of at the end. For a model that
+    gives several labels a row, each row has a tuple of them, which may be empty.
     """
     missing, codes = missing or MissingLabels(), LabelCodes(parts.head.classes)
+    if parts.head.is_multi_label:
+        for batch, rows in new_rows(parts.read(data), label, label_form(parts), parts.head.classes):
+            yield batch, respelled_rows(rows, codes)
+        codes.warn_of_doubtful_matches()
+        return
     for batch in parts.read(data):
         usual = parts.label_column if batch.kind == "table" and batch.labels is None else None
         batch, labels = split_labels(batch, choose_label_column(batch, label or usual), missing)
         yield batch, codes.respelled(labels)
     missing.report()
     codes.warn_of_doubtful_matches()
+
+
+def label_form(parts: Parts) -> LabelForm:
+    """How the training rows' labels were written, if they were read from a file or a frame."""
+    known = parts.provenance.get("label_form", {})
+    columns, separator = tuple(known.get("columns", ())), known.get("separator")
+    return LabelForm(columns, separator, known.get("are_indicators", False))
+
+
+def respelled_rows(rows: Array, codes: LabelCodes) -> Array:
+    """Tuples of labels, with each text that is a class written as that class is."""
+    names = np.fromiter(dict.fromkeys(chain.from_iterable(rows)), object)
+    if (spellings := codes.respelled(names)) is names:
+        return rows
+    spelled = dict(zip(names, spellings, strict=True))
+    return as_object_array([tuple(dict.fromkeys(map(spelled.get, row))) for row in rows])
 
 
 def assuming_labelled(certified: Certified, missing: MissingLabels) -> Certified:
@@ -49,13 +77,22 @@ def assuming_labelled(certified: Certified, missing: MissingLabels) -> Certified
 
 def beside_labels(X: Any, y: Any, parts: Parts) -> Iterator[tuple[Batch, Array]]:
     X, y = computed_together(X, y)
-    labels, n_rows = as_labels(y), 0
+    labels = _as_rows(y, parts.head.classes) if parts.head.is_multi_label else as_labels(y)
+    n_rows = 0
     for batch in parts.read(X):
         n_rows += len(batch)
         if n_rows <= len(labels):
             yield batch, labels[n_rows - len(batch) : n_rows]
     if n_rows != len(labels):
         raise InputError(f"X has {n_rows:,} rows and y {len(labels):,}. Give a label a row.")
+
+
+def _as_rows(Y: Any, classes: Array) -> Array:
+    """Labels that are no class keep their names. An indicator without names has the classes."""
+    targets = Targets.of(Y)
+    if targets.form not in ("lists", "single") and targets.classes.dtype != object:
+        targets = Targets.of(Y, classes)
+    return as_object_array(list(map(tuple, targets.lists())))
 
 
 def encoded(

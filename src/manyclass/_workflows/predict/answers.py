@@ -1,7 +1,8 @@
 """What ``predict`` says about each row, as columns made from a block of scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,9 +14,13 @@ from manyclass._core.errors import InputError
 from manyclass._core.ranges import PositiveCount
 from manyclass._prediction import ranking
 from manyclass._prediction.ranking import Best, Block
+from manyclass._prediction.targets import Targets
+from manyclass._readers.batch import Batch
 from manyclass._runtime.guarantees import answering_threshold
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
+
+_FOR_ONE_LABEL = ("coverage", "score", "per_class", "abstain")
 
 
 class Labels(NamedTuple):
@@ -32,7 +37,8 @@ class LabelLists(NamedTuple):
 
 
 Column: TypeAlias = Labels | LabelLists | Floats | Integers
-Answer: TypeAlias = Callable[[Any], dict[str, Column]]  # From one of Head.top_blocks.
+Answer: TypeAlias = Callable[[Any], dict[str, Column]]  # From one block of rows.
+Scorer: TypeAlias = Callable[[Iterable[Batch]], Iterator[Any]]  # Parts.scores, or Parts.tags.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,10 +54,12 @@ class AnswerOptions:
 class Answering(NamedTuple):
     answer: Answer
     promises: list[str]  # What holds of those answers, a sentence each.
-    depth: int | None  # How many of each row's best classes they need; None for all.
+    blocks: Scorer  # It gives no more of each row than the answers need.
 
 
 def answering(parts: Parts, options: AnswerOptions) -> Answering:
+    if parts.head.is_multi_label:
+        return _tagging(parts, options)
     coverage, abstain, delta = options.coverage, options.abstain, options.delta
     is_shaped = options.score or options.per_class or (delta is not None and abstain is None)
     if coverage is None and is_shaped:
@@ -66,7 +74,7 @@ def answering(parts: Parts, options: AnswerOptions) -> Answering:
         score = options.score or "lac"
         answer, promise = _with_sets(answer, parts, coverage, score, delta, options.per_class)
         promises.append(f"Label sets: {promise}")
-    return Answering(answer, promises, depth if coverage is None else None)
+    return Answering(answer, promises, partial(parts.scores, k=depth if coverage is None else None))
 
 
 def plain_labels(classes: Array) -> list[Any]:
@@ -85,6 +93,24 @@ def as_values(column: Column, labels: list[Any]) -> list[Any]:
         members = [labels[code] for code in column.codes.tolist()]
         return [members[start:stop] for start, stop in pairwise(column.starts.tolist())]
     return column.tolist()
+
+
+def _tagging(parts: Parts, options: AnswerOptions) -> Answering:
+    """Each row's set of labels or, with ``top``, its best few."""
+    for name, value in vars(options).items():
+        if value != getattr(AnswerOptions, name, value) and name in _FOR_ONE_LABEL:
+            raise InputError(
+                f"--{name.replace('_', '-')} is for models that give one label a row, and this one "
+                "gives several. Ask for --recall 0.9, --precision 0.9 or --top 5."
+            )
+    if options.top:
+        scores = partial(parts.scores, k=parts.head.depth_for(options.top))
+        return Answering(_ranked_labels(parts, options.top), [], scores)
+    return Answering(_as_sets, [], parts.tags)
+
+
+def _as_sets(tags: Targets) -> dict[str, Column]:
+    return {"prediction": LabelLists(tags.codes, tags.starts)}
 
 
 def _ranked_labels(parts: Parts, top: int | None) -> Answer:

@@ -97,7 +97,7 @@ def _tables(
                 waiting.append(pa.table(carried))
             yield batch
 
-    for scores in parts.scores(batches(), answering.depth):
+    for scores in answering.blocks(batches()):
         columns = {name: cells_of(column) for name, column in answering.answer(scores).items()}
         if waiting:
             rows = pa.concat_tables(waiting)

@@ -1,0 +1,167 @@
+"""Finding the labels in a batch whose rows may each have several, or none."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from manyclass._core.arrays import Array
+from manyclass._core.deferred import sparse
+from manyclass._readers.batch import Batch
+from manyclass._readers.cells import (
+    as_strings,
+    contains,
+    distinct,
+    is_blank,
+    is_list,
+    is_text,
+    list_lengths,
+)
+from manyclass._readers.label_columns import (
+    column_named_as_labels,
+    columns_of_classes,
+    indicators,
+    list_column_before_texts,
+    named_columns,
+    usual_columns,
+)
+from manyclass._readers.label_lists import (
+    Row,
+    as_object_array,
+    best_separator,
+    find_separator,
+    rows_of,
+)
+from manyclass._readers.labels import cells_of, choose_label_column, column_of, without_columns
+
+
+@dataclass(frozen=True)
+class LabelForm:
+    """How the rows' labels are written. A model keeps this, for new files."""
+
+    columns: tuple[str, ...] = ()  # Empty if the labels lie apart from the columns.
+    separator: str | None = None  # Between those of one cell, if cells are text.
+    are_indicators: bool = False  # Whether each column stands for one label, and holds 0 or 1.
+
+
+def shown_columns(batch: Batch, label: str | Sequence[str] | None) -> list[str] | None:
+    """The label columns, if the format or their number shows that rows have several labels."""
+    columns = _columns(batch, label) if label or _lie_apart(batch) else None
+    if columns is not None and len(columns) > 1:
+        return columns
+    if batch.origin.file and batch.origin.file.keep_label:
+        return None
+    if columns is None:
+        last = choose_label_column(batch, None)
+        assert last is not None
+        columns = [list_column_before_texts(batch, last) or last]
+    cells = cells_of(batch, columns[0]) if columns else batch.labels
+    if batch.kind == "libsvm":
+        return columns if contains(cells, ",").any() else None
+    return columns if is_list(cells) and list_lengths(cells).max(initial=0) > 1 else None
+
+
+def training_form(
+    batch: Batch, label: str | Sequence[str] | None, separator: str | None
+) -> LabelForm:
+    columns = _columns(batch, label)
+    if len(columns) > 1 and indicators(batch, columns) is not None:
+        return LabelForm(tuple(columns), are_indicators=True)
+    texts = _texts(batch, columns)
+    if batch.kind == "libsvm":
+        separator = separator or ","
+    elif texts and separator is None:
+        separator = find_separator(texts)
+        if len(columns) > 1 and separator == " ":  # A column each for the first and the second.
+            separator = "|"
+    return LabelForm(tuple(columns), separator if texts else None)
+
+
+def new_form(
+    batch: Batch, label: str | Sequence[str] | None, known: LabelForm, classes: Collection[str]
+) -> LabelForm:
+    """Of new rows for a model, which need not be written as its training rows were."""
+    if label or _lie_apart(batch):
+        columns = _columns(batch, label)
+    elif known.columns and all(column_of(batch, name) for name in known.columns):
+        columns = named_columns(batch, known.columns)
+    elif not known.are_indicators and len(own := columns_of_classes(batch, classes)) > 1:
+        columns = own
+    elif (named := column_named_as_labels(batch)) is not None:
+        columns = [named]
+    elif known.columns and batch.origin.has_header:
+        columns = named_columns(batch, known.columns)  # It names the one that is missing.
+    else:
+        columns = usual_columns(batch)
+    if len(columns) > 1 and indicators(batch, columns) is not None:
+        return LabelForm(tuple(columns), are_indicators=True)
+    if batch.kind == "libsvm":
+        return LabelForm(separator=",")
+    texts = _texts(batch, columns)
+    separator = best_separator(texts, known.separator, classes) if texts else None
+    return LabelForm(tuple(columns), separator)
+
+
+def new_rows(
+    batches: Iterable[Batch], label: str | Sequence[str] | None, known: LabelForm, classes: Array
+) -> Iterator[tuple[Batch, Array]]:
+    """For a model: the rows of each batch, and a tuple of labels for each."""
+    names = set(map(str, classes.tolist()))
+    for batch in batches:
+        known = new_form(batch, label, known, names)
+        yield split_several_labels(batch, known, names)
+
+
+def split_several_labels(
+    batch: Batch, form: LabelForm, classes: Collection[str] = ()
+) -> tuple[Batch, Array]:
+    """The rows without their label columns, and a tuple of labels for each.
+
+    A row without a label is an example like any other. Only rows with no cell at all are dropped.
+    """
+    if form.are_indicators:
+        lists: list[list[Any]] = [[] for _ in range(len(batch))]
+        for name, flags in zip(form.columns, indicators(batch, form.columns) or (), strict=True):
+            for row in np.flatnonzero(flags).tolist():
+                lists[row].append(name)
+        rows: list[Row] = list(map(tuple, lists))
+    else:
+        is_file, separator = batch.origin.file is not None, form.separator or "|"
+        parts = [
+            rows_of(cells, separator, batch.where, classes, as_text=is_file)
+            for cells in _label_cells(batch, form.columns)
+        ]
+        rows = parts[0]
+        if parts[1:]:
+            rows = [tuple(dict.fromkeys(sum(each, ()))) for each in zip(*parts, strict=True)]
+    if keep := batch.origin.file and batch.origin.file.keep_label:
+        rows = [row[:1] if keep == "first" else row[-1:] for row in rows]
+    batch, labels = without_columns(batch, form.columns), as_object_array(rows)
+    is_empty = np.array([not row and batch.kind == "table" for row in rows], bool)
+    for cells in batch.cells.columns if is_empty.any() else ():
+        is_empty &= is_blank(cells)
+    kept = np.flatnonzero(~is_empty)
+    return batch.take(kept), labels[kept]
+
+
+def _lie_apart(batch: Batch) -> bool:
+    return batch.labels is not None or batch.kind == "array" or sparse.issparse(batch.cells)
+
+
+def _columns(batch: Batch, label: str | Sequence[str] | None) -> list[str]:
+    if _lie_apart(batch):
+        choose_label_column(batch, str(label) if label else None)  # It refuses what makes no sense.
+        return []
+    return named_columns(batch, label) if label else usual_columns(batch)
+
+
+def _label_cells(batch: Batch, columns: Sequence[str]) -> list[Any]:
+    found = [cells_of(batch, name) for name in columns] or [batch.labels]
+    return [c if is_list(c) or not batch.origin.file else as_strings(c) for c in found]
+
+
+def _texts(batch: Batch, columns: Sequence[str]) -> list[str]:
+    """The different cells that are written out."""
+    found = filter(is_text, _label_cells(batch, columns))
+    return list(dict.fromkeys(text for cells in found for text in distinct(cells)[0]))
