@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 import msgspec
 
+from manyclass._core.added_fields import added_field
 from manyclass._core.errors import InputError
 from manyclass._core.ranges import Chance, Count, PositiveCount, Share
 from manyclass._core.wording import counted, percent_at_most, quoted
@@ -20,6 +21,7 @@ RAW_ROWS = (
 NOT_PICKED = "The model was not picked from several runs by their certificates."
 
 Unit: TypeAlias = Literal["row", "group"]
+Measure: TypeAlias = Literal["precision_at_k", "recall_at_k", "precision", "recall", "f1"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class ClassBound:
 class Certificate:
     """With confidence ``1 - delta``, the model's top-k error on new rows is at most ``upper``.
 
-    ``str(certificate)`` is that sentence, with the bound rounded up.
+    ``str(certificate)`` is that sentence, with the bound rounded up. With several labels a row it
+    says that ``measure`` is at least ``lower``.
 
     Attributes
     ----------
@@ -67,6 +70,12 @@ class Certificate:
     threshold, answered : float or None
         For abstention: the model answers where its largest probability is above ``threshold``.
         That is at least the share ``answered`` of inputs, and ``upper`` is the error among them.
+        With several labels, ``threshold`` is the probability from which a label is given.
+    measure : str or None
+        With several labels a row: "precision_at_k", "recall_at_k", "precision", "recall" or "f1".
+        ``errors`` then counts the rows on which it is not perfect.
+    lower : float or None
+        The bound on ``measure``; ``upper`` is one minus it.
     settings : dict
         The seed and the options that :func:`manyclass.verify` needs to compute it again.
     model_hash, data_hash : str
@@ -91,6 +100,8 @@ class Certificate:
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
     model_hash: str = ""
     data_hash: str = ""
+    measure: Measure | None = added_field(None)  # noqa: RUF009
+    lower: Share | None = added_field(None)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         """A record may come from a file, and its sentence must still make sense."""
@@ -98,6 +109,12 @@ class Certificate:
         shares += [*self.delta_spent.values(), *(bound.upper for bound in self.per_class)]
         if not (all(0 <= share <= 1 for share in shares) and 0 <= self.errors <= self.rows):
             raise ValueError("a certificate's field is out of range")
+        if (self.measure is None) != (self.lower is None) or (
+            self.lower is not None and self.upper != 1 - self.lower
+        ):
+            raise ValueError("a certificate's lower bound does not match its other fields")
+        if self.measure in ("precision", "recall") and "cap" not in self.terms:
+            raise ValueError("a certificate does not say how many labels of a row it counts")
 
     @property
     def is_vacuous(self) -> bool:
@@ -107,7 +124,9 @@ class Certificate:
     def __str__(self) -> str:
         what = "error" if self.top_k == 1 else f"top-{self.top_k} error"
         bound = percent_at_most(self.upper)
-        if self.answered is not None:
+        if self.lower is not None:
+            claim = self._claim_of_tags(percent_at_least(self.lower))
+        elif self.answered is not None:
             share = percent_at_least(self.answered)
             claim = f"answers at least {share} of inputs, with {what} at most {bound} among them"
             if self.threshold == 1:
@@ -119,14 +138,33 @@ class Certificate:
         else:
             claim = f"{what} is at most {bound}"
         where = "on a random row of a new group, " if self.unit == "group" else ""
-        if self.threshold == 1:
+        if self.threshold == 1 and not self.measure:
             return claim
         vacuous = ": a vacuous bound" if self.is_vacuous and not self.per_class else ""
         return f"{where}{claim}, with {exact_percent(self.delta, of_rest=True)} confidence{vacuous}"
 
+    def _claim_of_tags(self, bound: str) -> str:
+        if wanted := self.settings.get(self.measure or ""):
+            bound = exact_percent(wanted)
+        best = "the first tag" if self.top_k == 1 else f"the first {self.top_k} tags"
+        match self.measure:
+            case "precision_at_k":
+                verb = "is" if self.top_k == 1 else "are"
+                return f"{best} {verb} right at least {bound} of the time"
+            case "recall_at_k":
+                return f"on average, at least {bound} of a row's labels are found in {best}"
+            case "f1":
+                return f"a row's F1 is at least {bound} on average"
+        claim = f"at least {bound} of the true labels are given"
+        if self.measure == "precision":
+            claim = f"at least {bound} of the tags that are given are right"
+        return f"{claim} (a row counts as {self.terms['cap']:,.0f} at most)"
+
     def to_dict(self) -> dict[str, Any]:
         """The sentence and every field, as values that JSON can hold."""
         record = {"sentence": str(self), **asdict(self)}
+        if self.measure is None:
+            del record["measure"], record["lower"]
         return json.loads(json.dumps(record, default=str))
 
     def to_json(self) -> str:

@@ -8,10 +8,13 @@ import numpy as np
 
 from manyclass._certificates.certificate import Unit
 from manyclass._certificates.conformal.scores import SCORES, own_scores
+from manyclass._certificates.multi_label import MultiLabelEvidence
+from manyclass._core.added_fields import added_field
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._prediction.calibration import Calibration
 from manyclass._prediction.metrics import label_ranks
-from manyclass._prediction.ranking import Best
+from manyclass._prediction.ranking import UNKNOWN, Best
+from manyclass._prediction.targets import Targets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,11 +31,15 @@ class Evidence:
     assumptions: tuple[str, ...] = ()
     model_hash: str = ""
     data_hash: str = ""
+    # With several labels a row. The fields above then speak of the row's best true label.
+    tags: MultiLabelEvidence | None = added_field(None)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         kinds = [(self.codes, "i"), (self.misses, "b"), (self.places, "f")]
         if self.nonconformity or len(self.confidences):
-            kinds += [(self.confidences, "f"), *((self.nonconformity[s], "f") for s in SCORES)]
+            names = () if self.tags else SCORES
+            kinds += [(self.confidences, "f"), *((self.nonconformity[s], "f") for s in names)]
+        kinds += [(self.tags.n_true, "i")] if self.tags else []
         n_rows = len(self.codes)
         if not all(n_rows and c.shape == (n_rows,) and c.dtype.kind == k for c, k in kinds):
             raise ValueError("the record of the held-out rows is malformed")
@@ -72,6 +79,23 @@ class Evidence:
         return replace(found, confidences=listed[:, 0], nonconformity=scores)
 
     @classmethod
+    def of_tags(
+        cls,
+        truth: Targets,
+        given: Targets,
+        is_true: Array,
+        scores: Floats,
+        chances: Floats | None = None,
+    ) -> "Evidence":
+        """As :meth:`MultiLabelEvidence.of`."""
+        tags = MultiLabelEvidence.of(truth, given, is_true, scores, chances)
+        places = tags.first_places
+        confidences = np.zeros(0) if chances is None else chances.max(axis=1)
+        return replace(
+            cls.of(row_codes(truth), places, places > 1), confidences=confidences, tags=tags
+        )
+
+    @classmethod
     def joined(cls, parts: Sequence["Evidence"], order: Any = slice(None)) -> "Evidence":
         """Of the rows of all parts, in their order or in another."""
 
@@ -84,7 +108,17 @@ class Evidence:
             name: join([part.nonconformity[name] for part in parts])
             for name in parts[0].nonconformity
         }
+        if tags := [part.tags for part in parts if part.tags]:
+            columns["tags"] = MultiLabelEvidence.joined(tags, order)
         return cls(**columns, nonconformity=scores)
 
     def errors(self, top_k: int) -> Array:
         return self.misses if top_k == 1 else ~(self.places <= top_k)
+
+
+def row_codes(truth: Integers | Targets) -> Integers:
+    """One class number a row. Of several labels it is the first that is known, and of none 0."""
+    if not isinstance(truth, Targets):
+        return truth
+    firsts = np.append(truth.codes, 0)[truth.starts[:-1]]
+    return np.where(truth.n_seen > 0, firsts, np.where(truth.sizes > 0, UNKNOWN, 0))

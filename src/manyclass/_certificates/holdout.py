@@ -14,8 +14,10 @@ from manyclass._certificates.certificate import (
     NOT_PICKED,
     Certificate,
     ClassBound,
+    Measure,
 )
 from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.measures import measure_bound, threshold_for
 from manyclass._certificates.tails import binomial_upper
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.wording import counted
@@ -30,6 +32,8 @@ _ODDS_SLACK = 1.0001  # Equal rows stay on one side of a threshold, however they
 
 
 def holdout_certificate(evidence: Evidence, top_k: int, delta: float) -> Certificate:
+    if evidence.tags:
+        return measure_certificate(evidence, "precision_at_k", top_k, delta)
     rows, errors = len(evidence.codes), int(evidence.errors(top_k).sum())
     unseen = int((evidence.codes == UNKNOWN).sum())
     is_grouped = evidence.unit == "group"
@@ -52,6 +56,37 @@ def holdout_certificate(evidence: Evidence, top_k: int, delta: float) -> Certifi
         settings=dict(evidence.settings),
         model_hash=evidence.model_hash,
         data_hash=evidence.data_hash,
+    )
+
+
+def measure_certificate(
+    evidence: Evidence, measure: Measure, top_k: int, delta: float, wanted: float | None = None
+) -> Certificate:
+    """With ``wanted``, of the labels above a threshold that is chosen to give so much."""
+    assert evidence.tags
+    plain, threshold = (
+        holdout_certificate(replace(evidence, tags=None, confidences=np.zeros(0)), 1, delta),
+        None,
+    )
+    if wanted is None:
+        bound = measure_bound(evidence.tags, measure, top_k, delta)
+    else:
+        threshold, bound = threshold_for(evidence.tags, measure, wanted, delta)
+    rows = counted(plain.rows, "held-out row") + ", one of each group" * (plain.unit == "group")
+    is_binomial = (measure, top_k) == ("precision_at_k", 1)
+    return replace(
+        plain,
+        measure=measure,
+        lower=bound.lower,
+        upper=1 - bound.lower,
+        top_k=top_k,
+        errors=bound.n_imperfect,
+        unseen_rows=plain.unseen_rows * is_binomial,
+        threshold=threshold,
+        basis=plain.basis if is_binomial else f"from {bound.observed:.1%} in {rows}",
+        terms={"observed": bound.observed} | ({"cap": bound.cap} if bound.cap else {}),
+        delta_spent=plain.delta_spent if is_binomial else {"the betting bound": delta},
+        settings={**plain.settings, **({measure: wanted} if wanted else {})},
     )
 
 

@@ -2,9 +2,11 @@
 
 from manyclass._certificates.certificate import Certificate, ClassBound
 from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.multi_label import MultiLabelEvidence
 
 CERTIFICATE_RECORDS: dict[str, type] = {
     "certificate": Certificate,
     "class_bound": ClassBound,
     "evidence": Evidence,
+    "multi_label_evidence": MultiLabelEvidence,
 }

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, get_args
 
-from manyclass._certificates.certificate import NOT_PICKED, Certificate, widened
+from manyclass._certificates.certificate import NOT_PICKED, Certificate, Measure, widened
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.holdout import (
     abstention_certificate,
     class_certificate,
     holdout_certificate,
+    measure_certificate,
 )
 from manyclass._core import checks
 from manyclass._core.arrays import Array
@@ -32,6 +33,9 @@ class Request:
     candidates: int = 1
     seed: int = 0
     holdout: float | None = None
+    measure: Measure | None = None  # This and the next two are for several labels a row.
+    recall: float | None = None
+    precision: float | None = None
 
     @classmethod
     def of(cls, method: str | Sequence[str] = "holdout", delta: Any = 0.05, **more: Any) -> Self:
@@ -64,7 +68,23 @@ class Request:
                 f"{listed(others)} bounds the top-1 error only, which is never below the top-k "
                 f"error. Leave out top_k, or use one of {listed(_WITH_TOP_K)}."
             )
-        return request
+        return request._with_checked_measure()
+
+    def _with_checked_measure(self) -> Self:
+        asked = {"recall": self.recall, "precision": self.precision}
+        levels: dict[Any, Any] = {k: checks.share(k, v) for k, v in asked.items() if v is not None}
+        if len(levels) > 1 or (levels and self.measure not in (None, *levels)):
+            raise InputError("One threshold serves one promise. Give recall or precision alone.")
+        if (measure := next(iter(levels), self.measure)) is None:
+            return self
+        checks.one_of("measure", measure, get_args(Measure))
+        self.require_holdout("Several labels a row need")
+        if self.top_k > 1 and not measure.endswith("_at_k"):
+            raise InputError(
+                f"{measure!r} is of all the labels that a model gives. Leave out top_k, or ask "
+                "for 'precision_at_k' or 'recall_at_k'."
+            )
+        return replace(self, measure=measure, **levels)
 
     @classmethod
     def behind(cls, certificate: Certificate) -> Self:
@@ -79,6 +99,9 @@ class Request:
             candidates=settings.get("candidates", 1),
             seed=settings.get("random_state", 0),
             holdout=settings.get("holdout"),
+            measure=certificate.measure,
+            recall=settings.get("recall"),
+            precision=settings.get("precision"),
         )
 
     @property
@@ -94,6 +117,19 @@ class Request:
             raise InputError(f"{what_needs} the method 'holdout', not {listed(self.methods)}.")
 
     def from_evidence(self, evidence: Evidence, classes: Array) -> Certificate:
+        if evidence.tags:
+            if self.per_class or self.abstain:
+                raise InputError(
+                    "Per-class bounds and abstention are for one label a row. With several, ask "
+                    "for a precision or a recall, such as precision=0.9."
+                )
+            measure, wanted = self.measure or "precision_at_k", self.recall or self.precision
+            return measure_certificate(evidence, measure, self.top_k, self.each_delta, wanted)
+        if self.measure:
+            raise InputError(
+                f"{self.measure!r} is a measure for several labels a row, and this model gives "
+                "one. Leave it out: the certificate bounds the error."
+            )
         if self.per_class:
             return class_certificate(evidence, classes, self.top_k, self.each_delta)
         if not self.abstain:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyclass._certificates.draws import USUAL_SHARE, one_side_empty, share_for_classes
-from manyclass._core.arrays import Integers
+from manyclass._core.arrays import Array, Integers
 
 LEAST_ROWS = 20  # With fewer, even a faultless model could not be certified below 50%.
 ONE_CLASS_LEFT = (
@@ -38,6 +38,12 @@ def split_rows(
         raise one_side_empty(size, n_units, unit, f" (n_samples={len(units)})")
     is_kept = places < n_units - n_held_out
     return Split(np.flatnonzero(is_kept), np.flatnonzero(~is_kept))
+
+
+def split_codes(rows: Array) -> Integers:
+    """For rows that are tuples of labels. Each different set counts as a class."""
+    places: dict[frozenset[object], int] = {}
+    return np.array([places.setdefault(frozenset(row), len(places)) for row in rows], np.intp)
 
 
 def one_of_each(groups: Integers, seed: int) -> Integers:

@@ -15,6 +15,7 @@ from manyclass._certificates.fingerprints import (
     some_fingerprints,
     with_labels,
 )
+from manyclass._certificates.multi_label_predictions import are_tuples
 from manyclass._certificates.request import Request
 from manyclass._certificates.splits import ONE_CLASS_LEFT, Split, one_of_each, split_rows
 from manyclass._certificates.tails import binomial_upper
@@ -97,6 +98,8 @@ def certify_fitted(
     source: EvidenceSource, request: Request, extras: Extras, history: History, *, for_sets: bool
 ) -> Certified:
     extras.check(request)
+    if are_tuples(source.first_labels):
+        request.require_holdout("Several labels a row need")
     if "pick_to_learn" in request.methods:
         raise InputError(
             "Pick-to-Learn certifies a way of fitting, not a fitted model. Use "
@@ -153,6 +156,8 @@ def fit_certified(
 ) -> Certified:
     """Only ``learn`` fits, and it is given no row that is held out. ``codes`` number the labels."""
     extras.check(request)
+    if rows.has_several_labels:
+        request.require_holdout("Several labels a row need")
     if not is_splitting(request):
         source = source_of(learn(rows), rows)
         certified = certify_fitted(source, request, extras, History(), for_sets=False)
@@ -201,6 +206,8 @@ def _to_remember(source: Stored, rows: Integers | slice) -> Array | None:
 def _split_for(request: Request, labels: Array, codes: Integers, groups: Integers | None) -> Split:
     """The split of a certified fit, once it is known to leave something to learn."""
     split = split_rows(codes, request.seed, groups, request.holdout)
+    if are_tuples(labels):  # Some rare labels are nearly always lost, and count as missed.
+        return split
     if len(np.unique(codes[split.kept])) < 2:
         raise InputError(ONE_CLASS_LEFT)
     if request.methods == ("holdout",):
@@ -270,7 +277,7 @@ def _held_out(
     )
     if groups is not None:
         evidence = replace(evidence, unit="group", settings={"random_state": request.seed})
-    if not (request.per_class or request.abstain):
+    if not (request.per_class or request.abstain or evidence.tags):
         errors = evidence.errors(request.top_k)
         upper = binomial_upper(int(errors.sum()), len(errors), request.each_delta)
         warn_of_weights(source, upper, lambda: errors)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from manyclass._certificates.multi_label_predictions import are_tuples
 from manyclass._cluster.blocks import Blocks
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
@@ -27,16 +28,20 @@ class Examples:
     groups: Integers | None = None  # For a fit's own tuning.
 
     def __len__(self) -> int:
-        return len(self.labels) or count_rows(self.X)
+        return count_rows(self.labels) or count_rows(self.X)
 
     @classmethod
     def labelled(cls, X: Any, y: Any) -> "Examples":
         if y is None:
             raise InputError(NO_LABELS)
-        labels, n_rows = as_labels(y), count_rows(X := as_rows(X))
+        labels, n_rows = y if are_tuples(y) else as_labels(y), count_rows(X := as_rows(X))
         if n_rows != len(labels) or not n_rows:
             raise InputError(f"X has {n_rows:,} rows and y {len(labels):,}. Give a label a row.")
         return cls(X, labels)
+
+    @property
+    def has_several_labels(self) -> bool:
+        return are_tuples(self.labels)
 
     @property
     def sample_weights(self) -> Any:

@@ -12,10 +12,13 @@ from manyclass._certificates.evidence import Evidence
 from manyclass._certify.examples import Examples
 from manyclass._certify.linear import LinearRows
 from manyclass._certify.linear_form import LinearForm
+from manyclass._certify.tag_evidence import tag_evidence
 from manyclass._core.arrays import Array, Integers, Matrix
 from manyclass._core.csr import as_scipy
+from manyclass._core.errors import InputError
 from manyclass._losses import LOSS_NAMES
 from manyclass._prediction import ranking
+from manyclass._prediction.targets import Targets
 from manyclass._runtime.fit_info import CUSTOM_NORM, Fitted
 from manyclass._runtime.head import Head, Where
 
@@ -88,7 +91,7 @@ class Predictor(ABC):
 
     def evidence(self, rows: "InMemory", top_k: int, with_probabilities: bool) -> Evidence:
         assert self.head
-        return own_evidence(self.head, rows.features, rows.codes, rows.where, with_probabilities)
+        return own_evidence(self.head, rows.features, rows.truth, rows.where, with_probabilities)
 
     def predictions(self, rows: "InMemory") -> Array:
         assert self.head
@@ -137,8 +140,17 @@ class Predictor(ABC):
 
 
 def own_evidence(
-    head: Head, features: Matrix, codes: Integers, where: Where, with_probabilities: bool = False
+    head: Head,
+    features: Matrix,
+    codes: Integers | Targets,
+    where: Where,
+    with_probabilities: bool = False,
 ) -> Evidence:
+    if isinstance(codes, Targets) != head.is_multi_label:
+        gives = "several labels" if head.is_multi_label else "one label"
+        raise InputError(f"This model gives {gives} a row. Give the true labels in that form.")
+    if isinstance(codes, Targets):
+        return tag_evidence(head, features, codes, where)
     link = head.calibration if with_probabilities else None
     depth = link.n_top if link else _SEARCHED
     if (with_probabilities and not link) or not head.searches(len(codes), depth):

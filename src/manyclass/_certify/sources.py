@@ -3,21 +3,22 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.evidence import Evidence, row_codes
 from manyclass._certificates.fingerprints import are_among, are_reused, row_fingerprints
 from manyclass._certificates.hashes import RowsDigest
+from manyclass._certificates.multi_label_predictions import truth_of
 from manyclass._certify.examples import Examples, as_rows, stacked, take
 from manyclass._certify.predictor import Predictor
 from manyclass._cluster.blocks import Blocks, Part
 from manyclass._core.arrays import Array, Integers, Matrix
-from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.targets import Targets
 from manyclass._readers.batch import Batch
 from manyclass._runtime.head import Where, row_of_X
 from manyclass._training.shards.on_cluster import numbering
@@ -68,12 +69,18 @@ class _Stored:
         self.model, self.rows, self.X = model, rows, rows.X
         self.first_labels, self.sample_weights = rows.labels[:1], rows.sample_weights
         if classes is None and (classes := model.classes) is None:
-            classes = np.fromiter(dict.fromkeys(rows.labels.tolist()), object)
+            labels = rows.labels.tolist()
+            names = chain.from_iterable(labels) if rows.has_several_labels else labels
+            classes = np.fromiter(dict.fromkeys(names), object)
         self.classes: Array = classes
 
     @cached_property
     def codes(self) -> Integers:
-        return LabelCodes(self.classes).of(self.rows.labels)
+        return row_codes(self.truth)
+
+    @cached_property
+    def truth(self) -> Integers | Targets:
+        return truth_of(self.rows.labels, self.classes)
 
     def take(self, rows: Integers) -> Self:
         return type(self)(self.model, self.rows.take(rows), self.classes)

@@ -19,7 +19,9 @@ from sklearn.utils.validation import check_is_fitted
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.fingerprints import row_fingerprints
+from manyclass._certificates.multi_label_predictions import are_several, as_tuples
 from manyclass._certificates.request import Request
+from manyclass._certificates.splits import split_codes
 from manyclass._certify.certifying import (
     Certified,
     Extras,
@@ -36,6 +38,7 @@ from manyclass._certify.sources import InMemory, OnCluster, Stored
 from manyclass._core.arrays import Array, Floats, is_dask
 from manyclass._core.errors import InputError
 from manyclass._core.optional import available_if
+from manyclass._estimators.base import Classifier
 from manyclass._estimators.foreign import ForeignModel, fitted_on
 from manyclass._estimators.linear import LinearClassifier
 from manyclass._estimators.linear_weights import count_fixed
@@ -47,6 +50,7 @@ from manyclass._estimators.steps import (
     steps_of,
     transformed,
 )
+from manyclass._prediction.targets import Targets
 from manyclass._runtime.guarantees import Guarantees
 from manyclass._runtime.model import Model
 from manyclass._training import inputs, parameters
@@ -105,6 +109,7 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
 
     # The weights are for the estimator to ask for.
     __metadata_request__fit: ClassVar = {"sample_weight": UNUSED}
+    __metadata_request__predict: ClassVar = dict.fromkeys(("recall", "precision", "delta"), UNUSED)
 
     def __init__(
         self,
@@ -169,8 +174,18 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
     def feature_names_in_(self) -> Array:
         return self.estimator_.feature_names_in_
 
-    def predict(self, X: Any) -> Array:
-        return self._deployed.predict(X)
+    def predict(
+        self,
+        X: Any,
+        *,
+        recall: float | None = None,
+        precision: float | None = None,
+        delta: float = 0.05,
+    ) -> Array:
+        """With several labels a row, ``recall`` or ``precision`` is as in :meth:`Model.predict`."""
+        if (threshold := self._tag_threshold(recall, precision, delta)) is None:
+            return self._deployed.predict(X)
+        return ForeignModel(self._deployed).tags(as_rows(X), threshold)
 
     @available_if(_ranks_labels)
     def predict_top_k(self, X: Any, k: int = 5) -> Array:
@@ -234,7 +249,8 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
         return self
 
     def _classes(self) -> Array:
-        return self._deployed.classes_
+        classes = ForeignModel(self._deployed).classes
+        return self._deployed.classes_ if classes is None else classes
 
     def _probabilities(self, X: Any) -> Iterator[Floats]:
         return ForeignModel(self._deployed).probabilities(as_rows(X))
@@ -267,7 +283,12 @@ def foreign_source(
     """A fitted estimator beside arrays or Dask collections."""
     adapted = ForeignModel(deployed(model))
     if not is_dask(X):
-        return InMemory(adapted, replace(Examples.labelled(X, y), fit_arguments=arguments)), extras
+        classes, head = adapted.classes, adapted.fitted and adapted.fitted.head
+        if y is not None and (head.is_multi_label if head else request.measure or are_several(y)):
+            classes = Targets.of(y).classes if classes is None else classes
+            y = as_tuples(y, classes)
+        rows = replace(Examples.labelled(X, y), fit_arguments=arguments)
+        return InMemory(adapted, rows, classes), extras
     if adapted.classes is None:
         raise InputError(
             "On Dask input, a model must be fitted and list its classes_; this "
@@ -301,15 +322,33 @@ def _fit_in_memory(
         )
     if not count_rows(X := as_rows(X)):
         raise InputError("X has no rows.")
-    classes, codes = inputs.encode_labels(y, count_rows(X))
     for validation in validation_sets(arguments):
         require_apart(row_fingerprints(X), validation)
+    if are_several(y):
+        return _fit_several_labels(template, X, y, request, extras, arguments)
+    classes, codes = inputs.encode_labels(y, count_rows(X))
     if looks_inside(request) and not is_splitting(request):  # A refusal should not wait for a fit.
         front, last = steps_of(template, is_fitted=False)
         count_fixed(front)
         refuse_column_map(isinstance(last, LinearClassifier) and last.max_features is not None)
     rows = Examples(X, classes[codes], arguments)
     return fit_certified(partial(fitted_on, template), rows, codes, request, extras)
+
+
+def _fit_several_labels(
+    template: Any, X: Any, Y: Any, request: Request, extras: Extras, arguments: dict[str, Any]
+) -> Certified:
+    """The estimator is given its rows' labels in the user's own form."""
+    is_ours = isinstance(steps_of(template, is_fitted=False)[1], Classifier)
+    Y = np.asarray(Y) if hasattr(Y, "columns") and not is_ours else as_rows(Y)
+
+    def learn(kept: Examples) -> Predictor:
+        others = dict(kept.fit_arguments)
+        labels = others.pop("Y")
+        return fitted_on(template, replace(kept, labels=labels, fit_arguments=others))
+
+    rows = replace(Examples.labelled(X, as_tuples(Y)), fit_arguments=arguments | {"Y": Y})
+    return fit_certified(learn, rows, split_codes(rows.labels), request, extras)
 
 
 def _fit_on_cluster(

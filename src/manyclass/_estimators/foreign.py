@@ -33,7 +33,13 @@ from manyclass._certify.sources import InMemory
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier, adopt, fitted_of
-from manyclass._estimators.foreign_answers import evidence_of, predictions_of, probabilities_of
+from manyclass._estimators.foreign_answers import (
+    evidence_of,
+    predictions_of,
+    probabilities_of,
+    tag_evidence_of,
+    tags_of,
+)
 from manyclass._estimators.linear_weights import (
     SCALERS,
     NotLinearError,
@@ -54,6 +60,7 @@ from manyclass._estimators.steps import (
     wrappers_of,
 )
 from manyclass._prediction.labels import as_labels
+from manyclass._prediction.targets import Targets
 from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import Head
 from manyclass._training import inputs
@@ -94,6 +101,8 @@ class ForeignModel(Predictor):
     @cached_property
     def classes(self) -> Array | None:
         classes = getattr(self.estimator, "classes_", None)
+        if isinstance(classes, list) and np.ndim(classes[0]):  # Each label's own 0 and 1.
+            return np.arange(len(classes))
         return None if classes is None else as_labels(classes, "The model's classes_")
 
     @cached_property
@@ -135,6 +144,9 @@ class ForeignModel(Predictor):
         if self.head:
             return super().evidence(rows, top_k, with_probabilities)
         blocks = _blocks(len(rows.rows), len(rows.classes))
+        if isinstance(truth := rows.truth, Targets):
+            of_tags = partial(tag_evidence_of, self.estimator)
+            return Evidence.joined([of_tags(take(rows.X, some), truth[some]) for some in blocks])
         of_block = partial(evidence_of, self.estimator, rows.classes, top_k, with_probabilities)
         return Evidence.joined([of_block(take(rows.X, some), rows.codes[some]) for some in blocks])
 
@@ -147,6 +159,17 @@ class ForeignModel(Predictor):
             return map(head.precise_probabilities, head.score_blocks(self.features(X)))
         blocks = _blocks(count_rows(X), 1 if self.classes is None else len(self.classes))
         return (probabilities_of(self.estimator, take(X, some)) for some in blocks)
+
+    def tags(self, X: Any, threshold: float) -> Any:
+        """The labels with a probability of ``threshold`` or more, in the form of ``predict``."""
+        if head := self.head:
+            found = Targets.joined(head.tag_blocks(self.features(X), threshold))
+        else:
+            assert self.classes is not None
+            blocks = _blocks(count_rows(X), len(self.classes))
+            of_block = partial(tags_of, self.estimator, self.classes, threshold)
+            found = Targets.joined(of_block(take(X, some)) for some in blocks)
+        return found.in_form(Targets.of(self.estimator.predict(take(X, np.arange(1)))).form)
 
     def sign_of_training_rows(self, X: Any) -> str | None:
         if not (self._front and _has_fitted_means(first := self._front[0], X)):

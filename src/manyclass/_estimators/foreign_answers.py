@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 
 from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.multi_label_predictions import evidence_of_lists, ranked_lists
 from manyclass._certificates.predictions import checked_scores, softmax
 from manyclass._certify.examples import count_rows
 from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._core.csr import is_sparse
 from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
 from manyclass._estimators.steps import steps_of
 from manyclass._prediction.labels import LabelCodes, as_labels
 from manyclass._prediction.metrics import label_ranks
 from manyclass._prediction.ranking import UNKNOWN
+from manyclass._prediction.targets import Targets
 
 # A model may give an outlier no probability at all. A threshold of 0 must still let it through.
 _LEAST_PROBABILITY = 1e-300
@@ -32,6 +35,45 @@ def evidence_of(
     misses |= (ranks > 1) & (scores[np.arange(len(codes)), codes] == scores.max(axis=1))
     probabilities = probabilities_of(model, X, scores) if with_probabilities else None
     return Evidence.of(codes, ranks, misses, probabilities)
+
+
+def tag_evidence_of(model: Any, X: Any, truth: Targets) -> Evidence:
+    """``predict`` gives the sets, and the scores the ranking. Without scores, it gives both."""
+    predicted = model.predict(X)
+    given = Targets.of(predicted, truth.classes, "The result of predict")
+    if len(given) != len(truth):
+        raise InputError(f"predict gave labels for {len(given):,} of {len(truth):,} rows.")
+    chances = _label_chances(model, X, len(truth.classes))
+    if chances is None and given.form in ("lists", "single"):
+        return evidence_of_lists(truth, ranked_lists(predicted))
+    scores: Floats = (
+        np.where(given.indicator().toarray(), 1.0, -np.inf) if chances is None else chances
+    )
+    return Evidence.of_tags(truth, given, truth.indicator().toarray(), scores, chances)
+
+
+def tags_of(model: Any, classes: Array, threshold: float, X: Any) -> Targets:
+    chances = _label_chances(model, X, len(classes))
+    assert chances is not None
+    rows, codes = np.nonzero(chances >= threshold)
+    return Targets.of_pairs(rows, codes, len(chances), classes)
+
+
+def _label_chances(model: Any, X: Any, n_labels: int) -> Floats | None:
+    """Each label's own probability, or else a number from 0 to 1 that rises with its score."""
+    name = next((n for n in ("predict_proba", "decision_function") if hasattr(model, n)), None)
+    if name is None or not hasattr(model, "classes_"):
+        return None
+    found = untensored(getattr(model, name)(X))
+    if isinstance(model.classes_, list) and np.ndim(model.classes_[0]) and isinstance(found, list):
+        pairs = zip(found, model.classes_, strict=True)  # A table for each label.
+        found = np.column_stack([table @ (np.asarray(own) == 1) for table, own in pairs])
+    table = np.asarray(found.toarray() if is_sparse(found) else found, np.float64)
+    if table.shape[1:] != (n_labels,):
+        return None
+    table = checked_scores(table, f"The result of {name}")
+    # Unlike a sigmoid, this does not round large scores to a tie.
+    return table.clip(0, 1) if name == "predict_proba" else 0.5 + np.arctan(table) / np.pi
 
 
 def predictions_of(model: Any, X: Any) -> Array:

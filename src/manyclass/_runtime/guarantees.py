@@ -69,13 +69,22 @@ class Guarantees:
         *,
         per_class: bool = False,
         abstain: float | None = None,
+        measure: str | None = None,
+        recall: float | None = None,
+        precision: float | None = None,
     ) -> Certificate:
         """Another certificate from the same held-out rows; see :func:`manyclass.certify`.
 
         Each has its own ``delta``. For several to hold at once, divide it among them.
+        With ``recall`` or ``precision``, it is the certificate of ``predict`` with the same.
         """
-        evidence = self._calibration() if abstain or top_k != 1 else self._held_out_rows()
-        request = Request.of(delta=delta, top_k=top_k, per_class=per_class, abstain=abstain)
+        evidence = self._held_out_rows()
+        if (abstain or top_k != 1) and not evidence.tags:
+            evidence = self._calibration()
+        of_tags: dict[str, Any] = {"measure": measure, "recall": recall, "precision": precision}
+        request = Request.of(
+            delta=delta, top_k=top_k, per_class=per_class, abstain=abstain, **of_tags
+        )
         return request.least([request.from_evidence(evidence, self._classes())])
 
     def predict(self, X: Any, /) -> Array:
@@ -99,6 +108,14 @@ class Guarantees:
         answers[~(confidences > threshold)] = None
         return answers
 
+    def _tag_threshold(
+        self, recall: float | None, precision: float | None, delta: float
+    ) -> float | None:
+        """None if the model's own is to be used."""
+        if recall is None and precision is None:
+            return None
+        return self.restate(delta, recall=recall, precision=precision).threshold
+
     def _held_out_rows(self) -> Evidence:
         if (evidence := self._evidence()) is None:
             raise InputError(
@@ -109,7 +126,12 @@ class Guarantees:
         return evidence
 
     def _calibration(self) -> Evidence:
-        if not (evidence := self._held_out_rows()).nonconformity:
+        if (evidence := self._held_out_rows()).tags:
+            raise InputError(
+                "Label sets and abstention are for one label a row. With several, ask predict for "
+                "a recall or a precision, such as recall=0.9 (--recall 0.9)."
+            )
+        if not evidence.nonconformity:
             raise InputError(
                 "This needs a score for each class, from decision_function or predict_proba, and "
                 "the model gives none."

@@ -12,6 +12,8 @@ from manyclass._core.arrays import Array, Floats
 from manyclass._core.optional import available_if
 from manyclass._core.wording import counted
 from manyclass._prediction import ranking
+from manyclass._prediction.targets import Targets
+from manyclass._readers.batch import Batch
 from manyclass._runtime.guarantees import Guarantees
 from manyclass._runtime.parts import Parts
 
@@ -59,8 +61,25 @@ class Model(Guarantees):
         """Which data, rows, seed and software made the model."""
         return copy.deepcopy(dict(self._parts.provenance))
 
-    def predict(self, X: Any) -> Array:
-        """The best label of each row."""
+    def predict(
+        self,
+        X: Any,
+        *,
+        recall: float | None = None,
+        precision: float | None = None,
+        delta: float = 0.05,
+    ) -> Any:
+        """The best label of each row or, with several labels a row, a list of them, best first.
+
+        With ``recall`` or ``precision``, the lists are cut where the held-out rows guarantee so
+        much, with confidence ``1 - delta``; if no cut does, it raises :class:`InputError`.
+        ``restate`` gives their certificate.
+        """
+        threshold = self._tag_threshold(recall, precision, delta)
+        if self._parts.head.is_multi_label:
+            parts, batches = self._read(X)
+            found, known = Targets.joined(parts.tags(batches, threshold)), parts.info.targets
+            return found.in_form(known.form if known else "lists")
         return self._parts.head.classes[self._reduce(X, lambda scores: scores.argmax(axis=1))]
 
     def predict_top_k(self, X: Any, k: int = 5) -> Array:
@@ -97,5 +116,9 @@ class Model(Guarantees):
         return np.concatenate(blocks) if blocks[1:] else blocks[0]
 
     def _scores(self, X: Any, k: int | None = None) -> Iterator[Any]:
+        parts, batches = self._read(X)
+        return parts.scores(batches, k)
+
+    def _read(self, X: Any) -> tuple[Parts, Iterator[Batch]]:
         X = [X] if self._parts.takes_as_text(X) else X
-        return self._parts.numbered_for(X, None).scores(self._parts.read(X, to_predict=True), k)
+        return self._parts.numbered_for(X, None), self._parts.read(X, to_predict=True)

@@ -6,13 +6,14 @@ Their names and fields are part of the model format: a change needs a new versio
 
 import math
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from manyclass._certificates.records import CERTIFICATE_RECORDS
+from manyclass._core.added_fields import written_fields
 from manyclass._core.arrays import Array
 from manyclass._core.csr import Csr, is_sparse
 from manyclass._core.errors import InputError
@@ -49,7 +50,7 @@ def pack(value: Any, arrays: dict[str, Array], name: str) -> Any:
             return {key: pack(v, arrays, f"{name}.{key}".lstrip(".")) for key, v in value.items()}
         return {_TYPE: "mapping", "items": pack(list(map(list, value.items())), arrays, name)}
     if type(value) in _NAMES:
-        content = {field.name: getattr(value, field.name) for field in fields(value)}
+        content = {field.name: getattr(value, field.name) for field in written_fields(value)}
         return {_TYPE: _NAMES[type(value)], **pack(content, arrays, name)}
     raise InputError(
         f"A model file cannot hold the {type(value).__name__} in {name}. "

@@ -11,9 +11,14 @@ from sklearn.frozen import FrozenEstimator
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.holdout import holdout_certificate
+from manyclass._certificates.multi_label_predictions import (
+    are_several,
+    as_tuples,
+    multi_label_evidence_from,
+)
 from manyclass._certificates.predictions import evidence_from
 from manyclass._certificates.request import Request
-from manyclass._certificates.splits import one_of_each, split_rows
+from manyclass._certificates.splits import one_of_each, split_codes, split_rows
 from manyclass._certify.certifying import (
     DRAWN_BY_ROW,
     Certified,
@@ -64,6 +69,7 @@ def certify(
     top_k: int = 1,
     *,
     method: str | Sequence[str] = "holdout",
+    measure: str | None = None,
     per_class: bool = False,
     abstain: float | None = None,
     groups: Any = None,
@@ -90,6 +96,9 @@ def certify(
         "holdout" needs rows that the model has never seen. "transfer", "pac_bayes",
         "pac_bayes_data_free" and "margin" take the rows that trained it. A list gives the least of
         its bounds, with ``delta`` divided among them.
+    measure : str, optional
+        For several labels a row, which ``y`` gives as lists or as an indicator: "precision_at_k"
+        (the default), "recall_at_k", "precision", "recall" or "f1". See ``Certificate.lower``.
     per_class : bool
         Bound every class's error at once; see ``Certificate.per_class``.
     abstain : float, optional
@@ -117,6 +126,7 @@ def certify(
         method,
         delta,
         top_k=top_k,
+        measure=measure,
         per_class=per_class,
         abstain=abstain,
         candidates=candidates,
@@ -275,10 +285,17 @@ def _certify_predictions(
     request.require_holdout("Plain predictions need")
     extras.check(request)
     *given, names = computed_together(*given, extras.groups)
-    labels = as_labels(given[1])
+    is_multi_label = bool(request.measure) or are_several(given[1])
+    labels = as_tuples(given[1]) if is_multi_label else as_labels(given[1])
     groups = group_codes(names, len(labels))
     rows = np.arange(len(labels)) if groups is None else one_of_each(groups, request.seed)
-    evidence, classes = evidence_from(given[0], labels, classes, rows, request.top_k)
+    if is_multi_label:
+        needs_sets = request.measure in ("precision", "recall", "f1")
+        evidence = multi_label_evidence_from(
+            given[0], given[1], classes, rows, needs_sets=needs_sets
+        )
+    else:
+        evidence, classes = evidence_from(given[0], labels, classes, rows, request.top_k)
     evidence = replace(evidence, assumptions=(UNSEEN_ROWS, BARE_PREDICTIONS, *evidence.assumptions))
     if groups is not None:
         evidence = replace(evidence, unit="group", settings={"random_state": request.seed})
@@ -292,7 +309,10 @@ def _recomputed(
         return certify_fitted(source, request, extras, history, for_sets=False).certificate
     if not isinstance(source, Stored):
         return count_held_out(source, request).certificate
-    codes = inputs.encode_labels(source.rows.labels, len(source.rows))[1]
+    if source.rows.has_several_labels:
+        codes = split_codes(source.rows.labels)
+    else:
+        codes = inputs.encode_labels(source.rows.labels, len(source.rows))[1]
     if is_split:
         groups = group_codes(extras.groups, len(codes))
         split = split_rows(codes, request.seed, groups, request.holdout)
@@ -315,6 +335,7 @@ def _agree(first: Certificate, second: Certificate) -> bool:
         by_class = [(bound.rows, bound.errors) for bound in certificate.per_class]
         return [
             certificate.method,
+            certificate.measure,
             certificate.unit,
             certificate.rows,
             certificate.errors,

@@ -10,6 +10,7 @@ import numpy as np
 
 from manyclass._certificates.draws import RowDraws
 from manyclass._certificates.fingerprints import row_fingerprints, text_fingerprints
+from manyclass._certificates.multi_label_predictions import are_tuples, as_tuples, truth_of
 from manyclass._certificates.request import Request
 from manyclass._certify.certifying import Extras
 from manyclass._certify.examples import Examples, as_rows
@@ -92,6 +93,7 @@ def in_memory(
         whole, y = join(batches), np.concatenate(labels)
     else:
         whole = join(parts.read(X))
+        y = as_tuples(y, parts.head.classes) if parts.head.is_multi_label else y
     whole, groups = _groups_of(parts, whole, extras.groups)
     roles, options = Roles(**parts.provenance.get("roles", {})), options_of(parts.fitted)
     encoder_for = partial(encoder_from, whole, roles, options)
@@ -109,9 +111,8 @@ def streamed(
     record, coder = StreamRecord(parts.info.fingerprints), LabelCodes(parts.head.classes)
     found = []
     for features, labels, where in encoded(parts, labelled):
-        found.append(
-            own_evidence(parts.head, features, coder.of(labels), where, with_probabilities)
-        )
+        truth = truth_of(labels, parts.head.classes) if are_tuples(labels) else coder.of(labels)
+        found.append(own_evidence(parts.head, features, truth, where, with_probabilities))
         record.add(features, labels, row_fingerprints(features))
     if not found:
         raise InputError("The data has no labelled rows to certify on.")
