@@ -3,15 +3,17 @@
 Saved models depend on exactly these terms and weights. Another scheme needs another class.
 """
 
+import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from manyclass._core.arrays import Floats
+from manyclass._core.added_fields import added_field
+from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.csr import Csr, vstack
 from manyclass._core.wording import counted
 from manyclass._features.base import are_floats, require_sound
@@ -42,15 +44,38 @@ class TextColumn(Column):
     terms: list[str]  # Words, and pairs with a space between.
     runs: list[str]  # Character n-grams, with a space where a word starts or ends.
     idf: Floats  # Of the terms, then of the character n-grams.
+    earlier_sizes: tuple[tuple[int, int], ...] = added_field(())  # Of both lists, before updates.
 
     def __post_init__(self) -> None:
         require_sound(are_floats(self.idf, self.n_features, positive=True), "a text")
+        sizes = [(0, 0), *self.earlier_sizes, (len(self.terms), len(self.runs))]
+        require_sound((np.diff(sizes, axis=0) >= 0).all(), "a text")
 
     @classmethod
     def fit(cls, name: str, cells: Any, fitting: Fitting) -> Self:
         terms, ngrams, n_rows = learn_vocabulary(as_strings(cells), *_budget(fitting))
-        idf = 1 + np.log((1 + len(cells)) / (1.0 + n_rows))
-        return cls(name, terms, ngrams, idf.astype(np.float32))
+        return cls(name, terms, ngrams, _idf(n_rows, len(cells)))
+
+    def extended(self, cells: Any, fitting: Fitting, n_rows: int) -> tuple[Self, Array]:
+        """A full vocabulary still grows by a quarter, since new classes need their own words."""
+        lengths = sorted(set(map(len, self.runs)))
+        found = learn_vocabulary(as_strings(cells), sys.maxsize, [lengths], math.inf)
+        most, n_terms, n_runs = _budget(fitting)[0], len(self.terms), len(self.runs)
+        terms = _unknown(found.terms, self.terms)[: max(most - n_terms, most // 4)]
+        runs = _unknown(found.ngrams, self.runs)[: max(most - n_runs, most // 4)]
+        is_added = np.repeat([False, True] * 2, [n_terms, len(terms), n_runs, len(runs)])
+        if not is_added.any():
+            return self, is_added
+        idf = np.empty(len(is_added), self.idf.dtype)
+        counts = found.n_rows[[*terms, *(len(found.terms) + place for place in runs)]]
+        idf[~is_added], idf[is_added] = self.idf, _idf(counts, n_rows)
+        return replace(
+            self,
+            terms=self.terms + [found.terms[place] for place in terms],
+            runs=self.runs + [found.ngrams[place] for place in runs],
+            idf=idf,
+            earlier_sizes=(*self.earlier_sizes, (n_terms, n_runs)),
+        ), is_added
 
     @property
     def n_features(self) -> int:
@@ -84,7 +109,7 @@ class TextColumn(Column):
 
     @cached_property
     def _tf_idf(self) -> TfIdf:
-        return TfIdf(self.idf, len(self.terms))
+        return TfIdf(self.idf, len(self.terms), self.earlier_sizes)
 
     @cached_property
     def _plain_lookup(self) -> PlainLookup:
@@ -96,6 +121,15 @@ class TextColumn(Column):
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def _idf(counts: Integers, n_rows: int) -> Floats:
+    return (1 + np.log((1 + n_rows) / (1.0 + counts))).astype(np.float32)
+
+
+def _unknown(found: list[str], known: list[str]) -> list[int]:
+    known_set = set(known)
+    return [place for place, text in enumerate(found) if text not in known_set]
 
 
 def _budget(fitting: Fitting) -> tuple[int, Sequence[Sequence[int]], float]:
