@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from manyclass._estimators.certified import CertifiedClassifier
     from manyclass._estimators.kernel import KernelClassifier
     from manyclass._estimators.linear import LinearClassifier
+    from manyclass._estimators.multi_label import MultiLabelClassifier
     from manyclass._estimators.search import NormSearch
     from manyclass._readers.data_file import DataFile
     from manyclass._runtime.model import Model
@@ -39,6 +40,7 @@ __all__ = [
     "LinearClassifier",
     "Model",
     "ModelFileError",
+    "MultiLabelClassifier",
     "NormSearch",
     "__version__",
     "bounds",
@@ -66,6 +68,7 @@ _HOMES = {
     "LabelSets": "_certificates.conformal.sets",
     "LinearClassifier": "_estimators.linear",
     "Model": "_runtime.model",
+    "MultiLabelClassifier": "_estimators.multi_label",
     "NormSearch": "_estimators.search",
     "calibrate": "_workflows.certify.certification",
     "certify": "_workflows.certify.certification",

@@ -86,6 +86,7 @@ class Data(Source, Statistics, ABC):
     """A row of weight zero takes no part in a fit; tuning holds rows out that way, uncopied."""
 
     n_threads: int  # How many threads this process may use.
+    is_multi_label = False
 
     @property
     def weights_shape(self) -> tuple[int, int]:

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from manyclass._core.arrays import Floats, Integers
+from manyclass._core.arrays import Floats
 from manyclass._core.memory import available_bytes
 from manyclass._data.base import Data, Layout, Partition, Shard, View
 from manyclass._data.rows import Rows
 from manyclass._numerics.simd import padded_copy, padded_zeros
+from manyclass._prediction.targets import Targets
 
 _T = TypeVar("_T")
 
@@ -27,10 +28,11 @@ class Dataset(Data):
     """:class:`Data` that is a single shard."""
 
     rows: Rows
-    labels: Integers  # int32, from 0 to n_classes - 1.
+    labels: Any  # int32, from 0 to n_classes - 1; or Targets, with several labels a row.
     row_weights: Floats  # float64, not negative.
     n_classes: int
     n_threads: int = 1
+    label_weights: Floats | None = None  # With Targets: the cost of missing each label.
 
     n_partitions = 1
 
@@ -57,8 +59,14 @@ class Dataset(Data):
     def room_per_row(self) -> float:
         return available_bytes() / 2 / self.rows.n_rows
 
+    @property
+    def is_multi_label(self) -> bool:
+        return isinstance(self.labels, Targets)
+
     @cached_property
     def class_totals(self) -> Floats:
+        if self.is_multi_label:
+            return self.labels.totals(self.row_weights).astype(np.float64)
         return np.bincount(self.labels, self.row_weights, self.n_classes).astype(np.float64)
 
     @cached_property

@@ -138,7 +138,11 @@ def _summed_fingerprints(shard: Shard) -> int:
     """The same however the rows are ordered, stored or cut into shards."""
     data, found = shard.data, 0
     for span in data.blocks(0, data.rows.n_rows):
-        tags = row_fingerprints(np.column_stack([data.labels[span] + 1, data.row_weights[span]]))
+        labels, weights = data.labels[span], data.row_weights[span]
+        if data.is_multi_label:
+            tags = row_fingerprints(sparse.hstack([labels.indicator(float), weights[:, None]]))
+        else:
+            tags = row_fingerprints(np.column_stack([labels + 1, weights]))
         found += int(
             (row_fingerprints(data.rows.matrix[span]) + np.uint64(1)) @ (tags | np.uint64(1))
         )

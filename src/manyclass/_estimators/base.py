@@ -53,7 +53,7 @@ class _Field(Generic[_T]):
             estimator._info = estimator._info.of_other_weights()
         elif self._name == "intercept":
             estimator._info = replace(estimator._info, objective=None, gap=None)
-        elif self._name == "temperature":  # It asks for a plain softmax.
+        elif self._name == "temperature" and not holder.is_multi_label:  # It asks for a softmax.
             estimator._head = replace(holder, calibration=None)
         _list_fitted(estimator)
 
@@ -75,7 +75,7 @@ def _gives_probabilities(classifier: "Classifier") -> bool:
         is_calibrated = classifier.temperature_ is not None
     else:
         is_tuning = classifier.C is None and classifier.radius is None
-        is_calibrated = classifier.loss == "logistic" or is_tuning
+        is_calibrated = classifier.loss == "logistic" or is_tuning or classifier._is_multi_label
     if not is_calibrated:
         raise AttributeError(
             f"loss={classifier.loss!r} gives no probabilities. Use loss='logistic', or leave out "
@@ -105,6 +105,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     random_state: int | np.random.Generator | np.random.RandomState | None
     verbose: int
 
+    _is_multi_label = False
     # Until a fit, or until a user has assigned the fitted attributes one by one.
     _head = Head(_UNSET, _UNSET, _UNSET, _UNSET)
     _info = FitInfo(
@@ -189,7 +190,9 @@ def fit_classifier(
     classifier: Classifier, X: Any, y: Any, search: Grid | None = None, **rows: Any
 ) -> None:
     """``rows`` are the other arguments of ``fit``."""
-    options = FitOptions.checked(_parameters_of(classifier), search)
+    options = FitOptions.checked(
+        _parameters_of(classifier) | {"is_multi_label": classifier._is_multi_label}, search
+    )
     is_warm = options.warm_start and classifier.__sklearn_is_fitted__()
     start, before = fitted_of(classifier) if is_warm else None, dict(vars(classifier))
     try:

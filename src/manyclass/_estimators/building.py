@@ -5,6 +5,7 @@ import numpy as np
 from manyclass._estimators.base import adopt
 from manyclass._estimators.kernel import KernelClassifier
 from manyclass._estimators.linear import LinearClassifier
+from manyclass._estimators.multi_label import MultiLabelClassifier
 from manyclass._runtime.fit_info import Fitted
 
 
@@ -13,7 +14,7 @@ def classifier_from(
 ) -> LinearClassifier | KernelClassifier:
     """It shares their arrays."""
     kind = KernelClassifier if fitted.head.kernel_map else LinearClassifier
-    classifier = kind()
+    classifier = MultiLabelClassifier() if fitted.info.targets else kind()
     own = classifier.get_params(deep=False).keys() & fitted.info.parameters.keys()
     adopt(classifier.set_params(**{name: fitted.info.parameters[name] for name in own}), fitted)
     if feature_names is not None:

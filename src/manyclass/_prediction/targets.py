@@ -120,6 +120,11 @@ class Targets:
         """That of each code."""
         return np.arange(len(self)).repeat(self.n_seen)
 
+    @property
+    def firsts(self) -> Integers:
+        """Each row's first code, or ``UNKNOWN`` if it has none."""
+        return np.where(self.n_seen > 0, np.append(self.codes, 0)[self.starts[:-1]], UNKNOWN)
+
     def totals(self, row_weights: Floats | None = None) -> Array:
         """How many rows have each class, or their summed weight."""
         weights = None if row_weights is None else row_weights[self.rows]

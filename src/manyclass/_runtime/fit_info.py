@@ -51,6 +51,7 @@ class FitInfo:
     compression: Compression | None = None
     scales: Scales | None = None
     targets: TrainingTargets | None = None
+    rank: tuple[float, float] | None = None  # On held-out rows, among the losses. Not saved.
     shortfalls: tuple[Warning, ...] = ()  # If it stopped early, or learnt nothing. Not saved.
 
     @property

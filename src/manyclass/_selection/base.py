@@ -62,6 +62,8 @@ class TuningResult:
     # If the choice is no better than the commonest class: the validation accuracy of each.
     unbeaten: tuple[float, float] | None = None
     calibration: Calibration | None = None
+    threshold: float | None = None  # With several labels a row.
+    rank: tuple[float, float] | None = None  # Of the choice on held-out rows. The least is best.
 
 
 # It ignores the problem's own regulariser.

@@ -23,10 +23,10 @@ from manyclass._solvers.working_set.tuning import Trial
 
 
 def as_label_sets(data: Dataset) -> LabelSetData:
-    labels = label_sets(data.labels, data.n_classes)
-    return LabelSetData(
-        data.rows, labels, data.row_weights, np.ones(data.n_classes), data.n_threads
-    )
+    labels = data.labels.indicator() if data.is_multi_label else data.labels
+    costs = np.ones(data.n_classes) if data.label_weights is None else data.label_weights
+    sets = label_sets(labels, data.n_classes)
+    return LabelSetData(data.rows, sets, data.row_weights, costs, data.n_threads)
 
 
 def tune_sparse(
@@ -59,7 +59,7 @@ def tune_sparse(
     )
     chosen: Any = replace(problem, C=best.C)
     unbeaten = None if is_cut_short else _unbeaten(best, kept, held_out)
-    tried = list(map(_row, path))
+    tried = [trial.as_row() for trial in path]
     return TuningResult(
         chosen, start, best.temperature, tried, is_cut_short, unbeaten, best.calibration
     )
@@ -73,14 +73,6 @@ def _unbeaten(best: Trial, kept: Dataset, held_out: Dataset) -> tuple[float, flo
     entropy = special.entr(kept.class_totals / kept.total_weight).sum()
     is_no_better = best.accuracy <= baseline + 2 * noise and best.log_loss >= 0.95 * entropy
     return (best.accuracy, baseline) if is_no_better and n_rows >= LEAST_ROWS_TO_JUDGE else None
-
-
-def _row(trial: Trial) -> dict[str, float]:
-    return {
-        "C": trial.C,
-        "score": trial.log_loss if trial.score is None else trial.score,
-        **{name: getattr(trial, name) for name in ("log_loss", "temperature", "accuracy")},
-    }
 
 
 def _judged(scorer: Scorer, rows: Dataset, C: float, weights: Matrix, held: LabelSetData) -> Trial:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class HeldOut(NamedTuple):
     """Rows that score a candidate."""
 
     matrix: Matrix
-    labels: Integers
+    labels: Any  # As in a Dataset.
     row_weights: Floats
 
     @classmethod
@@ -104,6 +104,22 @@ class Validation:
                 return None
             data, held_out = _without(data, splits[0]), HeldOut.all_of(data).take(splits[0])
         return cast("tuple[Dataset, HeldOut] | None", next(iter(_scorable(data, held_out)), None))
+
+    def multi_label_folds(
+        self, data: Dataset, rng: np.random.Generator
+    ) -> list[tuple[Dataset, HeldOut]]:
+        """They are not stratified: chances must allow for the labels that training rows lack.
+
+        If no row can be spared, the rows judge themselves.
+        """
+        if self.given is not None:
+            return [(data, self.given)]
+        n_folds = 5 if data.n_used < _SMALL_DATA else max(10, data.n_used // _PLENTY_ROWS)
+        enough = min(max(affordable_folds(data) * data.n_used // 5, _ENOUGH_ROWS), _AMPLE_ROWS)
+        alike, whole = np.zeros(len(data.labels), np.int32), HeldOut.all_of(data)
+        splits = validation_splits(alike, data.row_weights, rng, n_folds, self.groups, enough)
+        folds = [(_without(data, rows), whole.take(rows)) for rows in splits]
+        return [fold for fold in folds if fold[0].class_totals.any()] or [(data, whole)]
 
 
 def affordable_folds(data: Data) -> int:

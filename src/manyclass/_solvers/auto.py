@@ -11,6 +11,7 @@ from manyclass._core.memory import fits_in_memory
 from manyclass._objective.problem import Problem
 from manyclass._solvers.base import Iterate, Solver, Start
 from manyclass._solvers.dual.method import DualAscent
+from manyclass._solvers.frank_wolfe import FrankWolfe
 from manyclass._solvers.quasi_newton.method import QuasiNewton
 from manyclass._solvers.quasi_newton.preconditioners import has_class_blocks
 
@@ -51,7 +52,7 @@ def _able(problem: Problem, dual: DualAscent) -> list[Solver]:
     order: list[Solver] = [dual, QuasiNewton()]
     if is_tiny or (is_narrow and n_classes <= (12 if problem.ridge else 100)):
         order.reverse()
-    return [solver for solver in order if solver.declines(problem) is None]
+    return [solver for solver in order if solver.declines(problem) is None] or [FrankWolfe()]
 
 
 def _epochs_before_handover(problem: Problem) -> int | None:

@@ -17,7 +17,7 @@ from manyclass._core.csr import is_sparse
 from manyclass._core.errors import InputError, ModelFileError
 from manyclass._core.version import __version__
 from manyclass._features.plain import PlainEncoder
-from manyclass._runtime.fit_info import CUSTOM_NORM, Compression, FitInfo, Scales
+from manyclass._runtime.fit_info import CUSTOM_NORM, Compression, FitInfo, Scales, TrainingTargets
 from manyclass._runtime.head import Head, KernelMap
 from manyclass._runtime.parts import Parts
 from manyclass._runtime.weights import Weights
@@ -53,7 +53,8 @@ def write_model(path: Path, saved: Saved) -> None:
         raise InputError(f"A model file cannot hold this model: {error}.") from None
     if record.excess:
         raise InputError(f"A model file cannot hold this model: it has {record.excess}.")
-    needs_second = record.is_indexed or record.calibration or record.parameters.loss in _NEW_LOSSES
+    added = record.is_indexed, record.calibration, record.targets
+    needs_second = any(added) or record.parameters.loss in _NEW_LOSSES
     write_container(path, manifest, arrays, 2 if needs_second else 1)
 
 
@@ -120,8 +121,11 @@ def _classifier_record(parts: Parts) -> dict[str, Any]:
         "is_indexed": head.weights.is_indexed,
         "calibration": head.calibration and asdict(head.calibration),
         "scales": info.scales and tuple(info.scales),
+        "targets": info.targets and info.targets._asdict(),
     }
     record |= {name: value for name, value in added.items() if value}
+    if head.is_multi_label:
+        record["threshold"] = head.threshold
     if mapping := head.kernel_map:
         record |= {"kernel": mapping.kernel, "gamma": mapping.gamma}
         record |= {"landmarks": mapping.stored_landmarks, "approximation": mapping.approximation}
@@ -165,6 +169,7 @@ def _head(record: schema.ClassifierRecord) -> Head:
         record.classes,
         record.temperature,
         calibration=record.calibration,
+        threshold=record.threshold,
     )
     if record.type == "linear":
         return head
@@ -212,6 +217,9 @@ def _info(record: schema.ClassifierRecord, content: dict[str, Any]) -> FitInfo:
         was_interrupted=record.was_interrupted,
         compression=Compression(compression.keep, compression.bits) if compression else None,
         scales=Scales(*record.scales) if record.scales else None,
+        targets=TrainingTargets(*msgspec.structs.astuple(record.targets))
+        if record.targets
+        else None,
     )
 
 

@@ -18,6 +18,7 @@ from manyclass._core.csr import is_sparse
 from manyclass._core.ranges import Count, NonNegative, Positive, PositiveCount, Share
 from manyclass._features.kernels import KERNELS, Kernel
 from manyclass._prediction.calibration import Calibration
+from manyclass._prediction.targets import Form
 from manyclass._readers import limits
 
 _Whole = Annotated[int, Meta(ge=1)]  # A parameter may be as large as its user liked.
@@ -60,6 +61,12 @@ class CompressionRecord(Struct):
     bits: Literal[8, 16] | None
 
 
+class TargetsRecord(Struct):
+    form: Form
+    counts: Array
+    n_rows: PositiveCount
+
+
 class ClassifierRecord(Struct):
     type: Literal["linear", "kernel"]
     parameters: Parameters
@@ -83,9 +90,11 @@ class ClassifierRecord(Struct):
     kernel: Kernel | None = None
     landmarks: Any = None
     approximation: Literal["exact", "nystroem"] | None = None
-    is_indexed: bool = False  # This and the next two came with format 2.
+    is_indexed: bool = False  # This and those that follow came with format 2.
     calibration: Calibration | None = None
     scales: tuple[Array, Array, Array] | None = None
+    threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
+    targets: TargetsRecord | None = None
 
     def __post_init__(self) -> None:
         labels, names = _vector(self.classes).tolist(), self.feature_names
@@ -106,6 +115,7 @@ class ClassifierRecord(Struct):
         self._check_path()
         self._check_shapes()
         self._check_sparse_parts()
+        self._check_targets()
 
     @property
     def excess(self) -> str | None:
@@ -134,11 +144,23 @@ class ClassifierRecord(Struct):
         c, is_one_factor = len(self.classes), len(self.factors) == 1 and self.type == "linear"
         _require(is_one_factor or not self.is_indexed, "the indexed weights are not one matrix")
         if link := self.calibration:
-            does_fit = self.temperature and link.n_classes == c and link.is_exclusive
+            does_fit = self.temperature and link.n_classes == c
+            does_fit = does_fit and link.is_exclusive == (self.threshold is None)
             _require(does_fit, "the calibration does not match the model")
         if self.scales:
             lengths = [len(_vector(each)) for each in self.scales]
             _require(lengths == [self.n_features_in, c, c], "the scales do not match the weights")
+
+    def _check_targets(self) -> None:
+        targets, has_threshold = self.targets, self.threshold is not None
+        is_multi_label = targets is not None and targets.form != "single"
+        _require(is_multi_label == has_threshold, "the threshold does not match the labels")
+        _require(self.calibration or not has_threshold, "the threshold has no calibration")
+        if targets:
+            counts = _vector(targets.counts)
+            are_counts = counts.dtype.kind in "iu" and len(counts) == len(self.classes)
+            are_counts = are_counts and 0 <= counts.min() <= counts.max() <= targets.n_rows
+            _require(are_counts and self.type == "linear", "the labels' counts are unsound")
 
     def _check_shapes(self) -> None:
         n_inputs, kernel = self.n_features_in, self.kernel

@@ -9,11 +9,14 @@ from sklearn.base import BaseEstimator
 from manyclass._cluster.blocks import Blocks
 from manyclass._core.arrays import Array, is_dask
 from manyclass._core.csr import is_sparse
+from manyclass._core.errors import InputError
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows, compact
 from manyclass._features.outliers import Outliers
 from manyclass._losses import SPARSE_HINGE
+from manyclass._prediction.targets import Targets
+from manyclass._runtime.fit_info import TrainingTargets
 from manyclass._selection.splits import Validation
 from manyclass._training import inputs, parameters
 from manyclass._training.loss_choice import for_shards, resolved
@@ -29,6 +32,7 @@ class TrainingData:
     validation: Validation
     fingerprints: Array | None
     began: float  # On the clock of time.monotonic. Taking the rows in is part of a time budget.
+    targets: TrainingTargets | None = None  # If a row might have had several labels.
 
 
 def as_data(
@@ -49,7 +53,18 @@ def as_data(
     blanked for the fit, but the rows are remembered as they are.
     """
     began, reader = time.monotonic(), BaseEstimator() if reader is None else reader
+    targets = None
     with options.applied():
+        if options.is_multi_label:
+            if is_dask(X) or is_dask(y) or isinstance(X, Blocks | ShardedRows):
+                raise InputError(
+                    "Several labels a row need all rows in one process's memory. Compute the "
+                    "Dask collection first."
+                )
+            X = X if hasattr(X, "shape") else inputs.checked_features(reader, X, reset=True)
+            given = inputs.encode_targets(y, X.shape[0])
+            targets = TrainingTargets(given.form, given.totals(), len(given))
+            y = y if given.form == "single" else given
         if is_dask(X) or isinstance(X, Blocks | ShardedRows):
             options = for_shards(options)
         if is_dask(X):
@@ -63,9 +78,16 @@ def as_data(
                 X, y, sample_weight, outliers, options, reader
             )
         validation = inputs.checked_validation(
-            reader, options.class_weight, classes, rows.layout.n_rows, groups, X_val, y_val
+            reader,
+            options.class_weight,
+            classes,
+            rows.layout.n_rows,
+            groups,
+            X_val,
+            y_val,
+            rows.is_multi_label,
         )
-    return TrainingData(rows, classes, validation, fingerprints, began)
+    return TrainingData(rows, classes, validation, fingerprints, began, targets)
 
 
 def _from_array(
@@ -76,14 +98,21 @@ def _from_array(
         inputs.checked_features(reader, matrix[:1], reset=True)
     else:
         matrix = inputs.checked_features(reader, matrix, reset=True)
-    classes, codes = inputs.encode_labels(y, matrix.shape[0])
-    row_weights = inputs.combined_weights(sample_weight, options.class_weight, classes, codes)
+    if is_multi_label := isinstance(y, Targets):
+        classes, codes = y.classes, y.firsts
+        row_weights, costs = inputs.weights_of_targets(sample_weight, options.class_weight, y)
+    else:
+        (classes, codes), costs = inputs.encode_labels(y, matrix.shape[0]), None
+        row_weights = inputs.combined_weights(sample_weight, options.class_weight, classes, codes)
     data, n_entries = None, matrix.nnz if is_sparse(matrix) else matrix.size
-    if is_linear and resolved(options, matrix.shape, n_entries, len(classes)).loss != SPARSE_HINGE:
+    loss = resolved(options, matrix.shape, n_entries, len(classes)).loss
+    if is_linear and not is_multi_label and loss != SPARSE_HINGE:
         data = on_disk.spooled_if_large(options, reader, matrix, codes, row_weights, len(classes))
     if data is None:
         matrix = inputs.checked_features(reader, matrix, reset=True) if is_memmap else matrix
         rows = Rows(compact(matrix) if is_linear else matrix, intercept=options.fit_intercept)
         n_threads = parameters.thread_count(options.n_jobs)
-        data = Dataset(rows, codes, row_weights, len(classes), n_threads)
+        data = Dataset(
+            rows, y if is_multi_label else codes, row_weights, len(classes), n_threads, costs
+        )
     return data, classes, on_disk.fingerprint(matrix if outliers is None else X, classes, codes)

@@ -1,10 +1,12 @@
 """The one way to fit a model, which the estimators and ``train`` share."""
 
+import copy
 import math
 import warnings
 from dataclasses import replace
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from manyclass._certificates.fingerprints import MOST_ROWS, fingerprint_rows
 from manyclass._core.arrays import Array
@@ -16,10 +18,11 @@ from manyclass._losses import SPARSE_HINGE
 from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._selection.aims import Scorer
 from manyclass._selection.base import FitContext
+from manyclass._solvers.driver import is_late
 from manyclass._training.data import TrainingData
 from manyclass._training.kernel import fit_kernel
 from manyclass._training.linear import fit_linear
-from manyclass._training.loss_choice import for_shards, resolved
+from manyclass._training.loss_choice import for_shards, multi_label_candidates, resolved
 from manyclass._training.options import FitOptions
 from manyclass._training.parameters import generator
 from manyclass._training.sparse import fit_sparse
@@ -33,25 +36,35 @@ def fit(data: TrainingData, options: FitOptions, start: Fitted | None = None) ->
     """
     if start and (options.is_tuning or not _is_alike(start, data)):
         start = None
-    options = _with_loss(options, data.rows)
-    context = FitContext(
-        generator(options.random_state),
-        options.tol,
-        options.max_iter,
-        Scorer(options.aim, int(options.k)),
-        data.validation,
-        data.began + (options.time_budget or math.inf),
-    )
+    rng, candidates = generator(options.random_state), _with_losses(options, data.rows)
+    twins = [copy.deepcopy(rng) for _ in candidates[1:]]  # So they hold out the same rows.
+    with options.applied(), deferring_interrupt() as interrupt:
+        best = _fit_head(data, candidates[0], rng, start)
+        for other, twin in zip(candidates[1:], twins, strict=True):
+            if not is_late(_deadline(data, options)):
+                best = min(best, _fit_head(data, other, twin, start), key=_rank)
+    info = replace(best.info, targets=data.targets, was_interrupted=interrupt.has_come)
+    return Fitted(best.head, replace(info, fingerprints=_fingerprints(data, options, start)))
+
+
+def _fit_head(
+    data: TrainingData, options: FitOptions, rng: np.random.Generator, start: Fitted | None
+) -> Fitted:
+    scorer, deadline = Scorer(options.aim, int(options.k)), _deadline(data, options)
+    context = FitContext(rng, options.tol, options.max_iter, scorer, data.validation, deadline)
     fit_head = fit_linear if options.kernel is None else fit_kernel
     fit_head = fit_sparse if options.loss == SPARSE_HINGE else fit_head
-    with options.applied(), deferring_interrupt() as interrupt:
-        head, info = fit_head(
-            data.rows, data.classes, options, context, start.head if start else None
-        )
-    fingerprints = _fingerprints(data, options, start)
-    return Fitted(
-        head, replace(info, fingerprints=fingerprints, was_interrupted=interrupt.has_come)
-    )
+    return fit_head(data.rows, data.classes, options, context, start.head if start else None)
+
+
+def _deadline(data: TrainingData, options: FitOptions) -> float:
+    return data.began + (options.time_budget or math.inf)
+
+
+def _rank(fitted: Fitted) -> tuple[bool, tuple[float, float] | None]:
+    """A fit that stopped early loses."""
+    is_short = any(isinstance(each, ConvergenceWarning) for each in fitted.info.shortfalls)
+    return is_short, fitted.info.rank
 
 
 def warn_of_shortfalls(info: FitInfo, stacklevel: int) -> None:
@@ -60,12 +73,14 @@ def warn_of_shortfalls(info: FitInfo, stacklevel: int) -> None:
         warnings.warn(message, stacklevel=stacklevel + 1)
 
 
-def _with_loss(options: FitOptions, rows: Data) -> FitOptions:
+def _with_losses(options: FitOptions, rows: Data) -> list[FitOptions]:
+    if rows.is_multi_label:
+        return multi_label_candidates(options, rows)
     if not isinstance(rows, Dataset):
-        return for_shards(options)
+        return [for_shards(options)]
     n_rows, n_entries, n_features = rows.layout[:3]
     with allowing(options.memory):
-        return resolved(options, (n_rows, n_features - 1), n_entries - n_rows, rows.n_classes)
+        return [resolved(options, (n_rows, n_features - 1), n_entries - n_rows, rows.n_classes)]
 
 
 def _is_alike(start: Fitted, data: TrainingData) -> bool:
@@ -76,8 +91,9 @@ def _is_alike(start: Fitted, data: TrainingData) -> bool:
 def _fingerprints(data: TrainingData, options: FitOptions, start: Fitted | None) -> Array | None:
     """Rows that tuned the model, or taught its start, cannot certify it either."""
     found = [] if data.fingerprints is None else [data.fingerprints]
-    if (given := data.validation.given) and options.is_tuning:
-        found.append(fingerprint_rows(given.matrix, data.classes, given.labels))
+    if (given := data.validation.given) and (options.is_tuning or data.rows.is_multi_label):
+        codes = given.labels.firsts if data.rows.is_multi_label else given.labels
+        found.append(fingerprint_rows(given.matrix, data.classes, codes))
     if found and start and (earlier := start.info.fingerprints) is not None:
         found.append(earlier[~np.isin(earlier, found[0])][:MOST_ROWS])
     return np.concatenate(found) if found else None

@@ -14,6 +14,7 @@ from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
 from manyclass._core.wording import counted, listed, quoted
 from manyclass._prediction.labels import distinct_labels, is_missing
+from manyclass._prediction.targets import Targets
 from manyclass._selection.splits import HeldOut, Validation
 
 _PLAIN_TYPES = (np.ndarray, sparse.csr_matrix, sparse.csr_array)
@@ -150,6 +151,42 @@ def encode_labels(labels: Any, n_rows: int) -> tuple[Array, Integers]:
     return classes, codes.astype(np.int32)
 
 
+def encode_targets(Y: Any, n_rows: int) -> Targets:
+    """Of rows that have any number of labels."""
+    targets = Targets.of(Y)
+    if len(targets) != n_rows:
+        raise InputError(f"X has {counted(n_rows, 'row')}, but Y has {len(targets):,}.")
+    if targets.form != "single" and len(targets.classes) < 2:
+        found = (
+            f"only the label {quoted(targets.classes[0])}" if len(targets.classes) else "no label"
+        )
+        raise InputError(
+            f"Y has {found}, and a classifier needs two or more. For one yes-or-no question, "
+            "give each row the label 'yes' or 'no'."
+        )
+    return targets
+
+
+def weights_of_targets(
+    sample_weight: Any, class_weight: Any, targets: Targets
+) -> tuple[Floats, Floats]:
+    """Each row's weight, and the cost of missing each label."""
+    weights = sample_weights(sample_weight, len(targets))
+    if not (totals := targets.totals(weights)).any():
+        raise InputError(
+            "No row has a label, or the weights are zero for all that have one. Check Y and "
+            "sample_weight."
+        )
+    if class_weight is None:
+        return weights, np.ones(len(totals))
+    if not (factors := class_factors(class_weight, targets.classes, totals)).all():
+        raise InputError(
+            f"class_weight is 0 for {listed(targets.classes[factors == 0].tolist())}. With several "
+            "labels a row it must be positive; leave a label that does not matter out of Y."
+        )
+    return weights, factors
+
+
 def complete_labels(labels: Array) -> tuple[Array, Integers]:
     """As :func:`distinct_labels`, but a missing one is refused."""
     classes, codes = distinct_labels(labels)
@@ -223,12 +260,19 @@ def checked_validation(
     groups: Any,
     features: Any,
     labels: Any,
+    is_multi_label: bool = False,
 ) -> Validation:
     if (features is None) != (labels is None):
         raise InputError("Give both X_val and y_val, or neither.")
     if features is not None:
         features, labels = computed_together(features, labels)
-        return Validation(_given_rows(estimator, class_weight, classes, features, labels))
+        try:
+            matrix = checked_features(estimator, features, reset=False)
+        except ValueError as error:
+            raise InputError(f"X_val: {error}") from None
+        if is_multi_label:
+            return Validation(_given_targets(classes, matrix, labels))
+        return Validation(_given_rows(class_weight, classes, matrix, labels))
     if groups is None:
         return Validation()
     groups = np.asarray(untensored(groups))
@@ -240,14 +284,17 @@ def checked_validation(
     return Validation(groups=codes)
 
 
-def _given_rows(
-    estimator: Any, class_weight: Any, classes: Array, features: Any, labels: Any
-) -> HeldOut:
+def _given_targets(classes: Array, matrix: Matrix, labels: Any) -> HeldOut:
+    if len(targets := Targets.of(labels, classes, "y_val")) != matrix.shape[0]:
+        rows = counted(matrix.shape[0], "row")
+        raise InputError(f"X_val has {rows}, but y_val has {len(targets):,}.")
+    if not len(targets.codes):
+        raise InputError("No label of y_val occurs in Y. Check the labels' type.")
+    return HeldOut(matrix, targets, np.ones(len(targets)))
+
+
+def _given_rows(class_weight: Any, classes: Array, matrix: Matrix, labels: Any) -> HeldOut:
     """Rows with a label that y lacks are left out: every candidate gets them wrong."""
-    try:
-        matrix = checked_features(estimator, features, reset=False)
-    except ValueError as error:
-        raise InputError(f"X_val: {error}") from None
     labels = column_or_1d(np.asarray(untensored(labels), object), warn=True)
     if len(labels) != matrix.shape[0]:
         rows = counted(matrix.shape[0], "row")

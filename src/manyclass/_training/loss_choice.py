@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory
+from manyclass._data.base import Data
 from manyclass._losses import AUTO, SPARSE_HINGE
 from manyclass._solvers.dual.memory import Footprint
 from manyclass._solvers.working_set.tuning import ENOUGH_FOR_ACCURACY
@@ -14,12 +15,14 @@ from manyclass._training.options import FitOptions
 _MANY_CLASSES, _MANY_WEIGHTS = 1000, 2**25
 _SPARSE_SHARE = 0.05
 _FEWEST_CLASSES = 100  # With fewer, the weights would not be sparse.
+_CHEAP_PASS = 2**24  # Multiply-adds, at which a tuned one-vs-rest logistic fit takes some seconds.
 
 
 def resolved(options: FitOptions, shape: tuple[int, int], n_entries: int, c: int) -> FitOptions:
     """With a loss in the place of "auto", for rows of this shape in memory and ``c`` classes."""
     if options.loss != AUTO:
         return options
+    options = replace(options, is_multi_label=False)
     n_rows, n_features = shape
     is_better = (
         is_for_sparse_weights(options, c, n_features)
@@ -28,13 +31,30 @@ def resolved(options: FitOptions, shape: tuple[int, int], n_entries: int, c: int
     is_needed = c >= _FEWEST_CLASSES and not fits_in_memory(Footprint(n_features, c).weights())
     if options.beyond_sparse_hinge or not (is_better or is_needed):
         return replace(options, loss="logistic")
+    return _with_sparse_hinge(options)
+
+
+def multi_label_candidates(options: FitOptions, data: Data) -> list[FitOptions]:
+    """Each has a loss in the place of "auto". Held-out rows choose between two."""
+    if options.loss != AUTO:
+        return [options]
+    logistic, layout = replace(options, loss="logistic"), data.layout
+    if options.beyond_sparse_hinge:
+        return [logistic]
+    # A score's exponential, and a weight's part in a quasi-Newton step, each cost as much as many.
+    work = (layout.n_entries + 50 * (layout.n_rows + layout.n_features)) * data.n_classes
+    is_cheap = work <= _CHEAP_PASS and options.checkpoint is None
+    return [_with_sparse_hinge(options), *[logistic] * is_cheap]
+
+
+def _with_sparse_hinge(options: FitOptions) -> FitOptions:
     is_usual = options.tol == FitOptions.tol and not options.keeps_tol
     return replace(options, loss=SPARSE_HINGE, tol=ENOUGH_FOR_ACCURACY if is_usual else options.tol)
 
 
 def is_for_sparse_weights(options: FitOptions, c: int, n_features: float = math.inf) -> bool:
     """Whether ``c`` classes, on sparse rows of so many features, get the sparse hinge loss."""
-    is_wide = c >= _MANY_CLASSES and n_features * c >= _MANY_WEIGHTS
+    is_wide = options.is_multi_label or (c >= _MANY_CLASSES and n_features * c >= _MANY_WEIGHTS)
     is_chosen = options.loss == AUTO and is_wide and not options.beyond_sparse_hinge
     return is_chosen or options.loss == SPARSE_HINGE
 

@@ -57,6 +57,11 @@ class FitOptions:
     keeps_tol: bool = False  # It was asked for, so "auto" does not loosen it.
 
     def __post_init__(self) -> None:
+        if self.is_multi_label and (option := self._beyond_multi_label):
+            raise InputError(
+                f"Several labels a row cannot be fitted with {option}. Leave that out: the model "
+                "is linear, and its loss is 'auto', 'sparse_hinge' or 'logistic'."
+            )
         if self.loss == SPARSE_HINGE and (option := self.beyond_sparse_hinge):
             raise InputError(
                 f"loss='sparse_hinge' cannot be fitted with {option}. Leave that out, or use "
@@ -95,6 +100,15 @@ class FitOptions:
             "another norm or p": not (isinstance(self.norm, str) and self.p == 2),
             f"solver={self.solver!r}": self.solver != "auto",
             "max_features": self.max_features is not None,
+        }
+        return next((option for option, is_given in given.items() if is_given), None)
+
+    @property
+    def _beyond_multi_label(self) -> str | None:
+        given = {
+            "a kernel": self.kernel is not None,
+            "a search of p and the radius": self.search is not None,
+            f"loss={self.loss!r}": self.loss not in (AUTO, SPARSE_HINGE, "logistic"),
         }
         return next((option for option, is_given in given.items() if is_given), None)
 

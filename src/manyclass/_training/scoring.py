@@ -8,7 +8,9 @@ from sklearn.metrics import accuracy_score
 
 from manyclass._core.arrays import Array, is_dask
 from manyclass._core.dask_input import map_blocks
+from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
+from manyclass._prediction.targets import Targets
 from manyclass._runtime.head import Head, gather
 from manyclass._training import inputs
 from manyclass._training.shards import on_cluster, on_disk
@@ -22,6 +24,14 @@ def reduced_scores(
     ``k`` says that ``reduce`` needs only so many of the best classes.
     """
     return map_blocks(partial(_reduced_scores, head, reader, reduce, k), X)
+
+
+def tags(head: Head, reader: Any, X: Any, threshold: float | None = None) -> Targets:
+    """The labels whose chance reaches ``threshold``, or else the head's own."""
+    if is_dask(X):
+        raise InputError("Sets of labels need X in memory. Compute it, or use X.map_blocks.")
+    matrix = inputs.checked_features(reader, X, reset=False)
+    return Targets.joined(head.tag_blocks(matrix, threshold))
 
 
 def accuracy(model: Any, X: Any, y: Any, sample_weight: Any) -> float:

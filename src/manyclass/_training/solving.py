@@ -1,7 +1,11 @@
 """Posing the problem on some features, choosing its regularisation, and solving it."""
 
 import logging
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +13,9 @@ from manyclass._core.arrays import Array, Floats
 from manyclass._core.errors import InputError
 from manyclass._core.wording import at_most, counted
 from manyclass._data.base import Data
+from manyclass._data.dataset import Dataset
 from manyclass._disk.checkpoint import Checkpoint
+from manyclass._losses.one_vs_rest import OneVsRestLogistic
 from manyclass._norms import NORMS
 from manyclass._norms.base import Norm
 from manyclass._norms.custom import CustomNorm
@@ -21,6 +27,7 @@ from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._runtime.head import Head
 from manyclass._runtime.weights import Weights
 from manyclass._selection.base import FitContext, TuningResult
+from manyclass._selection.multi_label import tune_labels
 from manyclass._selection.path import tune
 from manyclass._solvers import checked_solver
 from manyclass._solvers.base import Start
@@ -47,7 +54,17 @@ def pose(data: Data, options: FitOptions) -> Problem:
         norm = CustomNorm(options.norm, bool(options.fit_intercept))
         norm.check(data.weights_shape)
     regulariser = Ball(float(options.radius)) if options.radius else Penalty(float(options.C or 1))
-    return Problem(data, options.chosen_loss(), norm, regulariser)
+    loss: Any = options.chosen_loss()
+    if isinstance(data, Dataset) and data.label_weights is not None:
+        loss = OneVsRestLogistic(data.label_weights)
+    return Problem(data, loss, norm, regulariser)
+
+
+def _posing(problem: Problem, data: Dataset) -> Callable[[float], Problem]:
+    """A ball takes no notice of C."""
+    if isinstance(problem.regulariser, Ball):
+        return lambda _: replace(problem, data=data)
+    return lambda C: replace(problem, data=data, regulariser=Penalty(float(C)))
 
 
 def solve(
@@ -68,7 +85,11 @@ def solve(
         TuningResult(problem, Start(warm)),
         open_checkpoint(data, options, context),
     )
-    if checkpoint:
+    if isinstance(data, Dataset) and data.is_multi_label:
+        solver = checkpoint.watching(solver) if checkpoint else solver
+        steps, C = checkpoint.steps if checkpoint else [], 1.0 if options.radius else options.C
+        tuned = tune_labels(data, partial(_posing, problem), solver, context, steps, C, tuned.start)
+    elif checkpoint:
         tuned = checkpoint.choose(selector, problem, solver, context) if selector else tuned
         solver = checkpoint.watching(solver)
     elif selector:
@@ -78,7 +99,8 @@ def solve(
     temperature = tuned.temperature or (1.0 if problem.loss.has_probabilities else None)
     _log.info("fitting at %s", problem.regulariser)
     solution = context.solve(problem, solver, tuned.start)
-    del tuned, warm  # The first holds the solver's state.
+    tuned = replace(tuned, start=Start())  # It held the solver's state.
+    del warm
     if checkpoint:
         checkpoint.save(solution.point.weights)
 
@@ -100,10 +122,12 @@ def solve(
         n_iter=solution.n_iter,
         C=problem.regulariser.C if isinstance(problem.regulariser, Penalty) else None,
         path=path,
+        rank=tuned.rank,
         search_rule=options.search.rule if options.search else None,
         shortfalls=(*messages, *shortfalls.of_fit(solution, options.tol)),
     )
-    return Fitted(Head(weights, found[-1].copy(), classes, temperature), info)
+    link = temperature, None, tuned.calibration, tuned.threshold
+    return Fitted(Head(weights, found[-1].copy(), classes, *link), info)
 
 
 def open_checkpoint(data: Data, options: FitOptions, context: FitContext) -> Checkpoint | None:

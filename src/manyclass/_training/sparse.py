@@ -2,7 +2,9 @@
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from manyclass._runtime.head import Head
 from manyclass._runtime.sparse_scorer import with_intercept
 from manyclass._runtime.weights import Weights
 from manyclass._selection.base import FitContext, TuningResult
+from manyclass._selection.multi_label import tune_labels
 from manyclass._selection.sparse_path import as_label_sets, tune_sparse
 from manyclass._solvers.base import Start
 from manyclass._solvers.working_set.method import WorkingSet
@@ -38,8 +41,12 @@ def fit_sparse(
     tuned = TuningResult(problem, Start(_warm_weights(start, data) if start else None))
     if checkpoint := open_checkpoint(data, options, context):
         solver = checkpoint.watching(solver)
-    if options.is_tuning:
-        tuned = tune_sparse(data, problem, solver, context, checkpoint.steps if checkpoint else [])
+    steps = checkpoint.steps if checkpoint else []
+    if data.is_multi_label:
+        posing = partial(_posing, data, problem)
+        tuned = tune_labels(data, posing, solver, context, steps, options.C, tuned.start)
+    elif options.is_tuning:
+        tuned = tune_sparse(data, problem, solver, context, steps)
     problem = tuned.problem
     messages = shortfalls.of_tuning(tuned, options.tol)
     _log.info("fitting the sparse hinge loss at C = %.3g", problem.C)
@@ -58,18 +65,26 @@ def fit_sparse(
         n_iter=solution.n_iter,
         C=problem.C,
         path=tuned.path,
+        rank=tuned.rank,
         scales=Scales(scales[0].astype(np.float32), *scales[1:]),
         shortfalls=(*messages, *shortfalls.of_fit(solution, options.tol)),
     )
-    head = Head(weights, intercept, classes, tuned.temperature, calibration=tuned.calibration)
+    head = Head(
+        weights, intercept, classes, tuned.temperature, None, tuned.calibration, tuned.threshold
+    )
     return Fitted(head, info)
 
 
 def _posed(data: Dataset, C: float) -> SparseProblem:
     """The features' scales are rounded as a model keeps them."""
-    problem = default_problem(as_label_sets(data), C)
+    problem = default_problem(as_label_sets(data), C, is_multi_label=data.is_multi_label)
     features = problem.scales.features.astype(np.float32).astype(np.float64)
     return replace(problem, scales=problem.scales._replace(features=features))
+
+
+def _posing(whole: Dataset, posed: SparseProblem, data: Dataset) -> Callable[[float], Any]:
+    problem = posed if data is whole else _posed(data, 1.0)
+    return lambda C: replace(problem, C=float(C))
 
 
 def _require_memory(problem: SparseProblem, n_bytes: float) -> None:

@@ -37,7 +37,7 @@ class DualAscent:
     config: DualConfig = TUNED
 
     def declines(self, problem: Problem) -> str | None:
-        return None
+        return "it needs one label a row" if problem.data.is_multi_label else None
 
     def memory(self, problem: Problem) -> float:
         data, form = problem.data, form_for(problem, self.config)

@@ -16,10 +16,16 @@ _RIDGE = 1e-3  # It keeps the parameters finite if every held-out row is right.
 
 
 def fit_calibration(
-    top_scores: Floats, is_right: Array, n_labels: Array, row_weights: Floats, n_classes: int
+    top_scores: Floats,
+    is_right: Array,
+    n_labels: Array,
+    row_weights: Floats,
+    n_classes: int,
+    *,
+    is_exclusive: bool = True,
 ) -> tuple[Calibration, float]:
     """Fit to held-out rows, given which of their best classes are right. Also give the log loss."""
-    n_top, is_exclusive = top_scores.shape[1], bool((n_labels == 1).all())
+    n_top, is_exclusive = top_scores.shape[1], is_exclusive and bool((n_labels == 1).all())
     unit = float(np.abs(top_scores[:, 0]).mean()) or 1.0
     columns, sizes = design(top_scores / unit), sizes_of(n_top, n_classes)
     counts = np.column_stack([is_right, n_labels - is_right.sum(axis=1)])

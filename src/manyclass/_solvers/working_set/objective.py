@@ -130,13 +130,15 @@ class SparseProblem:
         return self.C * value
 
 
-def default_problem(data: LabelSetData, C: float = 1.0) -> SparseProblem:
+def default_problem(
+    data: LabelSetData, C: float = 1.0, is_multi_label: bool = False
+) -> SparseProblem:
     """The loss, scales and label weights that suit these rows; the last multiply those of ``data``.
 
     With label sets, classes do not compete and are not balanced: a score is to say how likely its
     own label is, whatever the others' are.
     """
-    if (np.diff(data.labels.indptr)[data.row_weights > 0] != 1).any():
+    if is_multi_label or (np.diff(data.labels.indptr)[data.row_weights > 0] != 1).any():
         return SparseProblem(data, SparseHinge(competition=0.0), C, default_scales(data))
     balanced = data.label_weights * balancing_weights(data.labels, data.row_weights)
     return SparseProblem(

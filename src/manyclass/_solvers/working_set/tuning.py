@@ -39,11 +39,19 @@ class Trial:
     calibration: Calibration
     score: float | None = None  # Of an aim other than the log loss. More is better.
     temperature: float = 1.0
+    threshold: float | None = None  # With several labels a row.
 
     @property
     def rank(self) -> tuple[float, float]:
         """The least is the best."""
         return -(self.score or 0), self.log_loss
+
+    def as_row(self) -> dict[str, float]:
+        return {
+            "C": self.C,
+            "score": self.log_loss if self.score is None else self.score,
+            **{name: getattr(self, name) for name in ("log_loss", "temperature", "accuracy")},
+        }
 
 
 class Tuned(NamedTuple):
@@ -67,7 +75,6 @@ def tune(
 
     Trials that are ``known`` are not made again.
     """
-    first, path = _first_C(fold), []
 
     def reach(C: float, start: Start) -> Start:
         posed: Any = replace(fold, C=C)
@@ -75,6 +82,24 @@ def tune(
         return approach(
             posed, method, start, tol=_PATH_TOL, max_iter=_PATH_MAX_ITER, rng=rng, deadline=deadline
         )
+
+    def judged(C: float, start: Start) -> Trial:
+        return (judge or assess)(C, start.weights, held_out)
+
+    return climb(first_C(fold), reach, judged, deadline, known)
+
+
+def climb(
+    first: float,
+    reach: Callable[[float, Start], Start],
+    judge: Callable[[float, Start], Trial],
+    deadline: float,
+    known: Sequence[Trial],
+    *,
+    is_fixed: bool = False,
+) -> Tuned:
+    """Raise C from ``first``, or else lower it, for as long as the trials get better."""
+    path: list[Trial] = []
 
     def attempt(C: float, start: Start) -> tuple[Trial, Start]:
         if trial := next((each for each in known if each.C == C), None):
@@ -85,12 +110,12 @@ def tune(
             # A cold fit stops elsewhere than a warm one, and would not compare with those known.
             start = Start(state=reach(min(path, key=lambda each: each.rank).C, start).state)
         start = reach(C, start)
-        path.append(trial := (judge or assess)(C, start.weights, held_out))
+        path.append(trial := judge(C, start))
         _log.info("tuning: C = %.3g has validation log loss %.4f", C, trial.log_loss)
         return trial, Start(state=start.state)
 
     best, start = attempt(first, Start())
-    for ratio in (_RATIO, 1 / _RATIO):
+    for ratio in () if is_fixed else (_RATIO, 1 / _RATIO):
         while len(path) < _MOST_STEPS and not is_late(deadline):
             trial, reached = attempt(best.C * ratio, start)
             gain = best.log_loss - trial.log_loss
@@ -107,7 +132,7 @@ def tune(
 
 def blind_C(problem: SparseProblem) -> float:
     """For rows of which none can be held out."""
-    return _RATIO * _first_C(problem)
+    return _RATIO * first_C(problem)
 
 
 def assess(C: float, weights: Matrix, held_out: LabelSetData) -> Trial:
@@ -129,7 +154,7 @@ def calibrated(C: float, classes: Integers, scores: Floats, held_out: LabelSetDa
     return Trial(C, log_loss, float(np.average(is_right[:, 0], weights=row_weights)), calibration)
 
 
-def _first_C(problem: SparseProblem) -> float:
+def first_C(problem: SparseProblem) -> float:
     used = problem.data.row_weights > 0
     size = float(np.mean(problem.data.row_weights[used] * problem.squared_norms[used]))
     return _FIRST_STRENGTH / (size or 1.0)
