@@ -10,7 +10,6 @@ from manyclass._core.atomic import check_output, replacing
 from manyclass._core.errors import InputError
 from manyclass._exchange.folding import (
     Inputs,
-    linear_weights_of,
     numeric_inputs,
     probability_cautions,
     unit_cautions,
@@ -76,7 +75,7 @@ def _cautions(head: Head, inputs: Inputs, form: str) -> list[str]:
     precision, bits = ("float32", 24) if form == "onnx" else ("float64", 53)
     rounding = np.abs(inputs.means) / 2.0**bits
     is_coarse = rounding > _COARSE * inputs.scales
-    if is_coarse.any() and (linear := linear_weights_of(head)):
+    if is_coarse.any() and (linear := head.linear_weights):
         is_coarse &= linear.used_features()  # A constant column has no spread, and no weight.
     if is_coarse.any():
         found.append(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
@@ -111,21 +110,12 @@ def probability_cautions(head: Head) -> list[str]:
 
 def linear_weights_of(head: Head) -> Weights | None:
     """The weights on the features themselves; None if the kernel allows none."""
-    if head.kernel_map is None:
-        return head.weights
-    first, *others = head.weights.factors
-    function, landmarks = head.kernel_map.kernel.function, head.kernel_map.landmarks
-    if function == "precomputed":  # Its features are kernel values, of which it picks some.
-        shape = (len(landmarks), head.n_features)
-        landmarks = sparse.csr_matrix((np.ones(shape[0]), (np.arange(shape[0]), landmarks)), shape)
-    elif function != "linear":
-        return None
-    return Weights((landmarks.T @ first, *others))
+    return head.linear_weights
 
 
 def folded_weights(head: Head, inputs: Inputs, holder: str) -> tuple[Floats, Floats]:
     """Float64 weights for each raw column and class, and the intercept that goes with them."""
-    if (linear := linear_weights_of(head)) is None:
+    if (linear := head.linear_weights) is None:
         raise InputError(
             f"{holder} holds one weight a feature and class, and this model has a kernel. "
             "Export it to ONNX, or train without a kernel."

@@ -15,7 +15,7 @@ from manyclass._core.extras import require
 from manyclass._core.memory import format_bytes
 from manyclass._core.version import __version__
 from manyclass._core.wording import listed
-from manyclass._exchange.folding import Inputs, linear_weights_of
+from manyclass._exchange.folding import Inputs
 from manyclass._runtime.head import KernelMap
 from manyclass._runtime.parts import Parts
 
@@ -65,7 +65,7 @@ class _Graph:
 def write_onnx(parts: Parts, inputs: Inputs, stream: BinaryIO) -> None:
     head, graph = parts.head, _Graph()
     _require_float32_range(inputs)
-    factors = linear.factors if (linear := linear_weights_of(head)) else None
+    factors = linear.factors if (linear := head.linear_weights) else None
     dtype = (
         np.result_type(*(factor.dtype for factor in factors)) if factors else np.dtype(np.float64)
     )

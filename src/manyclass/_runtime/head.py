@@ -9,6 +9,7 @@ import numpy as np
 
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.csr import as_scipy, is_sparse
+from manyclass._core.deferred import sparse
 from manyclass._core.errors import InputError
 from manyclass._features.kernels import Kernel
 from manyclass._prediction import ranking
@@ -73,6 +74,19 @@ class Head:
     @property
     def is_multi_label(self) -> bool:
         return self.threshold is not None
+
+    @property
+    def linear_weights(self) -> Weights | None:
+        """The weights on the features themselves; None if the kernel allows none."""
+        if (mapping := self.kernel_map) is None:
+            return self.weights
+        if mapping.kernel.function not in ("linear", "precomputed"):
+            return None
+        (first, *others), landmarks = self.weights.factors, mapping.landmarks
+        if mapping.kernel.function == "precomputed":  # Of its kernel values, it picks some.
+            picks = np.ones(len(landmarks)), (np.arange(len(landmarks)), landmarks)
+            landmarks = sparse.csr_matrix(picks, (len(landmarks), self.n_features))
+        return Weights((landmarks.T @ first, *others))
 
     def score_blocks(
         self,

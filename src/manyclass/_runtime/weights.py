@@ -7,8 +7,8 @@ from operator import matmul
 
 import numpy as np
 
-from manyclass._core.arrays import Array, Floats, Matrix, dense
-from manyclass._core.csr import as_scipy, is_sparse, product
+from manyclass._core.arrays import Array, Floats, Integers, Matrix, dense
+from manyclass._core.csr import Csr, as_scipy, is_sparse, product
 from manyclass._core.deferred import sparse
 from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
 
@@ -74,6 +74,23 @@ class Weights:
         # The rows take the weights' precision: the reverse would copy the weights each time.
         rows = rows.astype(self.stored[0].dtype, copy=False)
         return np.ascontiguousarray(product(rows, self.stored))
+
+    def at(self, features: Integers, classes: Integers) -> Floats:
+        """The weights of these features for these few classes, in float64."""
+        first, *others = self.stored
+        if others:
+            picks = np.ones(len(features)), features, np.arange(len(features) + 1)
+            return product(Csr(*picks, (len(features), self.shape[0])), self.stored)[:, classes]
+        if not is_sparse(first):
+            return first[features[:, None], classes].astype(np.float64)
+        starts, found = first.indptr[features], np.zeros((len(features), len(classes)))
+        sizes = first.indptr[features + 1] - starts
+        entries = (starts - (sizes.cumsum() - sizes)).repeat(sizes) + np.arange(sizes.sum())
+        ends, owners = sizes.cumsum(), first.indices[entries]
+        for place, number in enumerate(classes):
+            own = np.flatnonzero(owners == number)
+            found[ends.searchsorted(own, "right"), place] = first.data[entries[own]]
+        return found
 
     def columns(self, classes: slice) -> "Weights":
         return replace(self, stored=(*self.factors[:-1], self.factors[-1][:, classes]))

@@ -65,3 +65,14 @@ def model_path(model: Any) -> Path | None:
 def loaded(model: Any) -> Any:
     """A model file's path goes wherever a model goes."""
     return load(path) if (path := model_path(model)) else model
+
+
+def any_parts(model: Any) -> Parts:
+    """Of a model file, a :class:`Model` or an estimator."""
+    if path := model_path(model):
+        return load_parts(path)
+    if isinstance(model, Model):
+        return model._parts
+    from manyclass._estimators.adapters import parts_of
+
+    return parts_of(model)

@@ -1,17 +1,14 @@
-import inspect
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import typer
 
 from manyclass._cli import summaries
 from manyclass._cli.flags.certifying import Delta, GroupColumn
 from manyclass._cli.flags.common import AsJson, IndexBase, Label, ModelPath, Verbose
-from manyclass._cli.flags.groups import Group
-from manyclass._cli.flags.reading import Data
+from manyclass._cli.flags.reading import optional_data
 from manyclass._cli.terminal import progress
 from manyclass._core.descriptors import is_stream
-from manyclass._core.errors import InputError
 
 _Certify = Annotated[
     str | None,
@@ -19,23 +16,6 @@ _Certify = Annotated[
         "--certify", metavar="DATA", help="Certify the new model on these unseen, labelled rows."
     ),
 ]
-
-
-def _optional_data() -> Group:
-    """The usual flags on how to read DATA, with ``--certify`` in the place of that argument."""
-    read = get_args(Data)[1].combine
-    first, *others = inspect.signature(read).parameters.values()
-
-    def combine(**flags: Any) -> Any:
-        if flags[first.name] is not None:
-            return read(**flags)
-        if any(flags[flag.name] != flag.default for flag in others):
-            raise InputError("The flags on how to read data need some. Give --certify DATA.")
-        return None
-
-    option = first.replace(annotation=_Certify, default=None)
-    combine.__signature__ = inspect.Signature([option, *others])  # type: ignore[attr-defined]
-    return Group(combine)
 
 
 def command(
@@ -52,7 +32,7 @@ def command(
         int | None,
         typer.Option(metavar="8|16", help="Round them to this size. Without --keep, it is 8."),
     ] = None,
-    rows: Annotated[Any, _optional_data()],
+    rows: Annotated[Any, optional_data(_Certify, "--certify DATA")],
     delta: Delta = 0.05,
     candidates: Annotated[
         int, typer.Option(metavar="N", min=1, help="How many settings are compared on DATA.")

@@ -1,11 +1,13 @@
 """The DATA argument, and the flags on how to read it."""
 
+import inspect
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from manyclass._cli.flags.groups import Group
+from manyclass._core.errors import InputError
 from manyclass._readers.data_file import FORMATS, DataFile
 
 
@@ -77,6 +79,22 @@ def _data(
         label_file=label_file,
         keep_label=keep_label,
     )
+
+
+def optional_data(annotation: Any, usage: str) -> Group:
+    """The usual flags on how to read DATA, which is given as ``annotation`` says, or not at all."""
+    first, *others = inspect.signature(_data).parameters.values()
+
+    def combine(**flags: Any) -> DataFile | None:
+        if flags[first.name] is not None:
+            return _data(**flags)
+        if any(flags[flag.name] != flag.default for flag in others):
+            raise InputError(f"The flags on how to read data need some. Give {usage}.")
+        return None
+
+    option = first.replace(annotation=annotation, default=None)
+    combine.__signature__ = inspect.Signature([option, *others])  # type: ignore[attr-defined]
+    return Group(combine)
 
 
 def _role(flag: str, text: str, *short: str) -> Any:
