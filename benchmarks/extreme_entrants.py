@@ -2,7 +2,8 @@
 
     python benchmarks/extreme_entrants.py PROGRAM FOLDER [--n-jobs N] [--C C] [--fit-only]
 
-FOLDER holds the four matrices that extreme.py wrote, and gets result.json. The peers' environment
+FOLDER holds the four matrices that extreme.py wrote, and gets result.json. Labels are a
+vector, or with several a row an indicator matrix. The peers' environment
 need not have manyclass, so each entrant imports its own library.
 """
 
@@ -21,11 +22,14 @@ PARTS = ("X_train", "y_train", "X_test", "y_test")
 
 class Manyclass:
     def __init__(self, X, y, folder, n_jobs, C):
-        from manyclass import LinearClassifier
+        import manyclass
 
-        self.model = LinearClassifier(loss="sparse_hinge", tol=TOL, n_jobs=n_jobs, random_state=0)
-        few = y < np.unique(y)[:50].max()
-        self.model.fit(X[few][:500], y[few][:500]).predict_top_k(X[:1], TOP)  # Loads the kernels.
+        if y.ndim == 2:
+            self.model, few = manyclass.MultiLabelClassifier(n_jobs=n_jobs), np.arange(200)
+        else:
+            self.model = manyclass.LinearClassifier(loss="sparse_hinge", tol=TOL, n_jobs=n_jobs)
+            few = np.flatnonzero(y < np.unique(y)[:50].max())[:500]
+        self.model.fit(X[few], y[few]).predict_top_k(X[:1], TOP)  # Loads the kernels.
         self.model.set_params(**({"C": C} if C else {}))
         self.data = X, y
 
@@ -45,9 +49,10 @@ class Omikuji:
 
         self.library, self.path, self.n_jobs = omikuji, folder / "omikuji.txt", n_jobs
         with self.path.open("w") as file:
-            print(*X.shape, y.max() + 1, file=file)
-            for label, row in zip(y, _entries(X), strict=True):
-                print(label, *(f"{column}:{value:.6f}" for column, value in row), file=file)
+            print(*X.shape, _indicator(y).shape[1], file=file)
+            for labels, row in zip(_lists(y), _entries(X), strict=True):
+                cells = (f"{column}:{value:.6f}" for column, value in row)
+                print(",".join(map(str, labels)), *cells, file=file)
 
     def fit(self):
         self.model = self.library.Model.train_on_data(str(self.path), n_threads=self.n_jobs)
@@ -64,7 +69,7 @@ class NapkinXC:
         from napkinxc.models import PLT
 
         self.model = PLT(str(folder / "napkinxc"), threads=n_jobs, seed=0)
-        self.data = X, y[:, None].tolist()
+        self.data = X, _lists(y)
 
     def fit(self):
         self.model.fit(*self.data)
@@ -82,7 +87,7 @@ class XRLinear:
 
         self.xmc, self.kind, self.n_jobs = xmc, XLinearModel, n_jobs
         self.X, self.path = X, str(folder / "pecos")
-        self.Y = sparse.csc_matrix((np.ones(len(y), np.float32), (np.arange(len(y)), y)))
+        self.Y = _indicator(y).astype(np.float32).tocsc()
 
     def fit(self):
         threads = {"threads": self.n_jobs}
@@ -100,6 +105,14 @@ class XRLinear:
 
 
 ENTRANTS = {"manyclass": Manyclass, "Omikuji": Omikuji, "napkinXC": NapkinXC, "PECOS": XRLinear}
+
+
+def _indicator(y):
+    return y if y.ndim == 2 else sparse.csr_matrix((np.ones(len(y)), (np.arange(len(y)), y)))
+
+
+def _lists(y):
+    return y.tolil().rows.tolist() if y.ndim == 2 else y[:, None].tolist()
 
 
 def _entries(X):
@@ -144,14 +157,15 @@ def main() -> None:
     facts, clock, cpu = _timed(entrant.fit)
     result = {"clock": clock, "cpu": cpu, "peak": _peak_megabytes(), **(facts or {})}
     if not given.fit_only:
-        rows = [X_test[i : i + 1] for i in range(min(SINGLE_ROWS, len(y_test)))]
+        rows = [X_test[i : i + 1] for i in range(min(SINGLE_ROWS, y_test.shape[0]))]
         entrant.top(rows[0])  # Some programs load or index the model on the first call.
         tops, _, cpu = _timed(entrant.top, X_test)
-        pairs = list(zip(y_test, tops, strict=True))
+        pairs = list(zip(map(set, _lists(y_test)), map(list, tops), strict=True))
+        places = TOP if y.ndim == 2 else 1  # P@5, or the top-5 accuracy.
         result |= {
-            "top_1": 100 * np.mean([label in list(top[:1]) for label, top in pairs]),
-            "top_5": 100 * np.mean([label in list(top) for label, top in pairs]),
-            "batch": 1e6 * cpu / len(y_test),
+            "top_1": 100 * np.mean([len(own.intersection(top[:1])) for own, top in pairs]),
+            "top_5": 100 * np.mean([len(own.intersection(top)) for own, top in pairs]) / places,
+            "batch": 1e6 * cpu / len(pairs),
             "single": 1e6 * _timed(list, map(entrant.top, rows))[2] / len(rows),
         }
     (given.folder / "result.json").write_text(json.dumps(result))

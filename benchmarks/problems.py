@@ -15,7 +15,12 @@ class Split(NamedTuple):
 def load(folder: Path, name: str, part: str = "train") -> Split:
     """In float32. ``aloi_quarter`` is the first 18 training rows of each class of ``aloi``."""
     with np.load(folder / f"{name.removesuffix('_quarter')}.npz") as file:
-        key, y = f"X_{part}", file[f"y_{part}"].astype(np.int32)
+        key = f"X_{part}"
+        if f"y_{part}" in file:
+            y = file[f"y_{part}"].astype(np.int32)
+        else:  # Several labels a row.
+            codes, starts, shape = (file[f"Y_{part}_{k}"] for k in ("indices", "indptr", "shape"))
+            y = sparse.csr_matrix((np.ones(len(codes), bool), codes, starts), tuple(shape))
         if key in file:
             X = file[key]
             X = np.ascontiguousarray(X, np.float32) / np.float32(255 if X.dtype == np.uint8 else 1)
