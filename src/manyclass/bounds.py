@@ -36,6 +36,7 @@ from manyclass._bounds.margin_class import (
     scorer_margin_bound,
 )
 from manyclass._bounds.margins import margin_bound, row_margins
+from manyclass._bounds.multi_label import MultiLabelLoss
 from manyclass._bounds.rates import Rate, machine_rates, margin_rates
 from manyclass._bounds.result import Bound
 from manyclass._bounds.risk import error_bound, risk_bound
@@ -55,6 +56,7 @@ __all__ = [
     "IntervalConstruction",
     "Loss",
     "LossConstants",
+    "MultiLabelLoss",
     "Rate",
     "Sample",
     "block_gaussian_gap",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -181,7 +181,14 @@ class Loss:
         )
 
 
-AnyLoss: TypeAlias = Loss | LossConstants
+class AnyLoss(Protocol):
+    """A :class:`Loss`, a :class:`LossConstants`, or a loss for several labels a row."""
+
+    def constants(self, sample: Sample, ball: Ball) -> LossConstants: ...
+
+    def values(self, scores: Any, labels: Any) -> Floats: ...
+
+    def _error_divisor(self, n_classes: int, top_k: int = 1) -> float | None: ...
 
 
 def implementation(loss: Loss, n_classes: int) -> Implementation | SparseHinge:

@@ -18,6 +18,7 @@ from manyclass._bounds.gaussian import GaussianAverages, gaussian_gap
 from manyclass._bounds.losses import AnyLoss
 from manyclass._bounds.margin_class import kernel_margin_bound, scorer_margin_bound
 from manyclass._bounds.margins import Observed, candidates, margin_bound
+from manyclass._bounds.multi_label import MultiLabelLoss
 from manyclass._bounds.result import Bound, error_name, refused
 from manyclass._bounds.risk import RISK, Gap, error_bound, risk_bound
 from manyclass._bounds.sample import Sample
@@ -56,7 +57,10 @@ def tabulate(
         averages = replace(seen.averages, delta=share / 2)
         gaps.append((partial(gaussian_gap, averages=averages), share + averages.delta))
 
-    for search in _margin_bounds(seen, gaps, share):
+    if is_multi_label := isinstance(seen.loss, MultiLabelLoss):
+        heading = Bound("margin bounds", "both papers", error_name(seen.top_k))
+        results.append(refused(heading, "they are stated for one label a row."))
+    for search in () if is_multi_label else _margin_bounds(seen, gaps, share):
         bound = search(margin=margin, target=target)
         if margin is None and bound.is_vacuous:
             # The best of vacuous bounds is the trivial one near 1, whatever the theorem.

@@ -4,9 +4,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from manyclass._core.arrays import Floats
@@ -64,6 +65,7 @@ class MultiLabelClassifier(LinearClassifier):
     """
 
     _is_multi_label = True
+    __metadata_request__predict: ClassVar = dict.fromkeys(("recall", "precision"), UNUSED)
 
     def __init__(
         self,
@@ -123,9 +125,21 @@ class MultiLabelClassifier(LinearClassifier):
             raise InputError(f"threshold_ must be a chance from 0 to 1, not {threshold!r}.")
         self._head = replace(self._head, threshold=float(threshold))
 
-    def predict(self, X: Any) -> Any:
-        """Each row's labels, in the form that ``fit`` was given. Lists have the best first."""
+    def predict(
+        self, X: Any, *, recall: float | None = None, precision: float | None = None
+    ) -> Any:
+        """Each row's labels, in the form that ``fit`` was given. Lists have the best first.
+
+        A guaranteed ``recall`` or ``precision`` needs rows that the fit has not seen: ask it of
+        ``manyclass.calibrate(model, X, Y)``, or of a :class:`CertifiedClassifier` around this one.
+        """
         check_is_fitted(self)
+        if recall is not None or precision is not None:
+            raise InputError(
+                "No threshold can be guaranteed, since every row helped to fit this model. Give it "
+                "rows that it has not seen, as in manyclass.calibrate(model, X, Y).predict(X_new, "
+                "recall=0.9), or fit CertifiedClassifier(MultiLabelClassifier())."
+            )
         if not self._head.is_multi_label:
             return super().predict(X)
         assert self._info.targets

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from manyclass._certificates.multi_label_predictions import as_tuples
 from manyclass._certify.examples import as_rows, stacked, take
 from manyclass._certify.kernel_form import has_fitted_width
 from manyclass._cluster.blocks import Part
@@ -51,6 +52,10 @@ _GROUPS = (
     "The model was trained on rows in groups, and the theorems need independent rows. If these "
     "come in groups too, the figures are the theorems' formulas, and no guarantee."
 )
+_SEVERAL_LABELS = (
+    "An error here is a row that has labels, none of which is ranked first. A row without labels "
+    "is never one, although its first tag is wrong."
+)
 _PROBES = 200
 
 
@@ -81,6 +86,8 @@ def gather_inputs(
     candidates = count_families(model) * max(len(exponents), 1)
     foreign = None if isinstance(last, Model) or predicts_by_own_scores(model) else model
     if is_dask(data):
+        if fitted.head.is_multi_label:
+            raise InputError("With several labels a row, the bounds take rows in memory.")
         if front or isinstance(last, Model) or y is None:
             raise InputError(
                 "On Dask input, the bounds take a classifier without preprocessing, its features "
@@ -94,7 +101,8 @@ def gather_inputs(
         features, y = _read(parts.numbered_for(data, index_base), data, y, label)
     else:
         features = checked_features(last, data, reset=False)
-    if len(labels := as_labels(y)) != features.shape[0]:
+    labels = as_tuples(y, fitted.head.classes) if fitted.head.is_multi_label else as_labels(y)
+    if len(labels) != features.shape[0]:
         rows = counted(features.shape[0], "row")
         raise InputError(f"X has {rows}, but y has {len(labels):,}. Give one label a row.")
     if foreign is not None:
@@ -120,7 +128,8 @@ def _caveats(front: list[Any], parts: Parts) -> tuple[str, ...]:
     if has_fitted_width(parts.fitted):
         fitted.append("The kernel's width was")
     has_groups = parts.provenance.get("groups") is not None
-    return (*map(_FITTED_FEATURES.format, fitted), *[_GROUPS] * has_groups)
+    more = [_GROUPS] * has_groups + [_SEVERAL_LABELS] * parts.head.is_multi_label
+    return (*map(_FITTED_FEATURES.format, fitted), *more)
 
 
 def _read(parts: Parts, data: Any, y: Any, label: str | None) -> tuple[Matrix, Any]:

@@ -13,11 +13,13 @@ from manyclass._bounds.ball import FAMILIES, NEEDS_RATIO, Ball, family, lacks_ra
 from manyclass._bounds.gaussian import GaussianAverages
 from manyclass._bounds.losses import AnyLoss, Loss, LossConstants, sums_to_zero
 from manyclass._bounds.margins import row_margins
+from manyclass._bounds.multi_label import MultiLabelLoss, tag_margins
 from manyclass._bounds.risk import checked_top_k
 from manyclass._bounds.sample import Sample
 from manyclass._bounds.summary import EXACT_ORDER, Kernel
 from manyclass._bounds.table import BoundTable
 from manyclass._bounds.tabulate import Measured, tabulate
+from manyclass._certificates.evidence import row_codes
 from manyclass._cluster.blocks import Blocks, Part
 from manyclass._complexity.estimate import Seed
 from manyclass._complexity.linear import Design, draw_averages, features_of
@@ -29,7 +31,8 @@ from manyclass._losses import SPARSE_HINGE
 from manyclass._norms import NORMS
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
-from manyclass._runtime.fit_info import CUSTOM_NORM, UNSTATED
+from manyclass._prediction.targets import Targets
+from manyclass._runtime.fit_info import CUSTOM_NORM, UNSTATED, Fitted
 from manyclass._runtime.head import Head, row_of_X
 from manyclass._training.inputs import checked_features
 from manyclass._workflows.bounds.inputs import Inputs, gather_inputs
@@ -54,7 +57,7 @@ def bound_table(
     target: float = 0.5,
     margin: float | None = None,
     row_limit: float | None = None,
-    loss: Loss | LossConstants | str | None = None,
+    loss: Loss | LossConstants | MultiLabelLoss | str | None = None,
     norm: Any = None,
     p: float | None = None,
     frobenius_ratio: float | None = None,
@@ -110,14 +113,16 @@ def bound_table(
     inputs = gather_inputs(loaded(model), X, y, label, index_base)
     head, info = inputs.fitted
     top_k = checked_top_k(top_k, len(head.classes))
-    loss = _choose_loss(info.parameters, loss)
+    loss = (_choose_tag_loss if head.is_multi_label else _choose_loss)(inputs.fitted, loss)
     ball = _choose_ball(info.parameters, norm, p, frobenius_ratio)
 
     _log.info("measuring the rows and the weights")
     sample = _summarise(inputs, row_limit)
     ball = replace(ball, radius=weights_norm(inputs.fitted, inputs.features, ball))
-    margins, codes, mean_loss = _score(inputs, loss, top_k)
-    is_squared = isinstance(loss, Loss) and (
+    margins, codes, mean_loss = (_score_tags if head.is_multi_label else _score)(
+        inputs, loss, top_k
+    )
+    is_squared = isinstance(loss, Loss | MultiLabelLoss) and (
         loss.base == "squared_hinge" or loss.name == SPARSE_HINGE
     )
     if is_squared and lacks_ratio(ball):
@@ -127,7 +132,19 @@ def bound_table(
     return tabulate(seen, delta, candidates * inputs.candidates, target, margin)
 
 
-def _choose_loss(own: Mapping[str, Any], loss: Any) -> AnyLoss:
+def _choose_tag_loss(fitted: Fitted, loss: Any) -> AnyLoss:
+    if isinstance(loss, Loss | LossConstants):
+        raise InputError(
+            "This model gives several labels a row. Give a MultiLabelLoss, or its name."
+        )
+    own = SPARSE_HINGE if fitted.info.scales or fitted.head.weights.is_indexed else "logistic"
+    return loss if isinstance(loss, MultiLabelLoss) else MultiLabelLoss(loss or own)
+
+
+def _choose_loss(fitted: Fitted, loss: Any) -> AnyLoss:
+    own = fitted.info.parameters
+    if isinstance(loss, MultiLabelLoss):
+        raise InputError("This model gives one label a row. Give a Loss, or its name.")
     if isinstance(loss, Loss | LossConstants):
         return loss
     if own["loss"] == UNSTATED:  # Imported. Any weights can be measured in any loss.
@@ -198,8 +215,23 @@ def _score(inputs: Inputs, loss: AnyLoss, top_k: int) -> tuple[Floats, Integers,
     return margins, codes, mean_loss
 
 
+def _score_tags(inputs: Inputs, loss: AnyLoss, top_k: int) -> tuple[Floats, Integers, float | str]:
+    """As :func:`_score`. A label that the model lacks is left out, if its row has others."""
+    head, margins, total, done = inputs.fitted.head, [], 0.0, 0
+    truth = Targets.of(inputs.labels, head.classes)
+    codes, known = row_codes(truth), replace(truth, n_unseen=None)
+    for narrow in head.score_blocks(inputs.features):
+        scores, own = narrow.astype(np.float64), known[done : (done := done + len(narrow))]
+        margins.append(tag_margins(scores, own, top_k))
+        total += float(loss.values(scores, own).sum())
+    mean_loss: float | str = total / len(codes)
+    if n_lost := int((codes == UNKNOWN).sum()):
+        mean_loss = f"it has no value on {counted(n_lost, 'row')} whose labels the model all lacks."
+    return np.where(codes == UNKNOWN, -np.inf, np.concatenate(margins)), codes, mean_loss
+
+
 def _is_measurable(loss: AnyLoss) -> bool:
-    return isinstance(loss, Loss) or loss.function is not None
+    return not isinstance(loss, LossConstants) or loss.function is not None
 
 
 def _measure(
