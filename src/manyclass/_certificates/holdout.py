@@ -23,7 +23,7 @@ from manyclass._core.arrays import Array, Floats
 from manyclass._core.wording import counted
 from manyclass._prediction.ranking import UNKNOWN
 
-_INDEPENDENT_GROUPS = (
+INDEPENDENT_GROUPS = (
     "The groups are independent draws from the distribution that the model will meet."
 )
 _THRESHOLDS = 50
@@ -40,7 +40,7 @@ def holdout_certificate(evidence: Evidence, top_k: int, delta: float) -> Certifi
     basis = f"from {counted(errors, 'error')} in {counted(rows, 'held-out row')}"
     basis += ", one of each group" * is_grouped
     basis += f", {unseen:,} of them with an unseen label" * bool(unseen)
-    independence = _INDEPENDENT_GROUPS if is_grouped else INDEPENDENT_ROWS
+    independence = INDEPENDENT_GROUPS if is_grouped else INDEPENDENT_ROWS
     return Certificate(
         upper=binomial_upper(errors, rows, delta),
         delta=delta,

@@ -57,7 +57,8 @@ class Examples:
 
         cut = {k: take(v, rows) if is_by_row(k, v) else v for k, v in self.fit_arguments.items()}
         groups = None if self.groups is None else self.groups[rows]
-        return Examples(take(self.X, rows), self.labels[rows], cut, groups)
+        labels = self.labels[rows] if len(self.labels) else self.labels
+        return Examples(take(self.X, rows), labels, cut, groups)
 
 
 def count_rows(X: Any) -> int:

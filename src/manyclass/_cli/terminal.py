@@ -18,6 +18,7 @@ from manyclass._core.extras import MissingExtraError
 from manyclass._core.logs import COMPILER_LOG, log_to, printed_log
 from manyclass._core.termination import on_termination
 
+GATE_FAILED = 3  # 1 is a mistake in the input, and 2 in the command line.
 INTERRUPTED = 130  # As shells report a process that a signal ended: 128 + its number.
 _PIPE_CLOSED = 141
 

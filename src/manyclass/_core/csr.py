@@ -88,8 +88,13 @@ class Csr:
         np.add.at(matrix.reshape(-1), _rows(self) * self.shape[1] + self.indices, self.data)
         return matrix
 
-    def __getitem__(self, rows: slice) -> "Csr":
-        return row_block(self, *rows.indices(self.shape[0])[:2])
+    def __getitem__(self, rows: slice | Integers) -> "Csr":
+        if isinstance(rows, slice):
+            return row_block(self, *rows.indices(self.shape[0])[:2])
+        sizes = self.indptr[rows + 1] - self.indptr[rows]
+        starts = np.append(0, sizes.cumsum()).astype(self.indptr.dtype)
+        entries = (self.indptr[rows] - starts[:-1]).repeat(sizes) + np.arange(starts[-1])
+        return Csr(self.data[entries], self.indices[entries], starts, (len(rows), self.shape[1]))
 
     def __reduce__(self) -> Any:
         return Csr, (self.data, self.indices, self.indptr, self.shape)

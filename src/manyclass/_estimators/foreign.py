@@ -35,6 +35,7 @@ from manyclass._core.errors import InputError
 from manyclass._estimators.base import Classifier, adopt, fitted_of
 from manyclass._estimators.foreign_answers import (
     evidence_of,
+    label_chances,
     predictions_of,
     probabilities_of,
     tag_evidence_of,
@@ -159,6 +160,15 @@ class ForeignModel(Predictor):
             return map(head.precise_probabilities, head.score_blocks(self.features(X)))
         blocks = _blocks(count_rows(X), 1 if self.classes is None else len(self.classes))
         return (probabilities_of(self.estimator, take(X, some)) for some in blocks)
+
+    def confidences(self, X: Any, *, is_multi_label: bool) -> Floats:
+        """Each row's top probability, as :class:`Evidence` has it."""
+        if not is_multi_label:
+            return np.concatenate([block.max(axis=1) for block in self.probabilities(X)])
+        assert self.classes is not None
+        blocks = _blocks(count_rows(X), len(self.classes))
+        found: Any = (label_chances(self.estimator, take(X, b), len(self.classes)) for b in blocks)
+        return np.concatenate([block.max(axis=1) for block in found])
 
     def tags(self, X: Any, threshold: float) -> Any:
         """The labels with a probability of ``threshold`` or more, in the form of ``predict``."""

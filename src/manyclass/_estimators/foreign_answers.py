@@ -43,7 +43,7 @@ def tag_evidence_of(model: Any, X: Any, truth: Targets) -> Evidence:
     given = Targets.of(predicted, truth.classes, "The result of predict")
     if len(given) != len(truth):
         raise InputError(f"predict gave labels for {len(given):,} of {len(truth):,} rows.")
-    chances = _label_chances(model, X, len(truth.classes))
+    chances = label_chances(model, X, len(truth.classes))
     if chances is None and given.form in ("lists", "single"):
         return evidence_of_lists(truth, ranked_lists(predicted))
     scores: Floats = (
@@ -53,13 +53,13 @@ def tag_evidence_of(model: Any, X: Any, truth: Targets) -> Evidence:
 
 
 def tags_of(model: Any, classes: Array, threshold: float, X: Any) -> Targets:
-    chances = _label_chances(model, X, len(classes))
+    chances = label_chances(model, X, len(classes))
     assert chances is not None
     rows, codes = np.nonzero(chances >= threshold)
     return Targets.of_pairs(rows, codes, len(chances), classes)
 
 
-def _label_chances(model: Any, X: Any, n_labels: int) -> Floats | None:
+def label_chances(model: Any, X: Any, n_labels: int) -> Floats | None:
     """Each label's own probability, or else a number from 0 to 1 that rises with its score."""
     name = next((n for n in ("predict_proba", "decision_function") if hasattr(model, n)), None)
     if name is None or not hasattr(model, "classes_"):
