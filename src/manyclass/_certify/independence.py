@@ -19,6 +19,7 @@ from manyclass._certificates.copies import (
 )
 from manyclass._certificates.fingerprints import (
     DOUBTFUL,
+    MOST_ROWS,
     TrainingRowsWarning,
     are_among,
     are_reused,
@@ -44,6 +45,7 @@ _FOREIGN_MODEL = _NOT_CHECKED.format("it keeps no complete record of its trainin
 _FOREIGN_STEP = _NOT_CHECKED.format("its {} step may not give a training row's features again")
 _SAMPLE = "They were compared with the {:,} training rows that it remembers, and no others."
 PICKS = "picks"  # In a model's provenance.
+UPDATES = "updates"  # There too.
 _PICKED_ON = "picked_on"  # Among a certificate's settings: the fingerprints of some of its rows.
 _PICKED_ROWS = 96
 _SURE_MATCHES = 50  # If the rows were all training rows, so many would be remembered ones.
@@ -61,6 +63,7 @@ class History:
     @classmethod
     def of(cls, parts: Parts) -> Self:
         picks, n_rows = parts.provenance.get(PICKS), parts.provenance.get("training_rows", 0)
+        n_rows += sum(each["rows"] for each in parts.provenance.get(UPDATES, ()))
         earlier = tuple(picks) if isinstance(picks, list) else ()
         return cls(None, tuple(parts.certificates.values()), earlier, n_rows)
 
@@ -119,12 +122,15 @@ def require_unseen(source: EvidenceSource, history: History) -> tuple[str, ...]:
 def _unchecked(source: EvidenceSource, history: History) -> tuple[str, ...]:
     """Why the model's memory of its rows cannot be relied on, if it cannot."""
     head, known, n_new = source.model.head, source.model.remembered, len(source.codes)
-    if head is None or known is None:
+    own = source.model.fitted
+    if head is None or known is None or (own and own.info.updates and own.info.is_imported):
         return (_FOREIGN_MODEL,)
     if source.model.opaque_step:
         return (_FOREIGN_STEP.format(source.model.opaque_step),)
     if n_rows := history.n_training_rows:
-        is_thin = n_rows > len(known) and n_new * len(known) < _SURE_MATCHES * n_rows
+        # An update keeps all of its rows, which says nothing of how many older ones are kept.
+        n_kept = min(len(known), MOST_ROWS) if own and own.info.updates else len(known)
+        is_thin = n_rows > len(known) and n_new * n_kept < _SURE_MATCHES * n_rows
     else:
         is_thin = n_new < len(known) and is_sample(known, head.n_features)
     return (_SAMPLE.format(len(known)),) if is_thin else ()

@@ -110,6 +110,8 @@ class InMemory(_Stored):
 
     @cached_property
     def model_fingerprints(self) -> Array:
+        if (own := self.model.fitted) and own.info.updates:
+            return own.info.fingerprints_of(self.features)
         return self.input_fingerprints if self._has_one_form else row_fingerprints(self.features)
 
     def evidence(self, top_k: int = 1, *, with_probabilities: bool = False) -> Evidence:

@@ -4,13 +4,13 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from manyclass._core.arrays import Integers
+from manyclass._core.arrays import Array, Integers
 from manyclass._core.csr import Csr
 from manyclass._core.wording import counted
 from manyclass._features.column import Column, Fitting, named
@@ -51,6 +51,17 @@ class CategoryColumn(Column):
         return cls(
             name, sorted(sorted(counts, key=lambda key: (-counts[key], key))[:most]), is_cased
         )
+
+    def extended(self, cells: Any, fitting: Fitting) -> tuple[Self, Array]:
+        """With the cells' new categories after its own, and which features those are."""
+        spellings, codes = _spellings(cells, fitting.batch)
+        counts: Counter[str] = Counter()
+        for text, count in zip(spellings, np.bincount(codes).tolist(), strict=True):
+            if self._places.get(key := _key(text, self.has_cased_letters), -1) < 0:
+                counts["" if key in _MISSING_WORDS else key] += count
+        most = max(fitting.most_features - self.n_features, fitting.most_features // 4)
+        categories = self.categories + [key for key, _ in counts.most_common(most)]
+        return replace(self, categories=categories), np.arange(len(categories)) >= self.n_features
 
     @property
     def n_features(self) -> int:

@@ -25,6 +25,7 @@ from manyclass._store import schema
 from manyclass._store.container import damaged, read_container, too_large, write_container
 from manyclass._store.matrices import packed, unpacked
 from manyclass._store.records import pack, unpack
+from manyclass._store.updates import checked_updates
 
 _OF_ONE_RUN = {"checkpoint": None, "resume": False}  # They speak of the trainer's machine.
 _NEW_LOSSES = ("sparse_hinge", "auto")  # A reader of format 1 does not know them.
@@ -53,7 +54,7 @@ def write_model(path: Path, saved: Saved) -> None:
         raise InputError(f"A model file cannot hold this model: {error}.") from None
     if record.excess:
         raise InputError(f"A model file cannot hold this model: it has {record.excess}.")
-    added = record.is_indexed, record.calibration, record.targets
+    added = record.is_indexed, record.calibration, record.targets, parts.info.updates
     needs_second = any(added) or record.parameters.loss in _NEW_LOSSES
     write_container(path, manifest, arrays, 2 if needs_second else 1)
 
@@ -122,6 +123,7 @@ def _classifier_record(parts: Parts) -> dict[str, Any]:
         "calibration": head.calibration and asdict(head.calibration),
         "scales": info.scales and tuple(info.scales),
         "targets": info.targets and info.targets._asdict(),
+        "updates": info.updates and info.updates._asdict(),
     }
     record |= {name: value for name, value in added.items() if value}
     if head.is_multi_label:
@@ -217,6 +219,9 @@ def _info(record: schema.ClassifierRecord, content: dict[str, Any]) -> FitInfo:
         was_interrupted=record.was_interrupted,
         compression=Compression(compression.keep, compression.bits) if compression else None,
         scales=Scales(*record.scales) if record.scales else None,
+        updates=checked_updates(content["updates"], record.n_features_in, len(record.classes))
+        if "updates" in content
+        else None,
         targets=TrainingTargets(*msgspec.structs.astuple(record.targets))
         if record.targets
         else None,

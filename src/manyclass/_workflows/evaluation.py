@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._certificates.fingerprints import TrainingRowsWarning, are_reused, row_fingerprints
+from manyclass._certificates.fingerprints import TrainingRowsWarning, are_reused
 from manyclass._certify.independence import History, has_training_labels
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
@@ -129,7 +129,7 @@ def evaluate(
     for features, labels, where in encoded(parts, rows):
         codes, done = coder.of(labels), 0
         if metrics.total < _MOST_FINGERPRINTS:
-            watched.append((row_fingerprints(features), codes))
+            watched.append((parts.info.fingerprints_of(features), codes))
         for scores in head.score_blocks(features, where):
             logs = head.log_probabilities(scores.astype(np.float64)) if head.temperature else None
             metrics.add(scores, codes[done : (done := done + len(scores))], log_probabilities=logs)
@@ -157,7 +157,7 @@ def _of_tags(
     metrics = seen.metrics
     for features, labels, where in encoded(parts, rows):
         if metrics.n_rows < _MOST_FINGERPRINTS:
-            watched.append(row_fingerprints(features))
+            watched.append(parts.info.fingerprints_of(features))
         seen.add(features, labels, where)
     if not watched:
         raise InputError(f"{source} has no rows.")
