@@ -149,6 +149,21 @@ def abstention(rng, delta):
     return max(error - bound.upper, bound.answered - is_answered.mean()), 0
 
 
+def abstention_at_the_limit(is_valid: bool, n_values: int) -> Trial:
+    """Every threshold has a little more error than the limit, so any answer is a false promise."""
+
+    def trial(rng, delta):
+        sure = 0.5 + 0.5 * rng.integers(1, n_values + 1, 1000) / n_values
+        is_wrong = rng.random(1000) < 0.1001
+        if is_valid:
+            scores = np.column_stack([sure, 1 - sure])
+            return float(certify(scores, is_wrong * 1, delta=delta, abstain=0.1).rows > 0), 0
+        errors = is_wrong[np.argsort(-sure)].cumsum()
+        return float((stats.binom.cdf(errors, np.arange(1, 1001), 0.1) <= delta).any()), 0
+
+    return trial
+
+
 def label_sets(score: str, **options) -> Trial:
     def trial(rng, delta):
         model = calibrate(Centres(), *NARROW.draw(rng, 500))
@@ -177,6 +192,8 @@ VALID: dict[str, Trial] = {
     "groups": in_groups(is_told=True),
     "per class": per_class,
     "abstention": abstention,
+    "abstention at the limit": abstention_at_the_limit(True, 10**9),
+    "abstention at the limit, ties": abstention_at_the_limit(True, 5),
     "sets, lac": label_sets("lac"),
     "sets, aps": label_sets("aps"),
     "sets, raps": label_sets("raps"),
@@ -184,6 +201,7 @@ VALID: dict[str, Trial] = {
     "sets, per class": label_sets("lac", per_class=True),
 }
 INVALID: dict[str, Trial] = {
+    "invalid: the lowest threshold that passes": abstention_at_the_limit(False, 10**9),
     "invalid: twice delta": bare_predictions(spent=2),
     "invalid: refit scored on the old hold-out": refit_on_old_holdout,
     "invalid: best of 20, delta undivided": best_of_20(candidates=1),

@@ -157,5 +157,5 @@ def test_abstention_answers_what_its_certificate_counted(model):
         == manyclass.certify(model.predict_proba(HELD_OUT[0]), HELD_OUT[1], abstain=0.25).upper
     )
     assert str(found).startswith("answers at least")
-    with pytest.warns(UserWarning, match="answers no input.* it takes 7,128 answered"):
+    with pytest.warns(UserWarning, match="answers no input.* needs 3,100 or more"):
         assert not np.not_equal(calibrated.predict_or_abstain(TEST[0], 0.001), None).any()

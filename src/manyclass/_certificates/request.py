@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self, get_args
 
+from manyclass._certificates.abstention import abstention_certificate
 from manyclass._certificates.certificate import NOT_PICKED, Certificate, Measure, widened
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.holdout import (
-    abstention_certificate,
     class_certificate,
     holdout_certificate,
     measure_certificate,

@@ -181,7 +181,7 @@ def verify(
         raise InputError(f"There is no certificate to verify, but {certificate!r}.")
     model, request, extras = loaded(model), Request.behind(certificate), Extras(groups, unlabelled)
     if not hasattr(model, "predict"):
-        again = _certify_predictions(model, X, y, classes, request, extras)
+        recompute = partial(_certify_predictions, model, X, y, classes, request, extras)
     else:
         reading, is_split = Reading(label, index_base), bool(certificate.settings.get("is_split"))
         source: EvidenceSource
@@ -201,10 +201,11 @@ def verify(
         if isinstance(source, InMemory):
             source = InMemory(source.model.with_search(certificate.settings), source.rows)
         recompute = partial(_recomputed, source, request, extras, is_split, history_of(model))
-        again = recompute()
-        if certificate.method in _REFITTING and not _is_same(again, certificate):
-            with fitting_as_first_release():
-                again = earlier if _is_same(earlier := recompute(), certificate) else again
+    again = recompute()
+    may_be_older = certificate.method in _REFITTING or request.abstain
+    if may_be_older and not _is_same(again, certificate):
+        with fitting_as_first_release():
+            again = earlier if _is_same(earlier := recompute(), certificate) else again
     for what, is_same in {
         "rests on other rows: their hashes differ": again.data_hash == certificate.data_hash,
         "is of another model: their hashes differ": again.model_hash == certificate.model_hash,
