@@ -45,6 +45,15 @@ def _texts(path, seed):
     )
 
 
+def _posts(path, seed):
+    tags = [[tag for k, tag in enumerate(("bread", "oven", "tea")) if n >> k & 1] for n in range(8)]
+    rows = [
+        (f"post {seed}{n} is about {' and '.join(tags[n % 8])}", "|".join(tags[n % 8]))
+        for n in range(400)
+    ]
+    pd.DataFrame(rows, columns=["text", "tags"]).to_csv(path, index=False)
+
+
 MAKERS = {
     "letter.model": lambda path: manyclass.train(LETTER_TRAIN, path, C=1, tol=1e-2),
     "my.model": _libsvm_model,
@@ -57,6 +66,8 @@ MAKERS = {
     ),
     "tickets.model": lambda path: manyclass.train(_tickets(), path, C=1, identifier="id"),
     "new.xlsx": lambda path: _tickets(1).drop(columns="label").to_excel(path, index=False),
+    "posts.csv": lambda path: _posts(path, 1),
+    "new-posts.csv": lambda path: _posts(path, 2),
     "NAME.train.csv": lambda path: _texts(path, 0),
     "NAME.test.csv": lambda path: _texts(path, 1),
     "DATA": lambda path: _table().to_csv(path, index=False),

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from manyclass._runtime.model import Model
     from manyclass._workflows.certify.certification import calibrate, certify, verify
     from manyclass._workflows.compression import compress
-    from manyclass._workflows.evaluation import Evaluation, evaluate
+    from manyclass._workflows.evaluation import Evaluation, MultiLabelEvaluation, evaluate
     from manyclass._workflows.model_files import load, save
     from manyclass._workflows.reporting.report import report
     from manyclass._workflows.train.training import train
@@ -41,6 +41,7 @@ __all__ = [
     "Model",
     "ModelFileError",
     "MultiLabelClassifier",
+    "MultiLabelEvaluation",
     "NormSearch",
     "__version__",
     "bounds",
@@ -64,6 +65,7 @@ _HOMES = {
     "CertifiedClassifier": "_estimators.certified",
     "DataFile": "_readers.data_file",
     "Evaluation": "_workflows.evaluation",
+    "MultiLabelEvaluation": "_workflows.evaluation",
     "KernelClassifier": "_estimators.kernel",
     "LabelSets": "_certificates.conformal.sets",
     "LinearClassifier": "_estimators.linear",

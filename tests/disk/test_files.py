@@ -18,6 +18,7 @@ from manyclass import DataFile, InputError, LinearClassifier
 from manyclass._certificates.draws import RowDraws, share_for_count
 from manyclass._certificates.request import Request
 from manyclass._core.memory import allowing
+from manyclass._readers.several_labels import Labelling
 from manyclass._training.options import FitOptions
 from manyclass._workflows.train.loading import Roles
 from manyclass._workflows.train.streaming import train_streaming
@@ -159,7 +160,9 @@ def test_shards_can_go_to_another_source():
         return PickledPartitions([load() for load in pickle.loads(pickle.dumps(loaders))], 2)
 
     data, options = frame(X, Y), {"all_rows": False, "source_for": source_for, "least_shards": 4}
-    trained = train_streaming(data, FitOptions(C=1), Request(), None, Roles(), None, **options)
+    trained = train_streaming(
+        data, FitOptions(C=1), Request(), Labelling(), Roles(), None, **options
+    )
     parts, certified = trained.parts, trained.certified
     is_wrong = manyclass.Model(parts).predict(data) != Y
     np.testing.assert_array_equal(certified.evidence.misses, is_wrong[RowDraws(0).take(5000) < 0.2])

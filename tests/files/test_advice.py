@@ -54,11 +54,6 @@ def labels_of(path, **settings):
         ("1,2,3\n" + CSV, "--skip-rows", {"skip_rows": 1}),
         (saved("zip"), "--member", {"member": "train.csv"}),
         (saved("xlsx"), "--sheet", {"sheet": "New"}),
-        (
-            "".join(f"__label__{k} __label__z hi\n" for k in LABELS),
-            "--keep-label first",
-            {"keep_label": "first"},
-        ),
     ],
     ids=lambda value: value if isinstance(value, str) and value.startswith("--") else "",
 )

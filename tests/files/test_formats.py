@@ -16,6 +16,7 @@ from manyclass import InputError
 from manyclass._readers import arrays, decoding
 from manyclass._readers.batch import join
 from manyclass._readers.data_file import DataFile
+from manyclass._readers.several_labels import Labelling
 from manyclass._readers.sources import read_batches
 from manyclass._workflows.train.loading import Roles, fit_encoder, load_labelled
 
@@ -176,7 +177,7 @@ def test_json_keys_may_come_late_be_nested_and_keep_their_spelling(write, monkey
 )
 def test_several_labels_are_refused_unless_one_is_chosen(content, write):
     with pytest.raises(InputError, match=r"line 2: .*several labels \('b', 'c'\).*--keep-label"):
-        load_labelled(write(content), None)
+        load_labelled(write(content), Labelling(multi_label=False))
     for keep, label in {"first": "b", "last": "c"}.items():
         rows = load_labelled(DataFile(write(content), keep_label=keep), None)
         assert rows.labels.tolist() == ["a", label]

@@ -21,9 +21,13 @@ NO_CLASSES = {
     "paid": ([f"${k:,}" for k in range(1000, 1060)] * 4, "prices"),
     "Sale Price": (list(range(1000, 1060)) * 4, "prices"),
     "value": (RNG.geometric(0.02, 600) * 500, "prices"),
-    "topics": (["|".join(sorted(tags)) for tags in TAGS], "tags"),
-    "keywords": ([" ".join(sorted(tags)) for tags in TAGS], "tags"),
-    "genres": ([", ".join(tags) for tags in TAGS], "tags"),
+}
+LISTS = {
+    "topics": ["|".join(sorted(tags)) for tags in TAGS],
+    "sorted": [" ".join(sorted(tags)) for tags in TAGS],
+    "keywords": [" ".join(tags) for tags in TAGS],
+    "label": [", ".join(tags) for tags in TAGS],
+    "written": [str(tags.tolist()) for tags in TAGS],
 }
 CLASSES = {
     "numbered": list(range(10_000, 10_400)) * 2,
@@ -34,6 +38,10 @@ CLASSES = {
     "pairs": [f"colour{k // 10}|size{k % 10}" for k in range(100)] * 2,
     "synonyms": [f"word{k}, word{k + 1}, other{k}" for k in range(100)] * 2,
     "phrases": [" ".join(tags) for tags in TAGS] * 2,
+    "people": [f"Family{k % 17}, Given{k % 23}" for k in range(200)] * 2,
+    "places": [f"Town {k}, State {k % 9}" for k in range(100)] * 2,
+    "trades": [f"Food {k % 7}, drink {k % 5} and goods {k}" for k in range(60)] * 2,
+    "ranges": [f"[{k}, {k + 10}]" for k in range(0, 300, 10)] * 2,
     "stars": [k / 2 for k in range(11)] * 20,
 }
 
@@ -71,6 +79,17 @@ def test_a_guessed_column_is_refused_and_a_named_one_warned_of_before_the_fit(tr
                 train(data, all_rows=True, **options)
 
 
+@pytest.mark.usefixtures("no_fit")
+@pytest.mark.parametrize("name", LISTS)
+def test_cells_that_look_like_lists_are_asked_about_before_the_fit(train, write, name):
+    path = write(table(name, LISTS[name]).to_csv(index=False))
+    for label in (None, name):
+        with pytest.raises(InputError, match=r"lists of tags.*--multi-label.*--no-multi-label"):
+            train(path, label=label)
+    with pytest.raises(FitBeganError):
+        train(path, all_rows=True, multi_label=False)
+
+
 @pytest.mark.parametrize("name", CLASSES)
 def test_many_true_classes_pass(write, name):
     rows = load_labelled(write(table("y", CLASSES[name]).to_csv(index=False)), None)
@@ -79,7 +98,7 @@ def test_many_true_classes_pass(write, name):
 
 @pytest.mark.parametrize(("keep", "place"), [("first", 0), ("last", -1)])
 def test_the_advice_on_tags_works(cli, write, tmp_path, keep, place):
-    path = write(table("topics", NO_CLASSES["topics"][0]).to_csv(index=False))
+    path = write(table("topics", LISTS["topics"]).to_csv(index=False))
     assert "--keep-label first" in cli("train", path, "-o", tmp_path / "m").stderr
     assert cli("train", path, "-o", tmp_path / "m", "-C", 1, "--keep-label", keep).exit_code == 0
     assert set(manyclass.load(tmp_path / "m").classes_) == {sorted(t)[place] for t in TAGS}

@@ -87,10 +87,10 @@ def test_usual_lines_do_not_fall_back_on_the_careful_parser():
     assert libsvm._parse_quickly(block, Origin("data")).positions.tolist() == [2, 4]
 
 
-def test_an_extreme_classification_file_needs_one_label_chosen(write):
+def test_an_extreme_classification_file_can_have_one_label_chosen(write):
     path = write("3 4 5\n0,3 1:1\n1 2:1\n4,2 3:1\n")
     with pytest.raises(InputError, match=r"line 2: the row has several labels .*--keep-label"):
-        manyclass.train(path)
+        manyclass.train(path, multi_label=False)
     for keep, labels in {"first": ["0", "1", "4"], "last": ["3", "1", "2"]}.items():
         assert split_labels(read(DataFile(path, keep_label=keep)), None)[1].tolist() == labels
     model = manyclass.train(DataFile(path, keep_label="first"), C=10)

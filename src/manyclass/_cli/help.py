@@ -10,9 +10,14 @@ _READING = {
         "--missing --sheet --member --label-file --keep-label --index-base"
     )
 }
+_ANSWERING = {
+    "Label sets and abstention": "--coverage --score --per-class --abstain --delta",
+    "Several labels a row": "--recall --precision",
+}
 SECTIONS = {
     "train": {
         "Columns": "--label --text --category --number --identifier --ignore --groups",
+        "Several labels a row": "--multi-label --label-separator",
         "The certificate": "--certificate --delta --holdout --unlabelled --all-rows",
         "The model": "--loss --base --k --norm --p --C --radius --fit-intercept --class-weight",
         "A kernel": "--kernel --gamma --degree --coef0 --n-components",
@@ -22,18 +27,22 @@ SECTIONS = {
             "--memory --max-features --scratch --checkpoint --resume --scheduler --workers"
         ),
     },
-    "predict": {"Label sets and abstention": "--coverage --score --per-class --abstain --delta"},
-    "serve": {"Label sets and abstention": "--coverage --score --per-class --abstain --delta"},
+    "predict": _ANSWERING,
+    "serve": _ANSWERING,
 }
 EXAMPLES = {
     "train": [
         "tickets.csv -o tickets.model",
         "sales.xlsx --label region --ignore phone -o sales.model",
+        "posts.csv --multi-label -o tags.model",
     ],
     "predict": ["tickets.model new.csv --top 5 --carry text -o predictions.csv"],
     "serve": ["tickets.model", "tickets.model --host 0.0.0.0 --name tickets --top 3"],
     "evaluate": ["tickets.model test.csv"],
-    "certify": ["tickets.model test.csv --max-error 0.1"],
+    "certify": [
+        "tickets.model test.csv --max-error 0.1",
+        "tags.model test.csv --measure f1 --at-least 0.6",
+    ],
     "report": ["tickets.model test.csv -o report.html"],
     "inspect": ["tickets.model", "tickets.model --per-class"],
     "export": ["letter.model -o letter.onnx"],

@@ -15,6 +15,12 @@ Lines: TypeAlias = list[tuple[str, str]]
 Summariser: TypeAlias = Callable[[Facts], Lines]
 
 _MANY_CLASSES = 100
+_AT_K = {
+    "Precision": "precision_at",
+    "Recall": "recall_at",
+    "nDCG": "ndcg_at",
+    "Propensity-scored precision": "propensity_precision_at",
+}
 _RULES = {
     "structural_risk": "structural risk",
     "validation": "validation",
@@ -43,6 +49,8 @@ def laid_out(lines: Lines) -> str:
 
 def training(facts: Facts) -> Lines:
     saved = ("Saved", f"{facts['output']}, after {facts['seconds']:.1f} s")
+    if "multi_label" in facts:
+        return [*_data(facts), *_loss(facts), *_fit(facts), saved, *_certificates(facts)]
     return [*_data(facts), *_loss(facts), *_fit(facts), *_certificates(facts), saved]
 
 
@@ -62,7 +70,12 @@ def inspection(facts: Facts) -> Lines:
     lines = [*_data(facts), ("Classes", listed(facts["classes"], 10)), *_fit(facts)]
     settings, temperature = facts["parameters"], facts["temperature"]
     lines += [] if facts["objective"] is None else _solution(facts)
-    lines += [("", f"temperature {temperature:.3g}" if temperature else "no probabilities")]
+    if several := facts.get("multi_label"):
+        lines += [
+            ("", f"gives each label with a probability of {several['threshold']:.3g} or more")
+        ]
+    else:
+        lines += [("", f"temperature {temperature:.3g}" if temperature else "no probabilities")]
     lines += _certificates(facts)
     if stated := _stated(facts):
         lines += _details(stated[0])
@@ -91,7 +104,7 @@ def _solution(facts: Facts) -> Lines:
 
 def certification(facts: Facts) -> Lines:
     lines = [("Certificate", facts["sentence"]), ("", facts["basis"])]
-    if facts["threshold"] not in (None, 0, 1):
+    if facts["threshold"] not in (None, 0, 1) and "measure" not in facts:
         lines.append(
             ("Threshold", f"answers where the top probability exceeds {facts['threshold']!r}")
         )
@@ -113,6 +126,8 @@ def plan(facts: Facts) -> Lines:
 
 
 def evaluation(facts: Facts) -> Lines:
+    if "precision_at" in facts:
+        return _evaluation_of_tags(facts)
     log_loss = "none" if facts["log_loss"] is None else f"{facts['log_loss']:.4f}"
     lines = [
         ("Rows", f"{facts['rows']:,}"),
@@ -133,6 +148,27 @@ def evaluation(facts: Facts) -> Lines:
     return lines
 
 
+def _evaluation_of_tags(facts: Facts) -> Lines:
+    lines = [("Rows", f"{facts['rows']:,}")]
+    for name, key in _AT_K.items():
+        if shares := facts[key]:
+            at_k = (f"{share:.2%} at {k}" for k, share in shares.items())
+            lines.append((name, ", ".join(at_k)))
+    pooled = f"precision {facts['precision']:.2%}, recall {facts['recall']:.2%}"
+    lines += [
+        ("Micro-F1", f"{facts['micro_f1']:.4f} ({pooled})"),
+        ("Macro-F1", f"{facts['macro_f1']:.4f}"),
+        ("Hamming loss", f"{facts['hamming_loss']:.4g}"),
+        ("Whole set right", f"{facts['accuracy']:.2%}"),
+    ]
+    if facts["unseen_rows"]:
+        rows = f"{counted(facts['unseen_rows'], 'row')} ({listed(facts['unseen_labels'])})"
+        lines.append(("Unseen labels", f"on {rows}: counted as missed"))
+    if n_rows := facts["rows_without_label"]:
+        lines.append(("Without a label", f"{counted(n_rows, 'row')}: any label there is wrong"))
+    return lines
+
+
 def _imported(facts: Facts) -> Lines:
     """A model of another tool's or a compressed classifier, of which only the weights are known."""
     stated = _stated(facts)
@@ -147,11 +183,17 @@ def _imported(facts: Facts) -> Lines:
 
 def _data(facts: Facts) -> Lines:
     classes = counted(facts["n_classes"], "class", "classes")
+    if (several := facts.get("multi_label", {})).get("labels_per_row"):
+        classes = f"{counted(facts['n_classes'], 'label')}, {several['labels_per_row']:.3g} a row"
     if not (provenance := facts["provenance"]):
         return [("Data", f"arrays in Python, {classes}"), ("Features", facts["features"])]
     source = quoted(provenance["file"]) if provenance["file"] else "a data frame"
     if facts["label"] is not None:
         label = f"column {quoted(facts['label'])}"
+        if mark := several.get("separator"):
+            label += " as lists" if mark == "[]" else f" split at {mark!r}"
+    elif columns := several.get("columns"):
+        label = f"the columns {listed(columns)}"
     elif provenance["format"] == "npy":
         label = "an array of labels"
     elif provenance["format"] == "table":
@@ -171,7 +213,8 @@ def _loss(facts: Facts) -> Lines:
     """Only where there is a choice to speak of."""
     if (loss := facts["parameters"]["loss"]) == "sparse_hinge":
         return [("Loss", "sparse hinge, which keeps few weights for each class")]
-    return [("Loss", loss)] if facts["n_classes"] >= _MANY_CLASSES else []
+    has_choice = facts["n_classes"] >= _MANY_CLASSES or "multi_label" in facts
+    return [("Loss", loss)] if has_choice else []
 
 
 def _fit(facts: Facts) -> Lines:
@@ -218,6 +261,8 @@ def _certificates(facts: Facts) -> Lines:
     if not (stated := _stated(facts)):
         lost = "none: the original's does not hold for it. Certify it on rows that it has not seen"
         return [("Certificate", lost if facts["compression"] else "none: no rows were held out")]
+    if "multi_label" in facts:  # The leading one comes last, and ends what train prints.
+        return _under("Certificate", [f"{c['basis']}: {c['sentence']}" for c in reversed(stated)])
     counts = " and ".join(f"{certificate['errors']:,}" for certificate in stated)
     basis = stated[0]["basis"]
     if len(stated) > 1:  # They rest on the same rows.

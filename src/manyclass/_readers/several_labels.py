@@ -8,6 +8,7 @@ import numpy as np
 
 from manyclass._core.arrays import Array
 from manyclass._core.deferred import sparse
+from manyclass._core.errors import InputError
 from manyclass._readers.batch import Batch
 from manyclass._readers.cells import (
     as_strings,
@@ -30,6 +31,7 @@ from manyclass._readers.label_lists import (
     Row,
     as_object_array,
     best_separator,
+    checked_separator,
     find_separator,
     rows_of,
 )
@@ -45,7 +47,43 @@ class LabelForm:
     are_indicators: bool = False  # Whether each column stands for one label, and holds 0 or 1.
 
 
-def shown_columns(batch: Batch, label: str | Sequence[str] | None) -> list[str] | None:
+@dataclass(frozen=True)
+class Labelling:
+    """What a user says of the training rows' labels."""
+
+    label: Any = None  # A column, or with several labels a row any number of them.
+    multi_label: bool | None = None  # None leaves it to the format.
+    separator: str | None = None
+
+    @classmethod
+    def checked(cls, data: Any, label: Any, multi_label: Any, separator: Any) -> "Labelling":
+        if multi_label not in (None, True, False):
+            raise InputError(f"multi_label must be True, False or None, not {multi_label!r}.")
+        if isinstance(label, list | tuple) and len(label) < 2:
+            label = next(iter(label), None)
+        are_several = separator is not None or isinstance(label, list | tuple)
+        if are_several and multi_label is not None and not multi_label:
+            raise InputError(
+                "A label separator, or a list of label columns, is for several labels a row. Leave "
+                "it out, or --no-multi-label (multi_label=False in Python)."
+            )
+        multi_label = True if are_several else multi_label
+        if multi_label and getattr(data, "keep_label", None):
+            raise InputError(
+                "--keep-label leaves each row one label, and --multi-label and --label-separator "
+                "are for several. Give one or the other."
+            )
+        return cls(label, multi_label, None if separator is None else checked_separator(separator))
+
+    def form_of(self, batch: Batch) -> LabelForm | None:
+        """None if each row has one label."""
+        if self.multi_label:
+            return _training_form(batch, _columns(batch, self.label), self.separator)
+        columns = _shown_columns(batch, self.label) if self.multi_label is None else None
+        return None if columns is None else _training_form(batch, columns, None)
+
+
+def _shown_columns(batch: Batch, label: str | Sequence[str] | None) -> list[str] | None:
     """The label columns, if the format or their number shows that rows have several labels."""
     columns = _columns(batch, label) if label or _lie_apart(batch) else None
     if columns is not None and len(columns) > 1:
@@ -62,10 +100,7 @@ def shown_columns(batch: Batch, label: str | Sequence[str] | None) -> list[str] 
     return columns if is_list(cells) and list_lengths(cells).max(initial=0) > 1 else None
 
 
-def training_form(
-    batch: Batch, label: str | Sequence[str] | None, separator: str | None
-) -> LabelForm:
-    columns = _columns(batch, label)
+def _training_form(batch: Batch, columns: Sequence[str], separator: str | None) -> LabelForm:
     if len(columns) > 1 and indicators(batch, columns) is not None:
         return LabelForm(tuple(columns), are_indicators=True)
     texts = _texts(batch, columns)
@@ -78,7 +113,7 @@ def training_form(
     return LabelForm(tuple(columns), separator if texts else None)
 
 
-def new_form(
+def _new_form(
     batch: Batch, label: str | Sequence[str] | None, known: LabelForm, classes: Collection[str]
 ) -> LabelForm:
     """Of new rows for a model, which need not be written as its training rows were."""
@@ -109,7 +144,7 @@ def new_rows(
     """For a model: the rows of each batch, and a tuple of labels for each."""
     names = set(map(str, classes.tolist()))
     for batch in batches:
-        known = new_form(batch, label, known, names)
+        known = _new_form(batch, label, known, names)
         yield split_several_labels(batch, known, names)
 
 

@@ -17,7 +17,7 @@ def worst(report: Report) -> Content:
     if not places:
         return tag("p", "No row of a class that the model knows was wrong.", class_="note")
     rows = [
-        (_link(report, place), f"{each.wrong:,} of {each.rows:,}", percent(each.recall))
+        (link(report, place), f"{each.wrong:,} of {each.rows:,}", percent(each.recall))
         for place in places
         for each in [report.classes[place]]
     ]
@@ -29,7 +29,7 @@ def confused(report: Report) -> Content:
     if not report.confusions:
         return tag("p", "No class was taken for another.", class_="note")
     rows = [
-        ([_link(report, actual), " → ", _link(report, predicted)], f"{count:,}", f"{reverse:,}")
+        ([link(report, actual), " → ", link(report, predicted)], f"{count:,}", f"{reverse:,}")
         for actual, predicted, count, reverse in report.confusions[:_LISTED]
     ]
     note = "“Back” counts the rows that were mistaken the other way round."
@@ -117,11 +117,12 @@ def _body(report: Report, result: ClassResult) -> Html:
     mistakes: Content
     if result.wrong:
         answers = [
-            tag("li", _link(report, place), tag("span", f"{count:,}"))
+            tag("li", link(report, place), tag("span", f"{count:,}"))
             for place, count in result.taken_for
         ]
+        what = "wrong, most often taken for" if answers else "missed"
         mistakes = [
-            tag("h3", f"{result.wrong:,} of {result.rows:,} wrong, most often taken for"),
+            tag("h3", f"{result.wrong:,} of {result.rows:,} {what}"),
             tag("ul", answers),
         ]
     else:
@@ -147,5 +148,5 @@ def _features(features: Sequence[tuple[str, float]]) -> Html:
     return tag("div", tag("h3", "Most telling features"), tag("ol", items))
 
 
-def _link(report: Report, place: int) -> Html:
+def link(report: Report, place: int) -> Html:
     return tag("a", name(report.classes[place].label, _SHORT_NAME), href=f"#class-{place}")

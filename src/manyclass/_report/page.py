@@ -5,12 +5,13 @@ import hashlib
 from importlib.resources import files
 
 from manyclass._core.wording import counted
-from manyclass._report import classes, figures, statements
+from manyclass._report import classes, figures, statements, tags
 from manyclass._report.markup import Content, Html, name, tag
-from manyclass._report.records import Report
+from manyclass._report.records import Report, Tagging
 
 _CONTENTS = {
     "accuracy": "Accuracy",
+    "head": "Head and tail",
     "margins": "Margins",
     "calibration": "Calibration",
     "tuning": "Tuning",
@@ -54,15 +55,32 @@ def _header(report: Report) -> Html:
 def _sections(report: Report) -> Content:
     facts = [(tag("dt", heading), tag("dd", text)) for heading, text in report.facts]
     signing = tag("div", [tag("span", t) for t in ("Name", "Signature", "Date")], class_="signing")
+    calibration = _section("calibration", "Calibration", figures.calibration(report.calibration))
+    if isinstance(found := report.accuracy, Tagging):
+        lacking, measured = (
+            "margins",
+            [
+                _section("accuracy", "Measures on these rows", tags.measures(found)),
+                _section("head", "Head and tail of the labels", tags.head_and_tail(report, found)),
+                _pair(calibration, Html()),
+            ],
+        )
+    else:
+        assert report.margins
+        margins = _section("margins", "Margin distribution", figures.margins(report.margins))
+        lacking, measured = (
+            "head",
+            [
+                _section("accuracy", "Top-k accuracy on these rows", figures.accuracy(found)),
+                _pair(margins, calibration),
+            ],
+        )
+    contents = [tag("a", text, href=f"#{key}") for key, text in _CONTENTS.items() if key != lacking]
     return [
         _section("certificate", "Certificate", statements.guarantee(report)),
-        tag("nav", [tag("a", text, href=f"#{key}") for key, text in _CONTENTS.items()]),
+        tag("nav", contents),
         [tag("p", caution, class_="caution") for caution in report.cautions],
-        _section("accuracy", "Top-k accuracy on these rows", figures.accuracy(report.accuracy)),
-        _pair(
-            _section("margins", "Margin distribution", figures.margins(report.margins)),
-            _section("calibration", "Calibration", figures.calibration(report.calibration)),
-        ),
+        measured,
         _section("tuning", "Tuning path", figures.tuning(report.tuning)),
         _pair(
             _section("worst", "Worst classes", classes.worst(report)),

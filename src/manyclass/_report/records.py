@@ -1,11 +1,13 @@
 """Everything that a report shows."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from manyclass._bounds.table import BoundTable
 from manyclass._certificates.certificate import Certificate
+from manyclass._core.arrays import Integers
 
 
 class Check(NamedTuple):
@@ -36,6 +38,42 @@ class Accuracy:
     macro_f1: float
     log_loss: float | None
     commonest_share: float  # Of the rows' commonest label.
+
+
+class AtK(NamedTuple):
+    k: int
+    precision: float
+    recall: float
+    ndcg: float
+    propensity_precision: float | None
+
+
+class Band(NamedTuple):
+    """Labels that are about equally common, and their counts on the report's rows."""
+
+    name: str
+    labels: int
+    true: int
+    given: int
+    right: int
+
+
+@dataclass(frozen=True)
+class Tagging:
+    """In the place of ``Accuracy``, for several labels a row."""
+
+    rows: int
+    at_k: Sequence[AtK]
+    precision: float
+    recall: float
+    micro_f1: float
+    macro_f1: float
+    hamming_loss: float
+    threshold: float
+    has_training_counts: bool  # Otherwise, labels are counted on the report's rows.
+    bands: Sequence[Band]
+    head: Sequence[tuple[int, int]]  # Places in ``Report.classes``, with their counts.
+    tail: Sequence[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -99,14 +137,26 @@ class ClassResult:
     features: Sequence[tuple[str, float]]  # The largest weights, in order of size.
 
 
+class Measures(NamedTuple):
+    """What is counted on the rows, whether they have one label or several."""
+
+    accuracy: Accuracy | Tagging
+    margins: Margins | None  # Only with one label a row.
+    calibration: Calibration | None
+    class_counts: Integers  # For each class: its rows, the answers that name it, the right ones.
+    mistakes: Counter[tuple[int, int]]  # How many rows of each class got each wrong answer.
+    unseen: Counter[str]
+    n_unseen_rows: int
+
+
 @dataclass(frozen=True)
 class Report:
     title: str
     data_name: str
     cautions: Sequence[str]
     guarantee: Guarantee
-    accuracy: Accuracy
-    margins: Margins
+    accuracy: Accuracy | Tagging
+    margins: Margins | None
     calibration: Calibration | None
     tuning: Tuning | str  # Or why there is no path.
     classes: Sequence[ClassResult]

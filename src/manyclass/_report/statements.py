@@ -41,13 +41,17 @@ def guarantee(report: Report) -> Content:
         if first.top_k > 1
         else "The error is the share of new rows on which the first answer is wrong or tied. "
     )
+    if first.measure:
+        meaning = "It speaks of new rows. A label that the model does not know counts as missed. "
     meaning += (
-        f"A bound that is made in this way is too low at most {exact_percent(first.delta)} of the "
+        f"A bound that is made in this way is too {'high' if first.measure else 'low'} at most "
+        f"{exact_percent(first.delta)} of the "
         f"time{', and each of these takes that chance by itself' * bool(others)}. "
         "It is about all classes together: one class can do much worse."
     )
     source = "Stored with the model" if found.is_stored else "Made for this report"
     method = _METHODS.get(first.method, f"the method {first.method}")
+    method = "a betting bound" if "the betting bound" in first.delta_spent else method
     failed = [check for check in found.checks if check.is_contradicted]
     assumptions = dict.fromkeys(text for each in found.certificates for text in each.assumptions)
     return [
@@ -72,6 +76,8 @@ def _sentence(certificate: Certificate) -> str:
 
 def _basis(certificates: Sequence[Certificate]) -> str:
     first, *others = certificates
+    if first.measure:
+        return first.basis + "".join(f"; for {each.top_k} tags, {each.basis}" for each in others)
     counts = [f" ({each.errors:,} for the {error_name(each.top_k)})" for each in others]
     return first.basis + "".join(counts)
 
@@ -100,7 +106,8 @@ def _contradiction(failed: Sequence[Check], data_name: str) -> Html:
 
 def _observed(checks: Sequence[Check]) -> str:
     return " and the ".join(
-        f"{error_name(again.top_k)} is {percent(again.errors / again.rows)} "
+        f"{error_name(again.top_k)}{' of the first tag' * bool(again.measure)} is "
+        f"{percent(again.errors / again.rows)} "
         f"({again.errors:,} of {counted(again.rows, again.unit)})"
         for again, *_ in checks
     )

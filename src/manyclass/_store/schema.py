@@ -190,6 +190,12 @@ class _ValidationRecord(Struct):
     rows: Count
 
 
+class _LabelFormRecord(Struct):
+    columns: list[str]
+    separator: Annotated[str, Meta(min_length=1)] | None
+    are_indicators: bool
+
+
 class Provenance(Struct):
     file: str | None
     sha256: str | None
@@ -201,6 +207,7 @@ class Provenance(Struct):
     roles: _RolesRecord
     rows_without_label: Count = 0
     validation: _ValidationRecord = None  # type: ignore[assignment]  # Absent, but never null.
+    label_form: _LabelFormRecord = None  # type: ignore[assignment]
 
 
 class Settings(Struct):

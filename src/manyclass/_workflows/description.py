@@ -18,6 +18,7 @@ def describe(parts: Parts) -> dict[str, Any]:
     facts = {
         "label": parts.label_column,
         "n_classes": len(head.classes),
+        **({"multi_label": _several_labels(parts)} if head.is_multi_label else {}),
         "n_features": head.n_features,
         "features": parts.encoder.describe(),
         "kernel": _kernel(head.kernel_map) if head.kernel_map else None,
@@ -72,6 +73,15 @@ def gap_scope(parts: Parts) -> str:
     n_shared = parts.head.weights.n_shared_features
     is_restricted = n_shared and parts.info.gap is not None
     return " among weights that share rows in this way" if is_restricted else ""
+
+
+def _several_labels(parts: Parts) -> dict[str, Any]:
+    known = parts.info.targets
+    return {
+        **parts.provenance.get("label_form", {}),
+        "labels_per_row": int(known.counts.sum()) / known.n_rows if known else None,
+        "threshold": parts.head.threshold,
+    }
 
 
 def _sharing(weights: Weights) -> dict[str, int] | None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from manyclass._certificates.multi_label_predictions import as_tuples
 from manyclass._certify.certifying import Certified
 from manyclass._cluster.joint_graph import computed_together
 from manyclass._core.arrays import Array, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 from manyclass._prediction.labels import LabelCodes, as_labels
-from manyclass._prediction.targets import Targets
 from manyclass._readers.batch import Batch
 from manyclass._readers.label_lists import as_object_array
 from manyclass._readers.labels import MissingLabels, choose_label_column, split_labels
@@ -77,7 +77,7 @@ def assuming_labelled(certified: Certified, missing: MissingLabels) -> Certified
 
 def beside_labels(X: Any, y: Any, parts: Parts) -> Iterator[tuple[Batch, Array]]:
     X, y = computed_together(X, y)
-    labels = _as_rows(y, parts.head.classes) if parts.head.is_multi_label else as_labels(y)
+    labels = as_tuples(y, parts.head.classes) if parts.head.is_multi_label else as_labels(y)
     n_rows = 0
     for batch in parts.read(X):
         n_rows += len(batch)
@@ -85,14 +85,6 @@ def beside_labels(X: Any, y: Any, parts: Parts) -> Iterator[tuple[Batch, Array]]
             yield batch, labels[n_rows - len(batch) : n_rows]
     if n_rows != len(labels):
         raise InputError(f"X has {n_rows:,} rows and y {len(labels):,}. Give a label a row.")
-
-
-def _as_rows(Y: Any, classes: Array) -> Array:
-    """Labels that are no class keep their names. An indicator without names has the classes."""
-    targets = Targets.of(Y)
-    if targets.form not in ("lists", "single") and targets.classes.dtype != object:
-        targets = Targets.of(Y, classes)
-    return as_object_array(list(map(tuple, targets.lists())))
 
 
 def encoded(

@@ -20,14 +20,14 @@ class TagOutcomes:
 
     def __init__(self, fitted: Fitted, top_k: Iterable[int]) -> None:
         self._head, self.training = fitted.head, fitted.info.targets
-        worth = np.ones(len(self._head.classes) + 1)
+        worth: Floats = np.ones(len(self._head.classes) + 1)
         if self.training:
             worth = inverse_propensities(np.append(self.training.counts, 0), self.training.n_rows)
         self.metrics, self._coder = TagMetrics(worth, top_k), LabelCodes(self._head.classes)
         self._firsts: list[tuple[Floats, Array]] = []
 
-    def add(self, features: Matrix, labels: Array, where: Where) -> Targets:
-        """``labels`` has a tuple for each row. Returns them by the model's classes."""
+    def add(self, features: Matrix, labels: Array, where: Where) -> tuple[Targets, Targets]:
+        """``labels`` has a tuple for each row. Returns the true labels, and the given ones."""
         head, k, done = self._head, self.metrics.top_k[-1], 0
         truth = Targets.of(labels, head.classes)
         if truth.n_unseen is not None:
@@ -37,7 +37,7 @@ class TagOutcomes:
             best, rows = ranking.top_k(block, k), slice(done, done := done + len(block))
             is_hit = self.metrics.add(truth[rows], best, given[rows])
             self._firsts.append((head.top_probabilities(block, best[:, :1])[:, 0], is_hit[:, 0]))
-        return truth
+        return truth, given
 
     @property
     def unseen(self) -> Counter[str]:

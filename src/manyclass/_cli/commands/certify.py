@@ -43,6 +43,18 @@ def command(
             metavar="RATE", help="Exit with code 3 unless the bound on all rows is at most this."
         ),
     ] = None,
+    measure: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="For several labels a row: precision_at_k (the default), recall_at_k, precision, "
+            "recall or f1. K is --top.",
+        ),
+    ] = None,
+    at_least: Annotated[
+        float | None,
+        typer.Option(metavar="RATE", help="Exit with code 3 unless its bound reaches this."),
+    ] = None,
     per_class: PerClass = False,
     abstain: Abstain = None,
     groups: GroupColumn = None,
@@ -87,11 +99,17 @@ def command(
 
         if max_error is not None and not 0 <= max_error <= 1:
             raise InputError(f"--max-error is a rate from 0 to 1, such as 0.1, not {max_error}.")
+        if at_least is not None and not 0 <= at_least <= 1:
+            raise InputError(f"--at-least is a rate from 0 to 1, such as 0.9, not {at_least}.")
         options = {"per_class": per_class, "abstain": abstain, "candidates": candidates}
-        request = Request.of(method or "holdout", delta, top_k=top, seed=random_state, **options)
+        request = Request.of(
+            method or "holdout", delta, top_k=top, seed=random_state, measure=measure, **options
+        )
         if output:
             check_output(output, *paths_of(data), unlabelled)
         loaded = load(model)
+        if at_least is not None and not parts_of(loaded).head.is_multi_label:
+            raise InputError("--at-least is for several labels a row. With one, give --max-error.")
         if is_check:
             if output or request != Request(top_k=top):
                 raise InputError(
@@ -107,7 +125,8 @@ def command(
             certificate, overall = found.certificate, on_all_rows(found)
     # Abstention leaves out the rows that are not answered, and classes those with unseen labels.
     upper = overall.upper if abstain else max(overall.upper, certificate.upper)
-    has_passed = max_error is None or upper <= max_error
+    is_short = at_least is not None and (certificate.lower or 0) < at_least
+    has_passed = (max_error is None or upper <= max_error) and not is_short
     if output and has_passed:
         save(carrying(loaded, found), output)
     summaries.show(certificate.to_dict(), summaries.certification, as_json)
@@ -118,5 +137,6 @@ def command(
         bound = "the bound"
         if overall != certificate and overall.upper == upper:
             bound = f"the bound on all rows, {percent_at_most(overall.upper)},"
-        print(f"Failed: {bound} is above --max-error {max_error:g}.{unsaved}", file=sys.stderr)
+        limit = f"below --at-least {at_least:g}" if is_short else f"above --max-error {max_error:g}"
+        print(f"Failed: {bound} is {limit}.{unsaved}", file=sys.stderr)
         raise typer.Exit(_GATE_FAILED)

@@ -12,12 +12,12 @@ def command(
     model: ModelPath,
     data: Data,
     label: Label = None,
-    top: Annotated[int, typer.Option(metavar="K", min=1, help="The K of top-K accuracy.")] = 5,
+    top: Annotated[int, typer.Option(metavar="K", min=1, help="The K of the best K labels.")] = 5,
     as_json: AsJson = False,
     index_base: IndexBase = None,
     memory: Memory = None,
 ) -> None:
-    """Measure accuracy, top-K accuracy, macro-F1 and log loss on labelled rows."""
+    """Measure accuracy, macro-F1 and log loss on labelled rows; for tags, P@K, nDCG and F1."""
     from manyclass._core.memory import allowing
     from manyclass._workflows.evaluation import evaluate
     from manyclass._workflows.model_files import load

@@ -33,6 +33,14 @@ def _answering(
         bool, typer.Option("--per-class", help="For sets: promise the coverage within each class.")
     ] = False,
     abstain: Abstain = None,
+    recall: Annotated[
+        float | None,
+        typer.Option(metavar="RATE", help="Give enough tags to guarantee this recall."),
+    ] = None,
+    precision: Annotated[
+        float | None,
+        typer.Option(metavar="RATE", help="Give few enough tags to guarantee this precision."),
+    ] = None,
     delta: Annotated[
         float | None,
         typer.Option(

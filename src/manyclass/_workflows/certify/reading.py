@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,7 +134,8 @@ def encoder_from(
 ) -> Encoder:
     if rows.kind == "array":
         raise InputError("To be fitted again, this model needs its data as a file or a frame.")
-    return fit_encoder(rows, whole, roles, len(set(labels.tolist())), options)
+    classes = set(chain.from_iterable(labels) if are_tuples(labels) else labels.tolist())
+    return fit_encoder(rows, whole, roles, len(classes), options)
 
 
 def read_whole(data: Any) -> Any:

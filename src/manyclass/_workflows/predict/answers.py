@@ -20,7 +20,7 @@ from manyclass._runtime.guarantees import answering_threshold
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
 
-_FOR_ONE_LABEL = ("coverage", "score", "per_class", "abstain")
+_FOR_TAGS = ("top", "recall", "precision", "delta")
 
 
 class Labels(NamedTuple):
@@ -48,6 +48,8 @@ class AnswerOptions:
     score: str | None = None
     per_class: bool = False
     abstain: float | None = None
+    recall: float | None = None
+    precision: float | None = None
     delta: float | None = None
 
 
@@ -60,6 +62,11 @@ class Answering(NamedTuple):
 def answering(parts: Parts, options: AnswerOptions) -> Answering:
     if parts.head.is_multi_label:
         return _tagging(parts, options)
+    if options.recall is not None or options.precision is not None:
+        raise InputError(
+            "--recall and --precision are for models that give several labels a row, and this one "
+            "gives one. Ask for --coverage 0.9 or --abstain 0.1."
+        )
     coverage, abstain, delta = options.coverage, options.abstain, options.delta
     is_shaped = options.score or options.per_class or (delta is not None and abstain is None)
     if coverage is None and is_shaped:
@@ -97,12 +104,24 @@ def as_values(column: Column, labels: list[Any]) -> list[Any]:
 
 def _tagging(parts: Parts, options: AnswerOptions) -> Answering:
     """Each row's set of labels or, with ``top``, its best few."""
-    for name, value in vars(options).items():
-        if value != getattr(AnswerOptions, name, value) and name in _FOR_ONE_LABEL:
+    for name, usual in vars(AnswerOptions()).items():
+        if getattr(options, name) != usual and name not in _FOR_TAGS:
             raise InputError(
                 f"--{name.replace('_', '-')} is for models that give one label a row, and this one "
                 "gives several. Ask for --recall 0.9, --precision 0.9 or --top 5."
             )
+    if options.recall is not None or options.precision is not None:
+        if options.top:
+            raise InputError(
+                "--top gives each row as many labels, and --recall and --precision let the number "
+                "vary. Give one of them."
+            )
+        delta = 0.05 if options.delta is None else options.delta
+        found = Model(parts).restate(delta, recall=options.recall, precision=options.precision)
+        tags = partial(parts.tags, threshold=found.threshold)
+        return Answering(_as_sets, [f"Certificate: {found}"], tags)
+    if options.delta is not None:
+        raise InputError("--delta belongs to a guarantee. Add --recall 0.9 or --precision 0.9.")
     if options.top:
         scores = partial(parts.scores, k=parts.head.depth_for(options.top))
         return Answering(_ranked_labels(parts, options.top), [], scores)

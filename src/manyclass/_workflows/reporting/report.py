@@ -24,7 +24,7 @@ from manyclass._readers.folders import sha256_of
 from manyclass._readers.labels import MissingLabels
 from manyclass._readers.sources import as_path
 from manyclass._report.page import page
-from manyclass._report.records import Check, Guarantee, Report
+from manyclass._report.records import Check, Guarantee, Measures, Report, Tagging
 from manyclass._runtime.fit_info import FitInfo
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
@@ -32,7 +32,7 @@ from manyclass._workflows.bounds.table import bound_table
 from manyclass._workflows.certify.reading import Reading, in_memory, warn_of_known_groups
 from manyclass._workflows.labelled import assuming_labelled, check_one_source
 from manyclass._workflows.model_files import load, model_path
-from manyclass._workflows.reporting import report_measures, report_model
+from manyclass._workflows.reporting import report_measures, report_model, report_tags
 
 _log = logging.getLogger("manyclass.report")
 
@@ -91,8 +91,11 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
         missing = MissingLabels()
         rows, extras = in_memory(parts, data, y, Extras(), reading.label, missing)
         _log.info("scoring %s", counted(len(rows.rows), "row"))
-        seen = report_measures.observe(head, rows)
-        if not seen.is_known.any():
+        if head.is_multi_label:
+            seen = report_tags.measures(parts.fitted, rows)
+        else:
+            seen = report_measures.measures(head, rows)
+        if not seen.class_counts[0].any():
             raise InputError(
                 f"None of the labels ({listed(list(seen.unseen))}) is among the model's classes "
                 f"({listed(head.classes.tolist())}). Check the label column."
@@ -104,20 +107,20 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
 
     _log.info("finding each class's features")
     features, about_features = report_model.telling_features(parts, rows.features)
-    labels, mistakes = list(map(str, head.classes.tolist())), report_measures.mistakes(seen)
+    labels = list(map(str, head.classes.tolist()))
     warned = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
     return Report(
         title=title,
         data_name=Path(rows.X.origin.name).name if as_data_file(data) else "the given data",
         cautions=[*_cautions(parts.info, seen, is_seen), *dict.fromkeys(warned)],
         guarantee=guarantee,
-        accuracy=report_measures.accuracy(seen),
-        margins=report_measures.margins(seen),
-        calibration=report_measures.calibration(seen),
+        accuracy=seen.accuracy,
+        margins=seen.margins,
+        calibration=seen.calibration,
         tuning=report_model.tuning(parts.info),
-        classes=report_measures.class_results(seen, mistakes, labels, features),
+        classes=report_measures.class_results(seen, labels, features),
         worst_first=report_measures.worst_first(seen),
-        confusions=report_measures.confusions(mistakes),
+        confusions=report_measures.confusions(seen.mistakes),
         about_features=about_features,
         bounds=_bounds(model if isinstance(model, Model) else Model(parts), data, y, reading),
         facts=report_model.facts(parts, parts.digest, rows.data_hash),
@@ -152,6 +155,8 @@ def _guarantee(
         made = [holdout_certificate(evidence, k, request.delta) for k in (1, 5) if k < n_classes]
         return Guarantee(made, is_stored=False, checks=[])
     plain = [each for each in stored if not each.per_class and each.threshold is None]
+    # Of the measures for several labels, only the first tag's is a count of errors.
+    plain = [c for c in plain if not c.measure or (c.measure, c.top_k) == ("precision_at_k", 1)]
     checks = [_check(each, holdout_certificate(evidence, each.top_k, each.delta)) for each in plain]
     return Guarantee(stored, is_stored=True, checks=checks)
 
@@ -161,7 +166,7 @@ def _check(stored: Certificate, again: Certificate) -> Check:
     return Check(again, again.errors > stored.upper * again.rows, least > stored.upper)
 
 
-def _cautions(info: FitInfo, seen: report_measures.Outcomes, is_seen: bool) -> list[str]:
+def _cautions(info: FitInfo, seen: Measures, is_seen: bool) -> list[str]:
     found = []
     if is_seen:
         found.append(
@@ -175,10 +180,12 @@ def _cautions(info: FitInfo, seen: report_measures.Outcomes, is_seen: bool) -> l
         )
     if seen.unseen:
         labels = listed([name for name, _ in seen.unseen.most_common()])
+        which, left_out = "the", "errors, and are left out of the log loss, the margins and"
+        if isinstance(seen.accuracy, Tagging):
+            which, left_out = "some", "missed, and are left out of"
         found.append(
-            f"On {counted(seen.unseen.total(), 'row')} the label is one that the model does not "
-            f"know: {labels}. Those count as errors, and are left out of the log loss, the margins "
-            "and the lists of classes."
+            f"On {counted(seen.n_unseen_rows, 'row')} {which} label is one that the model does not "
+            f"know: {labels}. Those count as {left_out} the lists of classes."
         )
     return found
 

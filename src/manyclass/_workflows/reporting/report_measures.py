@@ -22,6 +22,7 @@ from manyclass._report.records import (
     ClassResult,
     Confusion,
     Margins,
+    Measures,
     TopK,
 )
 from manyclass._runtime.head import Head
@@ -49,10 +50,19 @@ class Outcomes:
     def is_known(self) -> Array:
         return self.codes != UNKNOWN
 
-    @property
-    def class_counts(self) -> Integers:
-        """For each class: its rows, the answers that name it, and those of them that are right."""
-        return np.array([self.metrics.actual, self.metrics.predicted, self.metrics.right], np.intp)
+
+def measures(head: Head, source: InMemory) -> Measures:
+    seen = observe(head, source)
+    metrics = seen.metrics
+    return Measures(
+        accuracy=accuracy(seen),
+        margins=margins(seen) if seen.is_known.any() else None,
+        calibration=calibration(seen.confidences, seen.predicted == seen.codes),
+        class_counts=np.array([metrics.actual, metrics.predicted, metrics.right], np.intp),
+        mistakes=mistakes(seen),
+        unseen=seen.unseen,
+        n_unseen_rows=seen.unseen.total(),
+    )
 
 
 def observe(head: Head, source: InMemory) -> Outcomes:
@@ -102,10 +112,10 @@ def margins(seen: Outcomes) -> Margins:
     )
 
 
-def calibration(seen: Outcomes) -> Calibration | None:
-    if not len(stated := seen.confidences):
+def calibration(stated: Floats, is_right: Array) -> Calibration | None:
+    """Of each row's first answer."""
+    if not len(stated):
         return None
-    is_right = seen.predicted == seen.codes
     places = np.minimum((stated * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
     bins = []
     for place in np.unique(places):
@@ -138,13 +148,10 @@ def confusions(counts: Counter[tuple[int, int]]) -> list[Confusion]:
 
 
 def class_results(
-    seen: Outcomes,
-    counts: Counter[tuple[int, int]],
-    labels: Sequence[str],
-    features: Sequence[Sequence[tuple[str, float]]],
+    seen: Measures, labels: Sequence[str], features: Sequence[Sequence[tuple[str, float]]]
 ) -> list[ClassResult]:
     taken_for: list[list[tuple[int, int]]] = [[] for _ in labels]
-    for (actual, answer), rows in counts.most_common():
+    for (actual, answer), rows in seen.mistakes.most_common():
         taken_for[actual].append((answer, rows))
     return [
         ClassResult(
@@ -160,7 +167,7 @@ def class_results(
     ]
 
 
-def worst_first(seen: Outcomes) -> list[int]:
+def worst_first(seen: Measures) -> list[int]:
     """By a lower confidence limit on the error rate, lest classes of one row fill the list."""
     actual, _, right = seen.class_counts
     wrong = actual - right

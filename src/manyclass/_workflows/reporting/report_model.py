@@ -70,7 +70,8 @@ def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, f
     if linear is None:
         about = "This model has a kernel, so no feature has a weight of its own to show."
         return [[] for _ in range(n_classes)], about
-    centring = "" if linear.is_indexed else ", less its mean weight over all classes"
+    is_centred = not (linear.is_indexed or parts.head.is_multi_label)
+    centring = ", less its mean weight over all classes" * is_centred
     about = (
         f"A feature's number is its weight for the class{centring}: "
         "above zero it speaks for the class, and below zero against it."
@@ -86,7 +87,7 @@ def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, f
     if linear.is_indexed:
         return _largest_of_sparse(linear.sparse(), spreads, names), about
     *front, last = linear.factors
-    centre = np.ravel(last.mean(axis=1, dtype=np.float64))
+    centre = np.ravel(last.mean(axis=1, dtype=np.float64)) * is_centred
     size = max(1, _BLOCK_CELLS // len(names))
     found = []
     for start in range(0, n_classes, size):

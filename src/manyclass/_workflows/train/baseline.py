@@ -7,10 +7,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from manyclass._certificates.evidence import Evidence
-from manyclass._core.arrays import Array
+from manyclass._core.arrays import Array, Matrix
 from manyclass._core.wording import counted, quoted
-from manyclass._prediction.ranking import UNKNOWN
+from manyclass._prediction.ranking import UNKNOWN, top_k
+from manyclass._prediction.targets import Targets
 from manyclass._runtime.fit_info import Fitted
+from manyclass._runtime.head import Head
 from manyclass._training.inputs import class_factors
 
 JUDGED_ROWS = 1024  # Of the training rows, where none is held out.
@@ -18,6 +20,7 @@ JUDGED_ROWS = 1024  # Of the training rows, where none is held out.
 _CLEAR_GAIN = 0.2  # Of the baseline's errors. On few rows, no gain is beyond their noise.
 _STANDARD_ERRORS = 2
 _FEW_ROWS = 20
+_DEEPEST = 10
 
 
 def warn_unless_better(fitted: Fitted, counts: Array, seen: Evidence, *, is_held_out: bool) -> None:
@@ -36,9 +39,9 @@ def warn_unless_better(fitted: Fitted, counts: Array, seen: Evidence, *, is_held
     commonest = int(np.lexsort((counts, np.round(counts * factors, 6)))[-1])
     weights = np.where(seen.codes == UNKNOWN, 1.0, factors[seen.codes])
     own, plain = weights * seen.misses, weights * (seen.codes != commonest)
-    gain, noise = (plain - own).sum(), math.sqrt(((plain - own) ** 2).sum())
-    if not own.any() or gain > min(_STANDARD_ERRORS * noise, _CLEAR_GAIN * plain.sum()):
+    if _is_better(own, plain):
         return
+    gain = (plain - own).sum()
     rows = counted(len(weights), "held-out row" if is_held_out else "training row")
     errors = [f"{each.sum() / weights.sum():.1%}" for each in (own, plain)]
     warnings.warn(
@@ -49,6 +52,32 @@ def warn_unless_better(fitted: Fitted, counts: Array, seen: Evidence, *, is_held
         f"{_advice(fitted, seen)}",
         stacklevel=3,
     )
+
+
+def warn_unless_tags_are_better(head: Head, counts: Array, rows: Matrix, truth: Targets) -> None:
+    """A row with n labels is judged by its best n, beside the n commonest labels."""
+    k = min(max(int(truth.sizes.max()), 1), _DEEPEST, len(counts))
+    best = np.concatenate([top_k(block, k) for block in head.top_blocks(rows, k)])
+    commonest, is_judged = (
+        np.argsort(-counts, kind="stable")[:k],
+        np.arange(k) < truth.sizes[:, None],
+    )
+    numbers = np.arange(len(truth))[:, None]
+    own, plain = ((~truth.has(numbers, each) & is_judged).sum(axis=1) for each in (best, commonest))
+    if not _is_better(own, plain):
+        warnings.warn(
+            "The model is no better, within chance, than always answering the commonest labels: on "
+            f"{counted(len(truth), 'row')}, {own.sum() / is_judged.sum():.1%} of its best labels "
+            f"are wrong, against {plain.sum() / is_judged.sum():.1%}. Check that the label column "
+            "is the right one (--label; label= in Python), and that the features bear on it.",
+            stacklevel=3,
+        )
+
+
+def _is_better(own: Array, plain: Array) -> bool:
+    """From each row's errors."""
+    gain, noise = (plain - own).sum(), math.sqrt(((plain - own) ** 2).sum())
+    return bool(not own.any() or gain > min(_STANDARD_ERRORS * noise, _CLEAR_GAIN * plain.sum()))
 
 
 def _advice(fitted: Fitted, seen: Evidence) -> str:

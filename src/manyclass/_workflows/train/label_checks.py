@@ -3,20 +3,26 @@
 import re
 import warnings
 from collections import defaultdict
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from manyclass._core.arrays import Integers
+from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
 from manyclass._prediction.spellings import Meanings
+from manyclass._readers.label_columns import PLURAL_NAME
+from manyclass._readers.label_lists import BRACKETS, are_bracketed, split
+from manyclass._readers.labels import folded
 
 NAME_THE_LABEL = "Name the label column with --label (label= in Python)."
 
 _ENOUGH_ROWS = 50  # In fewer, true classes often have one row each.
 _MANY_VALUES = 50
 _ENOUGH_LISTS = 10
+_FEW_LISTS = 20
+_FEW_TAGS = 0.8  # Of the different lists.
 _MOST = 0.9
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|INR)"
 _AMOUNT = re.compile(rf"-?(?:({_CURRENCY})\s?)?(-?\d[\d,.'\s]*?)(?:\s?({_CURRENCY}))?")
@@ -33,13 +39,13 @@ class _Doubt(NamedTuple):
 def question_labels(
     labels: list[object], counts: Integers, where: str, column: str | None, guess: str | None
 ) -> None:
-    """``counts`` are the labels' rows. Only a column that was a guess is ever refused.
+    """``counts`` are the labels' rows. Only a column that was a guess is refused here.
 
     ``guess`` is then what follows --label to confirm it.
     """
     names = [str(label).strip() for label in labels]
     as_ids = _as_identifiers(counts)
-    doubt = _as_tags(names) or _as_amounts(names, counts, column) or as_ids
+    doubt = _as_amounts(names, counts, column) or as_ids
     if doubt is None:
         _warn_of_gaps(names, where)
     elif guess and (doubt.is_grave or as_ids):
@@ -56,13 +62,57 @@ def question_labels(
         )
 
 
+def question_lists(
+    labels: list[object], counts: Integers, where: str, column: str | None, *, is_named: bool
+) -> None:
+    """Ask whether cells that look like lists are lists. A few may well be meant as classes."""
+    names = [label.strip() for label in labels if isinstance(label, str)]
+    is_plural = bool(PLURAL_NAME.fullmatch(folded(column or "")))
+    if not (found := _list_of_tags(names, is_plural, 3 * int((counts == 1).sum()) > len(counts))):
+        return
+    example, separator = found
+    keep = " To keep one tag a row, give --keep-label first." * (separator == "|")
+    message = (
+        f"{where}: it looks like lists of tags ({quoted(example)}). If a row may have several "
+        f"labels, give --multi-label. If each of the {len(names):,} values is one class, give "
+        f"--no-multi-label (multi_label=True or False in Python).{keep}"
+    )
+    if not is_named or is_plural or len(names) > _FEW_LISTS:
+        raise InputError(message)
+    warnings.warn(message, stacklevel=2)
+
+
+def question_tags(labels: list[object], counts: Integers, rows: Array, where: str) -> None:
+    """Of rows that were read as having any number of labels. ``counts`` are the labels' rows."""
+    n_empty, n_single = sum(not row for row in rows), int((counts == 1).sum())
+    if max(map(len, rows)) == 1 and not n_empty:
+        doubt = (
+            "every row has just one label. If a cell holds several, give the sign between them "
+            "with --label-separator (label_separator= in Python); if not, leave out --multi-label"
+        )
+    elif len(rows) >= _ENOUGH_ROWS and 2 * n_single > counts.sum():
+        doubt = (
+            f"most labels occur once ({listed(labels, 3)}), as ids do. Check --label and "
+            "--label-separator (label= and label_separator= in Python)"
+        )
+    elif 2 * n_empty > len(rows):
+        doubt = (
+            f"{n_empty:,} of {len(rows):,} rows have no label, and teach the model to give none. "
+            "If they have not been labelled yet, remove them"
+        )
+    else:
+        _warn_of_gaps(list(map(str, labels)), where)
+        return
+    warnings.warn(f"{where}: {doubt}.", stacklevel=2)
+
+
 def _as_identifiers(counts: Integers) -> _Doubt | None:
     """The share of the rows whose label occurs once estimates the least error of any model."""
     n_rows, n_single = int(counts.sum()), int((counts == 1).sum())
     if n_rows < _ENOUGH_ROWS or 2 * n_single <= n_rows:
         return None
     reason = f"it has {len(counts):,} values in {n_rows:,} rows, as an id or a measurement has"
-    return _Doubt(reason, is_grave=True)
+    return _Doubt(reason, True, " If each is a list of labels, give --multi-label.")
 
 
 def _as_amounts(names: list[str], counts: Integers, column: str | None) -> _Doubt | None:
@@ -87,28 +137,46 @@ def _as_amounts(names: list[str], counts: Integers, column: str | None) -> _Doub
     )
 
 
-def _as_tags(names: list[str]) -> _Doubt | None:
-    """A tag turns up at any place in a list. The steps of a path, such as a|b|c, keep theirs."""
-    for separator in "|;, ":
-        lists = [[tag.strip() for tag in name.split(separator)] for name in names]
+def _list_of_tags(names: list[str], is_plural: bool, are_rare: bool) -> tuple[str, str] | None:
+    """One of the names and its separator, if they look like lists of tags.
+
+    A tag turns up at any place in a list. The steps of a path, such as a|b|c, keep theirs, and so
+    do the parts of "Smith, John". ``is_plural`` is whether the column has a name such as "tags",
+    and ``are_rare`` whether many of the names have one row only.
+    """
+    for separator in [BRACKETS] if are_bracketed(names) else "|;, ":
+        lists = {name: split(name, separator) for name in names}
         places = defaultdict(set)
-        for tags in lists:
+        for tags in lists.values():
             for place, tag in enumerate(tags):
                 places[tag].add(place)
-        several = [tags for tags in lists if len(tags) > 1]
-        loose = [tags for tags in several if any(len(places[tag]) > 1 for tag in tags)]
-        is_plausible = separator == "|" or len(places) < len(names)  # Names hold commas too,
-        if separator == " ":  # and spaces, but their words are in no alphabetical order.
-            are_sorted = [tags == sorted(tags) for tags in several if len(tags) > 2]
-            is_plausible = sum(are_sorted) > _MOST * max(len(are_sorted), _ENOUGH_LISTS)
-        if is_plausible and len(loose) > 2 and 2 * len(loose) > max(len(several), len(names) / 2):
-            how = " with --keep-label first (DataFile's keep_label= in Python)" * (separator == "|")
-            return _Doubt(
-                f"it looks like lists of tags ({quoted(separator.join(loose[0]))})",
-                is_grave=len(names) > _MANY_VALUES,
-                remedy=f" A model gives each row one label: keep one tag a row{how}.",
+        several = {name: tags for name, tags in lists.items() if len(tags) > 1}
+        loose = [name for name, tags in several.items() if any(len(places[t]) > 1 for t in tags)]
+        is_uneven = len(set(map(len, lists.values()))) > 1
+        recombines = 2 * len(places) < len(names)
+        if separator == " ":
+            is_plausible = (is_plural and recombines) or _are_no_phrases(
+                [*several.values()], are_rare
             )
+        elif separator == BRACKETS:  # Ranges such as [0, 10] are classes.
+            is_plausible = is_uneven or is_plural or recombines
+        else:
+            has_few_tags = separator == "|" or len(places) < _FEW_TAGS * len(names)
+            is_plausible = is_plural or (has_few_tags and (is_uneven or recombines))
+        if (is_plural and recombines) or (separator == BRACKETS and is_uneven):
+            loose = list(several)
+        if is_plausible and len(loose) > 2 and 2 * len(loose) > max(len(several), len(names) / 2):
+            return loose[0], separator
     return None
+
+
+def _are_no_phrases(lists: list[list[str]], are_rare: bool) -> bool:
+    """The words of a name come in a fixed order, which is not the alphabet's."""
+    are_sorted = [tags == sorted(tags) for tags in lists if len(tags) > 2]
+    pairs = [pair for tags in lists for pair in pairwise(tags)]
+    turned = {pair[::-1] for pair in pairs}
+    is_free = are_rare and 3 * sum(pair in turned for pair in pairs) > max(len(pairs), _MANY_VALUES)
+    return is_free or sum(are_sorted) > _MOST * max(len(are_sorted), _ENOUGH_LISTS)
 
 
 def _warn_of_gaps(names: list[str], where: str) -> None:

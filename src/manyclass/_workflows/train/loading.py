@@ -2,16 +2,19 @@
 
 import math
 import shlex
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from manyclass._certificates.splits import split_codes
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
-from manyclass._core.wording import quoted
+from manyclass._core.wording import listed, quoted
 from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.kinds import Roles
@@ -28,12 +31,19 @@ from manyclass._readers.labels import (
     required_label_column,
     split_labels,
 )
+from manyclass._readers.several_labels import LabelForm, Labelling, split_several_labels
 from manyclass._readers.sources import read_batches
 from manyclass._training.inputs import encode_labels
 from manyclass._training.loss_choice import is_for_sparse_weights
 from manyclass._training.options import FitOptions
+from manyclass._workflows.labelled import respelled_rows
 from manyclass._workflows.train.classes import classes_among, warn_of_synonyms, warn_of_twins
-from manyclass._workflows.train.label_checks import NAME_THE_LABEL, question_labels
+from manyclass._workflows.train.label_checks import (
+    NAME_THE_LABEL,
+    question_labels,
+    question_lists,
+    question_tags,
+)
 
 __all__ = [
     "LabelledRows",
@@ -56,13 +66,20 @@ class LabelledRows:
     label_column: str | None
     source: dict[str, Any]  # For the provenance.
     missing: MissingLabels
+    # With several labels a row. ``labels`` are then tuples, and ``codes`` number those.
+    form: LabelForm | None = None
 
     def classes_of(self, rows: Integers) -> Array:
+        if self.form:
+            return classes_among(_tags_in(self.labels[rows])[0])
         return classes_among(self.classes[np.unique(self.codes[rows])])
 
     def spelled_as(self, classes: Array) -> "LabelledRows":
         """A label that is none of these classes stays as it is."""
         names, places = distinct_labels(LabelCodes(classes).respelled(self.classes))
+        if self.form:
+            rows = respelled_rows(self.labels, LabelCodes(classes))
+            return replace(self, labels=rows, classes=names, codes=split_codes(rows))
         codes = places[self.codes]
         return replace(self, labels=names[codes], classes=names, codes=codes)
 
@@ -71,15 +88,49 @@ class TooLargeError(Exception):
     """The rows take more bytes than they were allowed."""
 
 
-def load_labelled(data: Any, label: str | None, most_bytes: float = math.inf) -> LabelledRows:
+def load_labelled(
+    data: Any, labelling: Labelling | str | None, most_bytes: float = math.inf
+) -> LabelledRows:
+    labelling = labelling if isinstance(labelling, Labelling) else Labelling(labelling)
     file = as_data_file(data)
     whole = join(_within(most_bytes, file) if file else read_batches(data))
-    column = label_column_of(whole, label)
+    source = source_facts(file, whole.kind)
+    if form := labelling.form_of(whole):
+        return _with_several_labels(whole, form, source)
+    column = label_column_of(whole, labelling.label)
     whole, labels = split_labels(whole, column, missing := MissingLabels())
     classes, codes = distinct_labels(labels)
-    check_labels(classes, np.bincount(codes), missing, whole, column, label)
-    source = source_facts(file, whole.kind)
+    check_labels(classes, np.bincount(codes), missing, whole, column, labelling)
     return LabelledRows(whole, labels, classes, codes.astype(np.int32), column, source, missing)
+
+
+def _with_several_labels(whole: Batch, form: LabelForm, source: dict[str, Any]) -> LabelledRows:
+    whole, rows = split_several_labels(whole, form)
+    column = form.columns[0] if len(form.columns) == 1 else None
+    (classes, codes), where = _tags_in(rows), where_labels_are(whole, column)
+    _refuse_too_many(classes, where)
+    if len(classes_among(classes)) < 2:
+        found = f"only the label {quoted(classes[0])}" if len(classes) else "no label"
+        raise InputError(f"{where}: there is {found}, and a model needs two. {NAME_THE_LABEL}")
+    if form.are_indicators and (unused := [c for c in form.columns if c not in set(classes)]):
+        warnings.warn(f"{where}: no row has {listed(unused)}, so no row will get it.", stacklevel=2)
+    question_tags(classes.tolist(), np.bincount(codes), rows, where)
+    warn_of_twins(classes, where)
+    source = source | {"label_form": vars(form) | {"columns": list(form.columns)}}
+    codes = split_codes(rows)
+    return LabelledRows(whole, rows, classes, codes, column, source, MissingLabels(), form)
+
+
+def _tags_in(rows: Array) -> tuple[Array, Integers]:
+    return distinct_labels(np.fromiter(chain.from_iterable(rows), object))
+
+
+def _refuse_too_many(spellings: Array, where: str) -> None:
+    if len(spellings) > limits.MOST_CLASSES:
+        raise InputError(
+            f"{where}: there are {len(spellings):,} classes, and the limit is "
+            f"{limits.MOST_CLASSES:,}. Merge some. If these are not the labels: {NAME_THE_LABEL}"
+        )
 
 
 def label_column_of(batch: Batch, label: str | None) -> str | None:
@@ -93,12 +144,12 @@ def check_labels(
     missing: MissingLabels,
     batch: Batch,
     column: str | None,
-    label: str | None,
+    labelling: Labelling,
 ) -> None:
     """Refuse or question the distinct labels of all rows. ``counts`` are their rows."""
     where, guess = where_labels_are(batch, column), None
     is_declared = column is None or "label" in (folded(column), batch.origin.types.get(column))
-    if column and label is None and not is_declared:
+    if column and labelling.label is None and not is_declared:
         guess = shlex.quote(column) if column.isprintable() else str((batch.label_place or 0) + 1)
     if guess and missing.count > missing.n_labelled > 0:
         raise InputError(
@@ -108,11 +159,9 @@ def check_labels(
     missing.report()
     if not len(spellings):
         raise InputError(f"{batch.origin.name} has no rows.")
-    if len(spellings) > limits.MOST_CLASSES:
-        raise InputError(
-            f"{where}: there are {len(spellings):,} classes, and the limit is "
-            f"{limits.MOST_CLASSES:,}. Merge some. If these are not the labels: {NAME_THE_LABEL}"
-        )
+    if labelling.multi_label is None:
+        question_lists(spellings.tolist(), counts, where, column, is_named=not guess)
+    _refuse_too_many(spellings, where)
     is_fractional = spellings.dtype.kind == "f" and (spellings != spellings.round()).any()
     if is_fractional and 2 * len(spellings) > counts.sum():
         raise InputError(

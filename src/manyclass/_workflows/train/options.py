@@ -32,6 +32,11 @@ def fit_options(given: dict[str, Any]) -> FitOptions:
     return replace(options, search=grid)
 
 
+def for_several_labels(options: FitOptions, given: dict[str, Any]) -> FitOptions:
+    """As ``MultiLabelClassifier`` has them: only a loss that is named takes the place of "auto"."""
+    return replace(options, is_multi_label=True, loss=given.get("loss") or AUTO)
+
+
 def _single(given: dict[str, Any]) -> FitOptions:
     parameters = default_options("kernel" in given).parameters
     if strange := sorted(given.keys() - parameters.keys()):

@@ -23,7 +23,7 @@ from manyclass._certify.certifying import Certified, count_held_out, warn_of_los
 from manyclass._certify.own_model import OwnModel, fit_and_warn
 from manyclass._certify.predictor import own_evidence
 from manyclass._certify.sources import Streamed, StreamRecord
-from manyclass._core.arrays import Array, Integers, Matrix
+from manyclass._core.arrays import Array, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._data.base import Shard, Source, total
@@ -35,6 +35,7 @@ from manyclass._losses import SPARSE_HINGE
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.labels import MissingLabels
+from manyclass._readers.several_labels import Labelling
 from manyclass._runtime.head import Head
 from manyclass._runtime.parts import Parts
 from manyclass._training.data import as_data
@@ -51,6 +52,8 @@ _log = logging.getLogger("manyclass.train")
 
 SourceFor: TypeAlias = Callable[[list[Loader]], Source]
 
+SEVERAL_LABELS = "A fit with several labels a row"
+
 _EXAMPLE_ROWS, _EXAMPLE_CELLS = 8192, 2**21
 _MOST_FINGERPRINTS = 2**18  # For finding copies.
 
@@ -62,12 +65,13 @@ class Trained(NamedTuple):
     certified: Certified | None
     missing: MissingLabels
     class_rows: Array  # Each class's count among the training rows.
-    sample: tuple[Matrix, Integers] | None  # Training rows to judge it on, if none is held out.
+    sample: tuple[Matrix, Any] | None  # Rows to judge it on, if the evidence does not serve.
 
 
 def why_not_streamed(options: FitOptions, request: Request, group: str | None) -> str | None:
     """What needs all rows in memory, if anything does."""
     reasons = {
+        SEVERAL_LABELS: options.is_multi_label,
         "A kernel": options.kernel is not None,
         f"The method {listed(request.methods)}": request.methods != ("holdout",),
         "The sparse hinge loss": options.loss == SPARSE_HINGE,
@@ -82,7 +86,7 @@ def train_streaming(
     data: Any,
     options: FitOptions,
     request: Request,
-    label: str | None,
+    labelling: Labelling,
     roles: Roles,
     validation: Any,
     *,
@@ -92,7 +96,7 @@ def train_streaming(
 ) -> Trained:
     """``source_for`` puts the shards somewhere other than on this machine's disk."""
     _log.info("surveying the data")
-    found = survey(data, label, roles, request.seed, 0.0 if all_rows else request.holdout)
+    found = survey(data, labelling, roles, request.seed, 0.0 if all_rows else request.holdout)
     warn_of_lost_labels(found.lost_labels, n_held_out=found.n_held_out)
     options = respelled_class_weight(options, found.classes, found.lost_labels)
     n_trained, n_classes = found.n_rows - found.n_held_out, len(found.classes)
@@ -126,7 +130,7 @@ def train_streaming(
             StreamRecord(fingerprints),
             np.zeros(n_classes, np.int64),
         )
-        known, is_warned = spools.fill(data, label, found, request.seed, is_sparse)
+        known, is_warned = spools.fill(data, labelling.label, found, request.seed, is_sparse)
         source_for = source_for or partial(plan.source, scratch=scratch)
         shards = ShardedData(source_for(spools.training.loaders()))
         sharded = ShardedRows(shards, found.classes, None, fingerprints)

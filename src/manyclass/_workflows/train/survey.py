@@ -28,6 +28,7 @@ from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers import limits
 from manyclass._readers.batch import Batch, join, row_sizes
 from manyclass._readers.labels import MissingLabels, split_labels
+from manyclass._readers.several_labels import Labelling
 from manyclass._readers.sources import read_batches
 from manyclass._workflows.train.classes import classes_among, warn_of_synonyms
 from manyclass._workflows.train.loading import (
@@ -75,8 +76,9 @@ def labelled_stream(
             yield batch, labels, column
 
 
-def survey(data: Any, label: str | None, roles: Roles, seed: int, size: float | None) -> Survey:
+def survey(data: Any, labelling: Labelling, roles: Roles, seed: int, size: float | None) -> Survey:
     """``size`` is a share, or from 1 a count; 0 holds nothing out, and None the usual share."""
+    label = labelling.label
     if size is not None and size >= 1:
         n_rows = sum(len(batch) for batch, _, _ in labelled_stream(data, label))
         size = share_for_count(seed, int(size), n_rows)
@@ -96,11 +98,11 @@ def survey(data: Any, label: str | None, roles: Roles, seed: int, size: float | 
         missing.report()
         raise InputError(f"{data} has no rows.")
     if size is None and n_rows < LEAST_ROWS:
-        return survey(data, label, roles, seed, 0.0)
+        return survey(data, labelling, roles, seed, 0.0)
     every = distinct_labels(np.array(list(top_draws), labels.dtype))[0]
     tops = np.array([top_draws[name] for name in every.tolist()])
     check_labels(
-        every, np.array([counts[n] for n in every.tolist()]), missing, batch, column, label
+        every, np.array([counts[n] for n in every.tolist()]), missing, batch, column, labelling
     )
     n_sure_classes = len(classes_among(every[tops >= sure_from]))
     share = default_share(n_rows, n_sure_classes) if size is None else size

@@ -44,9 +44,12 @@ from manyclass._estimators.certified import seed_from
 from manyclass._losses import AUTO
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
+from manyclass._prediction.targets import Targets
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.labels import column_of
+from manyclass._readers.several_labels import Labelling
+from manyclass._readers.sources import read_batches
 from manyclass._runtime.model import Model
 from manyclass._training.options import FitOptions
 from manyclass._workflows.certify.reading import (
@@ -57,7 +60,11 @@ from manyclass._workflows.certify.reading import (
 )
 from manyclass._workflows.labelled import assuming_labelled
 from manyclass._workflows.model_files import save
-from manyclass._workflows.train.baseline import JUDGED_ROWS, warn_unless_better
+from manyclass._workflows.train.baseline import (
+    JUDGED_ROWS,
+    warn_unless_better,
+    warn_unless_tags_are_better,
+)
 from manyclass._workflows.train.classes import (
     classes_among,
     respelled_class_weight,
@@ -70,8 +77,13 @@ from manyclass._workflows.train.loading import (
     load_labelled,
     where_labels_are,
 )
-from manyclass._workflows.train.options import fit_options
-from manyclass._workflows.train.streaming import Trained, train_streaming, why_not_streamed
+from manyclass._workflows.train.options import fit_options, for_several_labels
+from manyclass._workflows.train.streaming import (
+    SEVERAL_LABELS,
+    Trained,
+    train_streaming,
+    why_not_streamed,
+)
 from manyclass._workflows.train.validation import ValidationRows, check_use_of_validation
 
 _log = logging.getLogger("manyclass.train")
@@ -86,7 +98,9 @@ def train(
     data: Any,
     output: str | os.PathLike[str] | None = None,
     *,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
+    multi_label: bool | None = None,
+    label_separator: str | None = None,
     text: str | Sequence[str] = (),
     category: str | Sequence[str] = (),
     number: str | Sequence[str] = (),
@@ -114,9 +128,15 @@ def train(
     output : path, optional
         Where to save the model. Ctrl-C ends the fit early, and the model is still certified and
         saved; if there is an older file, then beside it, with ".interrupted" added to its name.
-    label : str, optional
+    label : str or list of str, optional
         The label column. By default it is the one named "label", or else the last. Rows without
         a label are left out, and labels that are the same number or truth value are one class.
+        Several columns of 0 and 1 are named by a list, or as "a,b,c", "tag_*" or "5-9".
+    multi_label : bool, optional
+        Whether a row has any number of labels, or none. By default it has one, unless the format
+        shows several; if the cells only look like lists, ``train`` asks.
+    label_separator : str, optional
+        The character between the labels in a cell. By default it is found from the content.
     text, category, number : str or list of str
         Columns to read as that type, whatever they look like.
     identifier, ignore : str or list of str
@@ -171,6 +191,9 @@ def train(
         validation = as_data_file(validation) or validation
     _check_paths(output, options.get("checkpoint"), request, data, unlabelled, validation)
     roles = Roles(*map(_names, (text, category, number, identifier, ignore)))
+    labelling = Labelling.checked(data, label, multi_label, label_separator)
+    if labelling.multi_label:
+        checked = for_several_labels(checked, options)
     memory = None if "kernel" in options else options.get("memory")
     obstacle = why_not_streamed(checked, request, groups)
 
@@ -180,7 +203,7 @@ def train(
         rows: LabelledRows | None = None
         cluster: dict[str, Any] = {}
         if scheduler is None and workers is None:
-            rows = _rows_if_they_fit(data, label, obstacle, is_limited=memory is not None)
+            rows = _rows_if_they_fit(data, labelling, obstacle, is_limited=memory is not None)
         elif obstacle:
             raise InputError(f"{obstacle} needs all rows in one process, and so no cluster.")
         else:
@@ -189,18 +212,23 @@ def train(
             source_for = stack.enter_context(cluster_sources(scheduler, workers))
             cluster = {"source_for": source_for, "least_shards": workers or _SHARDS_FOR_A_CLUSTER}
         if rows is not None:
+            checked = for_several_labels(checked, options) if rows.form else checked
             trained = _train_in_memory(
                 rows, checked, request, roles, groups, unlabelled, validation, all_rows
             )
         else:
             Extras(None, unlabelled).check(request)
             trained = train_streaming(
-                data, checked, request, label, roles, validation, all_rows=all_rows, **cluster
+                data, checked, request, labelling, roles, validation, all_rows=all_rows, **cluster
             )
     model = _finished(trained, request)
     if output is not None:
         save(model, path_if_interrupted(Path(output)) if was_interrupted(model) else output)
     parts, sample = trained.parts, trained.sample
+    if parts.head.is_multi_label:
+        assert sample
+        warn_unless_tags_are_better(parts.head, trained.class_rows, *sample)
+        return model
     seen = own_evidence(parts.head, *sample, lambda _: "A training row") if sample else None
     evidence = seen or parts_of(model).evidence
     assert evidence
@@ -230,7 +258,7 @@ def _check_paths(output: Any, checkpoint: Any, request: Request, *inputs: Any) -
 
 
 def _rows_if_they_fit(
-    data: Any, label: str | None, obstacle: str | None, *, is_limited: bool
+    data: Any, labelling: Labelling, obstacle: str | None, *, is_limited: bool
 ) -> LabelledRows | None:
     """None if they are to be streamed. If they cannot be, only the user's limit refuses them."""
     if not fits_in_memory(_LEAST_MEMORY):
@@ -240,10 +268,12 @@ def _rows_if_they_fit(
         most_bytes = math.inf if obstacle else max(most_bytes, _SMALL_DATA)
     _log.info("reading the data")
     try:
-        return load_labelled(data, label, most_bytes)
+        return load_labelled(data, labelling, most_bytes)
     except TooLargeError:
-        if obstacle is None:
+        if obstacle is None and not labelling.form_of(next(read_batches(data))):
             return None
+    if obstacle is None:
+        return _rows_if_they_fit(data, labelling, SEVERAL_LABELS, is_limited=is_limited)
     raise short_of_memory(
         f"{obstacle} needs all rows in memory. Those of {data} take more than "
         f"{format_bytes(most_bytes)} before they are copied and encoded",
@@ -268,6 +298,8 @@ def _train_in_memory(
             roles = replace(roles, ignore=[*roles.ignore, group])
     extras = Extras(groups, read_whole(unlabelled))
     extras.check(request)
+    if rows.form:
+        request.require_holdout("Several labels a row need")
     is_holdout = request.methods == ("holdout",)
     is_certified = not all_rows and not (is_holdout and len(whole) < LEAST_ROWS)
     classes = _training_classes(rows, request if is_certified and is_holdout else None, groups)
@@ -282,7 +314,10 @@ def _train_in_memory(
         refuse_column_map(options.max_features is not None)
     facts, tuning_groups = {"groups": group, "roles": asdict(roles)}, np.zeros(0, object)
     if validation is not None:
-        given = ValidationRows.read(validation, rows.label_column, classes)
+        if rows.form:
+            given = ValidationRows.of_several(validation, rows.form, classes)
+        else:
+            given = ValidationRows.read(validation, rows.label_column, classes)
         learn, facts["validation"] = given.tuning(learn, whole), given.facts
         if group is not None and groups is not None:
             tuning_groups = given.groups_apart_from(group, groups)
@@ -314,6 +349,11 @@ def _train_in_memory(
         parts = replace(
             parts, training_groups=group_fingerprints(np.append(groups[kept], tuning_groups))
         )
+    if rows.form:
+        truth = Targets.of(rows.labels, parts.head.classes)
+        some = (certified.split.held_out if certified and certified.split else kept)[:JUDGED_ROWS]
+        judged = model.features(whole.take(some)), truth[some]
+        return Trained(parts, certified, rows.missing, truth[kept].totals(), judged)
     codes, sample = LabelCodes(parts.head.classes).of(rows.classes)[rows.codes], None
     class_rows = np.bincount(codes[kept][codes[kept] != UNKNOWN], minlength=len(parts.head.classes))
     if not (certified and certified.evidence):

@@ -14,10 +14,13 @@ from manyclass._core.wording import listed
 from manyclass._features.base import Encoder
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
+from manyclass._prediction.targets import Targets
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import choose_label_column, split_labels
+from manyclass._readers.several_labels import LabelForm, new_rows
 from manyclass._training.options import FitOptions
 from manyclass._workflows.certify.reading import read_groups, read_whole
+from manyclass._workflows.labelled import respelled_rows
 from manyclass._workflows.train.loading import source_facts
 
 _COMPARED_ROWS = 8192
@@ -31,6 +34,13 @@ def check_use_of_validation(options: FitOptions, request: Request) -> None:
             "Validation rows serve to choose C, and C or the radius is given. Leave out one or "
             "the other; to score a model on them, use evaluate."
         )
+
+
+def _no_known_label(rows: Batch, classes: Array) -> InputError:
+    return InputError(
+        f"{rows.origin.name} has no row with a label of the training data "
+        f"({listed(classes.tolist(), 3)}), so nothing can be tuned on it. Check its labels."
+    )
 
 
 @dataclass(frozen=True)
@@ -48,12 +58,18 @@ class ValidationRows:
         whole, labels = split_labels(whole, column)
         codes = LabelCodes(classes).of(labels)
         if not len(known := np.flatnonzero(codes != UNKNOWN)):
-            raise InputError(
-                f"{whole.origin.name} has no row with a label of the training data "
-                f"({listed(classes.tolist(), 3)}), so nothing can be tuned on it. Check its labels."
-            )
+            raise _no_known_label(whole, classes)
         facts = source_facts(data, whole.kind) | {"rows": len(known)}
         return cls(whole.take(known), classes[codes[known]], facts)
+
+    @classmethod
+    def of_several(cls, data: Any, form: LabelForm, classes: Array) -> Self:
+        """With several labels a row."""
+        ((whole, rows),) = new_rows([read_whole(data)], None, form, classes)
+        if not len(Targets.of(rows, classes).codes):
+            raise _no_known_label(whole, classes)
+        facts = source_facts(data, whole.kind) | {"rows": len(rows)}
+        return cls(whole, respelled_rows(rows, LabelCodes(classes)), facts)
 
     def features(self, encoder: Encoder, data_fingerprints: Array) -> Matrix:
         """A row that is also in the data could be trained on, or held out for the certificate."""
