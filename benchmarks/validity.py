@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import validity_in_use
 from scipy import stats
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -199,6 +200,7 @@ VALID: dict[str, Trial] = {
     "sets, raps": label_sets("raps"),
     "sets, top_k": label_sets("top_k"),
     "sets, per class": label_sets("lac", per_class=True),
+    **validity_in_use.VALID,
 }
 INVALID: dict[str, Trial] = {
     "invalid: the lowest threshold that passes": abstention_at_the_limit(False, 10**9),
@@ -206,6 +208,7 @@ INVALID: dict[str, Trial] = {
     "invalid: refit scored on the old hold-out": refit_on_old_holdout,
     "invalid: best of 20, delta undivided": best_of_20(candidates=1),
     "invalid: groups taken for independent rows": in_groups(is_told=False),
+    **validity_in_use.INVALID,
 }
 
 

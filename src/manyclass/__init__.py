@@ -28,10 +28,13 @@ if TYPE_CHECKING:
     from manyclass._workflows.model_files import load, save
     from manyclass._workflows.reporting.report import report
     from manyclass._workflows.train.training import train
+    from manyclass._workflows.watching.comparison import Comparison, compare
+    from manyclass._workflows.watching.monitoring import Monitoring, monitor
 
 __all__ = [
     "Certificate",
     "CertifiedClassifier",
+    "Comparison",
     "DataFile",
     "Evaluation",
     "InputError",
@@ -40,6 +43,7 @@ __all__ = [
     "LinearClassifier",
     "Model",
     "ModelFileError",
+    "Monitoring",
     "MultiLabelClassifier",
     "MultiLabelEvaluation",
     "NormSearch",
@@ -47,11 +51,13 @@ __all__ = [
     "bounds",
     "calibrate",
     "certify",
+    "compare",
     "complexity",
     "compress",
     "evaluate",
     "exchange",
     "load",
+    "monitor",
     "report",
     "rows_needed",
     "save",
@@ -63,6 +69,7 @@ __all__ = [
 _HOMES = {
     "Certificate": "_certificates.certificate",
     "CertifiedClassifier": "_estimators.certified",
+    "Comparison": "_workflows.watching.comparison",
     "DataFile": "_readers.data_file",
     "Evaluation": "_workflows.evaluation",
     "MultiLabelEvaluation": "_workflows.evaluation",
@@ -70,13 +77,16 @@ _HOMES = {
     "LabelSets": "_certificates.conformal.sets",
     "LinearClassifier": "_estimators.linear",
     "Model": "_runtime.model",
+    "Monitoring": "_workflows.watching.monitoring",
     "MultiLabelClassifier": "_estimators.multi_label",
     "NormSearch": "_estimators.search",
     "calibrate": "_workflows.certify.certification",
     "certify": "_workflows.certify.certification",
+    "compare": "_workflows.watching.comparison",
     "compress": "_workflows.compression",
     "evaluate": "_workflows.evaluation",
     "load": "_workflows.model_files",
+    "monitor": "_workflows.watching.monitoring",
     "report": "_workflows.reporting.report",
     "rows_needed": "_certificates.tails",
     "save": "_workflows.model_files",

@@ -43,6 +43,11 @@ EXAMPLES = {
         "tickets.model test.csv --max-error 0.1",
         "tags.model test.csv --measure f1 --at-least 0.6",
     ],
+    "compare": [
+        "old.model new.model test.csv --max-rise 0.01",
+        "old.model new.model new.xlsx -o to-label.csv",
+    ],
+    "monitor": ["tickets.model monday.csv --state tickets.json"],
     "report": ["tickets.model test.csv -o report.html"],
     "inspect": ["tickets.model", "tickets.model --per-class"],
     "export": ["letter.model -o letter.onnx"],

@@ -15,6 +15,7 @@ import msgspec
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
 from manyclass._features.table import TableEncoder
+from manyclass._runtime.input_check import InputCheck
 from manyclass._runtime.parts import Parts
 from manyclass._server.instances import fields_of, scored
 from manyclass._workflows.predict.answers import (
@@ -28,6 +29,7 @@ from manyclass._workflows.predict.answers import (
 MOST_BYTES = 10_000_000
 MOST_INSTANCES = 10_000
 MOST_VALUES = 2_000_000  # Labels and probabilities in one answer.
+_SAMPLED_ROWS = 128
 
 
 class TooLargeError(InputError):
@@ -47,6 +49,7 @@ class Service:
     def __init__(self, parts: Parts, defaults: RequestOptions) -> None:
         self._parts, self._defaults = parts, defaults
         self._labels, self._lock = plain_labels(parts.head.classes), threading.Lock()
+        self._input_check = InputCheck(parts.evidence)
         self._prepared = lru_cache(64)(self._prepare)
         self._carried(defaults)
         parts.head.prepare()
@@ -68,11 +71,21 @@ class Service:
     def predict(self, body: bytes, query: Mapping[str, Any]) -> bytes:
         instances, given = _parsed(body)
         options = self._options({**query, **given}) if query or given else self._defaults
-        (answer, promises, blocks), cautions = self._prepared(options)
-        carried, n_values = self._carried(options), 0
+        asked, cautions = self._prepared(options)
+        with self._input_check.sampling(_SAMPLED_ROWS) as sample:
+            predictions = self._predictions(instances, asked, self._carried(options))
+        notes = {"guarantees": asked.promises, "warnings": cautions}
+        if unlike := self._input_check.warning(sample):
+            notes = {"warnings": [*cautions, unlike]}
+        return msgspec.json.encode(
+            {"predictions": predictions} | {k: v for k, v in notes.items() if v}
+        )
+
+    def _predictions(self, instances: list[Any], asked: Answering, carried: list[str]) -> list[Any]:
+        n_values = 0
         predictions: list[Any] = [None] * len(instances)
-        for numbers, scores in scored(self._parts, instances, blocks):
-            columns = answer(scores)
+        for numbers, scores in scored(self._parts, instances, asked.blocks):
+            columns = asked.answer(scores)
             n_values += sum(len(getattr(column, "codes", column)) for column in columns.values())
             if n_values > MOST_VALUES:
                 raise TooLargeError(
@@ -83,10 +96,7 @@ class Service:
             for number, row in zip(numbers, zip(*values, strict=True), strict=True):
                 copied = _copied(instances[number], number, carried, columns) if carried else {}
                 predictions[number] = copied | dict(zip(columns, row, strict=True))
-        notes = {"guarantees": promises, "warnings": cautions}
-        return msgspec.json.encode(
-            {"predictions": predictions} | {k: v for k, v in notes.items() if v}
-        )
+        return predictions
 
     def _options(self, given: Mapping[str, Any]) -> RequestOptions:
         given = {name.replace("-", "_"): value for name, value in given.items()}

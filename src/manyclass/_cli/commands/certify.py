@@ -16,11 +16,9 @@ from manyclass._cli.flags.common import (
     Verbose,
 )
 from manyclass._cli.flags.reading import Data
-from manyclass._cli.terminal import progress
+from manyclass._cli.terminal import GATE_FAILED, progress
 from manyclass._core.errors import InputError
 from manyclass._core.wording import percent_at_most
-
-_GATE_FAILED = 3  # 1 is a mistake in the input, and 2 in the command line.
 
 
 def command(
@@ -139,4 +137,4 @@ def command(
             bound = f"the bound on all rows, {percent_at_most(overall.upper)},"
         limit = f"below --at-least {at_least:g}" if is_short else f"above --max-error {max_error:g}"
         print(f"Failed: {bound} is {limit}.{unsaved}", file=sys.stderr)
-        raise typer.Exit(_GATE_FAILED)
+        raise typer.Exit(GATE_FAILED)

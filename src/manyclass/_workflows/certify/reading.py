@@ -95,7 +95,7 @@ def in_memory(
     else:
         whole = join(parts.read(X))
         y = as_tuples(y, parts.head.classes) if parts.head.is_multi_label else y
-    whole, groups = _groups_of(parts, whole, extras.groups)
+    whole, groups = groups_of(parts, whole, extras.groups)
     roles, options = Roles(**parts.provenance.get("roles", {})), options_of(parts.fitted)
     encoder_for = partial(encoder_from, whole, roles, options)
     model = OwnModel(parts, Learner(encoder_for, options) if is_model else None)
@@ -177,7 +177,7 @@ def warn_of_known_groups(model: Any, groups: Any) -> tuple[str, ...]:
     return ()
 
 
-def _groups_of(parts: Parts, batch: Batch, groups: Any) -> tuple[Batch, Any]:
+def groups_of(parts: Parts, batch: Batch, groups: Any) -> tuple[Batch, Any]:
     if groups is None:
         groups = _usual_groups(parts, lambda column: _find(batch, column) is not None)
     if not isinstance(groups, str):

@@ -24,7 +24,7 @@ from manyclass._readers.data_file import as_data_file
 from manyclass._readers.labels import MissingLabels, column_names, column_of
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
-from manyclass._workflows.certify.reading import Reading, _groups_of, source_for
+from manyclass._workflows.certify.reading import Reading, groups_of, source_for
 from manyclass._workflows.labelled import check_one_source, label_form
 
 
@@ -48,7 +48,7 @@ def inputs_of(model: Any, X: Any, groups: Any, reading: Reading) -> NewRows:
         raise InputError(f"A {type(model).__name__} is no model. Give one, or its file's path.")
     if isinstance(model, Model) or as_data_file(X) or reading.label:
         parts = parts_for_data(model, X, reading.index_base)
-        whole, groups = _groups_of(parts, join(parts.read(X, to_predict=True)), groups)
+        whole, groups = groups_of(parts, join(parts.read(X, to_predict=True)), groups)
         source = InMemory(OwnModel(parts), Examples(whole))
     else:
         source = InMemory(ForeignModel(deployed(model)), Examples(as_rows(X)))
