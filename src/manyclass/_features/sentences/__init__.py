@@ -1,0 +1,1 @@
+"""Sentence encoders: pretrained networks that turn a text into a vector."""
