@@ -145,7 +145,8 @@ class SentenceEncoder:
     def _prefix_tokens(self) -> int:
         """With the sign that starts a text, and without the one that ends it."""
         alone, followed = self._tokens(["", "a"])
-        return len(os.path.commonprefix([alone.tolist(), followed.tolist()])) * bool(self.prefix)
+        n_shared = min(len(alone), len(followed))
+        return int(np.cumprod(alone[:n_shared] == followed[:n_shared]).sum()) * bool(self.prefix)
 
     @contextmanager
     def _failing_clearly(self) -> Iterator[None]:
