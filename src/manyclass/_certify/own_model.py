@@ -35,6 +35,7 @@ from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import row_of_X
 from manyclass._runtime.parts import Parts
 from manyclass._training.choices import default_options, search_grid
+from manyclass._training.columns import with_tuned_columns
 from manyclass._training.data import TrainingData, as_data
 from manyclass._training.fit import fit
 from manyclass._training.options import FitOptions
@@ -58,13 +59,18 @@ class Learner:
         options = FitOptions.checked(copy.deepcopy(self.options.parameters), self.options.search)
         options = replace(options, keeps_tol=self.options.keeps_tol)
         fences = Fences.fit(self.encoder_for(rows.X, rows.labels), rows.X, rows.labels)
-        features = fences.encoder.encode(rows.X)[0]
-        more: dict[str, Any] = {"groups": rows.groups, "outliers": fences.outliers(rows.X)}
+        batches, y_val, outliers = [rows.X], None, fences.outliers(rows.X)
         if self.validation:
-            batch, labels = self.validation
-            more |= {"X_val": fences.encoder.encode(batch)[0], "y_val": labels}
-        fitted = fit_and_warn(as_data(features, rows.labels, options, **more), options)
-        return OwnModel(Parts(fences.encoder, *fitted), self, fences, row_fingerprints(features))
+            batches, y_val = [rows.X, self.validation[0]], self.validation[1]
+
+        def data_of(features: Matrix, X_val: Matrix | None = None) -> TrainingData:
+            more = {"groups": rows.groups, "outliers": outliers, "X_val": X_val, "y_val": y_val}
+            return as_data(features, rows.labels, options, **more)
+
+        encoded = with_tuned_columns(fences.encoder, batches, data_of, options)
+        fitted = fit_and_warn(encoded.data, options)
+        parts = Parts(encoded.encoder, *fitted, provenance=encoded.facts)
+        return OwnModel(parts, self, fences, row_fingerprints(encoded.features[0]))
 
 
 class OwnModel(Predictor):

@@ -35,6 +35,13 @@ class Column(Protocol):
     takes_text: ClassVar[bool] = False
     is_always_sparse: ClassVar[bool] = False
 
+    name: str
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The columns of the data that it reads. Several are read as one text."""
+        return (self.name,)
+
     @property
     def n_features(self) -> int: ...
 

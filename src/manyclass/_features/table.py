@@ -4,13 +4,17 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from manyclass._core.added_fields import added_field
 from manyclass._core.arrays import Floats, Matrix, dense
-from manyclass._core.csr import as_scipy, hstack
+from manyclass._core.csr import Csr, as_scipy, hstack
+from manyclass._core.deferred import pa
+from manyclass._core.ranges import Positive
 from manyclass._core.wording import counted, listed
 from manyclass._features.base import Affine, require_sound
 from manyclass._features.column import Column, Fitting
@@ -20,6 +24,7 @@ from manyclass._features.registry import COLUMNS
 from manyclass._features.scaling import joint_scaling
 from manyclass._readers.arrow_types import INDEX
 from manyclass._readers.batch import Batch
+from manyclass._readers.cells import TEXT, as_strings, as_values
 from manyclass._readers.dates import DATE
 from manyclass._readers.style import Style
 
@@ -32,15 +37,20 @@ _FEW_CELLS = 2**16
 
 @dataclass(frozen=True)
 class TableEncoder:
-    """Its features are those of each column in turn."""
+    """Its features are those of each column in turn: a block for each, times its weight.
+
+    Several blocks may read one column of the data.
+    """
 
     columns: list[Any]  # Of Column. msgspec takes no union of records.
     layout: Columns
     identifiers: list[str]
+    weights: tuple[Positive, ...] = added_field(())  # One for each block. Without any, all are 1.
 
     def __post_init__(self) -> None:
         require_sound(set(map(type, self.columns)) <= set(COLUMNS.values()), "a table")
-        require_sound({*self._names, *self.identifiers} <= set(self.layout.names), "a table")
+        require_sound({*self.inputs, *self.identifiers} <= set(self.layout.names), "a table")
+        require_sound(len(self.weights) in (0, len(self.columns)), "a table")
 
     @classmethod
     def fit(
@@ -74,6 +84,17 @@ class TableEncoder:
         return sum(column.n_features for column in self.columns)
 
     @cached_property
+    def inputs(self) -> list[str]:
+        """The columns of the data that it reads."""
+        return list(dict.fromkeys(name for column in self.columns for name in column.sources))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each block's features."""
+        ends = accumulate((column.n_features for column in self.columns), initial=0)
+        return [slice(*pair) for pair in pairwise(ends)]
+
+    @cached_property
     def style(self) -> Style:
         return self.layout.style or Style("fasttext" if self.layout.is_lines else "")
 
@@ -90,19 +111,28 @@ class TableEncoder:
 
     def cells_of(self, batch: Batch) -> list[Any]:
         """What each of the columns takes from the batch. Numbers are read as the model learned."""
-        found = self.layout.find(batch, self._names, self._vector_widths)
+        found = self.layout.find(batch, self.inputs, self._vector_widths)
+        by_name = dict(zip(self.inputs, found, strict=True))
         return [
-            column.read(cells, batch, self.layout.notation_of(column.name))
-            for column, cells in zip(self.columns, found, strict=True)
+            column.read(
+                as_one([by_name[name] for name in column.sources]),
+                batch,
+                self.layout.notation_of(column.name),
+            )
+            for column in self.columns
         ]
 
     def encode(self, batch: Batch, *, for_scores: bool = False) -> tuple[Matrix, int]:
         if (few := self._encode_few_numbers(batch)) is not None:
-            return few, 0
+            return self.weighted(few), 0
         found = self.cells_of(batch)
         parts = [c.encode(cells, batch) for c, cells in zip(self.columns, found, strict=True)]
-        matrix = parts[0] if len(parts) == 1 else self._joined(parts)
+        matrix = self.weighted(parts[0] if len(parts) == 1 else self._joined(parts))
         return matrix if for_scores else as_scipy(matrix), 0
+
+    def weighted(self, features: Matrix) -> Matrix:
+        """From the features that it would give if every weight were 1."""
+        return scaled_columns(features, self._factors) if self.weights else features
 
     def identifier_cells(self, batch: Batch) -> list[Any]:
         if batch.kind == "table" and batch.origin.has_header and self.layout.has_header:
@@ -118,6 +148,7 @@ class TableEncoder:
         if any(each is None for each in found):
             return None
         means, scales = map(np.hstack, zip(*found, strict=True))
+        scales = scales / self._factors
         return Affine(self.feature_names(), 1 / scales, -means / scales, means)
 
     def describe(self) -> str:
@@ -126,7 +157,7 @@ class TableEncoder:
         if self.identifiers:
             identifiers = counted(len(self.identifiers), "identifier")
             parts.append(f"{identifiers} left out ({listed(self.identifiers, 10)})")
-        used = {*self._names, *self.identifiers}
+        used = {*self.inputs, *self.identifiers}
         if ignored := [name for name in self.layout.names if name not in used]:
             parts.append(f"{counted(len(ignored), 'column')} ignored ({listed(ignored, 10)})")
         return "; ".join(parts)
@@ -159,12 +190,31 @@ class TableEncoder:
         return joint_scaling(numbers)
 
     @cached_property
-    def _names(self) -> list[str]:
-        return [column.name for column in self.columns]
+    def _factors(self) -> Floats:
+        weights = np.array(self.weights or [1] * len(self.columns), np.float32)
+        return weights.repeat([column.n_features for column in self.columns])
 
     @cached_property
     def _vector_widths(self) -> dict[str, int]:
         return {c.name: c.vector_width for c in self.columns if c.vector_width}
+
+
+def scaled_columns(matrix: Matrix, factors: Floats) -> Matrix:
+    """A copy of the same kind."""
+    if isinstance(matrix, np.ndarray):
+        return matrix * factors
+    data = matrix.data * factors.take(matrix.indices)
+    scaled = Csr(data, matrix.indices, matrix.indptr, matrix.shape)
+    return scaled if isinstance(matrix, Csr) else scaled.scipy
+
+
+def as_one(columns: list[Any]) -> Any:
+    """The cells of one column, or the texts of several with spaces between."""
+    if len(columns) == 1:
+        return columns[0]
+    texts = [as_values(as_strings(cells)) for cells in columns]
+    joined = [" ".join(filter(None, row)) for row in zip(*texts, strict=True)]
+    return joined if isinstance(columns[0], list) else pa.array(joined, TEXT)
 
 
 def _layout(batch: Batch, kinds: dict[str, "Kind"]) -> Columns:

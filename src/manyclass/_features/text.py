@@ -45,6 +45,7 @@ class TextColumn(Column):
     runs: list[str]  # Character n-grams, with a space where a word starts or ends.
     idf: Floats  # Of the terms, then of the character n-grams.
     earlier_sizes: tuple[tuple[int, int], ...] = added_field(())  # Of both lists, before updates.
+    joined: tuple[str, ...] = added_field(())  # The columns whose texts follow this one's.
 
     def __post_init__(self) -> None:
         require_sound(are_floats(self.idf, self.n_features, positive=True), "a text")
@@ -78,6 +79,10 @@ class TextColumn(Column):
         ), is_added
 
     @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.name, *self.joined)
+
+    @property
     def n_features(self) -> int:
         return len(self.terms) + len(self.runs)
 
@@ -99,13 +104,16 @@ class TextColumn(Column):
             for text in self.runs
         ]
         ngrams = [text if "…" in text else f"{text} (letters)" for text in ngrams]
-        return [f"{self.name}: {term}" for term in self.terms + ngrams]
+        name = " + ".join(self.sources)
+        return [f"{name}: {term}" for term in self.terms + ngrams]
 
     @classmethod
     def describe(cls, columns: Sequence[Self]) -> str:
         terms = counted(sum(len(column.terms) for column in columns), "word n-gram")
         ngrams = counted(sum(len(column.runs) for column in columns), "character n-gram")
-        return f"{named(columns, 'text')} with {terms} and {ngrams}"
+        apart = [column for column in columns if not column.joined]
+        joined = ", apart and joined," * (len(apart) < len(columns))
+        return f"{named(apart, 'text')}{joined} with {terms} and {ngrams}"
 
     @cached_property
     def _tf_idf(self) -> TfIdf:

@@ -62,7 +62,7 @@ class Parts:
         """Whether this is a text to classify, and no file's name."""
         if not (isinstance(data, str) and isinstance(encoder := self.encoder, TableEncoder)):
             return False
-        return len(encoder.columns) == 1 and encoder.columns[0].takes_text and not names_data(data)
+        return len(encoder.inputs) == 1 and encoder.columns[0].takes_text and not names_data(data)
 
     def scores(self, batches: Iterable[Batch], k: int | None = None) -> Iterator[Any]:
         """:meth:`Head.top_blocks`, in the rows' order."""

@@ -33,6 +33,7 @@ class TrainingData:
     fingerprints: Array | None
     began: float  # On the clock of time.monotonic. Taking the rows in is part of a time budget.
     targets: TrainingTargets | None = None  # If a row might have had several labels.
+    has_units: bool = True  # The columns' scales may mean nothing, unlike those that were tuned.
 
 
 def as_data(

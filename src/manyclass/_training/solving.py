@@ -105,7 +105,7 @@ def solve(
         checkpoint.save(solution.point.weights)
 
     # Only the user's own features are worth keeping in float32.
-    dtype = data.layout.dtype if context.has_units else np.float64
+    dtype = data.layout.dtype if options.kernel is None else np.float64
     is_low_rank = problem.norm == SchattenNorm(1)  # Rounding would add small singular values.
     if dtype == np.float32 and not is_low_rank:
         solution = narrowed(problem, solution, options.tol)
