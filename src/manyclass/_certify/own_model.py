@@ -57,15 +57,17 @@ class Learner:
         _log.info("fitting on %d rows", len(rows))
         # A copy, so that every fit finds a random generator in the same state.
         options = FitOptions.checked(copy.deepcopy(self.options.parameters), self.options.search)
-        options = replace(options, keeps_tol=self.options.keeps_tol)
+        options = replace(
+            options, keeps_tol=self.options.keeps_tol, is_multi_label=self.options.is_multi_label
+        )
         fences = Fences.fit(self.encoder_for(rows.X, rows.labels), rows.X, rows.labels)
         batches, y_val, outliers = [rows.X], None, fences.outliers(rows.X)
         if self.validation:
             batches, y_val = [rows.X, self.validation[0]], self.validation[1]
 
         def data_of(features: Matrix, X_val: Matrix | None = None) -> TrainingData:
-            more = {"groups": rows.groups, "outliers": outliers, "X_val": X_val, "y_val": y_val}
-            return as_data(features, rows.labels, options, **more)
+            more: dict[str, Any] = {"groups": rows.groups, "X_val": X_val, "y_val": y_val}
+            return as_data(features, rows.labels, options, outliers=outliers, **more)
 
         encoded = with_tuned_columns(fences.encoder, batches, data_of, options)
         fitted = fit_and_warn(encoded.data, options)

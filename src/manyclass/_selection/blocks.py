@@ -113,7 +113,9 @@ class _Search:
         factors = weights.astype(np.float32).repeat(self.widths)
         sample = self.sample.mapped(lambda matrix: scaled_columns(matrix, factors))
         trial = best_trial(sample, self.context)
-        _log.info("tuning: the columns' weights have validation log loss %.4f", trial.found.log_loss)
+        _log.info(
+            "tuning: the columns' weights have validation log loss %.4f", trial.found.log_loss
+        )
         return _Step(weights, trial, Mixture.of(sample, trial, self.widths))
 
 

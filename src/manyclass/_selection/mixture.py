@@ -102,7 +102,7 @@ class Mixture:
         def objective(shares: Floats) -> tuple[float, Floats]:
             losses, gradients = zip(*(f.loss_and_gradient(shares) for f in self.folds), strict=True)
             prior = _PRIOR * (shares - 1)
-            return sum(losses) + prior @ (shares - 1) / 2, sum(gradients) + prior
+            return sum(losses) + float(prior @ (shares - 1)) / 2, sum(gradients) + prior
 
         ones = np.ones(len(self.places))
         found = optimize.minimize(

@@ -63,6 +63,7 @@ class Sample:
 
         places = some(whole := _singly(HeldOut.all_of(data), rng), most_rows)
         rows, every = whole.take(places), np.arange(len(places))
+        folds: list[tuple[Integers, Integers]]
         if validation.given:
             given = _singly(validation.given, rng)
             given = given.take(some(given, most_rows // _FOLDS))
@@ -75,7 +76,10 @@ class Sample:
         rows = rows._replace(labels=classes.searchsorted(rows.labels).astype(np.int32))
         folds = [(a, b[np.isin(rows.labels[b], rows.labels[a])]) for a, b in folds]
         folds = [(a, b) for a, b in folds if len(b) and np.ptp(rows.labels[a])]
-        is_whole, intercept = len(classes) == len(present) and not data.is_multi_label, bool(data.rows.bias)
+        is_whole, intercept = (
+            len(classes) == len(present) and not data.is_multi_label,
+            bool(data.rows.bias),
+        )
         sample = cls(rows, folds, len(classes), is_whole, intercept, data.n_threads)
         return sample if sample.n_scored >= _FEWEST_SCORED else None
 
@@ -89,7 +93,9 @@ class Sample:
     def dataset(self, places: Integers) -> Dataset:
         matrix, labels, row_weights = self.rows.take(places)
         rows = Rows(matrix, intercept=self.intercept)
-        return Dataset(rows, labels, row_weights / row_weights.mean(), self.n_classes, self.n_threads)
+        return Dataset(
+            rows, labels, row_weights / row_weights.mean(), self.n_classes, self.n_threads
+        )
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,9 @@ def _fit_head(
     data: TrainingData, options: FitOptions, rng: np.random.Generator, start: Fitted | None
 ) -> Fitted:
     scorer, deadline = Scorer(options.aim, int(options.k)), _deadline(data, options)
-    context = FitContext(rng, options.tol, options.max_iter, scorer, data.validation, deadline, data.has_units)
+    context = FitContext(
+        rng, options.tol, options.max_iter, scorer, data.validation, deadline, data.has_units
+    )
     fit_head = fit_linear if options.kernel is None else fit_kernel
     fit_head = fit_sparse if options.loss == SPARSE_HINGE else fit_head
     return fit_head(data.rows, data.classes, options, context, start.head if start else None)
