@@ -22,6 +22,7 @@ from manyclass._readers.batch import Batch
 from manyclass._readers.sources import as_path, read_batches
 from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._runtime.head import Head, Where
+from manyclass._runtime.input_check import CURRENT_SAMPLE, confidences
 
 
 class UnknownFeatureWarning(UserWarning):
@@ -96,8 +97,13 @@ class Parts:
             matrix, dropped = self.encoder.encode(batch, for_scores=True)
             n_dropped += dropped
             yield matrix, batch.where
+            if sample := CURRENT_SAMPLE.get():  # Afterwards, so that a bad row is named first.
+                sample.add(matrix, self._confidences)
         if n_dropped:
             warn_of_dropped(batch, n_dropped)
+
+    def _confidences(self, features: Matrix) -> Floats:
+        return confidences(self.head, features, kernel_values=self._kernel_values)
 
     @cached_property
     def _kernel_values(self) -> Callable[[Matrix], Floats] | None:
