@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -11,6 +12,8 @@ from sklearn.datasets import dump_svmlight_file
 import manyclass
 from manyclass import InputError, KernelClassifier, LinearClassifier
 from manyclass._exchange import onnx_writer
+from manyclass._prediction.calibration import Calibration
+from manyclass._prediction.spline import Spline
 from manyclass._readers.data_file import DataFile
 from manyclass.exchange import export
 
@@ -197,3 +200,14 @@ def test_a_model_past_the_formats_size_is_refused(path, monkeypatch):
     with pytest.raises(InputError, match="holds 2 GiB"):
         export(LinearClassifier(C=1).fit(*blobs()), path, format="onnx")
     assert not path.exists()
+
+
+@pytest.mark.parametrize("n_top", [None, 4, 9], ids=["softmax", "best four", "all"])
+@pytest.mark.parametrize("is_bent", [False, True])
+def test_the_graph_calibrates_as_the_model_does(agree, n_top, is_bent):
+    X, y = blobs(200, 5, 9)
+    model = LinearClassifier(C=1).fit(X, y)
+    spline = Spline(tuple(np.random.default_rng(0).uniform(0.1, 2, 21))) if is_bent else None
+    link = n_top and Calibration((1, 2, 0.5, 0.3, 1, 0.4, 0), 3, n_top, 9, True, 0.2, spline)
+    model._head = replace(model._head, calibration=link, spline=None if link else spline)
+    agree(model, np.vstack([single(X), single(30 * X[:9])]))

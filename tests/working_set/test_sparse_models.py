@@ -242,10 +242,11 @@ def test_texts_of_many_classes_keep_their_whole_vocabulary():
     assert column.runs
 
 
-def test_onnx_gives_the_same_labels(fitted, tmp_path):
-    with pytest.warns(UserWarning, match="plain softmax"):
-        manyclass.exchange.export(fitted, path := tmp_path / "model.onnx")
-    labels, *_ = onnxruntime.InferenceSession(path).run(None, {"X": X_NEW[:200].toarray()})
+def test_onnx_gives_the_same_labels_and_probabilities(fitted, tmp_path):
+    manyclass.exchange.export(fitted, path := tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(path)
+    labels, probabilities, _ = session.run(None, {"X": X_NEW[:200].toarray()})
+    np.testing.assert_allclose(probabilities, fitted.predict_proba(X_NEW[:200]), atol=1e-4)
     assert np.array_equal(labels, fitted.predict(X_NEW[:200]))
 
 

@@ -1,10 +1,9 @@
-"""The hold-out certificate: overall, for each class, and for the inputs that a model answers.
+"""The hold-out certificate: overall, and for each class.
 
 If a model is a function of some rows alone, its errors on m other independent rows are
 Binomial(m, true error). Inverting that tail (Clopper and Pearson) bounds the true error exactly.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -19,16 +18,13 @@ from manyclass._certificates.certificate import (
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.measures import measure_bound, threshold_for
 from manyclass._certificates.tails import binomial_upper
-from manyclass._core.arrays import Array, Floats
+from manyclass._core.arrays import Array
 from manyclass._core.wording import counted
 from manyclass._prediction.ranking import UNKNOWN
 
 INDEPENDENT_GROUPS = (
     "The groups are independent draws from the distribution that the model will meet."
 )
-_THRESHOLDS = 50
-_ANSWERED_SHARE = 0.2  # Of delta.
-_ODDS_SLACK = 1.0001  # Equal rows stay on one side of a threshold, however they are rounded.
 
 
 def holdout_certificate(evidence: Evidence, top_k: int, delta: float) -> Certificate:
@@ -107,46 +103,3 @@ def class_certificate(evidence: Evidence, classes: Array, top_k: int, delta: flo
         per_class=bounds,
         delta_spent={f"{counted(n_bounds, 'binomial bound')}, in equal parts": delta},
     )
-
-
-def abstention_certificate(
-    evidence: Evidence, max_error: float, top_k: int, delta: float
-) -> Certificate:
-    """The lowest of 50 thresholds above which the error is certified to be within ``max_error``.
-
-    Each threshold lies at a fixed rank of the confidences. Given its value, the rows above it are
-    independent draws of the inputs that it lets through, so their errors are binomial.
-    """
-    confidences, is_error = evidence.confidences, evidence.errors(top_k)
-    n_rows, each = len(confidences), (1 - _ANSWERED_SHARE) * delta / _THRESHOLDS
-    quantiles = np.sort(confidences)[np.arange(1, _THRESHOLDS) * n_rows // _THRESHOLDS]
-    for threshold in [0.0, *_just_above(quantiles).tolist(), 1.0]:
-        is_answered = (confidences > threshold) & (threshold < 1)
-        rows, errors = int(is_answered.sum()), int(is_error[is_answered].sum())
-        if (upper := binomial_upper(errors, rows, each)) <= max_error:
-            break
-    # Dvoretzky, Kiefer and Wolfowitz: this holds for every threshold at once.
-    shortfall = math.sqrt(math.log(1 / (_ANSWERED_SHARE * delta)) / (2 * n_rows))
-    basis = f"from {counted(errors, 'error')} in the {rows:,} answered of {n_rows:,} held-out rows"
-    if not rows:
-        least = math.ceil(math.log(each) / math.log1p(-max_error))
-        basis = f"from {n_rows:,} held-out rows; it takes {least:,} answered without an error"
-    return replace(
-        holdout_certificate(evidence, top_k, delta),
-        upper=upper,
-        rows=rows,
-        errors=errors,
-        unseen_rows=int((evidence.codes[is_answered] == UNKNOWN).sum()),
-        basis=basis,
-        terms={"held_out_rows": n_rows},
-        threshold=threshold,
-        answered=1.0 if threshold == 0 else max(0.0, rows / n_rows - shortfall),
-        delta_spent={
-            f"the error above {_THRESHOLDS} thresholds, in equal parts": each * _THRESHOLDS,
-            "the share answered": _ANSWERED_SHARE * delta,
-        },
-    )
-
-
-def _just_above(probabilities: Floats) -> Floats:
-    return _ODDS_SLACK * probabilities / (_ODDS_SLACK * probabilities + (1 - probabilities))

@@ -190,7 +190,7 @@ def pinned_parameters(fitted: Fitted, C: float | None) -> dict[str, Any]:
 def with_tuning_of(earlier: Fitted, later: Fitted) -> Fitted:
     tuned = {name: getattr(earlier.info, name) for name in ("parameters", "path", "search_rule")}
     info = replace(later.info, **tuned, shortfalls=earlier.info.shortfalls + later.info.shortfalls)
-    link = {name: getattr(earlier.head, name) for name in ("temperature", "calibration")}
+    link = {name: getattr(earlier.head, name) for name in ("temperature", "calibration", "spline")}
     return Fitted(replace(later.head, **link), info)
 
 

@@ -76,7 +76,7 @@ class Checkpoint:
     def choose(
         self, selector: Selector, problem: Problem, solver: Solver, context: FitContext
     ) -> TuningResult:
-        scorer = _RecordedScorer(context.scorer.name, context.scorer.k, checkpoint=self)
+        scorer = _RecordedScorer(**vars(context.scorer), checkpoint=self)
         solver, context = _Watched(solver, self, is_tuning=True), replace(context, scorer=scorer)
         with fitting_as_first_release() if self._tuner == _FIRST_TUNER else nullcontext():
             return selector(problem, solver, context)

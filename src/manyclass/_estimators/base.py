@@ -54,7 +54,7 @@ class _Field(Generic[_T]):
         elif self._name == "intercept":
             estimator._info = replace(estimator._info, objective=None, gap=None)
         elif self._name == "temperature" and not holder.is_multi_label:  # It asks for a softmax.
-            estimator._head = replace(holder, calibration=None)
+            estimator._head = replace(holder, calibration=None, spline=None)
         _list_fitted(estimator)
 
     def __delete__(self, estimator: Any) -> None:

@@ -44,7 +44,7 @@ def export(parts: Parts, output: Path, form: str | None, *, number_labels: bool)
     head = parts.head
     keeps_probabilities = form == "onnx" or len(head.classes) == 2
     for caution in (
-        *probability_cautions(head) * keeps_probabilities,
+        *probability_cautions(head) * (keeps_probabilities and form != "onnx"),
         *unit_cautions(parts, fills_gaps=form == "onnx"),
         *_cautions(parts.head, inputs, form),
     ):

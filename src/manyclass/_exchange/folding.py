@@ -100,12 +100,12 @@ def unit_cautions(parts: Parts, *, fills_gaps: bool = False) -> list[str]:
 
 
 def probability_cautions(head: Head) -> list[str]:
-    """For an export that gives probabilities."""
+    """For an export whose probabilities can only be a softmax."""
     message = (
         "The export has the model's scores and labels, but its probabilities are a plain softmax, "
-        "where the model calibrates its best scores more finely. Expect them to differ."
+        "where the model's are calibrated more finely. Expect them to differ, or export to ONNX."
     )
-    return [message] if head.calibration else []
+    return [message] if head.calibration or head.spline else []
 
 
 def linear_weights_of(head: Head) -> Weights | None:

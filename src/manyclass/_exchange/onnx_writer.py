@@ -16,6 +16,7 @@ from manyclass._core.memory import format_bytes
 from manyclass._core.version import __version__
 from manyclass._core.wording import listed
 from manyclass._exchange.folding import Inputs
+from manyclass._exchange.onnx_probabilities import probabilities
 from manyclass._runtime.head import KernelMap
 from manyclass._runtime.parts import Parts
 
@@ -37,6 +38,12 @@ class _Graph:
         inputs = [each if isinstance(each, str) else self._constant(each) for each in operands]
         self.nodes.append(self.onnx.helper.make_node(operator, inputs, [name], name, **options))
         return name
+
+    def top_k(self, operand: str, k: int) -> tuple[str, str]:
+        """Each row's largest values, and their places."""
+        values = self.apply("TopK", operand, np.array([k], np.int64))
+        self.nodes[-1].output.append(places := f"{values}_places")
+        return values, places
 
     def cast(self, operand: str, dtype: Any, name: str = "") -> str:
         return self.apply("Cast", operand, name=name, to=self._type(dtype))
@@ -84,8 +91,7 @@ def write_onnx(parts: Parts, inputs: Inputs, stream: BinaryIO) -> None:
     graph.apply("Gather", labels, graph.apply("ArgMax", scores, axis=1, keepdims=0), name="label")
     outputs = [graph.port("label", labels.dtype)]
     if head.temperature:
-        sharpened = graph.apply("Div", scores, np.array(head.temperature, dtype))
-        graph.cast(graph.apply("Softmax", sharpened, axis=1), np.float32, "probabilities")
+        graph.apply("Identity", probabilities(graph, scores, head, dtype), name="probabilities")
         outputs.append(graph.port("probabilities", np.float32, n_classes))
     graph.cast(scores, np.float32, "scores")
     outputs.append(graph.port("scores", np.float32, n_classes))

@@ -14,11 +14,12 @@ import numpy as np
 from manyclass._core.added_fields import added_field
 from manyclass._core.arrays import Floats
 from manyclass._prediction import ranking
+from manyclass._prediction.spline import Spline
 
 # The signs keep the probabilities in the order of the scores.
 LEAST_PARAMETERS = (1e-3, 0.0, 0.0, 0.0, 0.0, 0.0, -math.inf)
-_LEAST_BEST = 0.02  # It stops the ratio to a best score near zero from growing without limit.
-_MOST_SPREAD = 0.95
+LEAST_BEST = 0.02  # It stops the ratio to a best score near zero from growing without limit.
+MOST_SPREAD = 0.95
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,14 @@ class Calibration:
     is_exclusive: bool  # Whether a row has exactly one label.
     # The best class's logit gains this. Under label noise it stands out, and the others are alike.
     lead: float = added_field(0.0)
+    spline: Spline | None = added_field(None)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         pairs = zip(self.parameters, LEAST_PARAMETERS, strict=True)
         if not (
             all(math.isfinite(value) and value >= least for value, least in pairs)
             and 0 <= self.lead < math.inf
+            and (self.is_exclusive or not self.spline)
             and 0 < self.unit < math.inf
             and 1 <= self.n_top <= self.n_classes
         ):
@@ -43,7 +46,7 @@ class Calibration:
 
     def probabilities(self, top_scores: Floats) -> tuple[Floats, Floats]:
         """For rows x ``n_top`` scores, best first: their probabilities, and the others' mean."""
-        found = np.exp(self._logarithms(top_scores))
+        found = np.exp(self.logarithms(top_scores))
         return found[:, :-1], found[:, -1]
 
     def log_probabilities(self, scores: Floats, temperature: float) -> Floats:
@@ -54,13 +57,13 @@ class Calibration:
         """
         rows, best = np.arange(len(scores))[:, None], ranking.top_k(scores, self.n_top)
         found: Floats = scores.astype(np.float64)
-        logs = self._logarithms(found[rows, best])
+        logs = self.logarithms(found[rows, best])
         if n_others := self.n_classes - self.n_top:
             found[rows, best] = -np.inf
             found = ranking.probabilities(found, temperature)
             peak = n_others * found.max(axis=1, keepdims=True) - 1
             room = np.expm1((logs[:, -2:-1] - logs[:, -1:]).clip(0, 50))
-            spread = _MOST_SPREAD * room / np.maximum(peak, room).clip(min=1e-300)
+            spread = MOST_SPREAD * room / np.maximum(peak, room).clip(min=1e-300)
             found *= spread * n_others
             found += 1 - spread
             np.log(found, out=found)
@@ -68,10 +71,13 @@ class Calibration:
         found[rows, best] = logs[:, :-1]
         return found
 
-    def _logarithms(self, top_scores: Floats) -> Floats:
+    def logarithms(self, top_scores: Floats) -> Floats:
+        """Of the probabilities of the best classes, and last of the others' mean."""
         logits = (design(top_scores / self.unit) * (*self.parameters, self.lead)).sum(axis=-1)
         if self.is_exclusive:
-            return logits - normalisers(logits, sizes_of(self.n_top, self.n_classes))
+            sizes = sizes_of(self.n_top, self.n_classes)
+            logits = self.spline.logits(logits, sizes) if self.spline else logits
+            return logits - normalisers(logits, sizes)
         return -np.logaddexp(0, -logits)
 
 
@@ -84,7 +90,7 @@ def design(scores: Floats) -> Floats:
     ranks = np.minimum.accumulate(ranks[:, ::-1], axis=1)[:, ::-1]
     scores, ranks = (np.column_stack([part, part[:, -1]]) for part in (scores, ranks))
     roots, is_rest = np.sqrt(np.maximum(scores, 0)), np.arange(n_top + 1) == n_top
-    relative = scores / (np.maximum(scores[:, :1], 0) + _LEAST_BEST)
+    relative = scores / (np.maximum(scores[:, :1], 0) + LEAST_BEST)
     columns = scores, roots, relative, -np.log(ranks), -1.0 * is_rest, -roots * is_rest, 1.0
     return np.stack(np.broadcast_arrays(*columns, (ranks == 1) & ~is_rest), axis=-1)
 

@@ -91,19 +91,20 @@ def decision_values(scores: Floats) -> Floats:
 
 
 def log_probabilities(scores: Floats, temperature: float) -> Floats:
-    shifted = _shifted(scores, temperature)
-    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-    return shifted
+    logits = shifted(scores, temperature)
+    logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    return logits
 
 
 def probabilities(scores: Floats, temperature: float) -> Floats:
-    terms = _shifted(scores, temperature)
+    terms = shifted(scores, temperature)
     np.exp(terms, out=terms)
     terms /= terms.sum(axis=1, keepdims=True)
     return terms
 
 
-def _shifted(scores: Floats, temperature: float) -> Floats:
+def shifted(scores: Floats, temperature: float) -> Floats:
+    """Logits, of which each row's best is zero."""
     with np.errstate(over="ignore"):  # Minus infinity is the right answer.
-        shifted = scores - scores.max(axis=1, keepdims=True)
-        return shifted if temperature == 1 else shifted / temperature
+        logits = scores - scores.max(axis=1, keepdims=True)
+        return logits if temperature == 1 else logits / temperature

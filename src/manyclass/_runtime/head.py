@@ -15,6 +15,7 @@ from manyclass._features.kernels import Kernel
 from manyclass._prediction import ranking
 from manyclass._prediction.calibration import Calibration
 from manyclass._prediction.ranking import Best, Block
+from manyclass._prediction.spline import Spline
 from manyclass._prediction.targets import Targets
 from manyclass._runtime.sparse_scorer import SparseScorer
 from manyclass._runtime.weights import Weights
@@ -66,6 +67,7 @@ class Head:
     # With several labels a row, the chance that a label needs to be given. The calibration then
     # gives each label a chance of its own, and those need not sum to one.
     threshold: float | None = None
+    spline: Spline | None = None  # It bends the logits of the softmax.
 
     @property
     def n_features(self) -> int:
@@ -187,16 +189,22 @@ class Head:
         """Without a temperature they only rank, which is all that label sets need of them."""
         if self.calibration:
             return np.exp(logs := self.log_probabilities(scores), out=logs)
-        return ranking.probabilities(scores, self.temperature or 1)
+        return ranking.probabilities(*self._logits(scores))
 
     def log_probabilities(self, scores: Floats) -> Floats:
         if self.calibration:
             return self.calibration.log_probabilities(scores, self.temperature or 1)
-        return ranking.log_probabilities(scores, self.temperature or 1)
+        return ranking.log_probabilities(*self._logits(scores))
 
     def precise_probabilities(self, scores: Floats) -> Floats:
         """In float64, as guarantees take them: in float32, many confident rows would tie at 1."""
         return self.probabilities(scores.astype(np.float64))
+
+    def _logits(self, scores: Floats) -> tuple[Floats, float]:
+        """And the temperature that is still to be applied."""
+        if not self.spline:
+            return scores, self.temperature or 1
+        return self.spline.logits(ranking.shifted(scores, self.temperature or 1)), 1
 
     def _all_tags(self, scores: Floats, threshold: float) -> Targets:
         order = np.argsort(-scores, axis=1, kind="stable")

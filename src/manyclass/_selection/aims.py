@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from manyclass._core.first_release import fits_as_first_release
 from manyclass._prediction.metrics import Metrics
+from manyclass._selection.spline import Deficits
 from manyclass._selection.temperature import Scored, fit_capped, fit_temperature
 
 _LEAST_GAIN = 0.01
@@ -23,6 +24,8 @@ class Assessment:
 class Scorer:
     name: str = "log_loss"
     k: int = 5
+    # If given, it gathers each candidate's held-out rows for a spline, under its temperature.
+    deficits: dict[float | None, Deficits] | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return self.name.replace("_", " ")
@@ -35,6 +38,8 @@ class Scorer:
         accuracy, measure = metrics.accuracy(), AIMS[self.name]
         score = measure(metrics, self.k) if measure else None
         temperature, log_loss = (fit_temperature if fits_as_first_release() else fit_capped)(blocks)
+        if self.deficits is not None:
+            self.deficits[temperature] = Deficits.of_scores(blocks, temperature)
         return Assessment(log_loss if score is None else score, log_loss, temperature, accuracy)
 
     def rank(self, found: Assessment) -> tuple[float, float]:

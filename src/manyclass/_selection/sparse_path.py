@@ -15,6 +15,7 @@ from manyclass._data.rows import Rows
 from manyclass._selection.aims import Scorer
 from manyclass._selection.base import FitContext, TuningResult
 from manyclass._selection.path import LEAST_ROWS_TO_JUDGE, TUNING_SHARE
+from manyclass._selection.spline import Deficits, fit_spline
 from manyclass._solvers.base import Start
 from manyclass._solvers.working_set import tuning
 from manyclass._solvers.working_set.data import LabelSetData, label_sets
@@ -42,8 +43,10 @@ def tune_sparse(
     rows = Rows(matrix, intercept=bool(data.layout.bias))
     held_out = Dataset(rows, labels, row_weights, data.n_classes, data.n_threads)
 
+    deficits: dict[float, Deficits] = {}
+
     def judge(C: float, weights: Matrix, held: LabelSetData) -> Trial:
-        trial = _judged(context.scorer, held_out, C, weights, held)
+        trial, deficits[C] = _judged(context.scorer, held_out, C, weights, held)
         if not context.is_late:  # Or the step may have been cut short.
             steps.append(msgspec.to_builtins(trial))
         return trial
@@ -60,9 +63,9 @@ def tune_sparse(
     chosen: Any = replace(problem, C=best.C)
     unbeaten = None if is_cut_short else _unbeaten(best, kept, held_out)
     tried = [trial.as_row() for trial in path]
-    return TuningResult(
-        chosen, start, best.temperature, tried, is_cut_short, unbeaten, best.calibration
-    )
+    seen = deficits.get(best.C)  # A trial from a checkpoint has left no rows.
+    link = replace(best.calibration, spline=fit_spline(seen) if seen else None)
+    return TuningResult(chosen, start, best.temperature, tried, is_cut_short, unbeaten, link)
 
 
 def _unbeaten(best: Trial, kept: Dataset, held_out: Dataset) -> tuple[float, float] | None:
@@ -75,7 +78,9 @@ def _unbeaten(best: Trial, kept: Dataset, held_out: Dataset) -> tuple[float, flo
     return (best.accuracy, baseline) if is_no_better and n_rows >= LEAST_ROWS_TO_JUDGE else None
 
 
-def _judged(scorer: Scorer, rows: Dataset, C: float, weights: Matrix, held: LabelSetData) -> Trial:
+def _judged(
+    scorer: Scorer, rows: Dataset, C: float, weights: Matrix, held: LabelSetData
+) -> tuple[Trial, Deficits]:
     k = min(scorer.k, rows.n_classes) if scorer.name == "top_k" else 1
     classes, scores = tuning.best_classes(weights, held, k)
     trial = tuning.calibrated(C, classes, scores, held)
@@ -89,9 +94,9 @@ def _judged(scorer: Scorer, rows: Dataset, C: float, weights: Matrix, held: Labe
         right, occurs = count(rows.labels, shares * is_right[:, 0]), actual > 0
         score = float(np.mean(2 * right[occurs] / (actual + predicted)[occurs]))
     own = (scores * is_right).sum(axis=1)
-    return replace(
-        trial, score=score, temperature=_temperature(scores, own, shares, rows.n_classes)
-    )
+    temperature = _temperature(scores, own, shares, rows.n_classes)
+    deficits = Deficits.of_best(trial.calibration, scores, is_right, rows.row_weights)
+    return replace(trial, score=score, temperature=temperature), deficits
 
 
 def _temperature(scores: Floats, own: Floats, shares: Floats, n_classes: int) -> float:

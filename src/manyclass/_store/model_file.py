@@ -54,7 +54,7 @@ def write_model(path: Path, saved: Saved) -> None:
         raise InputError(f"A model file cannot hold this model: {error}.") from None
     if record.excess:
         raise InputError(f"A model file cannot hold this model: it has {record.excess}.")
-    added = record.is_indexed, record.calibration, record.targets, parts.info.updates
+    added = record.is_indexed, record.calibration, record.spline, record.targets, parts.info.updates
     needs_second = any(added) or record.parameters.loss in _NEW_LOSSES
     write_container(path, manifest, arrays, 2 if needs_second else 1)
 
@@ -121,6 +121,7 @@ def _classifier_record(parts: Parts) -> dict[str, Any]:
     added = {
         "is_indexed": head.weights.is_indexed,
         "calibration": head.calibration and asdict(head.calibration),
+        "spline": head.spline and asdict(head.spline),
         "scales": info.scales and tuple(info.scales),
         "targets": info.targets and info.targets._asdict(),
         "updates": info.updates and info.updates._asdict(),
@@ -171,6 +172,7 @@ def _head(record: schema.ClassifierRecord) -> Head:
         record.classes,
         record.temperature,
         calibration=record.calibration,
+        spline=record.spline,
         threshold=record.threshold,
     )
     if record.type == "linear":

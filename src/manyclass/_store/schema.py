@@ -18,6 +18,7 @@ from manyclass._core.csr import is_sparse
 from manyclass._core.ranges import Count, NonNegative, Positive, PositiveCount, Share
 from manyclass._features.kernels import KERNELS, Kernel
 from manyclass._prediction.calibration import Calibration
+from manyclass._prediction.spline import Spline
 from manyclass._prediction.targets import Form
 from manyclass._readers import limits
 
@@ -92,6 +93,7 @@ class ClassifierRecord(Struct):
     approximation: Literal["exact", "nystroem"] | None = None
     is_indexed: bool = False  # This and those that follow came with format 2.
     calibration: Calibration | None = None
+    spline: Spline | None = None
     scales: tuple[Array, Array, Array] | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
     targets: TargetsRecord | None = None
@@ -143,6 +145,8 @@ class ClassifierRecord(Struct):
     def _check_sparse_parts(self) -> None:
         c, is_one_factor = len(self.classes), len(self.factors) == 1 and self.type == "linear"
         _require(is_one_factor or not self.is_indexed, "the indexed weights are not one matrix")
+        has_softmax = self.temperature and not self.calibration
+        _require(has_softmax or not self.spline, "the spline has no softmax")
         if link := self.calibration:
             does_fit = self.temperature and link.n_classes == c
             does_fit = does_fit and link.is_exclusive == (self.threshold is None)

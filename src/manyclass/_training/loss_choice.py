@@ -30,7 +30,7 @@ def resolved(options: FitOptions, shape: tuple[int, int], n_entries: int, c: int
     )
     is_needed = c >= _FEWEST_CLASSES and not fits_in_memory(Footprint(n_features, c).weights())
     if options.beyond_sparse_hinge or not (is_better or is_needed):
-        return replace(options, loss="logistic")
+        return _with_softmax(options)
     return _with_sparse_hinge(options)
 
 
@@ -45,6 +45,10 @@ def multi_label_candidates(options: FitOptions, data: Data) -> list[FitOptions]:
     work = (layout.n_entries + 50 * (layout.n_rows + layout.n_features)) * data.n_classes
     is_cheap = work <= _CHEAP_PASS and options.checkpoint is None
     return [_with_sparse_hinge(options), *[logistic] * is_cheap]
+
+
+def _with_softmax(options: FitOptions) -> FitOptions:
+    return replace(options, loss="logistic", fits_spline=True)
 
 
 def _with_sparse_hinge(options: FitOptions) -> FitOptions:
@@ -65,4 +69,4 @@ def for_shards(options: FitOptions) -> FitOptions:
             "loss='sparse_hinge' needs all rows in one process's memory. Compute the Dask "
             "collection first, or use loss='logistic'."
         )
-    return replace(options, loss="logistic") if options.loss == AUTO else options
+    return _with_softmax(options) if options.loss == AUTO else options

@@ -18,7 +18,7 @@ from manyclass._runtime.fit_info import UNSTATED
 from manyclass._selection.grid import Grid
 from manyclass._training.parameters import check_parameters
 
-_OF_THE_CALLER = frozenset(("search", "keeps_tol", "is_multi_label"))
+_OF_THE_CALLER = frozenset(("search", "keeps_tol", "fits_spline", "is_multi_label"))
 _LINEAR_ONLY = frozenset(("checkpoint", "resume", "max_features"))
 _KERNEL_ONLY = frozenset(("kernel", "gamma", "degree", "coef0", "n_components"))
 
@@ -55,6 +55,7 @@ class FitOptions:
     search: Grid | None = None  # It chooses p and the radius, in place of tuning C.
     is_multi_label: bool = False  # A row has any number of labels.
     keeps_tol: bool = False  # It was asked for, so "auto" does not loosen it.
+    fits_spline: bool = False  # "auto" sets it. A dense loss that is named keeps its plain softmax.
 
     def __post_init__(self) -> None:
         if self.is_multi_label and (option := self._beyond_multi_label):
