@@ -60,16 +60,33 @@ def encoder(tmp_path):
     return folder
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs a shell")
-def test_label_texts(tmp_path, cli):
+def run_commands(name, files, tmp_path, cli):
     """A stand-in notes the script's commands, and they then run here, which saves the start-ups."""
-    files = texts(tmp_path / "old rows.csv", 200, 0), texts(tmp_path / "new.csv", 50, 1)
     (tmp_path / "manyclass").write_text("#!/bin/sh\nprintf '%s\\t' \"$@\"; echo\n")
     (tmp_path / "manyclass").chmod(0o755)
     environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-    command = [ROOT / "examples" / "label_texts.sh", *files, tmp_path / "out"]
+    command = [ROOT / "examples" / name, *files, tmp_path / "out"]
     for line in subprocess.check_output(command, text=True, env=environment).splitlines():
         assert cli(*line.rstrip().split("\t")).exit_code == 0
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell")
+def test_tag_texts(tmp_path, cli):
+    files = tmp_path / "old.csv", tmp_path / "new.csv"
+    for seed, path in enumerate(files):
+        a, b = (pd.read_csv(texts(path, 400, seed + shift)) for shift in (0, 2))
+        (a + " " + b).to_csv(path, index=False)
+    run_commands("tag_texts.sh", files, tmp_path, cli)
+    given = pd.read_csv(tmp_path / "out" / "tags.csv")["prediction"].map(json.loads)
+    truth = pd.read_csv(files[1])["label"]
+    are_right = [tag in true for tags, true in zip(given, truth, strict=True) for tag in tags]
+    assert (np.mean(are_right) > 0.8, len(are_right) > 400) == (True, True)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell")
+def test_label_texts(tmp_path, cli):
+    files = texts(tmp_path / "old rows.csv", 200, 0), texts(tmp_path / "new.csv", 50, 1)
+    run_commands("label_texts.sh", files, tmp_path, cli)
     rows = list(csv.DictReader((tmp_path / "out" / "predictions.csv").read_text().splitlines()))
     assert (pd.read_csv(files[1])["label"] == [row["prediction"] for row in rows]).mean() > 0.9
     assert {"text", "prediction_5", "probability_5"} <= rows[0].keys()

@@ -35,7 +35,14 @@ from manyclass._readers.label_lists import (
     find_separator,
     rows_of,
 )
-from manyclass._readers.labels import cells_of, choose_label_column, column_of, without_columns
+from manyclass._readers.labels import (
+    cells_of,
+    choose_label_column,
+    column_names,
+    column_of,
+    without_columns,
+)
+from manyclass._readers.style import Style
 
 
 @dataclass(frozen=True)
@@ -178,6 +185,17 @@ def split_several_labels(
         is_empty &= is_blank(cells)
     kept = np.flatnonzero(~is_empty)
     return batch.take(kept), labels[kept]
+
+
+def without_unnamed_labels(batch: Batch, columns: Sequence[str], known: Style) -> Batch:
+    """A file without a header that is as wide as the training file has its label columns too."""
+    if batch.origin.file is None or _lie_apart(batch) or batch.cells.shape[1] != known.width:
+        return batch
+    if batch.kind == "table" and batch.origin.has_header:
+        return batch
+    names = known.names or column_names(batch)
+    places = [str(names.index(name) + 1) for name in columns if name in names]
+    return without_columns(batch, named_columns(batch, places))
 
 
 def _lie_apart(batch: Batch) -> bool:

@@ -19,6 +19,7 @@ from manyclass._features.table import TableEncoder
 from manyclass._prediction.targets import Targets
 from manyclass._readers.bare_text import names_data
 from manyclass._readers.batch import Batch
+from manyclass._readers.several_labels import LabelForm, without_unnamed_labels
 from manyclass._readers.sources import as_path, read_batches
 from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._runtime.head import Head, Where
@@ -50,6 +51,13 @@ class Parts:
         return self.encoder.names if isinstance(self.encoder, PlainEncoder) else None
 
     @property
+    def label_form(self) -> LabelForm:
+        """How the training rows' several labels were written, if in a file or a frame."""
+        known = self.provenance.get("label_form", {})
+        columns, separator = tuple(known.get("columns", ())), known.get("separator")
+        return LabelForm(columns, separator, known.get("are_indicators", False))
+
+    @property
     def digest(self) -> str:
         return steps_digest([self.encoder], self.head)
 
@@ -57,7 +65,11 @@ class Parts:
         """New rows, read as the training file was unless they show otherwise."""
         if isinstance(self.encoder, TableEncoder) and self.encoder.is_one_row(data):
             data = [data]
-        return read_batches(data, getattr(self.encoder, "style", None), to_predict=to_predict)
+        style = getattr(self.encoder, "style", None)
+        batches = read_batches(data, style, to_predict=to_predict)
+        if to_predict and style and len(columns := self.label_form.columns) > 1:
+            return (without_unnamed_labels(batch, columns, style) for batch in batches)
+        return batches
 
     def takes_as_text(self, data: object) -> bool:
         """Whether this is a text to classify, and no file's name."""

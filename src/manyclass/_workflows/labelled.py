@@ -16,7 +16,7 @@ from manyclass._prediction.labels import LabelCodes, as_labels
 from manyclass._readers.batch import Batch
 from manyclass._readers.label_lists import as_object_array
 from manyclass._readers.labels import MissingLabels, choose_label_column, split_labels
-from manyclass._readers.several_labels import LabelForm, new_rows
+from manyclass._readers.several_labels import new_rows
 from manyclass._runtime.head import Where
 from manyclass._runtime.parts import Parts, warn_of_dropped
 
@@ -36,7 +36,7 @@ def labelled_batches(
     """
     missing, codes = missing or MissingLabels(), LabelCodes(parts.head.classes)
     if parts.head.is_multi_label:
-        for batch, rows in new_rows(parts.read(data), label, label_form(parts), parts.head.classes):
+        for batch, rows in new_rows(parts.read(data), label, parts.label_form, parts.head.classes):
             yield batch, respelled_rows(rows, codes)
         codes.warn_of_doubtful_matches()
         return
@@ -46,13 +46,6 @@ def labelled_batches(
         yield batch, codes.respelled(labels)
     missing.report()
     codes.warn_of_doubtful_matches()
-
-
-def label_form(parts: Parts) -> LabelForm:
-    """How the training rows' labels were written, if they were read from a file or a frame."""
-    known = parts.provenance.get("label_form", {})
-    columns, separator = tuple(known.get("columns", ())), known.get("separator")
-    return LabelForm(columns, separator, known.get("are_indicators", False))
 
 
 def respelled_rows(rows: Array, codes: LabelCodes) -> Array:
