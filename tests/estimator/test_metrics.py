@@ -27,7 +27,10 @@ def test_both_tie_rules_agree_with_a_sort():
 def test_weighted_sums_do_not_depend_on_the_blocks(n_blocks):
     metrics, logs, best = Metrics(6, [6]), log_softmax(SCORES, axis=1), SCORES.argmax(axis=1)
     for rows in np.array_split(np.arange(300), n_blocks):
-        metrics.add(SCORES[rows], CODES[rows], WEIGHTS[rows], logs[rows])
+        scores, codes = SCORES[rows], CODES[rows]
+        ranks = label_ranks(scores, codes, loses_ties=False)
+        stated = logs[rows][np.arange(len(codes)), codes], np.exp(logs[rows].max(axis=1))
+        metrics.add_ranked(scores.argmax(axis=1), ranks, codes, WEIGHTS[rows], stated)
     weighted = {"sample_weight": WEIGHTS}
     macro = {"average": "macro", **weighted}
     assert metrics.accuracy() == pytest.approx(accuracy_score(CODES, best, **weighted))

@@ -76,6 +76,7 @@ def test_it_says_that_it_is_ready_with_the_certificate(table, folder):
         {"top": 9, "carry_ids": True},
         {"top": 1, "coverage": 0.9, "score": "aps", "carry": "colour"},
         {"top": 2, "abstain": 0.2, "delta": 0.1},
+        {"top": 2, "reject": 0.5, "delta": 0.1, "coverage": 0.8},
     ],
 )
 def test_it_answers_as_predict_writes(options, table, folder, cli, tmp_path):

@@ -33,28 +33,31 @@ class Metrics:
         self._log_loss = self._confidence = 0.0
         self._has_probabilities = False
 
-    def add(
+    def add(self, scores: Floats, codes: Integers, weights: Floats | None = None) -> None:
+        ranks = label_ranks(scores, codes, loses_ties=self._loses_ties)
+        self.add_ranked(scores.argmax(axis=1), ranks, codes, weights)
+
+    def add_ranked(
         self,
-        scores: Floats,
+        best: Integers,
+        ranks: Floats,
         codes: Integers,
         weights: Floats | None = None,
-        log_probabilities: Floats | None = None,
-    ) -> Integers:
-        """Returns each row's prediction."""
+        probabilities: tuple[Floats, Floats] | None = None,
+    ) -> None:
+        """``probabilities`` are the logarithm of each label's, and each row's largest."""
         weights = np.ones(len(codes)) if weights is None else weights
-        best, known, n_classes = scores.argmax(axis=1), codes != UNKNOWN, len(self.actual)
-        ranks = label_ranks(scores, codes, loses_ties=self._loses_ties)
+        known, n_classes = codes != UNKNOWN, len(self.actual)
         self.total += float(weights.sum())
         self.actual += np.bincount(codes[known], weights[known], n_classes)
         self.predicted += np.bincount(best, weights, n_classes)
         self.right += np.bincount(best, weights * (best == codes), n_classes)
         for k in self.hits:
             self.hits[k] += float(weights @ (ranks <= k))
-        if log_probabilities is not None:
+        if probabilities is not None:
             self._has_probabilities = True
-            self._log_loss -= float(weights[known] @ log_probabilities[known, codes[known]])
-            self._confidence += float(weights @ np.exp(log_probabilities.max(axis=1)))
-        return best
+            self._log_loss -= float(weights[known] @ probabilities[0][known])
+            self._confidence += float(weights @ probabilities[1])
 
     def accuracy(self, k: int = 1) -> float:
         return self.hits[k] / self.total

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.conformal.thresholds import SetRule
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.hashes import digest
 from manyclass._core.arrays import Array, Floats, Matrix
@@ -21,6 +22,7 @@ from manyclass._readers.bare_text import names_data
 from manyclass._readers.batch import Batch
 from manyclass._readers.several_labels import LabelForm, without_unnamed_labels
 from manyclass._readers.sources import as_path, read_batches
+from manyclass._runtime.doubt import SetBlock, set_blocks
 from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._runtime.head import Head, Where
 from manyclass._runtime.input_check import CURRENT_SAMPLE, confidences
@@ -87,6 +89,11 @@ class Parts:
         for matrix, where in self._features(batches):
             yield from self.head.tag_blocks(matrix, threshold, where)
 
+    def sets(self, batches: Iterable[Batch], rule: SetRule, k: int = 1) -> Iterator[SetBlock]:
+        """:func:`set_blocks`, in the rows' order."""
+        for matrix, where in self._features(batches):
+            yield from set_blocks(self.head, matrix, rule, k, where, self._kernel_values)
+
     def numbered_for(self, data: Any, index_base: int | None) -> "Parts":
         """With the index base of a LIBSVM file settled."""
         encoder = self.encoder
@@ -139,6 +146,8 @@ def steps_digest(front: list[Any], last: Any) -> str:
             last += [head.calibration, head.weights.is_indexed]
         if head.is_multi_label:
             last += [head.threshold]
+        if head.spline:
+            last += [head.spline]
     return digest([*front, last])
 
 

@@ -24,7 +24,7 @@ _BINS_PER_NAT, _N_BINS = 2, 32  # The knots are edges of bins.
 _MOST_DEFICIT = 30.0  # So that a few wild rows cannot rule the fit.
 _TOP_WEIGHT = 12.0  # Of the loss on whether the first answer is right, beside the log loss.
 _RIDGE = 200.0  # Towards the plain softmax.
-_LEAST_GAIN = 5.0  # In nats over all rows. Chance seldom gives as much.
+_LEAST_GAIN = 10.0  # In nats over all rows. Chance seldom gives as much.
 
 
 class Deficits(NamedTuple):

@@ -105,7 +105,14 @@ class Service:
             raise InputError(f"There is no option {quoted(strange)}. Try {listed(near, 10)}.")
         if isinstance(given.get("carry"), str):
             given["carry"] = [given["carry"]]
-        for name in given.keys() & {"coverage", "abstain", "recall", "precision", "delta"}:
+        for name in given.keys() & {
+            "coverage",
+            "abstain",
+            "reject",
+            "recall",
+            "precision",
+            "delta",
+        }:
             if isinstance(value := given[name], str) and value.startswith("."):
                 given[name] = f"0{value}"
         try:  # Not strictly, since a query string holds only text.

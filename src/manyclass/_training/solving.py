@@ -29,6 +29,7 @@ from manyclass._runtime.weights import Weights
 from manyclass._selection.base import FitContext, TuningResult
 from manyclass._selection.multi_label import tune_labels
 from manyclass._selection.path import tune
+from manyclass._selection.spline import Deficits, fit_spline
 from manyclass._solvers import checked_solver
 from manyclass._solvers.base import Start
 from manyclass._solvers.driver import narrowed
@@ -80,6 +81,9 @@ def solve(
             "max_features (--max-features), or loss='sparse_hinge' (--loss)."
         )
     warm = np.vstack([start.weights.dense(), start.intercept * data.layout.bias]) if start else None
+    deficits: dict[float | None, Deficits] = {}
+    if options.fits_spline:
+        context = replace(context, scorer=replace(context.scorer, deficits=deficits))
     selector = options.search or (tune if options.is_tuning else None)
     tuned, checkpoint = (
         TuningResult(problem, Start(warm)),
@@ -97,6 +101,7 @@ def solve(
     problem, path = tuned.problem, tuned.path
     messages = shortfalls.of_tuning(tuned, options.tol)
     temperature = tuned.temperature or (1.0 if problem.loss.has_probabilities else None)
+    spline = fit_spline(seen) if (seen := deficits.get(temperature)) else None
     _log.info("fitting at %s", problem.regulariser)
     solution = context.solve(problem, solver, tuned.start)
     tuned = replace(tuned, start=Start())  # It held the solver's state.
@@ -126,7 +131,7 @@ def solve(
         search_rule=options.search.rule if options.search else None,
         shortfalls=(*messages, *shortfalls.of_fit(solution, options.tol)),
     )
-    link = temperature, None, tuned.calibration, tuned.threshold
+    link = temperature, None, tuned.calibration, tuned.threshold, spline
     return Fitted(Head(weights, found[-1].copy(), classes, *link), info)
 
 

@@ -29,6 +29,7 @@ from manyclass._workflows.labelled import (
     labelled_batches,
 )
 from manyclass._workflows.model_files import loaded
+from manyclass._workflows.outcomes import row_outcomes
 from manyclass._workflows.tag_outcomes import TagOutcomes
 
 _MOST_FINGERPRINTS = 2**20  # Later rows are not compared with the training rows.
@@ -127,12 +128,10 @@ def evaluate(
     coder, metrics = LabelCodes(head.classes), Metrics(len(head.classes), [top_k])
     watched = []
     for features, labels, where in encoded(parts, rows):
-        codes, done = coder.of(labels), 0
+        codes = coder.of(labels)
         if metrics.total < _MOST_FINGERPRINTS:
             watched.append((parts.info.fingerprints_of(features), codes))
-        for scores in head.score_blocks(features, where):
-            logs = head.log_probabilities(scores.astype(np.float64)) if head.temperature else None
-            metrics.add(scores, codes[done : (done := done + len(scores))], log_probabilities=logs)
+        row_outcomes(head, features, codes, where, metrics)
     if not watched:
         raise InputError(f"{as_path(X) or 'The data'} has no rows.")
     _warn_of_training_rows(parts, *map(np.concatenate, zip(*watched, strict=True)))

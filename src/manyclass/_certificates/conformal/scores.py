@@ -16,8 +16,8 @@ _RANK_PENALTY = 0.01
 class _EveryLabel:
     """For each row and label: its probability, and the number and mass of likelier labels."""
 
-    def __init__(self, probabilities: Floats) -> None:
-        self.probability = probabilities
+    def __init__(self, probabilities: Floats, unlisted: Floats | float) -> None:
+        self.probability, self._unlisted = probabilities, unlisted
 
     @cached_property
     def likelier(self) -> Array:
@@ -26,7 +26,7 @@ class _EveryLabel:
     @cached_property
     def tail(self) -> Floats:
         """The mass of the labels that are no likelier, summed from the smallest for precision."""
-        sums = np.cumsum(self._rising, axis=1)
+        sums = np.cumsum(self._rising, axis=1) + np.reshape(self._unlisted, (-1, 1))
         return self._unsorted(np.take_along_axis(sums, self._last_of_tie, axis=1))
 
     @cached_property
@@ -82,8 +82,9 @@ SCORES: dict[str, Callable[[_EveryLabel | _OwnLabel], Floats]] = {
 }
 
 
-def every_score(name: str, probabilities: Floats) -> Floats:
-    return SCORES[name](_EveryLabel(probabilities))
+def every_score(name: str, probabilities: Floats, unlisted: Floats | float = 0.0) -> Floats:
+    """``unlisted`` is the mass of labels that have no column, and are the least likely."""
+    return SCORES[name](_EveryLabel(probabilities, unlisted))
 
 
 def own_scores(

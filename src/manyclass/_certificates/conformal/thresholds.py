@@ -44,6 +44,14 @@ class SetRule:
             rows, np.arange(len(probabilities) + 1)
         )
 
+    def among_best(
+        self, classes: Integers, probabilities: Floats, unlisted: Floats
+    ) -> tuple[Array, Array]:
+        """Which of each row's best classes are in its set, and which sets may hold others too."""
+        scores = every_score(self.score, probabilities, unlisted)
+        is_member = scores <= self.thresholds[classes] + _SLACK
+        return is_member, scores[:, -1] <= self.thresholds.max() + _SLACK
+
 
 def set_rule(
     evidence: Evidence,

@@ -33,6 +33,13 @@ def _answering(
         bool, typer.Option("--per-class", help="For sets: promise the coverage within each class.")
     ] = False,
     abstain: Abstain = None,
+    reject: Annotated[
+        float | None,
+        typer.Option(
+            metavar="RATE",
+            help="Turn away inputs that belong to no class, and at most this share of the others.",
+        ),
+    ] = None,
     recall: Annotated[
         float | None,
         typer.Option(metavar="RATE", help="Give enough tags to guarantee this recall."),

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from manyclass._certificates.conformal.thresholds import set_rule
+from manyclass._certificates.rejection import rejection_threshold
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.ranges import PositiveCount
 from manyclass._prediction import ranking
-from manyclass._prediction.ranking import Best, Block
+from manyclass._prediction.ranking import Block
 from manyclass._prediction.targets import Targets
 from manyclass._readers.batch import Batch
+from manyclass._runtime.doubt import SetBlock, doubt_depth, sure_codes
 from manyclass._runtime.guarantees import answering_threshold
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
@@ -48,6 +50,7 @@ class AnswerOptions:
     score: str | None = None
     per_class: bool = False
     abstain: float | None = None
+    reject: float | None = None
     recall: float | None = None
     precision: float | None = None
     delta: float | None = None
@@ -68,20 +71,22 @@ def answering(parts: Parts, options: AnswerOptions) -> Answering:
             "gives one. Ask for --coverage 0.9 or --abstain 0.1."
         )
     coverage, abstain, delta = options.coverage, options.abstain, options.delta
-    is_shaped = options.score or options.per_class or (delta is not None and abstain is None)
+    withholds = abstain is not None or options.reject is not None
+    is_shaped = options.score or options.per_class or (delta is not None and not withholds)
     if coverage is None and is_shaped:
         raise InputError("--score, --per-class and --delta shape label sets. Add --coverage 0.95.")
     answer, promises = _ranked_labels(parts, options.top), []
     depth = parts.head.depth_for(options.top) if options.top else 1
-    if abstain is not None:
-        depth = parts.head.depth_for(options.top or 1) if parts.head.calibration else None
-        answer, promise = _abstaining(answer, parts, abstain, 0.05 if delta is None else delta)
-        promises.append(f"Certificate: {promise}")
-    if coverage is not None:
-        score = options.score or "lac"
-        answer, promise = _with_sets(answer, parts, coverage, score, delta, options.per_class)
-        promises.append(f"Label sets: {promise}")
-    return Answering(answer, promises, partial(parts.scores, k=depth if coverage is None else None))
+    if withholds:
+        depth = doubt_depth(parts.head, options.top or 1)
+        threshold, promise = _least_confidence(parts, options)
+        answer, promises = _where_sure(answer, parts, threshold), [promise]
+    if coverage is None:
+        return Answering(answer, promises, partial(parts.scores, k=depth))
+    evidence, score = Model(parts)._calibration(), options.score or "lac"
+    rule = set_rule(evidence, parts.head.classes, coverage, score, delta, options.per_class, True)
+    blocks = partial(parts.sets, rule=rule, k=options.top or 1)
+    return Answering(_with_sets(answer), [*promises, f"Label sets: {rule.guarantee}"], blocks)
 
 
 def plain_labels(classes: Array) -> list[Any]:
@@ -151,30 +156,33 @@ def _ranked_labels(parts: Parts, top: int | None) -> Answer:
     return answer
 
 
-def _with_sets(
-    answer: Answer, parts: Parts, coverage: float, score: str, delta: float | None, per_class: bool
-) -> tuple[Answer, str]:
-    """``answer`` with each row's label set, and what the sets promise."""
-    head, evidence = parts.head, Model(parts)._calibration()
-    rule = set_rule(evidence, head.classes, coverage, score, delta, per_class, cluster=True)
+def _with_sets(answer: Answer) -> Answer:
+    def with_set(block: SetBlock) -> dict[str, Column]:
+        sets = LabelLists(*block.members)
+        return {**answer(block.scores), "set_size": np.diff(sets.starts), "set": sets}
 
-    def with_set(scores: Floats) -> dict[str, Column]:
-        sets = LabelLists(*rule.members(head.precise_probabilities(scores)))
-        return {**answer(scores), "set_size": np.diff(sets.starts), "set": sets}
-
-    return with_set, rule.guarantee
+    return with_set
 
 
-def _abstaining(answer: Answer, parts: Parts, max_error: float, delta: float) -> tuple[Answer, str]:
-    """``answer`` with no prediction where the model is too unsure, and the certificate of that."""
-    certificate = Model(parts).restate(delta, abstain=max_error)
-    threshold = answering_threshold(certificate)
+def _least_confidence(parts: Parts, options: AnswerOptions) -> tuple[float, str]:
+    """The top probability that an answer must exceed, and what that promises."""
+    delta = 0.05 if options.delta is None else options.delta
+    if options.reject is None:
+        certificate = Model(parts).restate(delta, abstain=options.abstain)
+        return answering_threshold(certificate), f"Certificate: {certificate}"
+    if options.abstain is not None:
+        raise InputError(
+            "--abstain and --reject both leave answers out, and each would break the other's "
+            "promise. Give one of them."
+        )
+    threshold, promise = rejection_threshold(Model(parts)._calibration(), options.reject, delta)
+    return threshold, f"Rejection: {promise}"
+
+
+def _where_sure(answer: Answer, parts: Parts, threshold: float) -> Answer:
+    """``answer`` with no prediction where the model is too unsure."""
 
     def where_sure(scores: Block) -> dict[str, Column]:
-        first = ranking.top_k(scores, 1)
-        precise = scores if isinstance(scores, Best) else scores.astype(np.float64)
-        is_sure = parts.head.top_probabilities(precise, first)[:, 0] > threshold
-        best = np.where(is_sure, first[:, 0], ranking.UNKNOWN)
-        return {**answer(scores), "prediction": Labels(best)}
+        return {**answer(scores), "prediction": Labels(sure_codes(parts.head, scores, threshold))}
 
-    return where_sure, str(certificate)
+    return where_sure

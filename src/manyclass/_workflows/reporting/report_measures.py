@@ -26,6 +26,7 @@ from manyclass._report.records import (
     TopK,
 )
 from manyclass._runtime.head import Head
+from manyclass._workflows.outcomes import row_outcomes
 
 _LARGEST_K = 10
 _MOST_MARGIN_BINS = 50
@@ -68,18 +69,10 @@ def measures(head: Head, source: InMemory) -> Measures:
 def observe(head: Head, source: InMemory) -> Outcomes:
     n_classes, coder = len(head.classes), LabelCodes(head.classes)
     metrics = Metrics(n_classes, range(1, min(_LARGEST_K + 1, n_classes)))
-    all_codes, found, done = coder.of(source.rows.labels), [], 0
-    for narrow in head.score_blocks(source.features, source.where):
-        scores, rows = narrow.astype(np.float64), np.arange(len(narrow))
-        codes = all_codes[done : (done := done + len(scores))]
-        logs = head.log_probabilities(scores) if head.temperature else None
-        predicted, own = metrics.add(scores, codes, log_probabilities=logs), scores[rows, codes]
-        confidences = np.zeros(0) if logs is None else np.exp(logs[rows, predicted])
-        scores[rows, codes] = -np.inf
-        found.append((predicted, own - scores.max(axis=1), confidences))
-    return Outcomes(
-        metrics, coder.unseen, all_codes, *map(np.concatenate, zip(*found, strict=True))
-    )
+    codes = coder.of(source.rows.labels)
+    found = row_outcomes(head, source.features, codes, source.where, metrics)
+    confidences = found.confidences if head.temperature else np.zeros(0)
+    return Outcomes(metrics, coder.unseen, codes, found.predicted, found.margins, confidences)
 
 
 def accuracy(seen: Outcomes) -> Accuracy:
