@@ -30,7 +30,7 @@ from manyclass._solvers.working_set.tuning import Trial
 
 _FEWEST_TOP = 20
 _FEW_LABELS = 100  # Up to so many, each label's chance follows from its own score.
-_SPARSE_STOP, _DENSE_STOP = (0.15, 10), (0.01, 200)  # A trial's gap, and its most iterations.
+_SPARSE_STOP, _DENSE_STOP = (0.05, 10), (0.01, 200)  # A trial's gap, and its most iterations.
 
 Posing = Callable[[Dataset], Callable[[float], Any]]  # From some rows, and then C, to a problem.
 
@@ -77,7 +77,7 @@ def tune_labels(
     known = msgspec.convert(steps, list[Trial])
     first = C or _first_C(data, problems[0](1.0))
     best, start, path, is_cut_short = tuning.climb(
-        first, reach, judge, context.deadline, known, is_fixed=C is not None
+        first, reach, judge, context.deadline, known, is_fixed=C is not None, is_thrifty=True
     )
     starts: Any = start.state or [Start()]
     return TuningResult(
@@ -95,7 +95,7 @@ def tune_labels(
 
 def _first_C(data: Dataset, problem: Any) -> float:
     if not hasattr(problem, "norm"):
-        return tuning.first_C(problem)
+        return tuning.blind_C(problem)
     return 10 * data.n_used / (data.total_weight * data.mean_squared_norm or 1.0)
 
 

@@ -49,7 +49,10 @@ def compressed(original: Fitted, compression: Compression) -> Fitted:
             (_compressed_sparse(head.weights.sparse(), compression),), is_indexed=True
         )
     else:
-        held = _compressed_factors(list(head.weights.without_column_map.factors), compression)
+        factors = list(head.weights.without_column_map.factors)
+        if len(factors) == 1 and compression.keep < 1 and not head.is_multi_label:
+            factors = [_centred(factors[0])]
+        held = _compressed_factors(factors, compression)
         if (columns := head.weights.column_map) is not None:
             held.insert(0, columns.copy())
             # A reference model needs the same limit.
@@ -64,6 +67,7 @@ def compressed(original: Fitted, compression: Compression) -> Fitted:
             solver=f"{info.solver}, then compressed" if info.objective is None else COMPRESSED,
             fingerprints=info.fingerprints,
             compression=compression,
+            targets=info.targets,
         ),
     )
 
@@ -103,8 +107,7 @@ def _quantised(weights: Floats, row_tops: Floats, bits: int) -> Floats:
 def _pruned(factors: list[Floats], keep: float) -> list[Floats]:
     """Of two factors, the larger is pruned: an entry counts by its effect on their product."""
     if len(factors) == 1:
-        weights = _centred(factors[0])
-        return [_largest(weights, np.abs(weights), keep)]
+        return [_largest(factors[0], np.abs(factors[0]), keep)]
     left, right = factors  # Adding zero copies one, and clears it of minus zeros, as a file would.
     if left.size >= right.size:
         return [_largest(left, np.abs(left) * np.linalg.norm(right, axis=1), keep), right + 0.0]

@@ -22,6 +22,7 @@ from manyclass._selection.base import FitContext, TuningResult
 from manyclass._selection.multi_label import tune_labels
 from manyclass._selection.sparse_path import as_label_sets, tune_sparse
 from manyclass._solvers.base import Start
+from manyclass._solvers.working_set.label_blocks import LabelBlocks
 from manyclass._solvers.working_set.method import WorkingSet
 from manyclass._solvers.working_set.objective import SparseProblem, default_problem
 from manyclass._training import shortfalls
@@ -36,7 +37,7 @@ def fit_sparse(
 ) -> Fitted:
     assert isinstance(data, Dataset)
     problem: Any = _posed(data, float(options.C or 1))
-    solver: Any = WorkingSet()
+    solver: Any = WorkingSet() if LabelBlocks().declines(problem) else LabelBlocks()
     _require_memory(problem, solver.memory(problem))
     tuned = TuningResult(problem, Start(_warm_weights(start, data) if start else None))
     if checkpoint := open_checkpoint(data, options, context):

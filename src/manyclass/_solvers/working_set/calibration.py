@@ -1,7 +1,7 @@
 """Fitting a calibration. Its logits are linear in the parameters, so the fit is convex."""
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from manyclass._core.arrays import Array, Floats
 from manyclass._prediction.calibration import (
@@ -13,6 +13,7 @@ from manyclass._prediction.calibration import (
 )
 
 _RIDGE = 1e-3  # It keeps the parameters finite if every held-out row is right.
+_MOST_STEPS, _SETTLED = 100, 1e-6
 
 
 def fit_calibration(
@@ -32,21 +33,64 @@ def fit_calibration(
     shares = row_weights[:, None] / row_weights.sum()
     ridge = _RIDGE / len(shares)
 
+    least = np.array((*LEAST_PARAMETERS, 0.0))
+    first = np.array([1.0, 4.0, 1.0, 0.5, 1.0, 1.0, 0.0 if is_exclusive else -5.0, 0.0])
+    if is_exclusive:
+        found, value = _fit_softmax(columns, counts, sizes, shares, ridge, first, least)
+    else:
+        flat, right = columns.reshape(-1, len(first)), (shares * counts).ravel()
+        found, value = _fit_sigmoid(flat, right, (shares * sizes).ravel(), ridge, first, least)
+    *parameters, lead = np.maximum(found, least).tolist()
+    calibration = Calibration(tuple(parameters), unit, n_top, n_classes, is_exclusive, lead)
+    return calibration, float(value - ridge * found @ found / 2)
+
+
+def _fit_softmax(
+    columns: Floats,
+    counts: Array,
+    sizes: Floats,
+    shares: Floats,
+    ridge: float,
+    first: Floats,
+    least: Floats,
+) -> tuple[Floats, float]:
     def loss(parameters: Floats) -> tuple[float, Floats]:
         logits = columns @ parameters
-        if is_exclusive:
-            totals = normalisers(logits, sizes)
-            expected = sizes * np.exp(logits - totals)
-        else:
-            totals = (np.logaddexp(0, logits) @ sizes)[:, None]
-            expected = sizes * special.expit(logits)
+        totals = normalisers(logits, sizes)
+        expected = sizes * np.exp(logits - totals)
         value = (shares * totals).sum() - (shares * counts * logits).sum()
         gradient = np.tensordot(shares * (expected - counts), columns, 2)
         return value + ridge * parameters @ parameters / 2, gradient + ridge * parameters
 
-    first = np.array([1.0, 4.0, 1.0, 0.5, 1.0, 1.0, 0.0 if is_exclusive else -5.0, 0.0])
-    bounds = optimize.Bounds((*LEAST_PARAMETERS, 0.0))
+    bounds = optimize.Bounds(least)
     found = optimize.minimize(loss, first, jac=True, bounds=bounds, options={"ftol": 1e-7})
-    *parameters, lead = np.maximum(found.x, bounds.lb).tolist()
-    calibration = Calibration(tuple(parameters), unit, n_top, n_classes, is_exclusive, lead)
-    return calibration, float(found.fun - ridge * found.x @ found.x / 2)
+    return found.x, found.fun
+
+
+def _fit_sigmoid(
+    columns: Floats, right: Floats, totals: Floats, ridge: float, found: Floats, least: Floats
+) -> tuple[Floats, float]:
+    """By Newton's method, which takes a tenth of L-BFGS's passes over these correlated columns."""
+
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        logits = columns @ parameters
+        softplus = np.log1p(np.exp(-np.abs(logits))) + np.maximum(logits, 0)
+        value = totals @ softplus - right @ logits + ridge * parameters @ parameters / 2
+        return float(value), np.exp(logits - softplus)
+
+    value, chances = loss(found)
+    for _ in range(_MOST_STEPS):
+        gradient = (totals * chances - right) @ columns + ridge * found
+        scaled = columns * np.sqrt(totals * chances * (1 - chances))[:, None]
+        hessian = scaled.T @ scaled
+        root = np.linalg.cholesky(hessian + (ridge + 1e-12 * hessian.trace()) * np.eye(len(found)))
+        target, bounds = -np.linalg.solve(root, gradient), (least - found, np.inf)
+        step = optimize.lsq_linear(root.T, target, bounds, "bvls").x
+        while (promise := -gradient @ step) > _SETTLED * value:
+            if (tried := loss(found + step))[0] <= value - 0.1 * promise:
+                break
+            step /= 2
+        else:
+            break
+        found, (value, chances) = found + step, tried
+    return found, value

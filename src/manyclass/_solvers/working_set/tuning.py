@@ -97,8 +97,13 @@ def climb(
     known: Sequence[Trial],
     *,
     is_fixed: bool = False,
+    is_thrifty: bool = False,
 ) -> Tuned:
-    """Raise C from ``first``, or else lower it, for as long as the trials get better."""
+    """Raise C from ``first``, or else lower it, for as long as the trials get better.
+
+    If it ``is_thrifty``, a small gain does not move it up: each rough fit starts from the last, so
+    a later one is a little nearer to its optimum.
+    """
     path: list[Trial] = []
 
     def attempt(C: float, start: Start) -> tuple[Trial, Start]:
@@ -120,10 +125,11 @@ def climb(
             trial, reached = attempt(best.C * ratio, start)
             gain = best.log_loss - trial.log_loss
             is_ahead = trial.rank[0] < best.rank[0]
-            if trial.rank < best.rank:
-                best, start = trial, reached
             # Where the classes are easy to tell apart, the log loss falls by a large share forever.
-            if best is not trial or not (is_ahead or gain > _LEAST_GAIN * max(best.log_loss, 1)):
+            is_clear = is_ahead or gain > _LEAST_GAIN * max(trial.log_loss, 1)
+            if trial.rank < best.rank and (is_clear or ratio < 1 or not is_thrifty):
+                best, start = trial, reached
+            if best is not trial or not is_clear:
                 break
         if first != best.C:
             break
