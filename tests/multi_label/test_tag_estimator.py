@@ -37,12 +37,7 @@ def model(request):
     return quick(loss=request.param).fit(X, Y)
 
 
-def expected_failures(estimator):
-    reason = "Calibration holds out a row whole, or else only some of its copies."
-    return {f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")}
-
-
-@parametrize_with_checks([MultiLabelClassifier(C=1.0)], expected_failed_checks=expected_failures)
+@parametrize_with_checks([MultiLabelClassifier(C=1.0, tol=1e-10)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
