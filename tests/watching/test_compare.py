@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 
 import manyclass
@@ -90,3 +91,10 @@ def test_several_labels_are_compared_by_the_first_tag():
         for each in (old, new)
     ]
     assert compare(old, new, X[200:], Y[200:]).fixed == (hits[1] & ~hits[0]).sum() > 0
+
+
+def test_classes_that_are_one_number_stay_apart():
+    X, y = np.arange(40.0)[:, None], np.array(["7", "007"] * 20)
+    old, new = (DummyClassifier(strategy="constant", constant=c).fit(X, y) for c in ("7", "007"))
+    found = compare(old, new, X[:5], y[:5])
+    assert (found.differing_rows, found.fixed, found.broken) == (5, 2, 3)

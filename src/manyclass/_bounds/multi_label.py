@@ -1,6 +1,7 @@
 """Losses for several labels a row. docs/theory/multi-label-bounds.md derives their constants."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ from manyclass._losses.sparse_hinge import SparseHinge
 from manyclass._prediction.targets import Targets
 
 _WITH_BASE = ("one_vs_rest", "subset", "ranking")
-_BASES = {
+_BASES: dict[str, Callable[[Any], Floats]] = {
     "hinge": lambda margins: np.maximum(1 - margins, 0),
     "squared_hinge": lambda margins: np.maximum(1 - margins, 0) ** 2,
     "logistic": lambda margins: np.logaddexp(0, -margins),

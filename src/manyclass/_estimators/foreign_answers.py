@@ -68,7 +68,7 @@ def label_chances(model: Any, X: Any, n_labels: int) -> Floats | None:
     if isinstance(model.classes_, list) and np.ndim(model.classes_[0]) and isinstance(found, list):
         pairs = zip(found, model.classes_, strict=True)  # A table for each label.
         found = np.column_stack([table @ (np.asarray(own) == 1) for table, own in pairs])
-    table = np.asarray(found.toarray() if is_sparse(found) else found, np.float64)
+    table: Floats = np.asarray(found.toarray() if is_sparse(found) else found, np.float64)
     if table.shape[1:] != (n_labels,):
         return None
     table = checked_scores(table, f"The result of {name}")

@@ -57,7 +57,7 @@ def bound_table(
     target: float = 0.5,
     margin: float | None = None,
     row_limit: float | None = None,
-    loss: Loss | LossConstants | MultiLabelLoss | str | None = None,
+    loss: AnyLoss | str | None = None,
     norm: Any = None,
     p: float | None = None,
     frobenius_ratio: float | None = None,

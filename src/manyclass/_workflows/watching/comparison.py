@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from decimal import ROUND_CEILING, Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -17,6 +17,7 @@ from manyclass._certificates.differences import difference_upper, difference_upp
 from manyclass._certificates.holdout import INDEPENDENT_GROUPS
 from manyclass._certificates.multi_label_predictions import are_tuples, truth_of
 from manyclass._certificates.request import Request
+from manyclass._certify.sources import InMemory
 from manyclass._core.arrays import Array, Integers
 from manyclass._core.atomic import check_output
 from manyclass._core.errors import InputError
@@ -152,14 +153,14 @@ def compare(
     assumptions = _assumptions(models, sides)
     rows = next((side for side in sides if side.groups is not None), sides[0]).independent(seed)
     sources = [side.source for side in sides]
-    answers = [source.predictions() for source in sources]
-    differing = rows[_differ(*answers)[rows]]
+    answers = list(map(_Answers.of, sources))
+    differing = rows[~answers[0].are_among(answers[1].labels)[rows]]
 
     if is_labelled:
         labels = sources[0].rows.labels[rows]
-        counts = _counts([each[rows] for each in answers], labels)
+        counts = _counts(answers, rows, labels)
         fixed, broken = counts["fixed"], counts["broken"]
-        bounds = {
+        bounds: dict[str, Any] = {
             "upper": difference_upper(fixed, broken, len(rows), delta),
             "lower": -difference_upper(broken, fixed, len(rows), delta),
             "p_value": float(special.bdtr(broken, fixed + broken, 0.5)),
@@ -167,11 +168,11 @@ def compare(
     else:
         order = np.random.default_rng(seed).permutation(differing)
         labels = labels_in_order(labelled, order, sources[0])
-        counts = _counts([each[order[: len(labels)]] for each in answers], labels)
+        counts = _counts(answers, order[: len(labels)], labels)
         bounds = _from_few(counts, order, len(rows), delta, models[0])
         if output is not None:
-            write_rows_to_label(Path(output), sources[0], order, answers)
-    sizes = {"rows": len(rows), "differing_rows": len(differing)}
+            write_rows_to_label(Path(output), sources[0], order, [each.labels for each in answers])
+    sizes: dict[str, Any] = {"rows": len(rows), "differing_rows": len(differing)}
     return Comparison(delta=delta, assumptions=assumptions, **sizes, **counts, **bounds)
 
 
@@ -191,13 +192,33 @@ def _assumptions(models: tuple[Any, Any], sides: list[NewRows]) -> tuple[str, ..
     return tuple(dict.fromkeys([*found, *[_AT_RANDOM] * bool(sides[0].n_unlabelled), _NOT_PICKED]))
 
 
-def _differ(old: Array, new: Array) -> Array:
-    names, codes = distinct_labels(old)
-    return LabelCodes(names).of(new) != codes
+class _Answers(NamedTuple):
+    """Labels are matched to all of a model's classes, since 007 and 7 may be two of them."""
+
+    classes: Array
+    codes: Integers
+
+    @classmethod
+    def of(cls, source: InMemory) -> "_Answers":
+        labels, classes = source.predictions(), source.model.classes
+        if classes is None or ((codes := LabelCodes(classes).of(labels)) < 0).any():
+            return cls(*distinct_labels(labels))
+        return cls(classes, codes)
+
+    @property
+    def labels(self) -> Array:
+        return self.classes[self.codes]
+
+    def are_among(self, labels: Array, rows: Integers | slice = slice(None)) -> Array:
+        """Whether the answer to each of the rows is the label beside it, or one of several."""
+        truth, codes = truth_of(labels, self.classes), self.codes[rows]
+        if isinstance(truth, Targets):
+            return truth.has(np.arange(len(codes)), codes)
+        return truth == codes
 
 
-def _counts(answers: list[Array], labels: Array) -> dict[str, Any]:
-    old, new = (_are_right(each, labels) for each in answers)
+def _counts(answers: list[_Answers], numbers: Integers, labels: Array) -> dict[str, Any]:
+    old, new = (each.are_among(labels, numbers) for each in answers)
     if len(labels) and not (old.any() or new.any()):
         warnings.warn("Neither model is right on any row. Check the labels.", stacklevel=3)
     rows = [row if are_tuples(labels) else (row,) for row in labels.tolist()]
@@ -215,12 +236,6 @@ def _counts(answers: list[Array], labels: Array) -> dict[str, Any]:
             for name in moved[:_MOST_CLASSES]
         ),
     }
-
-
-def _are_right(answers: Array, labels: Array) -> Array:
-    names, codes = distinct_labels(answers)
-    truth = truth_of(labels, names)
-    return truth.has(np.arange(len(codes)), codes) if isinstance(truth, Targets) else truth == codes
 
 
 def _from_few(

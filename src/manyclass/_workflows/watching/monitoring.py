@@ -141,7 +141,7 @@ def monitor(
 
     seen_inputs, source = _new_among(before.inputs, inputs)
     is_watched = before.watch.threshold is not None
-    confidences = np.ones(len(source.rows) if source else 0)
+    confidences: Floats = np.ones(len(source.rows) if source else 0)
     if source and is_watched:
         confidences = _confidences(model, source)
     seen_labelled, is_error = before.labelled, np.zeros(0, bool)

@@ -25,7 +25,7 @@ from manyclass._readers.labels import MissingLabels, column_names, column_of
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
 from manyclass._workflows.certify.reading import Reading, groups_of, source_for
-from manyclass._workflows.labelled import check_one_source, label_form
+from manyclass._workflows.labelled import check_one_source
 
 
 class NewRows(NamedTuple):
@@ -75,7 +75,7 @@ def has_labels(inputs: InMemory, y: Any, label: str | None) -> bool:
 
 def label_columns(parts: Parts, batch: Batch) -> list[str]:
     """Those of a table in which the model's labels would be."""
-    names = label_form(parts).columns or [parts.label_column or "label"]
+    names = parts.label_form.columns or [parts.label_column or "label"]
     return [found for name in names if (found := column_of(batch, name))]
 
 
