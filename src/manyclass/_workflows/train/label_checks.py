@@ -77,7 +77,8 @@ def question_lists(
         f"labels, give --multi-label. If each of the {len(names):,} values is one class, give "
         f"--no-multi-label (multi_label=True or False in Python).{keep}"
     )
-    if not is_named or is_plural or len(names) > _FEW_LISTS:
+    is_plain = is_plural or separator in ("|", BRACKETS) or len(names) > _FEW_LISTS
+    if is_plain or not is_named:
         raise InputError(message)
     warnings.warn(message, stacklevel=2)
 
