@@ -54,6 +54,11 @@ def training(facts: Facts) -> Lines:
     return [*_data(facts), *_loss(facts), *_fit(facts), *_certificates(facts), saved]
 
 
+def updating(facts: Facts) -> Lines:
+    saved = ("Saved", f"{facts['output']}, after {facts['seconds']:.1f} s")
+    return [*_data(facts), *_fit(facts), *_certificates(facts), saved]
+
+
 def compression(facts: Facts) -> Lines:
     size, before = facts["bytes"], facts["original_bytes"]
     change = f"{before / size:.1f} times smaller than" if size < before else "no smaller than"
@@ -104,6 +109,8 @@ def _solution(facts: Facts) -> Lines:
 
 def certification(facts: Facts) -> Lines:
     lines = [("Certificate", facts["sentence"]), ("", facts["basis"])]
+    if facts["threshold"] == 1 and not facts.get("measure"):
+        lines.append(("", "wrong labels count as errors too: find them with manyclass audit DATA"))
     if facts["threshold"] not in (None, 0, 1) and "measure" not in facts:
         lines.append(
             ("Threshold", f"answers where the top probability exceeds {facts['threshold']!r}")
@@ -204,9 +211,22 @@ def _data(facts: Facts) -> Lines:
         source += f"; left out {counted(skipped, 'more row')} without a label"
     return [
         ("Data", f"{counted(provenance['rows'], 'row')} from {source}"),
+        *_under("Updated with", list(map(_update, provenance.get("updates", ())))),
         ("Label", f"{label}, {classes}"),
         ("Features", facts["features"]),
     ]
+
+
+def _update(facts: Facts) -> str:
+    source = quoted(facts["file"]) if facts["file"] else "a data frame"
+    new = facts["new_classes"]
+    classes = counted(len(new), "new class", "new classes") + (f" ({listed(new)})" if new else "")
+    features = counted(facts["new_features"], "new feature")
+    return f"{counted(facts['rows'], 'row')} from {source}: {classes}, {features}"
+
+
+def _is_updated(facts: Facts) -> bool:
+    return "updated" in facts["solver"]
 
 
 def _loss(facts: Facts) -> Lines:
@@ -221,7 +241,8 @@ def _fit(facts: Facts) -> Lines:
     settings = facts["parameters"]
     weights = _under("Weights", facts["about_weights"])
     if facts["objective"] is None:
-        lack = "it has no objective or gap" if weights else "its data and settings are not known"
+        is_known = weights or _is_updated(facts)
+        lack = "it has no objective or gap" if is_known else "its data and settings are not known"
         return [*weights, ("Fit", f"{facts['solver']}; {lack}")]
     if chosen := [step for step in facts["path"] if step.get("chosen") and "radius" in step]:
         strength = (
@@ -260,7 +281,8 @@ def _stated(facts: Facts) -> list[Facts]:
 def _certificates(facts: Facts) -> Lines:
     if not (stated := _stated(facts)):
         lost = "none: the original's does not hold for it. Certify it on rows that it has not seen"
-        return [("Certificate", lost if facts["compression"] else "none: no rows were held out")]
+        is_derived = facts["compression"] or _is_updated(facts)
+        return [("Certificate", lost if is_derived else "none: no rows were held out")]
     if "multi_label" in facts:  # The leading one comes last, and ends what train prints.
         return _under("Certificate", [f"{c['basis']}: {c['sentence']}" for c in reversed(stated)])
     counts = " and ".join(f"{certificate['errors']:,}" for certificate in stated)

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +58,17 @@ class Roles:
     number: Names = ()
     identifier: Names = ()
     ignore: Names = ()
+
+    @classmethod
+    def of(cls, *given: str | Sequence[str]) -> "Roles":
+        """From a name or several for each use, in the fields' order."""
+        return cls(*([names] if isinstance(names, str) else list(names) for names in given))
+
+    def without(self, batch: Batch, column: str) -> "Roles":
+        """With this column kept out of the features."""
+        if any(column_of(batch, name) == column for name in (*self.ignore, *self.identifier)):
+            return self
+        return replace(self, ignore=[*self.ignore, column])
 
     def named(self) -> list[tuple[str, str]]:
         """Each name with its role."""

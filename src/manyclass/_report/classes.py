@@ -37,6 +37,23 @@ def confused(report: Report) -> Content:
     return [table(headings, rows, "tnn"), tag("p", note, class_="note")]
 
 
+def mistakes(report: Report) -> Content:
+    if not report.mistakes:
+        return tag("p", "There is no wrong answer to show.", class_="note")
+    rows = [
+        (
+            [name(each.cells), " "] * bool(each.cells) + [tag("span", each.place, class_="note")],
+            name(each.label, _SHORT_NAME),
+            name(each.answer, _SHORT_NAME),
+            name(", ".join(each.reasons)) if each.reasons else None,
+        )
+        for each in report.mistakes
+    ]
+    note = "The surest wrong answers, one for each class. Often it is the label that is wrong."
+    headings = ("Row", "Label", "Answer", "Because of")
+    return [table(headings, rows, "tttt"), tag("p", note, class_="note")]
+
+
 def search(report: Report) -> Content:
     entries, n_detailed = _entries(report)
     notes = [

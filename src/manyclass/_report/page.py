@@ -86,6 +86,7 @@ def _sections(report: Report) -> Content:
             _section("worst", "Worst classes", classes.worst(report)),
             _section("confused", "Most confused pairs", classes.confused(report)),
         ),
+        _section("mistakes", "Example mistakes", classes.mistakes(report)),
         _section("classes", "Classes and their features", classes.search(report)),
         _section("bounds", "The papers' bounds", statements.bounds(report.bounds)),
         _section("model", "Model and data", [tag("dl", facts), signing]),

@@ -126,6 +126,14 @@ class Confusion(NamedTuple):
     reverse_rows: int
 
 
+class Mistake(NamedTuple):
+    place: str
+    cells: str  # Empty for a row of an array.
+    label: str
+    answer: str
+    reasons: Sequence[str]  # The words and columns that spoke most for the answer.
+
+
 @dataclass(frozen=True)
 class ClassResult:
     label: str
@@ -162,6 +170,7 @@ class Report:
     classes: Sequence[ClassResult]
     worst_first: Sequence[int]
     confusions: Sequence[Confusion]
+    mistakes: Sequence[Mistake]
     about_features: str
     bounds: BoundTable | str  # Or why there are none.
     facts: Sequence[tuple[str, str]]

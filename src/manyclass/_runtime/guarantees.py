@@ -142,6 +142,9 @@ class Guarantees:
 def answering_threshold(certificate: Certificate) -> float:
     assert certificate.threshold is not None
     if certificate.threshold == 1:
-        message = f"The model {certificate} ({certificate.basis}). Add rows, or allow more error."
+        message = (
+            f"The model {certificate} ({certificate.basis}). Add rows, or allow more error. Wrong "
+            "labels count as errors too: find them with manyclass audit DATA."
+        )
         warnings.warn(message, TooFewRowsWarning, stacklevel=3)
     return certificate.threshold

@@ -40,6 +40,11 @@ class Model(Guarantees):
         return self._parts.head.classes.copy()
 
     @property
+    def feature_names_(self) -> Array:
+        """A name for each preprocessed feature, in the order that ``classifier_`` takes them."""
+        return np.array(self._parts.encoder.feature_names(), object)
+
+    @property
     def certificate_(self) -> Certificate | None:
         """The bound on the error; None if the model was trained without one."""
         return self._parts.certificates.get(1)

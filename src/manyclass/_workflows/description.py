@@ -45,7 +45,7 @@ def describe(parts: Parts) -> dict[str, Any]:
         "provenance": parts.provenance or None,
         "classes": head.classes.tolist(),
     }
-    return {name: _plain(value) for name, value in facts.items()}
+    return {name: plain(value) for name, value in facts.items()}
 
 
 def about_weights(parts: Parts) -> list[str]:
@@ -117,11 +117,11 @@ def _statement(certificate: Certificate | None) -> dict[str, Any] | None:
     return certificate.to_dict() if certificate else None
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """What strict JSON can hold. It has no infinity, so that becomes the string "inf"."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     is_finite_float = isinstance(value, float) and math.isfinite(value)
     return value if value is None or isinstance(value, str | int) or is_finite_float else str(value)

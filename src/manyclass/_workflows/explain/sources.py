@@ -51,9 +51,7 @@ class Sources:
     def of(self, batch: Batch) -> Attribution:
         if not isinstance(encoder := self._encoder, TableEncoder):
             return partial(_of_features, self._names)
-        widths = {c.name: c.vector_width for c in self._columns if c.vector_width}
-        names = list(dict.fromkeys(name for column in self._columns for name in _inputs(column)))
-        cells = dict(zip(names, encoder.layout.find(batch, names, widths), strict=True))
+        cells = input_cells(encoder, batch)
         blocks = [self._of_column(place, cells) for place in range(len(self._columns))]
 
         def attribute(row: int, features: Integers, amounts: Floats) -> Shares:
@@ -69,10 +67,10 @@ class Sources:
         if isinstance(column, VectorColumn):
             return partial(_of_features, column.feature_names())
         if isinstance(column, TextColumn):
-            texts = {name: _spelled(cells[name]) for name in _inputs(column)}
+            texts = {name: spelled(cells[name]) for name in _inputs(column)}
             return partial(self._words[place].shares, texts)
         if isinstance(column, NumberColumn | CategoryColumn):
-            kind, values = column.role, _spelled(cells[column.name])
+            kind, values = column.role, spelled(cells[column.name])
             return lambda row, _, amounts: _whole(Source(kind, column.name, values[row]), amounts)
         return lambda _, __, amounts: _whole(Source("opaque", column.name, None), amounts)
 
@@ -111,6 +109,13 @@ class _Words:
         return [self._terms.get(word), *map(self._runs.get, split_ngrams(word, self._lengths))]
 
 
+def input_cells(encoder: TableEncoder, batch: Batch) -> dict[str, Any]:
+    """Of each column that the encoder reads, as they were written."""
+    widths = {column.name: column.vector_width for column in encoder.columns if column.vector_width}
+    names = list(dict.fromkeys(name for column in encoder.columns for name in _inputs(column)))
+    return dict(zip(names, encoder.layout.find(batch, names, widths), strict=True))
+
+
 def _inputs(column: Any) -> list[str]:
     return getattr(column, "sources", [column.name])
 
@@ -123,7 +128,7 @@ def _as_written(word: str, text: str) -> str:
     return next((text[found.start() : found.end()] for found in words if found[0] == word), word)
 
 
-def _spelled(cells: Any) -> list[str]:
+def spelled(cells: Any) -> list[str]:
     return [text or "" for text in as_values(as_strings(cells))]
 
 

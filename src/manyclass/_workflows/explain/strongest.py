@@ -15,6 +15,7 @@ from manyclass._features.numbers import NumberColumn
 from manyclass._features.table import TableEncoder
 from manyclass._features.text import TextColumn
 from manyclass._features.vectors import VectorColumn
+from manyclass._runtime.head import Head
 from manyclass._runtime.weights import Weights
 from manyclass._workflows.explain.explanation import class_number
 from manyclass._workflows.model_files import any_parts
@@ -32,15 +33,15 @@ def strongest_features(
     """
     parts, top = any_parts(model), checks.whole("top", top)
     head, names, is_shown = parts.head, parts.encoder.feature_names(), are_readable(parts.encoder)
-    if (weights := head.linear_weights) is None or not is_shown.any():
-        cause = "a kernel" if weights is None else "only a sentence encoder's features"
+    if (has_kernel := head.linear_weights is None) or not is_shown.any():
+        cause = "a kernel" if has_kernel else "only a sentence encoder's features"
         raise InputError(
             f"This model has {cause}, so no word or column has a weight of its own. Train "
             "another without that to see some."
         )
     first = 0 if label is None else class_number(head, label)
     classes = slice(first, len(head.classes) if label is None else first + 1)
-    found = largest_weights(weights, is_shown, top, classes)
+    found = largest_weights(head, is_shown, top, classes)
     return {
         name: [(names[place], weight) for place, weight in pairs]
         for name, pairs in zip(head.classes[classes].tolist(), found, strict=True)
@@ -54,10 +55,17 @@ def are_readable(encoder: Encoder) -> Array:
     return np.concatenate([np.arange(c.n_features) < _n_readable(c) for c in encoder.columns])
 
 
+def is_centred(head: Head) -> bool:
+    """Whether each feature's mean weight over the classes is taken off. It changes no answer."""
+    return not (head.weights.is_indexed or head.is_multi_label)
+
+
 def largest_weights(
-    weights: Weights, spreads: Array, top: int, classes: slice
+    head: Head, spreads: Array, top: int, classes: slice
 ) -> Iterator[list[tuple[int, float]]]:
-    """Each class's features and weights, times ``spreads``. Dense weights are centred first."""
+    """Each class's features and weights, times ``spreads``. It needs linear weights."""
+    weights = head.linear_weights
+    assert weights
     if weights.is_indexed:
         by_class = weights.sparse()[:, classes].tocsc()
         for start, stop in pairwise(by_class.indptr.tolist()):
@@ -65,7 +73,8 @@ def largest_weights(
             yield _largest(features, by_class.data[start:stop] * spreads[features], top)
         return
     *front, last = weights.factors
-    centre, every = np.ravel(last.mean(axis=1, dtype=np.float64)), np.arange(len(spreads))
+    centre = np.ravel(last.mean(axis=1, dtype=np.float64)) * is_centred(head)
+    every = np.arange(len(spreads))
     size = max(1, _BLOCK_CELLS // len(spreads))
     for start in range(classes.start, classes.stop, size):
         some = slice(start, min(start + size, classes.stop))

@@ -1,19 +1,16 @@
 """Predictions, written as the input is read."""
 
-import gzip
 import os
-import sys
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from manyclass._core.atomic import check_output, replacing
+from manyclass._core.atomic import check_output
 from manyclass._core.deferred import pa
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
@@ -32,7 +29,7 @@ from manyclass._workflows.predict.answers import (
     as_values,
     plain_labels,
 )
-from manyclass._workflows.predict.writers import output_format_for, write_tables
+from manyclass._workflows.predict.writers import output_format_for, save_tables
 
 
 def text_or_file(parts: Parts, file: DataFile) -> list[str] | DataFile:
@@ -68,12 +65,8 @@ def write_predictions(
         check_output(output, model_path, *paths_of(file))
     if carry_ids and not (isinstance(parts.encoder, TableEncoder) and parts.encoder.identifiers):
         raise InputError("This model has no identifier columns. Name a column with --carry.")
-    with ExitStack() as stack:
-        stream: Any = stack.enter_context(replacing(output)) if output else sys.stdout.buffer
-        if output and output.suffix.lower() == ".gz":
-            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
-        tables = _tables(parts, file or data, answering, carry, carry_ids, name)
-        write_tables(tables, stream, name, raw)
+    tables = _tables(parts, file or data, answering, carry, carry_ids, name)
+    save_tables(tables, output, name, raw)
 
 
 def _tables(
@@ -112,6 +105,12 @@ def _carried(parts: Parts, batch: Batch, carry: Sequence[str], carry_ids: bool) 
     carried = {}
     if carry_ids and isinstance(encoder := parts.encoder, TableEncoder):
         carried = dict(zip(encoder.identifiers, encoder.identifier_cells(batch), strict=True))
+    return carried | named_cells(batch, carry)
+
+
+def named_cells(batch: Batch, carry: Sequence[str]) -> dict[str, Any]:
+    """The columns to carry. Rows that are whole files carry their names too."""
+    carried = {}
     if batch.origin.is_documents:
         carried["file"] = pa.array(map(batch.origin.file_name, batch.positions.tolist()))
     for wanted in carry:

@@ -1,12 +1,16 @@
 """Tables as CSV, TSV, JSON Lines or Parquet. Only the first two ever change a cell's value."""
 
+import gzip
 import json
 import math
 import re
+import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from manyclass._core.atomic import replacing
 from manyclass._core.control_codes import escape_controls
 from manyclass._core.deferred import pa
 from manyclass._core.errors import InputError
@@ -45,6 +49,17 @@ def output_format_for(output: Path | None, asked: str | None) -> str:
             f"Cannot write {output} as {suffix}. End its name with .csv, .tsv, .jsonl or .parquet."
         )
     return _SUFFIXES.get(suffix, "csv")
+
+
+def save_tables(
+    tables: Iterator[Any], output: Path | None, name: str | None = None, raw: bool = False
+) -> None:
+    """To ``output``, which stays as it was if they fail, or else to standard output."""
+    with ExitStack() as stack:
+        stream: Any = stack.enter_context(replacing(output)) if output else sys.stdout.buffer
+        if output and output.suffix.lower() == ".gz":
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
+        write_tables(tables, stream, output_format_for(output, name), raw)
 
 
 def write_tables(tables: Iterator[Any], stream: BinaryIO, name: str, raw: bool) -> None:

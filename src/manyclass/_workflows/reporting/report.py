@@ -33,6 +33,7 @@ from manyclass._workflows.certify.reading import Reading, in_memory, warn_of_kno
 from manyclass._workflows.labelled import assuming_labelled, check_one_source
 from manyclass._workflows.model_files import load, model_path
 from manyclass._workflows.reporting import report_measures, report_model, report_tags
+from manyclass._workflows.reporting.report_mistakes import example_mistakes
 
 _log = logging.getLogger("manyclass.report")
 
@@ -121,6 +122,7 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
         classes=report_measures.class_results(seen, labels, features),
         worst_first=report_measures.worst_first(seen),
         confusions=report_measures.confusions(seen.mistakes),
+        mistakes=example_mistakes(parts, rows),
         about_features=about_features,
         bounds=_bounds(model if isinstance(model, Model) else Model(parts), data, y, reading),
         facts=report_model.facts(parts, parts.digest, rows.data_hash),

@@ -2,27 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from manyclass._core.arrays import Array, Floats, Matrix
+from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.version import __version__
 from manyclass._core.wording import at_most, counted
-from manyclass._exchange.folding import linear_weights_of
 from manyclass._features.plain import PlainEncoder
-from manyclass._features.table import TableEncoder
-from manyclass._features.text import TextColumn
 from manyclass._report.records import Trial, Tuning
 from manyclass._runtime.fit_info import FitInfo
 from manyclass._runtime.parts import Parts
-from manyclass._runtime.weights import Weights
 from manyclass._workflows.description import about_weights, gap_scope
+from manyclass._workflows.explain.strongest import are_readable, is_centred, largest_weights
 
 _MOST_FEATURES = 8
-_BLOCK_CELLS = 2**22
 _SCORES = {
     "structural_risk": "structural risk",
     "log_loss": "validation log loss",
@@ -35,6 +30,8 @@ def tuning(info: FitInfo) -> Tuning | str:
     path = info.path
     if info.is_imported:
         return f"The model was {info.solver}, and how it was tuned is not known."
+    if info.updates:
+        return "The model was updated after its fit, and an update is not tuned."
     if info.objective is None:
         return "The model was compressed after its fit. The tuning's scores are the original's."
     if not path:
@@ -66,12 +63,11 @@ def tuning(info: FitInfo) -> Tuning | str:
 
 def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, float]]], str]:
     """Each class's largest weights, and the sentence that says what they are."""
-    n_classes, linear = len(parts.head.classes), linear_weights_of(parts.head)
-    if linear is None:
+    n_classes = len(parts.head.classes)
+    if parts.head.linear_weights is None:
         about = "This model has a kernel, so no feature has a weight of its own to show."
         return [[] for _ in range(n_classes)], about
-    is_centred = not (linear.is_indexed or parts.head.is_multi_label)
-    centring = ", less its mean weight over all classes" * is_centred
+    centring = ", less its mean weight over all classes" * is_centred(parts.head)
     about = (
         f"A feature's number is its weight for the class{centring}: "
         "above zero it speaks for the class, and below zero against it."
@@ -81,43 +77,11 @@ def telling_features(parts: Parts, rows: Matrix) -> tuple[list[list[tuple[str, f
         spreads = _standard_deviations(rows)
         about += " It is given per standard deviation of the feature on these rows."
         about += " Features are numbered from 0." * (parts.encoder.names is None)
-    elif isinstance(parts.encoder, TableEncoder) and (is_run := _letter_runs(parts.encoder)).any():
-        spreads[is_run] = 0  # They would fill the list with pieces of one word.
+    elif not (is_shown := are_readable(parts.encoder)).all():
+        spreads = is_shown
         about += " Of a text, words and pairs of words are listed, and not character n-grams."
-    if linear.is_indexed:
-        return _largest_of_sparse(linear.sparse(), spreads, names), about
-    *front, last = linear.factors
-    centre = np.ravel(last.mean(axis=1, dtype=np.float64)) * is_centred
-    size = max(1, _BLOCK_CELLS // len(names))
-    found = []
-    for start in range(0, n_classes, size):
-        block = Weights((last,)).columns(slice(start, start + size)).dense() - centre[:, None]
-        for weights in Weights((*front, block)).dense().T * spreads:
-            found.append([(names[place], float(weights[place])) for place in _largest(weights)])
-    return found, about
-
-
-def _largest_of_sparse(
-    weights: Matrix, spreads: Floats, names: list[str]
-) -> list[list[tuple[str, float]]]:
-    by_class, found = (sparse.diags(spreads) @ weights).tocsc(), []
-    for start, stop in pairwise(by_class.indptr.tolist()):
-        features, values = by_class.indices[start:stop], by_class.data[start:stop]
-        places = _largest(values) if len(values) else []
-        found.append([(names[features[place]], float(values[place])) for place in places])
-    return found
-
-
-def _letter_runs(encoder: TableEncoder) -> Array:
-    """Which features are character n-grams, in a column that has words too."""
-    return np.concatenate(
-        [
-            np.arange(column.n_features) >= len(column.terms)
-            if isinstance(column, TextColumn) and column.terms
-            else np.zeros(column.n_features, bool)
-            for column in encoder.columns
-        ]
-    )
+    found = largest_weights(parts.head, spreads, _MOST_FEATURES, slice(0, n_classes))
+    return [[(names[place], weight) for place, weight in pairs] for pairs in found], about
 
 
 def _short_names(names: list[str]) -> list[str]:
@@ -125,12 +89,6 @@ def _short_names(names: list[str]) -> list[str]:
     column, separator, _ = names[0].partition(": ")
     is_shared = separator and all(name.startswith(column + separator) for name in names)
     return [name.removeprefix(column + separator) for name in names] if is_shared else names
-
-
-def _largest(weights: Floats) -> list[int]:
-    sizes, count = np.abs(weights), min(_MOST_FEATURES, len(weights))
-    places = np.argpartition(sizes, -count)[-count:].tolist()
-    return sorted((place for place in places if sizes[place]), key=lambda p: (-sizes[p], p))
 
 
 def _standard_deviations(rows: Matrix) -> Floats:
@@ -155,6 +113,7 @@ def facts(parts: Parts, model_hash: str, rows_hash: str) -> list[tuple[str, str]
     if origin:
         lines.append(("Trained on", _training(origin)))
         lines += [("Its SHA-256", origin["sha256"])] if origin["sha256"] else []
+        lines += [("Updated with", _update(each)) for each in origin.get("updates", ())]
         versions = ", ".join(f"{name} {number}" for name, number in origin["versions"].items())
         lines.append(("Trained with", versions))
     lines += [("Model hash", model_hash), ("These rows' hash", rows_hash)]
@@ -168,11 +127,15 @@ def _training(origin: Mapping[str, Any]) -> str:
     return f"{origin['training_rows']:,} of the {origin['rows']:,} rows of {source}"
 
 
+def _update(facts: Mapping[str, Any]) -> str:
+    return f"{counted(facts['rows'], 'row')} of {facts['file'] or 'a data frame'}"
+
+
 def _fit(info: FitInfo, scope: str) -> str:
     if info.is_imported:
         return f"{info.solver}; its settings are not known"
     if info.gap is None:
-        return "compressed after its fit, so it has no objective or duality gap"
+        return f"{info.solver} after its fit, so it has no objective or duality gap"
     option = {"logistic": "", "sparse_hinge": "", "top_k": f" (k = {info.parameters['k']})"}.get(
         info.parameters["loss"], f" ({info.parameters['base']})"
     )

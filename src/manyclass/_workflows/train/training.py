@@ -47,7 +47,6 @@ from manyclass._prediction.ranking import UNKNOWN
 from manyclass._prediction.targets import Targets
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
-from manyclass._readers.labels import column_of
 from manyclass._readers.several_labels import Labelling
 from manyclass._readers.sources import read_batches
 from manyclass._runtime.model import Model
@@ -190,7 +189,7 @@ def train(
         check_use_of_validation(checked, request)
         validation = as_data_file(validation) or validation
     _check_paths(output, options.get("checkpoint"), request, data, unlabelled, validation)
-    roles = Roles(*map(_names, (text, category, number, identifier, ignore)))
+    roles = Roles.of(text, category, number, identifier, ignore)
     labelling = Labelling.checked(data, label, multi_label, label_separator)
     if labelling.multi_label:
         checked = for_several_labels(checked, options)
@@ -294,8 +293,7 @@ def _train_in_memory(
     whole, groups = rows.batch, None
     if group is not None:
         group, groups = read_groups(whole, group)
-        if not any(column_of(whole, name) == group for name in (*roles.ignore, *roles.identifier)):
-            roles = replace(roles, ignore=[*roles.ignore, group])
+        roles = roles.without(whole, group)
     extras = Extras(groups, read_whole(unlabelled))
     extras.check(request)
     if rows.form:
@@ -387,7 +385,3 @@ def _finished(trained: Trained, request: Request) -> Model:
             certificates[5] = holdout_certificate(certified.evidence, 5, request.delta)
         parts = replace(parts, certificates=certificates, evidence=certified.evidence)
     return Model(replace(parts, provenance=provenance))
-
-
-def _names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
