@@ -13,9 +13,11 @@ def _table(seed=0):
     return pd.DataFrame(X, columns=["width", "height"]).assign(label=[f"kind {k}" for k in y])
 
 
-def _tickets(seed=0):
+def _tickets(seed=0, verb="says"):
     table = _table(seed)
-    subjects = [f"please send more of {label}, says number {k}" for k, label in table.label.items()]
+    subjects = [
+        f"please send more of {label}, {verb} number {k}" for k, label in table.label.items()
+    ]
     ids = [f"TCK-{seed}{k:04}" for k in table.index]
     return pd.DataFrame({"id": ids, "subject": subjects, "label": table.label})
 
@@ -65,6 +67,8 @@ MAKERS = {
         _table().rename(columns={"label": "region"}).assign(phone="555").to_excel(path, index=False)
     ),
     "tickets.model": lambda path: manyclass.train(_tickets(), path, C=1, identifier="id"),
+    "february.csv": lambda path: _tickets(2, "asks").to_csv(path, index=False),
+    "march.csv": lambda path: _tickets(3, "writes").to_csv(path, index=False),
     "new.xlsx": lambda path: _tickets(1).drop(columns="label").to_excel(path, index=False),
     "posts.csv": lambda path: _posts(path, 1),
     "new-posts.csv": lambda path: _posts(path, 2),

@@ -22,21 +22,27 @@ if TYPE_CHECKING:
     from manyclass._estimators.search import NormSearch
     from manyclass._readers.data_file import DataFile
     from manyclass._runtime.model import Model
+    from manyclass._workflows.audit.auditing import Audit, audit
     from manyclass._workflows.certify.certification import calibrate, certify, verify
     from manyclass._workflows.compression import compress
     from manyclass._workflows.evaluation import Evaluation, MultiLabelEvaluation, evaluate
+    from manyclass._workflows.explain.explanation import Explanation, explain
+    from manyclass._workflows.explain.strongest import strongest_features
     from manyclass._workflows.model_files import load, save
     from manyclass._workflows.reporting.report import report
     from manyclass._workflows.train.training import train
+    from manyclass._workflows.updating import update
     from manyclass._workflows.watching.comparison import Comparison, compare
     from manyclass._workflows.watching.monitoring import Monitoring, monitor
 
 __all__ = [
+    "Audit",
     "Certificate",
     "CertifiedClassifier",
     "Comparison",
     "DataFile",
     "Evaluation",
+    "Explanation",
     "InputError",
     "KernelClassifier",
     "LabelSets",
@@ -48,6 +54,7 @@ __all__ = [
     "MultiLabelEvaluation",
     "NormSearch",
     "__version__",
+    "audit",
     "bounds",
     "calibrate",
     "certify",
@@ -56,41 +63,50 @@ __all__ = [
     "compress",
     "evaluate",
     "exchange",
+    "explain",
     "load",
     "monitor",
     "report",
     "rows_needed",
     "save",
+    "strongest_features",
     "train",
+    "update",
     "verify",
 ]
 
 # Imported on first use, so that ``manyclass --help`` waits for neither Numba nor scikit-learn.
 _HOMES = {
+    "Audit": "_workflows.audit.auditing",
     "Certificate": "_certificates.certificate",
     "CertifiedClassifier": "_estimators.certified",
     "Comparison": "_workflows.watching.comparison",
     "DataFile": "_readers.data_file",
     "Evaluation": "_workflows.evaluation",
-    "MultiLabelEvaluation": "_workflows.evaluation",
+    "Explanation": "_workflows.explain.explanation",
     "KernelClassifier": "_estimators.kernel",
     "LabelSets": "_certificates.conformal.sets",
     "LinearClassifier": "_estimators.linear",
     "Model": "_runtime.model",
     "Monitoring": "_workflows.watching.monitoring",
     "MultiLabelClassifier": "_estimators.multi_label",
+    "MultiLabelEvaluation": "_workflows.evaluation",
     "NormSearch": "_estimators.search",
+    "audit": "_workflows.audit.auditing",
     "calibrate": "_workflows.certify.certification",
     "certify": "_workflows.certify.certification",
     "compare": "_workflows.watching.comparison",
     "compress": "_workflows.compression",
     "evaluate": "_workflows.evaluation",
+    "explain": "_workflows.explain.explanation",
     "load": "_workflows.model_files",
     "monitor": "_workflows.watching.monitoring",
     "report": "_workflows.reporting.report",
     "rows_needed": "_certificates.tails",
     "save": "_workflows.model_files",
+    "strongest_features": "_workflows.explain.strongest",
     "train": "_workflows.train.training",
+    "update": "_workflows.updating",
     "verify": "_workflows.certify.certification",
 }
 _SUBMODULES = ("bounds", "complexity", "exchange")

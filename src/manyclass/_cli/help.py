@@ -52,6 +52,13 @@ EXAMPLES = {
     "inspect": ["tickets.model", "tickets.model --per-class"],
     "export": ["letter.model -o letter.onnx"],
     "compress": ["tickets.model --keep 0.1 --bits 8 --certify test.csv -o small.model"],
+    "audit": ["tickets.csv -o audit.csv --carry text"],
+    "explain": [
+        "tickets.model new.csv --top 5",
+        "tickets.model 'my card has not arrived' --against lost_card",
+        "tickets.model --class lost_card",
+    ],
+    "update": ["tickets.model february.csv -o february.model --certify test.csv"],
     "plan": ["--width 0.01 --error 0.1"],
     "bounds": ["letter.model letter.train.csv --plot bounds.png"],
 }

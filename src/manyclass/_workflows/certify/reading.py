@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from manyclass._certificates.draws import RowDraws
-from manyclass._certificates.fingerprints import row_fingerprints, text_fingerprints
+from manyclass._certificates.fingerprints import text_fingerprints
 from manyclass._certificates.multi_label_predictions import are_tuples, as_tuples, truth_of
 from manyclass._certificates.request import Request
 from manyclass._certify.certifying import Extras
@@ -114,7 +114,7 @@ def streamed(
     for features, labels, where in encoded(parts, labelled):
         truth = truth_of(labels, parts.head.classes) if are_tuples(labels) else coder.of(labels)
         found.append(own_evidence(parts.head, features, truth, where, with_probabilities))
-        record.add(features, labels, row_fingerprints(features))
+        record.add(features, labels, parts.info.fingerprints_of(features))
     if not found:
         raise InputError("The data has no labelled rows to certify on.")
     return Streamed(OwnModel(parts), record, found)

@@ -67,10 +67,10 @@ class Sources:
         if isinstance(column, VectorColumn):
             return partial(_of_features, column.feature_names())
         if isinstance(column, TextColumn):
-            texts = {name: spelled(cells[name]) for name in _inputs(column)}
+            texts = {name: spelled(cells[name]) for name in column.sources}
             return partial(self._words[place].shares, texts)
         if isinstance(column, NumberColumn | CategoryColumn):
-            kind, values = column.role, spelled(cells[column.name])
+            kind, values = str(column.role), spelled(cells[column.name])
             return lambda row, _, amounts: _whole(Source(kind, column.name, values[row]), amounts)
         return lambda _, __, amounts: _whole(Source("opaque", column.name, None), amounts)
 
@@ -112,12 +112,9 @@ class _Words:
 def input_cells(encoder: TableEncoder, batch: Batch) -> dict[str, Any]:
     """Of each column that the encoder reads, as they were written."""
     widths = {column.name: column.vector_width for column in encoder.columns if column.vector_width}
-    names = list(dict.fromkeys(name for column in encoder.columns for name in _inputs(column)))
-    return dict(zip(names, encoder.layout.find(batch, names, widths), strict=True))
-
-
-def _inputs(column: Any) -> list[str]:
-    return getattr(column, "sources", [column.name])
+    return dict(
+        zip(encoder.inputs, encoder.layout.find(batch, encoder.inputs, widths), strict=True)
+    )
 
 
 def _as_written(word: str, text: str) -> str:
