@@ -64,7 +64,7 @@ def audit(folder, name, seed):
         theirs, their_seconds = timed(cleanlab_rankings, model, rows, codes)
         shares = [f"{np.mean((codes != truth)[each[:count]]):.1%}" for each in (found.row, *theirs)]
         print(
-            f"{name}, flipped to {kind}: audit {shares[0]} in {seconds:.1f} s; cleanlab {shares[1]} "
+            f"{name}, to {kind}: audit {shares[0]} in {seconds:.1f} s; cleanlab {shares[1]} "
             f"by self-confidence and {shares[2]} by margin, in {their_seconds:.1f} s; "
             f"one training {fit_seconds:.1f} s",
             flush=True,
@@ -86,7 +86,7 @@ def update(folder, name, seed):
         is_right = model.predict_top_k(test, 1)[:, 0] == test.label.to_numpy()
         print(
             f"{name}, {what}: {is_right[is_old].mean():.1%} on old classes, "
-            f"{is_right[~is_old].mean():.1%} on new ones ({np.sum(~is_old):,} rows), {seconds:.1f} s",
+            f"{is_right[~is_old].mean():.1%} on new ({np.sum(~is_old):,} rows), {seconds:.1f} s",
             flush=True,
         )
 

@@ -200,6 +200,13 @@ class _LabelFormRecord(Struct):
     are_indicators: bool
 
 
+class _UpdateRecord(Struct):
+    file: str | None
+    rows: Count
+    new_features: Count
+    new_classes: list[str]
+
+
 class Provenance(Struct):
     file: str | None
     sha256: str | None
@@ -210,6 +217,7 @@ class Provenance(Struct):
     groups: str | None
     roles: _RolesRecord
     rows_without_label: Count = 0
+    updates: list[_UpdateRecord] = []
     validation: _ValidationRecord = None  # type: ignore[assignment]  # Absent, but never null.
     label_form: _LabelFormRecord = None  # type: ignore[assignment]
 
