@@ -135,14 +135,15 @@ class _Posed:
     ) -> tuple[_Block, tuple[float, float]]:
         is_live, threshold = self._load(block, work), self._threshold
         is_due = self._is_used & ~is_live
+        busy = block.active[self._is_used[block.active]].astype(np.int64)
 
         def visit(order: Integers) -> tuple[Floats, float, float]:
             heights = np.empty(len(order), np.float32)
             given = self._rows, self._row_terms, threshold
             return heights, *kernels.epoch(*given, order, work, heights)
 
-        for level in (_PROMISE,) if len(block.active) else (None, _FIRST_PROMISE, _PROMISE):
-            visit(rng.permutation(np.flatnonzero(is_live)))
+        for level in (_PROMISE,) if len(busy) else (None, _FIRST_PROMISE, _PROMISE):
+            visit(rng.permutation(busy if len(busy) else np.flatnonzero(is_live)))
             if level is None:
                 rows = rng.integers(len(is_due), size=len(is_due) // _SAMPLED)
                 rows = rows[is_due[rows]]
