@@ -202,12 +202,6 @@ def test_certify(job, cli):
     assert [cli(*words, "--at-least", lower + d).exit_code for d in (0, 0.01)] == [0, 3]
 
 
-@pytest.mark.parametrize("name", ["tags.onnx", "tags.liblinear"])
-def test_an_export_that_would_give_one_label_is_refused(job, cli, tmp_path, name):
-    assert "gives several" in cli("export", job[1], "-o", tmp_path / name).stderr
-    assert not (tmp_path / name).exists()
-
-
 def test_the_report(job, tmp_path):
     model, _, new = job
     manyclass.report(model, new, tmp_path / "report.html")

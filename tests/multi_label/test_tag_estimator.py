@@ -171,3 +171,21 @@ def test_it_is_saved_whole(model, tmp_path):
 def test_compression_keeps_the_sets(model, tmp_path):
     manyclass.compress(model, path := tmp_path / "model", keep=0.9, bits=8)
     assert (manyclass.load(path).predict(X) == model.predict(X)).mean() > 0.97
+
+
+@pytest.mark.parametrize("n_labels", [2, 110])
+def test_onnx_gives_the_chances_and_the_sets(n_labels, tmp_path):
+    fitted = quick().fit(*drawn(120, n_labels, -3.0)[:2])
+    manyclass.exchange.export(fitted, path := tmp_path / "model.onnx")
+    session = pytest.importorskip("onnxruntime").InferenceSession(path)
+    chances, sets = session.run(["probabilities", "indicator"], {"X": X.astype(np.float32)})
+    np.testing.assert_allclose(chances, fitted.predict_proba(X), atol=1e-4)
+    assert np.array_equal(sets, fitted.predict(X))
+
+
+def test_exports_that_would_give_one_label_are_refused(model, tmp_path):
+    with pytest.raises(InputError, match="gives several"):
+        manyclass.exchange.export(model, tmp_path / "model.liblinear")
+    with pytest.raises(InputError, match="gives several"):
+        manyclass.exchange.to_sklearn(model)
+    assert not list(tmp_path.iterdir())

@@ -34,11 +34,6 @@ def export(parts: Parts, output: Path, form: str | None, *, number_labels: bool)
         raise InputError(f"The format must be 'liblinear' or 'onnx', not {form!r}.")
     if number_labels and form == "onnx":
         raise InputError("ONNX keeps the labels as they are. Only LIBLINEAR needs them numbered.")
-    if parts.head.is_multi_label:
-        raise InputError(
-            f"{_HOLDERS[form]} gives each row one label, and this model gives several. Deploy the "
-            "model file itself, with manyclass serve or manyclass.load."
-        )
     check_output(output)
     inputs = numeric_inputs(parts, _HOLDERS[form])
     with replacing(output) as stream:
@@ -63,6 +58,7 @@ def export(parts: Parts, output: Path, form: str | None, *, number_labels: bool)
         "index_base": inputs.index_base,
         "fills_missing_values": inputs.fills is not None,
         "has_probabilities": bool(head.temperature) and keeps_probabilities,
+        **({"has_indicator": True} if head.is_multi_label else {}),
         "has_numbered_labels": number_labels,
         "has_certificate": bool(parts.certificates),
         "classes": list(map(str, head.classes.tolist())),

@@ -115,6 +115,10 @@ def linear_weights_of(head: Head) -> Weights | None:
 
 def folded_weights(head: Head, inputs: Inputs, holder: str) -> tuple[Floats, Floats]:
     """Float64 weights for each raw column and class, and the intercept that goes with them."""
+    if head.is_multi_label:
+        raise InputError(
+            f"{holder} gives a row one label, and this model gives several. Export it to ONNX."
+        )
     if (linear := head.linear_weights) is None:
         raise InputError(
             f"{holder} holds one weight a feature and class, and this model has a kernel. "

@@ -53,9 +53,15 @@ class _Nodes:
         n_top, n_others = link.n_top, link.n_classes - link.n_top
         top, best = self._graph.top_k(scores, n_top)
         found = self._top_logits(self("Div", top, link.unit), link)
-        found, sizes = self("Sub", found, self._at(found, 0)), np.append(np.ones(n_top), n_others)
-        terms = self("Exp", found := self.bent(found, link.spline, sizes) if link.spline else found)
-        shares = self("Div", terms, self("ReduceSum", self("Mul", terms, sizes), _ROWS))
+        if link.is_exclusive:
+            sizes = np.append(np.ones(n_top), n_others)
+            found = self("Sub", found, self._at(found, 0))
+            found = self.bent(found, link.spline, sizes) if link.spline else found
+            terms = self("Exp", found)
+            shares = self("Div", terms, self("ReduceSum", self("Mul", terms, sizes), _ROWS))
+        else:  # The design's constant, which a softmax has no use for, and a sigmoid's logarithm.
+            found = self("Neg", self("Softplus", self("Sub", -link.parameters[-1], found)))
+            shares = self("Exp", found)
         listed = self._at(shares, *range(n_top))
         if not n_others:
             return self("ScatterElements", scores, best, listed, axis=1)

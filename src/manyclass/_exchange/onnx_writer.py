@@ -95,6 +95,10 @@ def write_onnx(parts: Parts, inputs: Inputs, stream: BinaryIO) -> None:
         outputs.append(graph.port("probabilities", np.float32, n_classes))
     graph.cast(scores, np.float32, "scores")
     outputs.append(graph.port("scores", np.float32, n_classes))
+    if head.is_multi_label:
+        threshold = np.array(head.threshold, np.float32)
+        graph.apply("GreaterOrEqual", "probabilities", threshold, name="indicator")
+        outputs.append(graph.port("indicator", np.bool_, n_classes))
 
     helper, ports = graph.onnx.helper, [graph.port("X", np.float32, inputs.width)]
     model = helper.make_model(

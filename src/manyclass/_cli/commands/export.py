@@ -51,7 +51,9 @@ def _onnx(facts: summaries.Facts) -> summaries.Lines:
     lines = [("Input", f"X, float32, with {counted(facts['n_columns'], 'column')}: {order}")]
     if facts["fills_missing_values"]:
         lines.append(("", "NaN marks a missing value, which becomes the training mean"))
-    return [*lines, ("Outputs", f"label, {'probabilities, ' * facts['has_probabilities']}scores")]
+    outputs = f"label, {'probabilities, ' * facts['has_probabilities']}scores"
+    sets = ", indicator (each row's set of labels)" * ("has_indicator" in facts)
+    return [*lines, ("Outputs", outputs + sets)]
 
 
 def _liblinear(facts: summaries.Facts) -> summaries.Lines:

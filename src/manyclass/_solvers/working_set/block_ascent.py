@@ -184,7 +184,7 @@ def _dropped(work: Workspace, cuts: Any, counts: Floats) -> Any:
         squares = load(work.weights, at) * load(work.weights, at)
         is_kept = exceeds(squares, cuts)
         kept += is_kept
-        dropped += squares - squares * is_kept
+        dropped += squares * (1.0 - is_kept)
     store(counts, 0, kept)
     return dropped
 

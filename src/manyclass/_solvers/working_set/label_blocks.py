@@ -63,6 +63,8 @@ class LabelBlocks:
     def declines(self, problem: SparseProblem) -> str | None:
         if problem.loss.competition:
             return "the classes compete"
+        if problem.data.rows.n_features >= 2**24:
+            return "it counts features in float32"
         return "there are too many labels" if problem.data.n_classes > _MOST_LABELS else None
 
     def memory(self, problem: SparseProblem) -> float:
