@@ -85,7 +85,7 @@ def _run(words, piped=None):
 
 
 def _manyclass(arguments, piped):
-    if _CLUSTER_FLAGS & set(arguments) or arguments[0] == "serve":
+    if {*_CLUSTER_FLAGS, "--encoder"} & set(arguments) or arguments[0] == "serve":
         COMMANDS[arguments[0]].make_context(arguments[0], arguments[1:])
         return None
     output = arguments[arguments.index("-o") + 1] if "-o" in arguments else None

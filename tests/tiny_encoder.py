@@ -54,8 +54,9 @@ def token_vectors(tokens):
     return rows + 0.1 * rows.cumsum(axis=0)
 
 
-def write_encoder(folder, settings=None):
-    """``settings`` are further JSON files, by their paths."""
+def write_encoder(folder, settings=None, words=()):
+    """``settings`` are further JSON files, by their paths. ``words`` replace its own first ones."""
+    tokens = [*TOKENS[:6], *words, *TOKENS[6 + len(words) :]]
     tokenizer = {
         "version": "1.0",
         "truncation": None,
@@ -67,7 +68,7 @@ def write_encoder(folder, settings=None):
         "decoder": None,
         "model": {
             "type": "WordLevel",
-            "vocab": {token: place for place, token in enumerate(TOKENS)},
+            "vocab": {token: place for place, token in enumerate(tokens)},
             "unk_token": "[UNK]",
         },
     }

@@ -7,6 +7,7 @@ kind of model, add a recipe. The rows are generated.
 """
 
 import json
+import re
 import tempfile
 from contextlib import chdir, nullcontext
 from pathlib import Path
@@ -139,6 +140,18 @@ def imported(X, y):
     return manyclass.exchange.from_sklearn(LogisticRegression().fit(X, y))
 
 
+def with_encoder(**options):
+    def recipe(X, y):
+        from tests.tiny_encoder import write_encoder
+
+        words = sorted({word for note in X["note"] for word in re.findall(r"\w+", note)})
+        with tempfile.TemporaryDirectory() as folder:
+            encoder = write_encoder(Path(folder, "tiny"), words=words)
+            return manyclass.train(X, text="note", encoder=encoder, C=1, **options)
+
+    return recipe
+
+
 LOW_RANK = {"norm": "schatten", "p": 1, "radius": 0.05}
 HINGE = {"loss": "crammer_singer", "p": np.inf, "radius": 1, "class_weight": {1: 2.0}}
 ROLES = {"groups": "site", "identifier": "id", "category": "colour"}
@@ -174,6 +187,8 @@ RECIPES = {
     "sparse_hinge": ("many classes", fit(LinearClassifier(loss="sparse_hinge"))),
     "sparse_text": ("text", lambda X, y: manyclass.train(X, text="note", loss="sparse_hinge")),
     "sparse_compressed": ("wide", compressed(fit(LinearClassifier(loss="sparse_hinge")), bits=8)),
+    "encoded_text": ("text", with_encoder(label_texts={"bee": "honey", "dog": "bark"})),
+    "sparse_encoded_text": ("text", with_encoder(loss="sparse_hinge")),
     "dask_certified": ("array", lambda *_: certified_on_dask()),
     "dask_calibrated": ("table", calibrated(train(ignore="note", **ROLES), "dask frame")),
 }

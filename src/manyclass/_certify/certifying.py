@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -80,6 +81,7 @@ class Extras(NamedTuple):
 
     groups: Any = None
     unlabelled: Any = None
+    described: Sequence[Any] = ()  # Labels that the model learns without any row.
 
     def check(self, request: Request) -> None:
         if self.groups is not None:
@@ -168,7 +170,7 @@ def fit_certified(
             "one model. Give 'holdout' or 'pick_to_learn' alone."
         )
     rows = replace(rows, groups=group_codes(extras.groups, len(rows)))
-    split = _split_for(request, rows.labels, codes, rows.groups)
+    split = _split_for(request, rows, codes, extras)
     if request.methods == ("holdout",):
         source = source_of(learn(rows.take(split.kept)), rows)
         certified = recount(source, codes, split, rows.groups, request)
@@ -203,15 +205,17 @@ def _to_remember(source: Stored, rows: Integers | slice) -> Array | None:
     )
 
 
-def _split_for(request: Request, labels: Array, codes: Integers, groups: Integers | None) -> Split:
+def _split_for(request: Request, rows: Examples, codes: Integers, extras: Extras) -> Split:
     """The split of a certified fit, once it is known to leave something to learn."""
-    split = split_rows(codes, request.seed, groups, request.holdout)
+    labels, split = rows.labels, split_rows(codes, request.seed, rows.groups, request.holdout)
     if are_tuples(labels):  # Some rare labels are nearly always lost, and count as missed.
         return split
     if len(np.unique(codes[split.kept])) < 2:
         raise InputError(ONE_CLASS_LEFT)
     if request.methods == ("holdout",):
         lost = labels[~np.isin(codes, codes[split.kept])].tolist()
+        described = set(extras.described)
+        lost = [label for label in lost if label not in described]
         other_remedy = "use the method 'pick_to_learn', "
         warn_of_lost_labels(list(dict.fromkeys(lost)), other_remedy, len(split.held_out))
     return split

@@ -27,6 +27,7 @@ from manyclass._features.base import Encoder
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.outliers import Fences
 from manyclass._features.plain import PlainEncoder
+from manyclass._features.sentences.column import exact_features
 from manyclass._features.table import TableEncoder
 from manyclass._prediction.labels import LabelCodes
 from manyclass._readers.batch import Batch, join
@@ -36,8 +37,9 @@ from manyclass._runtime.head import row_of_X
 from manyclass._runtime.parts import Parts
 from manyclass._training.choices import default_options, search_grid
 from manyclass._training.columns import with_tuned_columns
-from manyclass._training.data import TrainingData, as_data
+from manyclass._training.data import TrainingData
 from manyclass._training.fit import fit
+from manyclass._training.label_rows import LabelRows, with_label_rows, without_rowless
 from manyclass._training.options import FitOptions
 
 _log = logging.getLogger("manyclass.certify")
@@ -65,14 +67,21 @@ class Learner:
         if self.validation:
             batches, y_val = [rows.X, self.validation[0]], self.validation[1]
 
-        def data_of(features: Matrix, X_val: Matrix | None = None) -> TrainingData:
+        def data_of(
+            features: Matrix, X_val: Matrix | None = None, extra: LabelRows | None = None
+        ) -> TrainingData:
             more: dict[str, Any] = {"groups": rows.groups, "X_val": X_val, "y_val": y_val}
-            return as_data(features, rows.labels, options, outliers=outliers, **more)
+            own = options if extra else without_rowless(options, fences.encoder, rows.labels)
+            return with_label_rows(extra, features, rows.labels, own, outliers=outliers, **more)
 
         encoded = with_tuned_columns(fences.encoder, batches, data_of, options)
-        fitted = fit_and_warn(encoded.data, options)
+        data, (features, X_val) = encoded.data, [*encoded.features, None][:2]
+        if extra := LabelRows.of(encoded.encoder, features, rows.labels):
+            wider = data_of(features, X_val, extra)
+            data = replace(wider, began=data.began, has_units=data.has_units)
+        fitted = fit_and_warn(data, options)
         parts = Parts(encoded.encoder, *fitted, provenance=encoded.facts)
-        return OwnModel(parts, self, fences, row_fingerprints(encoded.features[0]))
+        return OwnModel(parts, self, fences, row_fingerprints(features), extra)
 
 
 class OwnModel(Predictor):
@@ -86,10 +95,11 @@ class OwnModel(Predictor):
         learner: Learner | None = None,
         fences: Fences | None = None,
         input_fingerprints: Array | None = None,
+        label_rows: LabelRows | None = None,
     ) -> None:
         """Without a learner, a new fit has the same encoder and options."""
         self.parts, self.fitted, self.fences = parts, parts.fitted, fences
-        self.input_fingerprints = input_fingerprints
+        self.input_fingerprints, self._label_rows = input_fingerprints, label_rows
         self._learner = learner or Learner(lambda *_: parts.encoder, options_of(parts.fitted))
         self.may_hide_weights = self.has_fixed_features()
         self.linear_assumptions = () if self.has_fixed_features() else (_FIXED_COLUMNS,)
@@ -109,6 +119,9 @@ class OwnModel(Predictor):
     def transformed(self, X: Batch) -> Matrix:
         return self.parts.encoder.encode(X)[0]
 
+    def exact(self, inputs: Any) -> Any:
+        return exact_features(self.parts.encoder, inputs)
+
     def learn(self, rows: Examples) -> "OwnModel":
         return self._learner(rows)
 
@@ -122,12 +135,12 @@ class OwnModel(Predictor):
     def refitted(self, transformed: Examples, C: float | None = None) -> "OwnModel":
         parameters = {**self.fitted.info.parameters, **pinned_parameters(self.fitted, C)}
         options = FitOptions.checked(parameters)
-        data = as_data(transformed.X, transformed.labels, options)
+        data = with_label_rows(self._label_rows, transformed.X, transformed.labels, options)
         return self.with_fit(with_tuning_of(self.fitted, fit_and_warn(data, options, self.fitted)))
 
     def with_fit(self, fitted: Fitted) -> "OwnModel":
         parts = replace(self.parts, head=fitted.head, info=fitted.info)
-        return OwnModel(parts, self._learner, self.fences)
+        return OwnModel(parts, self._learner, self.fences, label_rows=self._label_rows)
 
     def last_step_misses(self, transformed: Examples) -> Array:
         codes = LabelCodes(self.parts.head.classes).of(transformed.labels)

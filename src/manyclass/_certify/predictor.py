@@ -89,6 +89,10 @@ class Predictor(ABC):
     def features(self, X: Any) -> Matrix:
         return self.transformed(X)
 
+    def exact(self, inputs: Any) -> Any:
+        """The part that every machine computes alike, on which a hash may rest."""
+        return inputs
+
     def evidence(self, rows: "InMemory", top_k: int, with_probabilities: bool) -> Evidence:
         assert self.head
         return own_evidence(self.head, rows.features, rows.truth, rows.where, with_probabilities)

@@ -102,7 +102,7 @@ class InMemory(_Stored):
 
     @cached_property
     def data_hash(self) -> str:
-        return str(RowsDigest().add(self.inputs, self.rows.labels))
+        return str(RowsDigest().add(self.model.exact(self.inputs), self.rows.labels))
 
     @cached_property
     def input_fingerprints(self) -> Array:
@@ -201,8 +201,11 @@ class StreamRecord:
         self.features: list[Matrix] = []
         self._known, self._n_rows, self._n_known = known, 0, 0
 
-    def add(self, features: Matrix, labels: Array, fingerprints: Array) -> None:
-        self.digest.add(features, labels)
+    def add(
+        self, features: Matrix, labels: Array, fingerprints: Array, exact: Matrix | None = None
+    ) -> None:
+        """``exact`` are those of the features that every machine computes alike, if not all."""
+        self.digest.add(features if exact is None else exact, labels)
         self.fingerprints.append(fingerprints)
         most = min(_KEPT_ROWS, _KEPT_CELLS * len(labels) // max(features.size, 1) + 1)
         is_kept = self._n_rows + np.arange(len(labels)) < most

@@ -3,6 +3,7 @@
 from manyclass._features.categories import CategoryColumn
 from manyclass._features.column import Column
 from manyclass._features.numbers import NumberColumn
+from manyclass._features.sentences.column import SentenceColumn
 from manyclass._features.text import TextColumn
 from manyclass._features.vectors import VectorColumn
 
@@ -11,4 +12,5 @@ COLUMNS: dict[str, type[Column]] = {  # A model describes its columns in this or
     "vector_column": VectorColumn,
     "category_column": CategoryColumn,
     "text_column": TextColumn,
+    "sentence_column": SentenceColumn,
 }

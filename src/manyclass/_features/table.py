@@ -18,6 +18,7 @@ from manyclass._core.ranges import Positive
 from manyclass._core.wording import counted, listed
 from manyclass._features.base import Affine, require_sound
 from manyclass._features.column import Column, Fitting
+from manyclass._features.label_texts import LabelTexts
 from manyclass._features.matching import Columns
 from manyclass._features.notations import Notation
 from manyclass._features.registry import COLUMNS
@@ -46,6 +47,7 @@ class TableEncoder:
     layout: Columns
     identifiers: list[str]
     weights: tuple[Positive, ...] = added_field(())  # One for each block. Without any, all are 1.
+    label_texts: LabelTexts | None = added_field(None)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         require_sound(set(map(type, self.columns)) <= set(COLUMNS.values()), "a table")
@@ -160,6 +162,8 @@ class TableEncoder:
         used = {*self.inputs, *self.identifiers}
         if ignored := [name for name in self.layout.names if name not in used]:
             parts.append(f"{counted(len(ignored), 'column')} ignored ({listed(ignored, 10)})")
+        if self.label_texts:
+            parts.append(counted(len(self.label_texts.texts), "label text"))
         return "; ".join(parts)
 
     def _joined(self, parts: list[Matrix]) -> Matrix:

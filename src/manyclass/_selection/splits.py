@@ -63,9 +63,14 @@ class Validation:
 
     given: HeldOut | None = None
     groups: Integers | None = None
+    may_score: Array | None = None  # For each row, if some must always train.
 
     def for_rows(self, rows: Integers) -> "Validation":
-        return self if self.groups is None else replace(self, groups=self.groups[rows])
+        groups, may_score = (a if a is None else a[rows] for a in (self.groups, self.may_score))
+        return replace(self, groups=groups, may_score=may_score)
+
+    def _eligible(self, data: Dataset) -> Floats:
+        return data.row_weights if self.may_score is None else data.row_weights * self.may_score
 
     def folds(self, data: Data, rng: np.random.Generator, n_folds: int = 10) -> list[Fold]:
         """The list is empty if no row can be spared."""
@@ -89,7 +94,7 @@ class Validation:
             enough = min(
                 max((2 * affordable - 1) * data.n_used // (2 * n_folds), enough), _AMPLE_ROWS
             )
-        labels, row_weights = data.labels, data.row_weights
+        labels, row_weights = data.labels, self._eligible(data)
         for rows in validation_splits(labels, row_weights, rng, n_folds, self.groups, enough):
             folds += _scorable(_without(data, rows), whole.take(rows))
         return folds
@@ -99,7 +104,9 @@ class Validation:
         held_out = self.given
         if held_out is None:
             n_folds = 5 if data.n_used < _SMALL_DATA else max(10, data.n_used // _PLENTY_ROWS)
-            splits = validation_splits(data.labels, data.row_weights, rng, n_folds, self.groups, 0)
+            splits = validation_splits(
+                data.labels, self._eligible(data), rng, n_folds, self.groups, 0
+            )
             if not splits:
                 return None
             data, held_out = _without(data, splits[0]), HeldOut.all_of(data).take(splits[0])

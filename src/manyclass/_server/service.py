@@ -14,6 +14,7 @@ import msgspec
 
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
+from manyclass._features.sentences.column import sentence_encoder_of
 from manyclass._features.table import TableEncoder
 from manyclass._runtime.input_check import InputCheck
 from manyclass._runtime.parts import Parts
@@ -53,6 +54,8 @@ class Service:
         self._prepared = lru_cache(64)(self._prepare)
         self._carried(defaults)
         parts.head.prepare()
+        if sentences := sentence_encoder_of(parts.encoder):
+            sentences.prepare()
         for message in self._prepared(defaults)[1]:  # A wrong flag must stop the start.
             warnings.warn(message, stacklevel=2)
 

@@ -108,6 +108,8 @@ def _unpack_array(items: Any, dtype: str) -> Array:
 
 def _pack_array(array: Array, arrays: dict[str, Array], name: str) -> Any:
     if array.dtype.kind in "biuf":
+        if array.dtype == np.uint8:  # Text columns share one sentence encoder.
+            name = next((known for known in arrays if arrays[known] is array), name)
         arrays[name] = array
         return {_TYPE: "tensor", "name": name}
     is_date = array.dtype.kind == "M"

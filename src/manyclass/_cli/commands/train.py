@@ -32,6 +32,22 @@ def command(
         str | None,
         typer.Option(metavar="CHAR", help="Between the labels in a cell. Default: by content."),
     ] = None,
+    encoder: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="A sentence encoder for the text columns: a folder, or a name to download from "
+            "the Hugging Face hub, such as Xenova/all-MiniLM-L6-v2.",
+        ),
+    ] = None,
+    label_texts: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Descriptions of the classes, in the columns label and text. A class with one "
+            "needs no rows.",
+        ),
+    ] = None,
     groups: GroupColumn = None,
     certificate: Annotated[
         list[str] | None,
@@ -86,6 +102,8 @@ def command(
             output,
             multi_label=multi_label,
             label_separator=label_separator,
+            encoder=encoder,
+            label_texts=label_texts,
             groups=groups,
             certificate=certificate or "holdout",
             delta=delta,

@@ -14,7 +14,7 @@ from manyclass._core.csr import Csr, vstack
 from manyclass._features.base import require_sound
 
 _MOST_LANDMARKS = 2**14
-_NEAREST = 32
+_NEAREST = 64
 _PRODUCTS_AT_ONCE = 2**22
 
 

@@ -16,6 +16,7 @@ from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
 from manyclass._features.base import Encoder
+from manyclass._features.column import Fitting
 from manyclass._features.indexed import IndexedEncoder
 from manyclass._features.kinds import Roles
 from manyclass._features.table import TableEncoder
@@ -44,6 +45,7 @@ from manyclass._workflows.train.label_checks import (
     question_lists,
     question_tags,
 )
+from manyclass._workflows.train.side_information import NO_SIDE_INFORMATION, SideInformation
 
 __all__ = [
     "LabelledRows",
@@ -183,13 +185,18 @@ def where_labels_are(batch: Batch, column: str | None) -> str:
 
 
 def fit_encoder(
-    training: Batch, whole: Batch, roles: Roles, n_classes: int, options: FitOptions | None = None
+    training: Batch,
+    whole: Batch,
+    roles: Roles,
+    n_classes: int,
+    options: FitOptions | None = None,
+    side: SideInformation = NO_SIDE_INFORMATION,
 ) -> Encoder:
     """Only ``training`` may shape the features: certificates rest on that.
 
     Texts keep their whole vocabulary if ``options`` lead to sparse weights.
     """
-    source = whole.origin.name
+    source, options = whole.origin.name, options or FitOptions()
     encoder: Encoder | None = None
     if training.kind != "table" and (named := roles.named()):
         what = "a LIBSVM file" if training.kind == "libsvm" else "an array"
@@ -200,13 +207,14 @@ def fit_encoder(
         base = int(not is_zero_based and whole.cells.indices.min(initial=1) > 0)
         encoder = IndexedEncoder.fit(training, range(base, whole.cells.shape[1]))
     elif training.cells.shape[1]:
-        encoder = _table_encoder(training, roles, n_classes, options or FitOptions())
+        encoder = _table_encoder(training, roles, n_classes, options)
     if encoder is None or not encoder.n_features:
         raise InputError(
             f"{source} has no features beside the label. If it has more columns, give their "
             "separator with --separator, or the file's format with --input-format."
         )
-    return encoder
+    is_sparse = is_for_sparse_weights(options, n_classes, encoder.n_features)
+    return side.added_to(encoder, Fitting(training, n_classes, sparse_weights=is_sparse))
 
 
 def _table_encoder(rows: Batch, roles: Roles, n_classes: int, options: FitOptions) -> TableEncoder:

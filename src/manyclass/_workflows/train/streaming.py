@@ -31,6 +31,7 @@ from manyclass._data.rows import compact
 from manyclass._data.sharded import ShardedData
 from manyclass._disk.spool import Loader, Spool
 from manyclass._features.outliers import OutlierReport
+from manyclass._features.sentences.column import exact_features
 from manyclass._losses import SPARSE_HINGE
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
@@ -45,6 +46,7 @@ from manyclass._training.shards.sharded_rows import ShardedRows
 from manyclass._workflows.train.baseline import JUDGED_ROWS
 from manyclass._workflows.train.classes import respelled_class_weight
 from manyclass._workflows.train.loading import Roles, source_facts
+from manyclass._workflows.train.side_information import NO_SIDE_INFORMATION, SideInformation
 from manyclass._workflows.train.survey import Survey, labelled_stream, survey
 from manyclass._workflows.train.validation import ValidationRows
 
@@ -68,7 +70,9 @@ class Trained(NamedTuple):
     sample: tuple[Matrix, Any] | None  # Rows to judge it on, if the evidence does not serve.
 
 
-def why_not_streamed(options: FitOptions, request: Request, group: str | None) -> str | None:
+def why_not_streamed(
+    options: FitOptions, request: Request, group: str | None, label_texts: object = None
+) -> str | None:
     """What needs all rows in memory, if anything does."""
     reasons = {
         SEVERAL_LABELS: options.is_multi_label,
@@ -76,6 +80,7 @@ def why_not_streamed(options: FitOptions, request: Request, group: str | None) -
         f"The method {listed(request.methods)}": request.methods != ("holdout",),
         "The sparse hinge loss": options.loss == SPARSE_HINGE,
         "A group column": group is not None,
+        "A fit with label texts": label_texts is not None,
         "The quasi-Newton solver": options.solver == "quasi_newton",
         "Leave-one-out": options.search is not None and options.search.rule == "leave_one_out",
     }
@@ -89,6 +94,7 @@ def train_streaming(
     labelling: Labelling,
     roles: Roles,
     validation: Any,
+    side: SideInformation = NO_SIDE_INFORMATION,
     *,
     all_rows: bool,
     source_for: SourceFor | None = None,
@@ -96,7 +102,7 @@ def train_streaming(
 ) -> Trained:
     """``source_for`` puts the shards somewhere other than on this machine's disk."""
     _log.info("surveying the data")
-    found = survey(data, labelling, roles, request.seed, 0.0 if all_rows else request.holdout)
+    found = survey(data, labelling, roles, request.seed, 0.0 if all_rows else request.holdout, side)
     warn_of_lost_labels(found.lost_labels, n_held_out=found.n_held_out)
     options = respelled_class_weight(options, found.classes, found.lost_labels)
     n_trained, n_classes = found.n_rows - found.n_held_out, len(found.classes)
@@ -186,7 +192,8 @@ class _Spools:
             np.add.at(self.class_rows, codes[~is_held], 1)
             if is_held.any():
                 self.held_out.add(held, codes[is_held])
-                self.record.add(held, labels[is_held], fingerprints[is_held])
+                exact = exact_features(found.encoder, held)
+                self.record.add(held, labels[is_held], fingerprints[is_held], exact)
         if n_rows != found.n_rows:
             raise _changed(data)
         outliers.warn()

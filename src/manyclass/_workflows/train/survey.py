@@ -38,6 +38,7 @@ from manyclass._workflows.train.loading import (
     label_column_of,
     where_labels_are,
 )
+from manyclass._workflows.train.side_information import NO_SIDE_INFORMATION, SideInformation
 
 _SAMPLE_SHARE = 1 / 32  # Of memory: learning a vocabulary takes many times its texts' size.
 _LARGEST_SAMPLE = {"table": 2**27, "other": 2**23}  # Numbers need few rows, and words many.
@@ -76,7 +77,14 @@ def labelled_stream(
             yield batch, labels, column
 
 
-def survey(data: Any, labelling: Labelling, roles: Roles, seed: int, size: float | None) -> Survey:
+def survey(
+    data: Any,
+    labelling: Labelling,
+    roles: Roles,
+    seed: int,
+    size: float | None,
+    side: SideInformation = NO_SIDE_INFORMATION,
+) -> Survey:
     """``size`` is a share, or from 1 a count; 0 holds nothing out, and None the usual share."""
     label = labelling.label
     if size is not None and size >= 1:
@@ -98,7 +106,7 @@ def survey(data: Any, labelling: Labelling, roles: Roles, seed: int, size: float
         missing.report()
         raise InputError(f"{data} has no rows.")
     if size is None and n_rows < LEAST_ROWS:
-        return survey(data, labelling, roles, seed, 0.0)
+        return survey(data, labelling, roles, seed, 0.0, side)
     every = distinct_labels(np.array(list(top_draws), labels.dtype))[0]
     tops = np.array([top_draws[name] for name in every.tolist()])
     check_labels(
@@ -113,7 +121,7 @@ def survey(data: Any, labelling: Labelling, roles: Roles, seed: int, size: float
         raise InputError(ONE_CLASS_LEFT)
     warn_of_synonyms(every, classes, where_labels_are(batch, column))
     rows, sample_labels = sample.joined()
-    encoder = fit_encoder(rows, indices.outline(rows), roles, len(classes))
+    encoder = fit_encoder(rows, indices.outline(rows), roles, len(classes), side=side)
     if isinstance(encoder, IndexedEncoder):
         encoder = encoder.over(indices.used, indices.tops, indices.n_entries / indices.n_rows)
     fences = Fences.fit(encoder, rows, sample_labels)
