@@ -10,18 +10,20 @@ from working_set import twins
 from manyclass._data.rows import Rows
 from manyclass._losses.sparse_hinge import SparseHinge
 from manyclass._solvers.working_set.data import LabelSetData, label_sets
+from manyclass._solvers.working_set.mining import Wanted
 from manyclass._solvers.working_set.objective import SparseProblem, default_problem
+from manyclass._solvers.working_set.postings import STRIP
 from manyclass._solvers.working_set.priors import Scales
-from manyclass._solvers.working_set.search import TILE
+from manyclass._solvers.working_set.transpose import from_matrix
 
 
 def wide_problem(is_dense, competition, rng):
-    """Signed rows, and common and rare features over three tiles with labels at their edges."""
-    n_rows, n_features, n_classes = 30, 40, 2 * TILE + 21
+    """Signed rows, and common and rare features, with labels at the edges of strips."""
+    n_rows, n_features, n_classes = 30, 40, 128 * STRIP + 21
     X = rng.normal(size=(n_rows, n_features)) * (rng.random((n_rows, n_features)) < 0.3)
     X[0], X[1] = 0, 30 * X[1]
     Y = rng.random((n_rows, n_classes)) < 2 / n_classes
-    Y[2, [0, TILE - 1, TILE, n_classes - 1]], Y[3], Y[4, :300] = True, False, True
+    Y[2, [0, STRIP - 1, STRIP, n_classes - 1]], Y[3], Y[4, :300] = True, False, True
     X = X.astype(np.float32)
     rows = Rows(X if is_dense else sparse.csr_matrix(X), intercept=True)
     row_weights = 10 ** rng.uniform(-3, 3, n_rows) * (np.arange(n_rows) % 9 != 8)
@@ -43,8 +45,8 @@ def test_no_rival_escapes_whatever_shifts_are_guessed(is_dense, competition, siz
     expected, limits = twins.primal(problem, weights), np.full(30, 5)
     for guess in (0, 0.02, 0.5, 1e9, np.inf, np.nan):
         for nearness in (0.85, 1.0):
-            given = sparse.csr_matrix(weights), limits, nearness, np.full(30, float(guess))
-            point, _ = problem.point_and_rivals(*given)
+            wanted = Wanted(limits, nearness, np.full(30, float(guess)))
+            point, _ = problem.point_and_rivals(from_matrix(weights, 1), wanted)
             assert problem.posed(point.value) == pytest.approx(expected, rel=1e-12)
 
 

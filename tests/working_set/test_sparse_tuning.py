@@ -12,7 +12,6 @@ from manyclass._solvers.working_set import priors
 from manyclass._solvers.working_set.calibration import fit_calibration
 from manyclass._solvers.working_set.data import LabelSetData, label_sets
 from manyclass._solvers.working_set.index import InvertedIndex
-from manyclass._solvers.working_set.mining import strongest
 from manyclass._solvers.working_set.objective import default_problem
 from manyclass._solvers.working_set.tuning import ENOUGH_FOR_ACCURACY, assess, tune
 
@@ -47,15 +46,6 @@ def test_a_word_that_names_classes_outweighs_an_equally_common_word_of_style():
     scales = priors.default_scales(labelled(sparse.csr_matrix(X), y, 100)).features
     assert scales[:20].min() > scales[20:].max()
     assert ((X * scales) ** 2).sum() == pytest.approx((X**2).sum())
-
-
-def test_the_strongest_weights_are_those_of_a_stable_sort():
-    W = np.random.default_rng(0).integers(-6, 6, (30, 50)) * (
-        np.arange(50) < np.arange(30)[:, None]
-    )
-    places = np.argsort(np.argsort(-np.maximum(W, -W / 2), axis=1, kind="stable"), axis=1)
-    found = strongest(sparse.csr_matrix(W, dtype=np.float32), 7)
-    assert np.array_equal(found.toarray(), W * (places < 7))
 
 
 def test_the_chosen_C_is_as_good_on_new_rows_as_any_on_a_grid():

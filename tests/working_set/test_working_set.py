@@ -12,12 +12,14 @@ from working_set import twins
 
 from manyclass._data.rows import Rows
 from manyclass._solvers.base import Start
-from manyclass._solvers.working_set import method, neighbours
+from manyclass._solvers.working_set import neighbours
 from manyclass._solvers.working_set.ascent import Settings, ascend
 from manyclass._solvers.working_set.data import LabelSetData, label_sets
 from manyclass._solvers.working_set.method import WorkingSet
+from manyclass._solvers.working_set.mining import Wanted
 from manyclass._solvers.working_set.objective import default_problem
 from manyclass._solvers.working_set.pairs import as_matrix, no_pairs, renewed
+from manyclass._solvers.working_set.transpose import from_matrix
 
 
 def posed(X, y, n_classes, row_weights=None, n_threads=1, C=2.0):
@@ -65,7 +67,9 @@ def test_an_ascent_gives_the_weights_and_the_value_of_its_duals_and_never_lowers
     for seed in range(8):
         weights, progress = ascend(problem, pairs, Settings(2.0, 0.25, 100.0, 0.0, 0.0, 2, seed))
         duals = as_matrix(pairs, len(X)).toarray().T
-        assert np.allclose(weights.toarray(), spread**2 * (X.T @ duals), rtol=1e-6, atol=1e-12)
+        assert np.allclose(
+            weights.by_feature.toarray(), spread**2 * (X.T @ duals), rtol=1e-6, atol=1e-12
+        )
         assert progress.dual == pytest.approx(np.subtract(*twins.dual_terms(problem, duals)))
         values.append(progress.dual)
     assert all(before < after for before, after in pairwise(values))
@@ -147,16 +151,6 @@ def test_an_impossible_tolerance_ends():
     assert solution.gap < 1e-11
 
 
-def test_mining_with_the_strongest_weights_alone_still_converges(monkeypatch):
-    problem = posed(*twins.documents(1500, 300, 1000), 300)
-    exact = twins.fitted(problem, 1e-4)
-    monkeypatch.setattr(method, "_CHEAP_POSTINGS", 1)
-    monkeypatch.setattr(method, "_STRONGEST", 5)
-    mined = twins.fitted(problem, 1e-4)
-    assert mined.status == "converged"
-    assert mined.point.value == pytest.approx(exact.point.value, rel=1e-4)
-
-
 def test_memory_follows_the_estimate_and_not_the_shape():
     twins.fitted(posed(*twins.documents(50, 5, 40), 5), 0.1)  # Compiling is not to be counted.
     problem = posed(*twins.documents(10_000, 20_000, 100_000), 20_000)
@@ -183,7 +177,8 @@ def test_dense_rows_find_their_rivals_among_neighbouring_classes(monkeypatch):
 
     weights, limits = exact.point.weights, 16 * row_weights.astype(np.int64)
     found = neighbours.rivals_among_neighbours(problem.data, problem.loss, weights, limits, 0.85)
-    _, wanted = problem.point_and_rivals(weights, limits, 0.85, np.zeros(1500))
+    asked = Wanted(limits, 0.85, np.zeros(1500))
+    _, wanted = problem.point_and_rivals(from_matrix(weights, 1), asked)
     assert found.multiply(wanted).nnz > 0.7 * wanted.nnz  # By chance, it would be 0.15.
     assert (np.diff(found.indptr) <= limits).all()
 

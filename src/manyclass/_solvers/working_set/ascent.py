@@ -5,15 +5,17 @@ are solved in batches. Within a batch the sums stand still, and a pair whose row
 batch takes its own change m times over, as in CoCoA. By convexity that overstates the term, so the
 dual objective never falls, and the classes of a batch share nothing.
 
-A class's rows are first copied side by side, scaled and with their features numbered afresh, so
-that its epochs run in cache.
+A class's sparse rows are first copied side by side, scaled and with their features numbered afresh,
+so that its epochs run in cache. Dense rows are read in place.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._core.arrays import Floats, Integers
 from manyclass._data.kernels import Packed
 from manyclass._numerics.jit import helper, kernel
 from manyclass._numerics.simd import (
@@ -21,29 +23,28 @@ from manyclass._numerics.simd import (
     item,
     lane_sum,
     load,
+    load_as,
     padded_width,
-    padded_zeros,
     prefetch,
     put,
     splat,
     store,
 )
 from manyclass._solvers.working_set.chunks import map_chunks, shrinking_spans, starts_of
+from manyclass._solvers.working_set.mining import dense_dot
 from manyclass._solvers.working_set.objective import SparseProblem
 from manyclass._solvers.working_set.pairs import Pairs, row_totals
 from manyclass._solvers.working_set.priors import Scales
-from manyclass._solvers.working_set.transpose import by_feature
+from manyclass._solvers.working_set.transpose import ClassLists, SparseWeights
 
 _LANES = 8
 _BATCHES = 32
 _FEWEST_PAIRS = 2**10  # In a thread's chunk.
-_AHEAD = 12  # Pairs between a prefetch and its use.
+_ROWS_AHEAD = 4  # Between a prefetch and its use.
 _OUTPUT_ROOM = 2**18
 _IDLE_MARGIN = 0.05  # A pair with no dual and this much slack is skipped in later epochs.
 # What a step needs of a pair. At the dual a, its shift is max(_SHIFT - _COUPLING * a, 0).
-_TARGET, _SIGN, _COST, _SQUARES, _SHIFT, _COUPLING, _DUAL, _N_TERMS = range(8)
-# And of a row: its duals' sums outside and inside the batch, its pairs inside, and its weight.
-_OTHERS, _BATCH_SUM, _BATCH_COUNT, _WEIGHT = range(4)
+_TARGET, _SIGN, _SOFTNESS, _CURVATURE, _SHIFT, _COUPLING, _DUAL, _N_TERMS = range(8)
 
 
 class Settings(NamedTuple):
@@ -61,6 +62,22 @@ class Progress(NamedTuple):
     dual: float  # The dual objective afterwards.
 
 
+class _RowTerms(NamedTuple):
+    """What the classes of a batch read of each row."""
+
+    sums: Floats  # Of its duals, at the start of the batch.
+    counts: Integers  # Of its pairs in the batch.
+    weights: Floats
+    squares: Floats  # Its squared length when scaled, without the constant.
+
+
+class _Moves(NamedTuple):
+    """How the batch's duals changed, class after class."""
+
+    rows: Integers
+    changes: Floats
+
+
 class _Workspace(NamedTuple):
     slots: Integers  # Each feature's number within the class. Zero between classes.
     features: Integers  # The reverse. With sparse rows, number 0 is the intercept.
@@ -75,65 +92,75 @@ class _Workspace(NamedTuple):
     kept_weights: Floats
 
 
-def ascend(problem: SparseProblem, pairs: Pairs, settings: Settings) -> tuple[Matrix, Progress]:
+def ascend(
+    problem: SparseProblem, pairs: Pairs, settings: Settings
+) -> tuple[SparseWeights, Progress]:
     """Improve the duals in place, class by class, and return the pruned weights."""
     data, rows, lengths = problem.data, problem.data.rows, np.diff(pairs.starts)
     counts, sums = np.zeros(data.n_classes, np.int64), np.zeros((data.n_classes, 3))
-    row_terms = padded_zeros(1, 4 * rows.n_rows, np.float64)[0, : 4 * rows.n_rows].reshape(-1, 4)
-    row_terms[:, _WEIGHT] = data.row_weights
-    row_terms[:, _OTHERS] = row_totals(pairs, rows.n_rows)[0]
-    given = (rows.packed, problem.scales, row_terms, data.label_weights, pairs, settings)
-    sizes = (rows.n_features, lengths.max(), _most_entries(rows.packed, pairs))
+    row_sums = row_totals(pairs, rows.n_rows)[0]
+    given = (rows.packed, problem.scales, data.label_weights, pairs, settings, counts, sums)
+    n_entries = (
+        rows.n_features if rows.is_dense else _most_entries(rows.packed, pairs, data.longest_row)
+    )
+    sizes = (rows.n_features, lengths.max(), n_entries)
     workspaces = [_new_workspace(*sizes) for _ in range(data.n_threads)]
 
-    def solve(classes: Integers, work: _Workspace) -> list[tuple[Integers, Floats]]:
+    def solve(classes: Integers, terms: _RowTerms, moves: _Moves, work: _Workspace) -> list[Any]:
         parts = []
         while len(classes):
-            n_done, size = _solve_classes(*given, classes, work, counts, sums)
+            n_done, n_moves, size = _solve_classes(*given, terms, classes, work, moves)
             parts.append((work.kept_features[:size].copy(), work.kept_weights[:size].copy()))
-            classes = classes[n_done:]
+            classes, moves = classes[n_done:], _Moves(moves.rows[n_moves:], moves.changes[n_moves:])
         return parts
+
+    def count_pairs(classes: Integers, _: object = None) -> Integers:
+        found = np.zeros(rows.n_rows, np.int32)
+        _count_pairs(pairs, classes, found)
+        return found
 
     # Dealing the classes out by size evens the batches, and lets threads begin with the largest.
     by_size, parts = np.argsort(-lengths, kind="stable"), []
     batches = [by_size[first::_BATCHES].copy() for first in range(min(_BATCHES, len(by_size)))]
     batches = [batches[j] for j in np.random.default_rng(settings.seed).permutation(len(batches))]
-    for batch in batches:
-        _open_batch(pairs, batch, row_terms)
-        spans = shrinking_spans(starts_of(lengths[batch]), data.n_threads, _FEWEST_PAIRS)
-        for done in map_chunks(solve, [batch[span] for span in spans], workspaces):
-            parts += done
-        _close_batch(pairs, batch, row_terms)
+    in_batch = count_pairs(batches[0])
+    for batch, following in zip(batches, [*batches[1:], by_size[:0]], strict=True):
+        terms = _RowTerms(row_sums, in_batch, data.row_weights, problem.feature_squares)
+        starts = starts_of(lengths[batch])
+        moves = _Moves(np.empty(starts[-1], np.int32), np.empty(starts[-1]))
+        tasks: list[Callable[[_Workspace], Any]] = [
+            partial(solve, batch[span], terms, _Moves(*(m[starts[span.start] :] for m in moves)))
+            for span in shrinking_spans(starts, data.n_threads, _FEWEST_PAIRS)
+        ]
+        tasks.append(partial(count_pairs, following))
+        *done, in_batch = map_chunks(lambda task, work: task(work), tasks, workspaces)
+        parts += [part for some in done for part in some]
+        _add_moves(moves, row_sums)
     del workspaces
     features, values = map(np.concatenate, zip(*parts, strict=True))
     del parts
-    order = np.concatenate(batches)
-    weights = by_feature(features, values, counts, order, rows.n_features, data.n_threads)
+    order, begins = np.concatenate(batches), np.empty_like(counts)
+    begins[order] = starts_of(counts[order])[:-1]
+    lists = ClassLists(begins, counts, features, values)
+    weights = SparseWeights(lists, rows.n_features, data.n_threads)
     gap, linear, squares = sums.sum(axis=0)
-    used = row_terms[data.row_weights > 0]
-    excess = (np.minimum(used[:, _OTHERS], 0) ** 2 / used[:, _WEIGHT]).sum()
+    is_used = data.row_weights > 0
+    excess = (np.minimum(row_sums[is_used], 0) ** 2 / data.row_weights[is_used]).sum()
     dual = linear - (squares + settings.competition / settings.C * excess) / 2
     return weights, Progress(float(gap / linear) if linear > 0 else 0.0, float(dual))
 
 
 @kernel
-def _open_batch(pairs: Pairs, classes: Integers, row_terms: Floats) -> None:
+def _count_pairs(pairs: Pairs, classes: Integers, out: Integers) -> None:
     for number in classes:
-        for pair in range(pairs.starts[number], pairs.starts[number + 1]):
-            prefetch(row_terms, 4 * pairs.rows[min(pair + _AHEAD, len(pairs.rows) - 1)])
-            row_terms[pairs.rows[pair], _OTHERS] -= pairs.duals[pair]
-            row_terms[pairs.rows[pair], _BATCH_SUM] += pairs.duals[pair]
-            row_terms[pairs.rows[pair], _BATCH_COUNT] += 1
+        for row in pairs.rows[pairs.starts[number] : pairs.starts[number + 1]]:
+            put(out, row, item(out, row) + 1)
 
 
 @kernel
-def _close_batch(pairs: Pairs, classes: Integers, row_terms: Floats) -> None:
-    for number in classes:
-        for pair in range(pairs.starts[number], pairs.starts[number + 1]):
-            prefetch(row_terms, 4 * pairs.rows[min(pair + _AHEAD, len(pairs.rows) - 1)])
-            row = pairs.rows[pair]
-            row_terms[row, _OTHERS] += pairs.duals[pair]
-            row_terms[row, _BATCH_SUM] = row_terms[row, _BATCH_COUNT] = 0
+def _add_moves(moves: _Moves, sums: Floats) -> None:
+    for j, row in enumerate(moves.rows):
+        put(sums, row, item(sums, row) + item(moves.changes, j))
 
 
 def _new_workspace(n_features: int, n_pairs: int, n_entries: int) -> _Workspace:
@@ -154,14 +181,15 @@ def _new_workspace(n_features: int, n_pairs: int, n_entries: int) -> _Workspace:
 
 
 @kernel
-def _most_entries(rows: Packed, pairs: Pairs) -> int:
-    """The most room that any class's rows take, each with its constant and its padding."""
+def _most_entries(rows: Packed, pairs: Pairs, longest_row: int) -> int:
+    """The most room that any class's rows take, each with its constant."""
     most = 0
     for number in range(len(pairs.starts) - 1):
-        size = 0
-        for row in pairs.rows[pairs.starts[number] : pairs.starts[number + 1]]:
-            size += rows.starts[row + 1] - rows.starts[row] + (_LANES if rows.is_dense else 1)
-        most = max(most, size)
+        members, size = pairs.rows[pairs.starts[number] : pairs.starts[number + 1]], 0
+        if len(members) * (longest_row + 1) > max(most, _OUTPUT_ROOM):
+            for row in members:
+                size += rows.starts[row + 1] - rows.starts[row] + 1
+        most = max(most, size, min(len(members) * (longest_row + 1), _OUTPUT_ROOM))
     return most
 
 
@@ -169,58 +197,71 @@ def _most_entries(rows: Packed, pairs: Pairs) -> int:
 def _solve_classes(
     rows: Packed,
     scales: Scales,
-    row_terms: Floats,
     label_weights: Floats,
     pairs: Pairs,
     settings: Settings,
-    classes: Integers,
-    work: _Workspace,
     counts: Integers,
     sums: Floats,
-) -> tuple[int, int]:
-    """Stop early if the output is full. Return how many are done, and the size of the output.
+    row_terms: _RowTerms,
+    classes: Integers,
+    work: _Workspace,
+    moves: _Moves,
+) -> tuple[int, int, int]:
+    """Stop early if the output is full. Return the classes and pairs done, and the output's size.
 
     A class's ``sums`` are its first epoch's gap, and its linear and quadratic terms in the dual.
     """
-    size = 0
+    size = n_moves = 0
     for n_done, number in enumerate(classes):
         if size >= _OUTPUT_ROOM:
-            return n_done, size
+            return n_done, n_moves, size
         first, n_pairs = pairs.starts[number], pairs.starts[number + 1] - pairs.starts[number]
         work.scales[len(scales.features) if rows.is_dense else 0] = scales.intercepts[number]
         if rows.is_dense:
-            width = _copy_dense(rows, scales.features, pairs.rows, first, n_pairs, work)
+            width = _point_at_dense(rows, scales.features, pairs.rows, first, n_pairs, work)
         else:
             width = _copy_sparse(rows, scales.features, pairs.rows, first, n_pairs, work)
         for j in range(width + -width % _LANES):
             put(work.weights, j, 0.0)
-        _load_pairs(row_terms, label_weights[number], pairs, first, n_pairs, settings, work)
+        constant = (rows.bias * scales.intercepts[number]) ** 2
+        _load_pairs(
+            row_terms, label_weights[number], constant, pairs, first, n_pairs, settings, work
+        )
         for j in range(n_pairs):
+            if rows.is_dense and j + _ROWS_AHEAD < n_pairs:
+                for line in range(0, min(width, 256), 16):
+                    prefetch(rows.values, work.starts[j + _ROWS_AHEAD] + line)
             if work.terms[j, _DUAL] != 0:
-                _add_row(work, rows.is_dense, j, work.terms[j, _DUAL])
+                _add_row(rows, work, j, work.terms[j, _DUAL])
 
         state, n_live, value = np.uint64(settings.seed + number), n_pairs, 0.0
         for epoch in range(settings.max_epochs):
             state = _shuffle(work.order, n_live, state)
-            n_live, gap, value = _epoch(work, rows.is_dense, n_live, epoch > 0)
+            n_live, gap, value = _epoch(rows, work, n_live, epoch > 0)
             if epoch == 0:
                 sums[number, 0] = gap
             if not gap > settings.tol * value:
                 break
+        for slot in range(width if rows.is_dense else 0):
+            put(work.weights, slot, item(work.weights, slot) / item(work.scales, slot))
         squares = _squares_below(work.weights, width, np.inf)
         for j in range(n_pairs):
-            pairs.duals[first + j] = work.terms[j, _DUAL]
-            squares += work.terms[j, _DUAL] ** 2 / work.terms[j, _COST]
+            dual = work.terms[j, _DUAL]
+            put(moves.rows, n_moves + j, item(pairs.rows, first + j))
+            put(moves.changes, n_moves + j, dual - item(pairs.duals, first + j))
+            put(pairs.duals, first + j, dual)
+            squares += dual * dual * work.terms[j, _SOFTNESS]
         sums[number, 1], sums[number, 2] = value, squares
         counts[number] = _keep_weights(work, width, settings.pruning * value, size)
-        size += counts[number]
-    return len(classes), size
+        size, n_moves = size + counts[number], n_moves + n_pairs
+    return len(classes), n_moves, size
 
 
 @helper
 def _load_pairs(
-    row_terms: Floats,
+    row_terms: _RowTerms,
     label_weight: float,
+    constant_square: float,
     pairs: Pairs,
     first: int,
     n_pairs: int,
@@ -228,16 +269,19 @@ def _load_pairs(
     work: _Workspace,
 ) -> None:
     for j in range(n_pairs):
-        prefetch(row_terms, 4 * pairs.rows[min(first + j + _AHEAD, len(pairs.rows) - 1)])
-        row, terms = row_terms[pairs.rows[first + j]], work.terms[j]
-        dual, is_label = pairs.duals[first + j], pairs.is_label[first + j]
-        cost = settings.C * row[_WEIGHT]
-        pull = settings.competition / cost
+        row, terms = item(pairs.rows, first + j), work.terms[j]
+        dual, is_label = item(pairs.duals, first + j), item(pairs.is_label, first + j)
+        softness, count = (
+            1 / (settings.C * item(row_terms.weights, row)),
+            item(row_terms.counts, row),
+        )
+        pull = settings.competition * softness
         terms[_TARGET] = 1.0 if is_label else settings.threshold
         terms[_SIGN] = 1.0 if is_label else -1.0
-        terms[_COST] = cost * label_weight if is_label else cost
-        terms[_SHIFT] = pull * (row[_BATCH_COUNT] * dual - row[_OTHERS] - row[_BATCH_SUM])
-        terms[_COUPLING] = pull * row[_BATCH_COUNT]
+        terms[_SOFTNESS] = softness * (1 / label_weight if is_label else 1.0)
+        terms[_CURVATURE] = item(row_terms.squares, row) + constant_square + terms[_SOFTNESS]
+        terms[_SHIFT] = pull * (count * dual - item(row_terms.sums, row))
+        terms[_COUPLING] = pull * count
         terms[_DUAL], work.order[j] = dual, j
 
 
@@ -245,7 +289,7 @@ def _load_pairs(
 def _copy_sparse(
     rows: Packed, scales: Floats, members: Integers, first: int, n_pairs: int, work: _Workspace
 ) -> int:
-    """Leave the scaled rows and their squared lengths in ``work``. Return their width."""
+    """Leave the scaled rows in ``work``. Return their width."""
     width, at, constant = 1, 0, rows.bias * work.scales[0]
     for j in range(n_pairs):
         if first + j + 8 < len(members):
@@ -254,7 +298,7 @@ def _copy_sparse(
             for line in (0, 16):
                 prefetch(rows.columns, ahead + line)
                 prefetch(rows.values, ahead + line)
-        row, squares = members[first + j], constant * constant
+        row = members[first + j]
         for t in range(rows.starts[row], rows.starts[row + 1]):
             feature = item(rows.columns, t)
             slot = item(work.slots, feature)
@@ -264,12 +308,11 @@ def _copy_sparse(
             width += is_new
             put(work.slots, feature, slot)
             put(work.columns, at, slot)
-            value = item(rows.values, t) * item(scales, feature)
-            put(work.values, at, value)
-            at, squares = at + 1, squares + value * value
+            put(work.values, at, item(rows.values, t) * item(scales, feature))
+            at += 1
         work.columns[at], work.values[at] = 0, constant
         at += rows.bias != 0
-        work.terms[j, _SQUARES], work.starts[j + 1] = squares, at
+        work.starts[j + 1] = at
     work.features[0] = len(scales)
     for slot in range(1, width):
         put(work.slots, item(work.features, slot), 0)
@@ -278,28 +321,18 @@ def _copy_sparse(
 
 
 @helper
-def _copy_dense(
+def _point_at_dense(
     rows: Packed, scales: Floats, members: Integers, first: int, n_pairs: int, work: _Workspace
 ) -> int:
-    """The same for dense rows, which are padded to whole vectors."""
+    """Leave where the rows start, and the squared scales. The epochs' weights are not scaled."""
     width = len(scales) + 1
-    stride = width + -width % _LANES
-    work.features[width - 1] = width - 1
+    work.features[width - 1], work.values[width - 1] = width - 1, work.scales[width - 1] ** 2
     for slot in range(width - 1):
-        work.features[slot], work.scales[slot] = slot, scales[slot]
+        put(work.features, slot, slot)
+        put(work.scales, slot, item(scales, slot))
+        put(work.values, slot, item(scales, slot) ** 2)
     for j in range(n_pairs):
-        if first + j + 2 < len(members):
-            for line in range(0, min(width, 256), 16):
-                prefetch(rows.values, rows.starts[members[first + j + 2]] + line)
-        start, at = rows.starts[members[first + j]], j * stride
-        store(work.values, at + stride - _LANES, splat(work.values, 0.0))
-        for slot in range(width - 1):
-            put(work.values, at + slot, item(rows.values, start + slot) * item(scales, slot))
-        put(work.values, at + width - 1, rows.bias * work.scales[width - 1])
-        squares = splat(work.values, 0.0)
-        for t in range(at, at + stride, _LANES):
-            squares += load(work.values, t) * load(work.values, t)
-        work.terms[j, _SQUARES], work.starts[j + 1] = lane_sum(squares), at + stride
+        put(work.starts, j, np.int64(item(members, first + j)) * (width - 1))
     return width
 
 
@@ -316,28 +349,26 @@ def _shuffle(order: Integers, count: int, state: np.uint64) -> np.uint64:
 
 
 @helper
-def _epoch(
-    work: _Workspace, is_dense: bool, n_live: int, may_skip: bool
-) -> tuple[int, float, float]:
+def _epoch(rows: Packed, work: _Workspace, n_live: int, may_skip: bool) -> tuple[int, float, float]:
     """Return how many pairs stay live, the gap that they met, and about twice the objective."""
     n_left, gap, value = 0, 0.0, 0.0
     for place in range(n_live):
         j = item(work.order, place)
         terms = work.terms[j]
-        dual, sign, cost = terms[_DUAL], terms[_SIGN], terms[_COST]
-        shift, coupling, softness = terms[_SHIFT], terms[_COUPLING], 1 / cost
-        curvature = terms[_SQUARES] + softness
+        dual, sign, softness = terms[_DUAL], terms[_SIGN], terms[_SOFTNESS]
+        shift, coupling, curvature = terms[_SHIFT], terms[_COUPLING], terms[_CURVATURE]
         free_step, coupled_step = 1 / curvature, 1 / (curvature + coupling)
-        residual = terms[_TARGET] - _score(work, is_dense, j)
-        moved = dual + (residual - dual * softness) * free_step
-        moved += max(shift - coupling * moved, 0.0) * coupled_step
-        moved = sign * max(sign * moved, 0.0)
-        residual += max(shift - coupling * dual, 0.0)
+        excess = shift - coupling * dual
+        residual = terms[_TARGET] - _score(rows, work, j)
+        step = (residual - dual * softness) * free_step
+        step += max(excess - coupling * step, 0.0) * coupled_step
+        moved = sign * max(sign * (dual + step), 0.0)
+        residual += max(excess, 0.0)
         if moved != dual:
             # Twice the pair's share of the gap, by the Fenchel-Young inequality.
-            gap += cost * ((residual - dual * softness) ** 2 - min(sign * residual, 0.0) ** 2)
+            gap += ((residual - dual * softness) ** 2 - min(sign * residual, 0.0) ** 2) / softness
             terms[_DUAL] = moved
-            _add_row(work, is_dense, j, moved - dual)
+            _add_row(rows, work, j, moved - dual)
         value += moved * terms[_TARGET]
         put(work.order, n_left, j)
         n_left += (moved != 0) | (sign * residual > -_IDLE_MARGIN) | (not may_skip)
@@ -345,29 +376,31 @@ def _epoch(
 
 
 @helper
-def _score(work: _Workspace, is_dense: bool, j: int) -> float:
-    start, stop = item(work.starts, j), item(work.starts, j + 1)
-    if is_dense:
-        total = splat(work.values, 0.0)
-        for t in range(start, stop, _LANES):
-            total += load(work.values, t) * load(work.weights, t - start)
-        return lane_sum(total)
+def _score(rows: Packed, work: _Workspace, j: int) -> float:
+    start, weights = item(work.starts, j), work.weights
+    if rows.is_dense:
+        return dense_dot(rows, start, weights, len(work.slots) - 1, weights)
     even = odd = 0.0
-    for t in range(start, stop):
-        even, odd = odd, even + item(work.values, t) * item(work.weights, item(work.columns, t))
+    for t in range(start, item(work.starts, j + 1)):
+        even, odd = odd, even + item(work.values, t) * item(weights, item(work.columns, t))
     return even + odd
 
 
 @helper
-def _add_row(work: _Workspace, is_dense: bool, j: int, factor: float) -> None:
-    start, stop, weights = item(work.starts, j), item(work.starts, j + 1), work.weights
-    if is_dense:
-        for t in range(start, stop, _LANES):
-            store(weights, t - start, load(weights, t - start) + factor * load(work.values, t))
+def _add_row(rows: Packed, work: _Workspace, j: int, factor: float) -> None:
+    start, weights = item(work.starts, j), work.weights
+    if not rows.is_dense:
+        for t in range(start, item(work.starts, j + 1)):
+            slot = item(work.columns, t)
+            put(weights, slot, item(weights, slot) + factor * item(work.values, t))
         return
-    for t in range(start, stop):
-        slot = item(work.columns, t)
-        put(weights, slot, item(weights, slot) + factor * item(work.values, t))
+    width = len(work.slots) - 1
+    for t in range(0, width - width % _LANES, _LANES):
+        change = factor * load(work.values, t) * load_as(weights, rows.values, start + t)
+        store(weights, t, load(weights, t) + change)
+    for t in range(width - width % _LANES, width + 1):
+        value = item(rows.values, start + t) if t < width else rows.bias
+        put(weights, t, item(weights, t) + factor * item(work.values, t) * value)
 
 
 @helper

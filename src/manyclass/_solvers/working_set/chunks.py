@@ -13,12 +13,19 @@ _A = TypeVar("_A")
 _S = TypeVar("_S")
 _T = TypeVar("_T")
 
+_FEWEST_ENTRIES = 2**16
+
 
 def spans_by_size(starts: Integers, size: int) -> list[slice]:
     """Runs of the lists that ``starts`` delimits, with about ``size`` entries in each run."""
     inner = np.searchsorted(starts, np.arange(size, starts[-1], size))
     ends = np.unique(np.concatenate([[0], inner, [len(starts) - 1]]))
     return [slice(*pair) for pair in pairwise(ends.tolist())]
+
+
+def even_shares(starts: Integers, n_threads: int) -> list[slice]:
+    """A run for each thread, or fewer if there are too few entries to repay it."""
+    return spans_by_size(starts, max(int(starts[-1]) // n_threads + 1, _FEWEST_ENTRIES))
 
 
 def shrinking_spans(starts: Integers, n_threads: int, least: int) -> list[slice]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,8 +10,16 @@ from scipy import sparse
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._data.rows import Rows
 from manyclass._numerics.jit import read_only
-from manyclass._solvers.working_set.index import indicator
-from manyclass._solvers.working_set.search import LabelLists
+from manyclass._solvers.working_set.chunks import starts_of
+
+_SAMPLE = 4096  # Rows.
+
+
+class LabelLists(NamedTuple):
+    """Each row's labels, as CSR arrays. They ascend within a row."""
+
+    starts: Integers
+    classes: Integers
 
 
 @dataclass(frozen=True)
@@ -58,11 +67,30 @@ class LabelSetData:
         return replace(self, rows=rows, labels=labels, row_weights=weights)
 
     @cached_property
+    def longest_row(self) -> int:
+        return int(np.diff(self.rows.packed.starts).max(initial=0))
+
+    @cached_property
+    def typical_values(self) -> Floats:
+        """About the mean size of each sparse feature where it occurs, and then 1."""
+        used, width = np.flatnonzero(self.row_weights), self.rows.n_features - 1
+        sample = self.rows.matrix[used[:: 1 + len(used) // _SAMPLE]]
+        sizes = np.abs(sample.data, dtype=np.float64)
+        totals = np.bincount(sample.indices, sizes, width) + (sizes.sum() / (len(sizes) + 1) or 1)
+        return np.append(totals / (np.bincount(sample.indices, minlength=width) + 1), 1.0)
+
+    @cached_property
     def label_lists(self) -> LabelLists:
         return LabelLists(
             read_only(np.ascontiguousarray(self.labels.indptr, np.int64)),
             read_only(np.ascontiguousarray(self.labels.indices, np.int32)),
         )
+
+
+def indicator(counts: Integers, classes: Integers, n_classes: int) -> Matrix:
+    """Rows x classes in CSR, from the rows' lists of classes laid end to end."""
+    parts = np.ones(len(classes), np.bool_), classes, starts_of(counts)
+    return sparse.csr_matrix(parts, shape=(len(counts), n_classes))
 
 
 def label_sets(labels: Integers | Matrix, n_classes: int) -> Matrix:

@@ -7,28 +7,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._core.arrays import Matrix
 from manyclass._objective.problem import Point
 from manyclass._solvers.base import Start
 from manyclass._solvers.working_set.ascent import Progress, Settings, ascend
-from manyclass._solvers.working_set.data import LabelSetData
-from manyclass._solvers.working_set.index import InvertedIndex, common_features, indicator
-from manyclass._solvers.working_set.mining import strongest
+from manyclass._solvers.working_set.data import LabelSetData, indicator
+from manyclass._solvers.working_set.mining import Wanted, mine
 from manyclass._solvers.working_set.neighbours import is_worth_it, rivals_among_neighbours
 from manyclass._solvers.working_set.objective import SparseProblem
-from manyclass._solvers.working_set.pairs import Pairs, as_matrix, no_pairs, renewed, row_totals
+from manyclass._solvers.working_set.pairs import (
+    Pairs,
+    as_matrix,
+    extrapolate,
+    no_pairs,
+    renewed,
+    row_totals,
+)
+from manyclass._solvers.working_set.transpose import SparseWeights, from_matrix
 
 _NEW_RIVALS = 16  # A row may list so many, and two more for each of its duals that is not zero.
 _RANDOM_RIVALS = 4
 _NEARNESS = 0.85  # A class joins the set at this share of the threshold, as it may soon pass it.
-_CHEAP_POSTINGS = 300  # For each entry of a row. Beyond this, early searches are rough,
-_STRONGEST = 100  # and read so many weights of each feature.
 _ROUGH_GAP = 0.15
 _MOST_EPOCHS = 8
 _MOST_ASCENTS = 8  # Between two searches.
 _CLASS_TOL = 0.1  # These two are shares of the present gap,
 _SET_TOL = 0.5
 _PRUNING = 0.1  # and this is a share of tol.
+_MOMENTUM = 0.6  # From a round's third ascent on, the duals first repeat this much of their move.
+_WITHIN_REACH = 12  # From a gap of so many times tol, one round aims for tol itself.
+_NEARLY = 2  # Weights with a gap of so many times tol are kept in mind for a round.
 _LAST_GAIN = 2  # An ascent divides the gap that it met by this at least, as a rule.
 _BEFORE_COSTLY = 0.25  # Ascents go this much further if the next search costs many of them.
 _FIRST_PRUNING = 0.1  # Weights that are fitted to the labels alone need only suggest rivals.
@@ -69,7 +77,9 @@ class WorkingSet:
             problem = replace(problem, data=problem.data.by_label)
         data, loss, tol = problem.data, problem.loss, max(tol, _LEAST_TOL)
 
-        def improve(class_tol: float, pruning: float, epochs: int) -> tuple[Matrix, Progress]:
+        def improve(
+            class_tol: float, pruning: float, epochs: int
+        ) -> tuple[SparseWeights, Progress]:
             posed = float(problem.C), float(loss.threshold), float(loss.competition)
             seed = int(rng.integers(2**62))
             return ascend(problem, pairs, Settings(*posed, class_tol, pruning, epochs, seed))
@@ -80,27 +90,39 @@ class WorkingSet:
         if state:
             rivals = state.rivals
         elif start.weights is not None:
-            rivals = _rivals(problem, pairs, problem.starting_weights(start.weights))
+            rivals = _rivals(problem, pairs, from_matrix(start.weights, data.n_threads))
         elif data.rows.is_dense:
             pairs = renewed(pairs, _random_rivals(data, rng), data.row_weights, are_labels=False)
             rivals = _rivals(problem, pairs, improve(_CLASS_TOL, _FIRST_PRUNING, _MOST_EPOCHS)[0])
         else:
             rivals = _rivals(problem, pairs, improve(1.0, _FIRST_PRUNING, 1)[0])
         gap, least_gap, idle_rounds, pruning = 1.0, np.inf, 0, _PRUNING * min(tol, 0.05)
+        is_costly = data.rows.is_dense and is_worth_it(data)
         may_be_rough, met, best_dual = state is None, np.inf, -np.inf
+        known: tuple[Point, Matrix] | None = None
         while idle_rounds < _PATIENCE:
-            pairs = renewed(pairs, rivals, data.row_weights, are_labels=False)
-            for _ in range(_MOST_ASCENTS if gap < 1 else 1):
+            pairs = renewed(
+                pairs, rivals, data.row_weights, are_labels=False, n_threads=data.n_threads
+            )
+            goal = _LAST_GAIN * tol if gap < _WITHIN_REACH * tol else _SET_TOL * gap
+            earlier, dual = None, -np.inf
+            for number in range(_MOST_ASCENTS if gap < 1 else 1):
+                if number:
+                    earlier = extrapolate(pairs, earlier, _MOMENTUM)
                 weights, progress = improve(_CLASS_TOL * gap, pruning, _MOST_EPOCHS)
-                is_costly = not _is_cheap(problem, weights)
+                earlier, dual = earlier if progress.dual > dual else None, progress.dual
+                if known and problem.gap(known[0].upper, progress.dual / problem.C) <= tol:
+                    # The better duals may prove that weights already measured are good enough.
+                    yield Round(problem, pairs, weights, progress, False, known)
+                    known = None
                 is_rough = may_be_rough and is_costly and progress.gap > _ROUGH_GAP
-                share = _BEFORE_COSTLY if is_costly and not is_rough else 1
-                if progress.gap <= share * max(_SET_TOL * gap, _LAST_GAIN * tol):
+                if progress.gap <= (_BEFORE_COSTLY if is_costly and not is_rough else 1) * goal:
                     break
             may_be_rough = is_rough
             iterate = Round(problem, pairs, weights, progress, may_be_rough)
             yield iterate
             rivals, estimate = iterate.rivals, iterate.estimate
+            known = iterate.measured if not is_rough and estimate < _NEARLY * tol else None
             before, gap = gap, min(estimate, 1.0)
             del iterate, weights
             may_be_rough, met = may_be_rough and progress.gap < met, progress.gap
@@ -118,9 +140,10 @@ class Round:
 
     problem: SparseProblem
     pairs: Pairs
-    weights: Matrix
+    weights: SparseWeights
     progress: Progress
     is_rough: bool  # If so, it is measured only when the driver asks.
+    known: tuple[Point, Matrix] | None = None  # An earlier point and its rivals, to stand in.
 
     solver = "working_set"
     is_measured = False
@@ -135,21 +158,22 @@ class Round:
     def rivals(self) -> Matrix:
         if self.is_rough:
             return _rivals(self.problem, self.pairs, self.weights)
-        return self._measured[1]
+        return self.measured[1]
 
     def point(self) -> Point:
-        return self._measured[0]
+        return self.measured[0]
 
     def lower_bound(self) -> float:
         return self.problem.lower_bound(as_matrix(self.pairs, self.problem.data.rows.n_rows))
 
     def as_start(self) -> Start:
-        return Start(self.weights, State(self.pairs, self.rivals))
+        return Start(self.weights.by_feature, State(self.pairs, self.rivals))
 
     @cached_property
-    def _measured(self) -> tuple[Point, Matrix]:
-        limits, shifts = _limits_and_shifts(self.problem, self.pairs)
-        return self.problem.point_and_rivals(self.weights, limits, _NEARNESS, shifts)
+    def measured(self) -> tuple[Point, Matrix]:
+        if self.known:
+            return self.known
+        return self.problem.point_and_rivals(self.weights, _wanted(self.problem, self.pairs))
 
 
 def _random_rivals(data: LabelSetData, rng: np.random.Generator) -> Matrix:
@@ -165,35 +189,21 @@ def _random_rivals(data: LabelSetData, rng: np.random.Generator) -> Matrix:
     return rivals
 
 
-def _limits_and_shifts(problem: SparseProblem, pairs: Pairs) -> tuple[Integers, Floats]:
+def _wanted(problem: SparseProblem, pairs: Pairs) -> Wanted:
     """How many rivals each row may list, and the shift that its duals imply."""
     data, costs = problem.data, problem.C * problem.data.row_weights
     sums, n_active = row_totals(pairs, data.rows.n_rows)
     limits = np.minimum(_NEW_RIVALS + 2 * n_active.astype(np.int64), data.n_classes)
     excess = problem.loss.competition * np.maximum(-sums, 0)
     shifts = np.divide(excess, costs, out=np.zeros_like(costs), where=costs > 0)
-    return limits * (data.row_weights > 0), shifts
+    return Wanted(limits * (data.row_weights > 0), _NEARNESS, shifts)
 
 
-def _is_cheap(problem: SparseProblem, weights: Matrix) -> bool:
-    """Whether an exact search costs little more than a rough one."""
-    rows = problem.data.rows
-    if rows.is_dense:
-        return not is_worth_it(problem.data)
-    sample = np.flatnonzero(problem.data.row_weights)
-    columns = rows.matrix[sample[:: 1 + len(sample) // 1000]].indices
-    lengths = np.diff(weights.indptr)
-    lengths[common_features(weights)] = 0
-    return bool(lengths[columns].sum() <= _CHEAP_POSTINGS * len(columns))
-
-
-def _rivals(problem: SparseProblem, pairs: Pairs, weights: Matrix) -> Matrix:
-    data, (limits, shifts) = problem.data, _limits_and_shifts(problem, pairs)
-    if not _is_cheap(problem, weights):
-        if data.rows.is_dense:
-            return rivals_among_neighbours(data, problem.loss, weights, limits, _NEARNESS)
-        weights = strongest(weights, _STRONGEST)
-    floors = _NEARNESS * problem.loss.threshold + shifts
-    return InvertedIndex(weights).rivals(
-        data.rows, data.label_lists, floors, limits, data.n_threads
-    )
+def _rivals(problem: SparseProblem, pairs: Pairs, weights: SparseWeights) -> Matrix:
+    """By a rough search."""
+    data, wanted = problem.data, _wanted(problem, pairs)
+    if data.rows.is_dense and is_worth_it(data):
+        return rivals_among_neighbours(
+            data, problem.loss, weights.by_feature, wanted.limits, _NEARNESS
+        )
+    return mine(data, problem.loss, weights, wanted, is_rough=True)[1]

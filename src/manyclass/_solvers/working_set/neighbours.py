@@ -11,9 +11,8 @@ from manyclass._losses.sparse_hinge import SparseHinge, row_loss
 from manyclass._numerics.jit import helper, kernel
 from manyclass._numerics.simd import item, lane_sum, lanes, load, padded_copy, padded_zeros, put
 from manyclass._solvers.working_set.chunks import map_chunks, starts_of
-from manyclass._solvers.working_set.data import LabelSetData
+from manyclass._solvers.working_set.data import LabelSetData, indicator
 from manyclass._solvers.working_set.heap import heapify, keep_best, sift_down
-from manyclass._solvers.working_set.index import indicator
 
 _NEIGHBOURS = 192
 _LEAST_SAVING = 2

@@ -19,17 +19,17 @@ from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._data.kernels import Packed
-from manyclass._losses.sparse_hinge import SparseHinge, row_loss
-from manyclass._numerics.jit import helper, kernel
+from manyclass._losses.sparse_hinge import SparseHinge
+from manyclass._numerics.jit import kernel
 from manyclass._numerics.simd import item, prefetch, put
+from manyclass._numerics.threads import map_parts
 from manyclass._objective.gap import ROUNDING, relative_gap
 from manyclass._objective.problem import Point
-from manyclass._solvers.working_set.chunks import map_chunks, spans_by_size
-from manyclass._solvers.working_set.data import LabelSetData
-from manyclass._solvers.working_set.heap import keep_best
-from manyclass._solvers.working_set.index import InvertedIndex, indicator
+from manyclass._solvers.working_set.chunks import even_shares, map_chunks, spans_by_size, starts_of
+from manyclass._solvers.working_set.data import LabelLists, LabelSetData
+from manyclass._solvers.working_set.mining import Wanted, mine
 from manyclass._solvers.working_set.priors import Scales, balancing_weights, default_scales
-from manyclass._solvers.working_set.search import BLOCK, LabelLists, Postings, Workspace, search_row
+from manyclass._solvers.working_set.transpose import ClassLists, SparseWeights, from_matrix
 
 _PAIRS_PER_CHUNK = 2**15
 
@@ -44,10 +44,15 @@ class SparseProblem:
     scales: Scales
 
     @cached_property
+    def feature_squares(self) -> Floats:
+        """The squared length of each scaled row, without its constant."""
+        factors = np.append(self.scales.features**2, 0.0)
+        return self.data.rows.row_squares(factors, self.data.n_threads)
+
+    @cached_property
     def squared_norms(self) -> Floats:
         """Of the scaled rows, at the intercepts' largest scale; zero for rows of no weight."""
-        scales = np.append(self.scales.features, self.scales.intercepts.max())
-        squares = self.data.rows.row_squares(scales**2, self.data.n_threads)
+        squares = self.feature_squares + (self.data.rows.bias * self.scales.intercepts.max()) ** 2
         return np.where(self.data.row_weights > 0, squares, 0.0)
 
     def starting_weights(self, given: Matrix | None) -> Matrix:
@@ -55,40 +60,24 @@ class SparseProblem:
 
     def point(self, weights: Matrix) -> Point:
         n_rows = self.data.rows.n_rows
-        return self.point_and_rivals(weights, np.zeros(n_rows, np.int64), 1.0, np.zeros(n_rows))[0]
+        nothing = Wanted(np.zeros(n_rows, np.int64), 1.0, np.zeros(n_rows))
+        return self.point_and_rivals(from_matrix(weights, self.data.n_threads), nothing)[0]
 
-    def point_and_rivals(
-        self, weights: Matrix, limits: Integers, nearness: float, shifts: Floats
-    ) -> tuple[Point, Matrix]:
-        """The objective, and an indicator of up to ``limits`` of each row's best wrong classes.
-
-        A class is listed if it scores more than ``nearness`` times what it may score for free.
-        ``shifts`` are guesses at the rows' shifts. Good ones save time; none changes the objective.
-        """
-        data, index = self.data, InvertedIndex(weights)
-        losses, counts = np.zeros(data.rows.n_rows), np.zeros(data.rows.n_rows, np.int64)
-        settings = (float(self.loss.threshold), float(self.loss.competition), min(nearness, 1.0))
-
-        def measure(span: slice, ceilings: Floats, work: Workspace) -> Integers:
-            rivals = np.empty(limits[span].sum(), np.int32)
-            _measure_rows(
-                *(index.postings, data.rows.packed, span.start, data.label_lists, ceilings),
-                *(data.row_weights[span], data.label_weights, settings, limits[span], work),
-                *(shifts[span], losses[span], counts[span], rivals),
-            )
-            return rivals[: counts[span].sum()].copy()
-
-        rivals = np.concatenate(index.map_rows(measure, data.rows, data.n_threads))
+    def point_and_rivals(self, weights: SparseWeights, wanted: Wanted) -> tuple[Point, Matrix]:
+        """The objective, and an indicator of each row's best wrong classes."""
+        data, squares = self.data, np.zeros(self.data.n_classes)
+        losses, rivals = mine(data, self.loss, weights, wanted, is_rough=False)
         loss = float((data.row_weights * losses).sum())
-        squares = np.zeros(data.n_classes)
-        _add_class_squares(index.postings, self.scales, squares)
+        map_parts(
+            lambda span: _class_squares(weights.by_class, self.scales, span.start, squares[span]),
+            even_shares(starts_of(weights.by_class.counts), data.n_threads),
+        )
         value = loss + float(squares.sum()) / (2 * self.C)
         # No score's terms exceed the row's length times the longest class's, and a row's gradient
         # has an absolute sum of at most sqrt(2 * loss * classes * the largest label weight).
         spread = 2 * data.n_classes * data.label_weights.max(initial=1.0) * squares.max()
         leverage = float((data.row_weights * np.sqrt(spread * losses * self.squared_norms)).sum())
-        point = Point(weights, loss, value, ROUNDING * (value + leverage))
-        return point, indicator(counts, rivals, data.n_classes)
+        return Point(weights.by_feature, loss, value, ROUNDING * (value + leverage)), rivals
 
     def lower_bound(self, duals: Matrix) -> float:
         """A number that the optimum is not below. A dual of the wrong sign counts as zero."""
@@ -147,75 +136,15 @@ def default_problem(
 
 
 @kernel
-def _measure_rows(
-    index: Postings,
-    rows: Packed,
-    first_row: int,
-    labels: LabelLists,
-    ceilings: Floats,
-    row_weights: Floats,
-    label_weights: Floats,
-    settings: tuple[float, float, float],
-    limits: Integers,
-    work: Workspace,
-    guesses: Floats,
-    losses: Floats,
-    counts: Integers,
-    rivals: Integers,
-) -> None:
-    threshold, competition, nearness = settings
-    at = 0
-    for i in range(len(losses)):
-        if row_weights[i] == 0:
-            continue
-        row, near = first_row + i, nearness * threshold
-        own = labels.classes[labels.starts[row] : labels.starts[row + 1]]
-        # A search with no floor to pass scores the labels alone, and the ceilings give the guess.
-        floor = np.inf if competition and ceilings.shape[1] else near + guesses[i]
-        while True:
-            found = search_row(index, rows, row, labels, ceilings[i], floor, index.n_classes, work)
-            if floor == np.inf:
-                found = _high_ceilings(ceilings[i], own, threshold, work.scores)
-            losses[i], shift = row_loss(
-                work.label_scores, own, label_weights, work.scores[:found], threshold, competition
-            )
-            # The loss is right if no class under the floor can cost anything. If one can, the true
-            # shift is no less than this one, so the next search is the last.
-            if floor <= threshold + shift < np.inf or floor <= near:
-                break
-            floor = near + shift if near + shift < floor else near
-        count = 0
-        for j in range(found):
-            work.scores[count], work.classes[count] = work.scores[j], work.classes[j]
-            count += work.scores[j] > near + shift
-        if count > limits[i] > 0:
-            keep_best(work.scores, work.classes, count, limits[i])
-        counts[i] = min(count, limits[i])
-        for j in range(counts[i]):
-            rivals[at + j] = work.classes[j]
-        at += counts[i]
-
-
-@helper
-def _high_ceilings(ceilings: Floats, labels: Integers, threshold: float, out: Floats) -> int:
-    """List those above the threshold whose block holds no label: each is about a rival's score."""
-    count = 0
-    for block in range(min(len(ceilings), len(out))):
-        if item(ceilings, block) > threshold:
-            out[count], is_rival = ceilings[block], True
-            for label in labels:
-                is_rival &= label // BLOCK != block
-            count += is_rival
-    return count
-
-
-@kernel
-def _add_class_squares(index: Postings, scales: Scales, out: Floats) -> None:
-    for feature, scale in enumerate(scales.features):
-        for p in range(index.starts[feature], index.starts[feature + 1]):
-            out[item(index.classes, p)] += (item(index.values, p) / scale) ** 2
-    for p in range(index.starts[-2], index.starts[-1]):
-        out[index.classes[p]] += (index.values[p] / scales.intercepts[index.classes[p]]) ** 2
+def _class_squares(weights: ClassLists, scales: Scales, first_class: int, out: Floats) -> None:
+    for place in range(len(out)):
+        number, total = first_class + place, 0.0
+        for p in range(weights.begins[number], weights.begins[number] + weights.counts[number]):
+            feature = item(weights.features, p)
+            is_intercept = feature == len(scales.features)
+            scale = scales.intercepts[number] if is_intercept else item(scales.features, feature)
+            total += (item(weights.values, p) / scale) ** 2
+        out[place] = total
 
 
 @kernel

@@ -8,6 +8,8 @@ from scipy import sparse
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._numerics.jit import kernel
 from manyclass._numerics.simd import item, put
+from manyclass._numerics.threads import map_parts
+from manyclass._solvers.working_set.chunks import even_shares, starts_of
 
 
 class Pairs(NamedTuple):
@@ -36,17 +38,40 @@ def row_totals(pairs: Pairs, n_rows: int) -> tuple[Floats, Integers]:
     return sums, counts
 
 
-def renewed(pairs: Pairs, added: Matrix, row_weights: Floats, *, are_labels: bool) -> Pairs:
+def extrapolate(pairs: Pairs, earlier: Floats | None, momentum: float) -> Floats:
+    """Move the duals on, away from ``earlier`` and at most to zero. Return them as they were."""
+    if earlier is None:
+        return pairs.duals.copy()
+    _extrapolate(pairs.duals, earlier, momentum)
+    return earlier
+
+
+def renewed(
+    pairs: Pairs, added: Matrix, row_weights: Floats, *, are_labels: bool, n_threads: int = 1
+) -> Pairs:
     """Without the rivals whose dual is zero, and with the pairs of the indicator ``added``.
 
     Rows of weight zero are left out.
     """
     by_class = added.tocsc()
     starts, rows = by_class.indptr.astype(np.int64), by_class.indices.astype(np.int32, copy=False)
-    n_kept = int(np.count_nonzero(pairs.is_label | (pairs.duals != 0)))
-    out = _room_for(n_kept + len(rows) + 1, added.shape[1])
-    count = _merge(pairs, starts, rows, are_labels, row_weights > 0, out)
-    return Pairs(out.starts, out.rows[:count], out.duals[:count], out.is_label[:count])
+    is_used = row_weights > 0
+
+    def merge(span: slice) -> Pairs:
+        ends = slice(span.start, span.stop + 1)
+        old, new = pairs._replace(starts=pairs.starts[ends]), starts[ends]
+        own = slice(old.starts[0], old.starts[-1])
+        n_kept = int(np.count_nonzero(pairs.is_label[own] | (pairs.duals[own] != 0)))
+        out = _room_for(n_kept + new[-1] - new[0] + 1, len(new) - 1)
+        count = _merge(old, new, rows, are_labels, is_used, out)
+        return Pairs(out.starts, out.rows[:count], out.duals[:count], out.is_label[:count])
+
+    parts = map_parts(merge, even_shares(pairs.starts + starts, n_threads))
+    if len(parts) == 1:
+        return parts[0]
+    lengths = np.concatenate([np.diff(part.starts) for part in parts])
+    columns = list(zip(*parts, strict=True))[1:]
+    return Pairs(starts_of(lengths), *map_parts(np.concatenate, columns))
 
 
 def _room_for(n_pairs: int, n_classes: int) -> Pairs:
@@ -56,6 +81,14 @@ def _room_for(n_pairs: int, n_classes: int) -> Pairs:
         np.empty(n_pairs),
         np.empty(n_pairs, np.bool_),
     )
+
+
+@kernel
+def _extrapolate(duals: Floats, earlier: Floats, momentum: float) -> None:
+    for pair, dual in enumerate(duals):
+        moved = dual + momentum * (dual - item(earlier, pair))
+        put(duals, pair, moved if moved * dual > 0 else 0.0)
+        put(earlier, pair, dual)
 
 
 @kernel

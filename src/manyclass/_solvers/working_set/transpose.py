@@ -1,5 +1,9 @@
 """From each class's list of weights to each feature's, by a counting sort that threads share."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
@@ -7,37 +11,62 @@ from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._numerics.jit import kernel
 from manyclass._numerics.simd import item, put
 from manyclass._numerics.threads import map_parts
-from manyclass._solvers.working_set.chunks import spans_by_size, starts_of
-
-_FEWEST_WEIGHTS = 2**16  # For a thread.
+from manyclass._solvers.working_set.chunks import even_shares, starts_of
 
 
-def by_feature(
-    features: Integers,
-    values: Floats,
-    counts: Integers,
-    order: Integers,
-    n_features: int,
-    n_threads: int,
-) -> Matrix:
-    """CSR weights, from the classes' lists laid end to end in ``order``."""
-    begins = np.empty_like(counts)
-    begins[order] = starts_of(counts[order])[:-1]
-    share = max(len(values) // n_threads + 1, n_features, _FEWEST_WEIGHTS)
-    spans = spans_by_size(starts_of(counts), share)
-    cursors = np.zeros((len(spans), n_features), np.int64)
-    parts = [
-        (begins[span], counts[span], span.start, own)
-        for span, own in zip(spans, cursors, strict=True)
-    ]
-    map_parts(lambda part: _count(features, part[0], part[1], part[3]), parts)
-    starts = starts_of(cursors.sum(axis=0))
-    cursors[:] = starts[:-1] + np.cumsum(cursors, axis=0) - cursors
-    classes, out = np.empty_like(features), np.empty_like(values)
-    map_parts(lambda part: _place(features, values, *part, classes, out), parts)
-    weights = sparse.csr_matrix((out, classes, starts), shape=(n_features, len(counts)))
-    weights.has_canonical_format = True
-    return weights
+class ClassLists(NamedTuple):
+    """Each class's float32 weights. Neither the lists nor their entries are in any order."""
+
+    begins: Integers
+    counts: Integers
+    features: Integers
+    values: Floats
+
+
+@dataclass(frozen=True)
+class SparseWeights:
+    by_class: ClassLists
+    n_features: int
+    n_threads: int = 1
+
+    @cached_property
+    def by_feature(self) -> Matrix:
+        """CSR, features x classes."""
+        begins, counts, features, values = self.by_class
+        n_parts = min(self.n_threads, len(values) // self.n_features + 1)
+        spans = even_shares(starts_of(counts), n_parts)
+        cursors = np.zeros((len(spans), self.n_features), np.int64)
+        parts = [
+            (begins[span], counts[span], span.start, own)
+            for span, own in zip(spans, cursors, strict=True)
+        ]
+        map_parts(lambda part: _count(features, part[0], part[1], part[3]), parts)
+        starts = np.zeros(self.n_features + 1, np.int64)
+        _accumulate(cursors, starts)
+        classes, out = np.empty_like(features), np.empty_like(values)
+        map_parts(lambda part: _place(features, values, *part, classes, out), parts)
+        weights = sparse.csr_matrix((out, classes, starts), shape=(self.n_features, len(counts)))
+        weights.has_canonical_format = True
+        return weights
+
+
+def from_matrix(weights: Matrix, n_threads: int) -> SparseWeights:
+    """``weights`` are features x classes."""
+    found = sparse.csc_matrix(weights, dtype=np.float32)
+    found.sum_duplicates()
+    starts = found.indptr.astype(np.int64)
+    lists = starts[:-1], np.diff(starts), found.indices.astype(np.int32), found.data.copy()
+    return SparseWeights(ClassLists(*lists), weights.shape[0], n_threads)
+
+
+@kernel
+def _accumulate(counts: Integers, starts: Integers) -> None:
+    """Turn each part's count of each feature into the place of its first such weight."""
+    for feature in range(counts.shape[1]):
+        at = starts[feature]
+        for part in range(len(counts)):
+            counts[part, feature], at = at, at + counts[part, feature]
+        starts[feature + 1] = at
 
 
 @kernel
