@@ -53,9 +53,10 @@ def test_train_ends_with_the_guarantee(cli, tmp_path):
     assert "--multi-label" in cli("train", rows, "-o", path).stderr
     assert not path.exists()
     said = cli("train", rows, "-o", path, "--multi-label", "-C", 1).stdout
-    ending = r"(\d+) errors in (\d+) .*first tag is right at least (.*)% of the time, with 95% \w+$"
-    errors, n_rows, stated = map(float, re.search(ending, said).groups())
-    assert 0 <= 100 * stats.beta.ppf(0.05, n_rows - errors, errors + 1) - stated < 0.1
+    stated = re.search(r"the first tag is right at least (.*)% of the time, with 95% \w+$", said)[1]
+    counts = manyclass.load(path).certificate_
+    exact = stats.beta.ppf(0.05, counts.rows - counts.errors, counts.errors + 1)
+    assert 0 <= 100 * exact - float(stated) < 0.1
     assert "column 'tags' split at '|', 7 labels" in cli("inspect", path).stdout
     assert json.loads(cli("inspect", path, "--json").stdout)["multi_label"]["separator"] == "|"
     assert "Verified" in cli("certify", path, rows, "--verify").stderr

@@ -124,6 +124,12 @@ def test_a_column_for_each_label(write, values):
     assert lists(path, "*[+y]") == [[n for n in row if n in ("c++", "x.y")] for row in SETS]
 
 
+@pytest.mark.filterwarnings("error")
+def test_without_the_flag_such_columns_are_warned_of():
+    with pytest.raises(UserWarning, match=r"only 'x\.y' is taken.*--multi-label"):
+        manyclass.train({"text": TEXTS} | dict(zip(NAMES, FLAGS.T, strict=True)))
+
+
 def test_columns_that_name_a_label_each(write):
     columns = {f"tag{k}": [(row[k:] or [""])[0] for row in SETS] for k in range(4)}
     path = write(pd.DataFrame({"text": TEXTS} | columns).to_csv(index=False))

@@ -284,7 +284,8 @@ def _certificates(facts: Facts) -> Lines:
         is_derived = facts["compression"] or _is_updated(facts)
         return [("Certificate", lost if is_derived else "none: no rows were held out")]
     if "multi_label" in facts:  # The leading one comes last, and ends what train prints.
-        return _under("Certificate", [f"{c['basis']}: {c['sentence']}" for c in reversed(stated)])
+        rows = counted(stated[0]["rows"], f"held-out {stated[0]['unit']}")
+        return _under("Certificate", [f"from {rows}:", *(c["sentence"] for c in stated[::-1])])
     counts = " and ".join(f"{certificate['errors']:,}" for certificate in stated)
     basis = stated[0]["basis"]
     if len(stated) > 1:  # They rest on the same rows.

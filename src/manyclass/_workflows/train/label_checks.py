@@ -12,7 +12,9 @@ from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import listed, quoted
 from manyclass._prediction.spellings import Meanings
-from manyclass._readers.label_columns import PLURAL_NAME
+from manyclass._readers.batch import Batch
+from manyclass._readers.cells import is_text, matches
+from manyclass._readers.label_columns import PLURAL_NAME, indicator
 from manyclass._readers.label_lists import BRACKETS, are_bracketed, split
 from manyclass._readers.labels import folded
 
@@ -22,6 +24,7 @@ _ENOUGH_ROWS = 50  # In fewer, true classes often have one row each.
 _MANY_VALUES = 50
 _ENOUGH_LISTS = 10
 _FEW_LISTS = 20
+_OWN_NAMES = ("label", "class", "target", "y")
 _FEW_TAGS = 0.8  # Of the different lists.
 _MOST = 0.9
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|INR)"
@@ -81,6 +84,22 @@ def question_lists(
     if is_plain or not is_named:
         raise InputError(message)
     warnings.warn(message, stacklevel=2)
+
+
+def question_last_column(rows: Batch, column: str | None, classes: Array) -> None:
+    """Texts beside a run of 0/1 columns are usually tagged by them all. ``rows`` lack the last."""
+    if rows.kind != "table" or len(classes) != 2 or folded(column or "label") in _OWN_NAMES:
+        return
+    columns = rows.cells.columns
+    if any(indicator(cells) is None for cells in [list(map(str, classes)), *columns[-2:]]):
+        return
+    if any(is_text(cells) and matches(cells[:20], r"\S \S+ \S+ \S").any() for cells in columns):
+        warnings.warn(
+            f"{rows.origin.name}: only {quoted(column)} is taken for the label, and the columns of "
+            "0 and 1 before it for features. If each stands for a label, give --multi-label; if "
+            "not, name the label with --label (multi_label=True or label= in Python).",
+            stacklevel=2,
+        )
 
 
 def question_tags(labels: list[object], counts: Integers, rows: Array, where: str) -> None:

@@ -69,6 +69,7 @@ from manyclass._workflows.train.classes import (
     respelled_class_weight,
     warn_of_synonyms,
 )
+from manyclass._workflows.train.label_checks import question_last_column
 from manyclass._workflows.train.loading import (
     LabelledRows,
     Roles,
@@ -211,6 +212,8 @@ def train(
             source_for = stack.enter_context(cluster_sources(scheduler, workers))
             cluster = {"source_for": source_for, "least_shards": workers or _SHARDS_FOR_A_CLUSTER}
         if rows is not None:
+            if labelling == Labelling() and not rows.form:
+                question_last_column(rows.batch, rows.label_column, rows.classes)
             checked = for_several_labels(checked, options) if rows.form else checked
             trained = _train_in_memory(
                 rows, checked, request, roles, groups, unlabelled, validation, all_rows
