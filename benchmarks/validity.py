@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 import validity_in_use
-from scipy import stats
+from scipy import special, stats
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -165,6 +165,19 @@ def abstention_at_the_limit(is_valid: bool, n_values: int) -> Trial:
     return trial
 
 
+def rejection(is_valid: bool) -> Trial:
+    sure = special.softmax(Centres().decision_function(NARROW.X), axis=1).max(axis=1)
+
+    def trial(rng, delta):
+        rows = rng.integers(len(sure), size=600)
+        if not is_valid:
+            return np.mean(sure < np.quantile(sure[rows], 0.1)), 0.1
+        model = calibrate(Centres(), NARROW.X[rows], NARROW.y[rows])
+        return np.equal(model.predict_or_reject(NARROW.X, 0.1, delta=delta), None).mean(), 0.1
+
+    return trial
+
+
 def label_sets(score: str, **options) -> Trial:
     def trial(rng, delta):
         model = calibrate(Centres(), *NARROW.draw(rng, 500))
@@ -195,6 +208,7 @@ VALID: dict[str, Trial] = {
     "abstention": abstention,
     "abstention at the limit": abstention_at_the_limit(True, 10**9),
     "abstention at the limit, ties": abstention_at_the_limit(True, 5),
+    "rejection": rejection(True),
     "sets, lac": label_sets("lac"),
     "sets, aps": label_sets("aps"),
     "sets, raps": label_sets("raps"),
@@ -204,6 +218,7 @@ VALID: dict[str, Trial] = {
 }
 INVALID: dict[str, Trial] = {
     "invalid: the lowest threshold that passes": abstention_at_the_limit(False, 10**9),
+    "invalid: rejection below the plain quantile": rejection(False),
     "invalid: twice delta": bare_predictions(spent=2),
     "invalid: refit scored on the old hold-out": refit_on_old_holdout,
     "invalid: best of 20, delta undivided": best_of_20(candidates=1),

@@ -4,12 +4,14 @@ import copy
 import csv
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import onnxruntime
 import pytest
 import safetensors
+from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 from working_set import twins
 
@@ -22,7 +24,7 @@ from manyclass._prediction import ranking
 from manyclass._runtime import sparse_scorer
 from manyclass._runtime.head import row_of_X
 from manyclass._server.service import RequestOptions, Service
-from manyclass._store import container
+from manyclass._store import container, matrices
 from manyclass.bounds import Loss
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*features that the model does not have")
@@ -140,6 +142,27 @@ def test_only_a_model_that_needs_the_second_format_gets_it(fitted, tmp_path):
     assert np.array_equal(loaded.predict_proba(X_NEW), fitted.predict_proba(X_NEW))
     assert all(map(np.array_equal, loaded.scales_, fitted.scales_))
     assert np.shares_memory(loaded.sparse_coef_.indices, loaded._head.weights.stored[0].indices)
+
+
+def test_narrow_indices_change_only_the_size_of_a_file(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(matrices, "_MANY_WEIGHTS", 1)
+    manyclass.save(model := manyclass.load(folder / "model"), path := tmp_path / "narrow")
+    loaded, new = manyclass.load(path), folder / "new.svm"
+    weights = loaded._parts.head.weights.stored[0]
+    assert weights.indices.dtype == np.uint16
+    assert (folder / "model").stat().st_size - path.stat().st_size > 1.9 * weights.nnz
+    assert loaded.certificate_ == model.certificate_
+    assert np.array_equal(loaded.predict_top_k(new), model.predict_top_k(new))
+    assert (loaded.classifier_.sparse_coef_ != model.classifier_.sparse_coef_).nnz == 0
+    without_numba(monkeypatch)
+    np.testing.assert_allclose(loaded.predict_proba(new), model.predict_proba(new))
+
+
+def test_one_row_at_a_time_gets_the_answers_of_a_batch_on_any_thread(fitted):
+    rows = sparse.vstack([X_NEW[:150], 0 * X_NEW[0]], "csr")
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda row: fitted.predict_top_k(row, 7), rows))
+    assert np.array_equal(np.vstack(found), fitted.predict_top_k(rows, 7))
 
 
 def test_the_hash_covers_the_calibration(folder):

@@ -78,8 +78,12 @@ def abstention_certificate(
     )
 
 
-def trade_offs(evidence: Evidence, delta: float, also: float | None = None) -> list[TradeOff]:
+def trade_offs(
+    evidence: Evidence | None, delta: float, also: float | None = None
+) -> list[TradeOff]:
     """For some round limits, up to the first that lets every input through, and for ``also``."""
+    if evidence is None or evidence.tags or not len(evidence.confidences):
+        return []
     found: list[TradeOff] = []
     shares, errors = error_by_share(evidence.confidences, evidence.misses)
     for limit in sorted({*_LIMITS, also or _LIMITS[0]}):

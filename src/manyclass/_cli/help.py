@@ -11,7 +11,7 @@ _READING = {
     )
 }
 _ANSWERING = {
-    "Label sets and abstention": "--coverage --score --per-class --abstain --delta",
+    "Label sets and abstention": "--coverage --score --per-class --abstain --reject --delta",
     "Several labels a row": "--recall --precision",
 }
 SECTIONS = {

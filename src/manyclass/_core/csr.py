@@ -15,6 +15,7 @@ from manyclass._core.arrays import Array, Floats, Integers, Matrix, dense
 from manyclass._core.deferred import sparse
 
 _BLOCK_CELLS, _LEAST_WIDTH = 2**17, 64
+NARROW_COLUMNS = 2**16 - 1  # With so few, a file's indices may have 16 bits, and they stay so.
 
 
 class Csr:
@@ -35,9 +36,11 @@ class Csr:
     def checked(cls, data: Array, indices: Integers, indptr: Integers, shape: Any) -> "Csr":
         """From a file's arrays. A ValueError if they make no matrix."""
         n_rows, n_columns = shape
+        is_narrow = indices.dtype == np.uint16 and n_columns <= NARROW_COLUMNS
         if not (
             type(n_rows) is type(n_columns) is int
-            and indices.dtype.kind == indptr.dtype.kind == "i"
+            and indptr.dtype.kind == "i"
+            and (indices.dtype.kind == "i" or is_narrow)
             and indptr.shape == (n_rows + 1,)
             and data.shape == indices.shape == (indptr[-1],)
             and indptr[0] == 0 <= np.diff(indptr).min(initial=0)
@@ -46,8 +49,8 @@ class Csr:
         ):
             raise ValueError("a sparse matrix is unsound")
         kind = np.int32 if max(n_columns, len(data)) < 2**31 else np.int64
-        indices, indptr = indices.astype(kind, copy=False), indptr.astype(kind, copy=False)
-        return cls(data, indices, indptr, (n_rows, n_columns))
+        indices = indices if is_narrow else indices.astype(kind, copy=False)
+        return cls(data, indices, indptr.astype(kind, copy=False), (n_rows, n_columns))
 
     @property
     def dtype(self) -> Any:

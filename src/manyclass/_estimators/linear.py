@@ -28,6 +28,7 @@ class LinearClassifier(Classifier):
         classes' weights to sum to zero. The sparse hinge loss is for thousands of classes or more;
         see the notes. "auto" takes it for many classes on wide, sparse rows, or where dense weights
         do not fit in memory, and then takes 0.03 for the default ``tol``; else it is logistic.
+        With either, tuning also calibrates the probabilities by a spline where that helps.
     base : {"hinge", "logistic", "squared_hinge"}
         The scalar function inside Crammer-Singer, Weston-Watkins, Lee-Lin-Wahba and scatter.
     k : int

@@ -6,6 +6,7 @@ from importlib.resources import files
 
 from manyclass._core.wording import counted
 from manyclass._report import classes, figures, statements, tags
+from manyclass._report.abstention import abstention
 from manyclass._report.markup import Content, Html, name, tag
 from manyclass._report.records import Report, Tagging
 
@@ -14,6 +15,7 @@ _CONTENTS = {
     "head": "Head and tail",
     "margins": "Margins",
     "calibration": "Calibration",
+    "abstention": "Abstention",
     "tuning": "Tuning",
     "worst": "Worst classes",
     "classes": "Class search",
@@ -56,9 +58,10 @@ def _sections(report: Report) -> Content:
     facts = [(tag("dt", heading), tag("dd", text)) for heading, text in report.facts]
     signing = tag("div", [tag("span", t) for t in ("Name", "Signature", "Date")], class_="signing")
     calibration = _section("calibration", "Calibration", figures.calibration(report.calibration))
+    lacking: tuple[str, ...]
     if isinstance(found := report.accuracy, Tagging):
         lacking, measured = (
-            "margins",
+            ("margins", "abstention"),
             [
                 _section("accuracy", "Measures on these rows", tags.measures(found)),
                 _section("head", "Head and tail of the labels", tags.head_and_tail(report, found)),
@@ -67,15 +70,19 @@ def _sections(report: Report) -> Content:
         )
     else:
         assert report.margins
+        assert report.abstention
         margins = _section("margins", "Margin distribution", figures.margins(report.margins))
         lacking, measured = (
-            "head",
+            ("head",),
             [
                 _section("accuracy", "Top-k accuracy on these rows", figures.accuracy(found)),
                 _pair(margins, calibration),
+                _section("abstention", "Abstention", abstention(report.abstention)),
             ],
         )
-    contents = [tag("a", text, href=f"#{key}") for key, text in _CONTENTS.items() if key != lacking]
+    contents = [
+        tag("a", text, href=f"#{key}") for key, text in _CONTENTS.items() if key not in lacking
+    ]
     return [
         _section("certificate", "Certificate", statements.guarantee(report)),
         tag("nav", contents),

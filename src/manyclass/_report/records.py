@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from manyclass._bounds.table import BoundTable
 from manyclass._certificates.certificate import Certificate
-from manyclass._core.arrays import Integers
+from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._report.abstention import Abstention
 
 
 class Check(NamedTuple):
@@ -155,6 +156,7 @@ class Measures(NamedTuple):
     mistakes: Counter[tuple[int, int]]  # How many rows of each class got each wrong answer.
     unseen: Counter[str]
     n_unseen_rows: int
+    firsts: tuple[Floats, Array] | None = None  # With one label: its probability, and if it errs.
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,7 @@ class Report:
     accuracy: Accuracy | Tagging
     margins: Margins | None
     calibration: Calibration | None
+    abstention: Abstention | None
     tuning: Tuning | str  # Or why there is no path.
     classes: Sequence[ClassResult]
     worst_first: Sequence[int]

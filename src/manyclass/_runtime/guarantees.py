@@ -16,6 +16,7 @@ from manyclass._certificates.conformal.thresholds import (
     set_rule,
 )
 from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.rejection import rejection_threshold
 from manyclass._certificates.request import Request
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.dask_input import map_blocks
@@ -60,6 +61,15 @@ class Guarantees:
         ``restate(abstain=...)`` is the certificate of these answers.
         """
         threshold = answering_threshold(self.restate(delta, abstain=abstain))
+        return map_blocks(partial(self._answers_above, threshold), X, np.empty(0, object))
+
+    def predict_or_reject(self, X: Any, reject: float = 0.05, *, delta: float = 0.05) -> Array:
+        """Labels, with None where an input seems to belong to none of the classes.
+
+        With confidence ``1 - delta``, at most the share ``reject`` of the inputs that do belong to
+        a class get None. Nothing is promised about how many of the others do.
+        """
+        threshold = rejection_threshold(self._calibration(), reject, delta)[0]
         return map_blocks(partial(self._answers_above, threshold), X, np.empty(0, object))
 
     def restate(
@@ -128,8 +138,8 @@ class Guarantees:
     def _calibration(self) -> Evidence:
         if (evidence := self._held_out_rows()).tags:
             raise InputError(
-                "Label sets and abstention are for one label a row. With several, ask predict for "
-                "a recall or a precision, such as recall=0.9 (--recall 0.9)."
+                "Label sets, abstention and rejection are for one label a row. With several, "
+                "ask predict for a recall or a precision, such as recall=0.9 (--recall 0.9)."
             )
         if not evidence.nonconformity:
             raise InputError(

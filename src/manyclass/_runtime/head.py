@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -127,6 +128,9 @@ class Head:
         for start in range(0, n_rows, size := _BLOCK_CELLS // max(k, 20)):
             rows = features if n_rows <= size else features[start : start + size]
             best = self._scorer.best(rows, k + 1)
+            if n_rows == 1 and _are_apart(best.scores[0].tolist()):  # Quicker than arrays.
+                yield Best(best.classes[:, :k], best.scores[:, :k])
+                return
             _finite(best.scores, start, where)
             # The search adds in another order, so it must not decide what rounding could.
             room = _ROUNDING * np.abs(best.scores).max(axis=1, keepdims=True)
@@ -224,6 +228,12 @@ class Head:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_scorer"}
+
+
+def _are_apart(falling: list[float]) -> bool:
+    """Whether these scores are finite, and no rounding could change their order."""
+    room = _ROUNDING * max(abs(falling[0]), abs(falling[-1]))
+    return all(higher - lower > room for higher, lower in pairwise(falling))
 
 
 def _finite(scores: Floats, start: int, where: Where) -> Floats:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from manyclass._certificates.certificate import Certificate
+from manyclass._certificates.conformal.thresholds import Members, SetRule
 from manyclass._certificates.evidence import Evidence
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.optional import available_if
@@ -14,6 +15,7 @@ from manyclass._core.wording import counted
 from manyclass._prediction import ranking
 from manyclass._prediction.targets import Targets
 from manyclass._readers.batch import Batch
+from manyclass._runtime.doubt import doubt_depth, sure_codes
 from manyclass._runtime.guarantees import Guarantees
 from manyclass._runtime.parts import Parts
 
@@ -85,7 +87,7 @@ class Model(Guarantees):
             parts, batches = self._read(X)
             found, known = Targets.joined(parts.tags(batches, threshold)), parts.info.targets
             return found.in_form(known.form if known else "lists")
-        return self._parts.head.classes[self._reduce(X, lambda scores: scores.argmax(axis=1))]
+        return self.predict_top_k(X, 1)[:, 0]
 
     def predict_top_k(self, X: Any, k: int = 5) -> Array:
         """The best ``k`` labels of each row, best first: shape (n, min(k, n_classes))."""
@@ -110,8 +112,16 @@ class Model(Guarantees):
     def _classes(self) -> Array:
         return self.classes_
 
-    def _probabilities(self, X: Any) -> Iterator[Floats]:
-        return map(self._parts.head.precise_probabilities, self._scores(X))
+    def _members(self, rule: SetRule, X: Any) -> list[Members]:
+        parts, batches = self._read(X)
+        return [block.members for block in parts.sets(batches, rule)]
+
+    def _answers_above(self, threshold: float, X: Any) -> Array:
+        head = self._parts.head
+        codes = [sure_codes(head, each, threshold) for each in self._scores(X, doubt_depth(head))]
+        answers = np.array(head.classes[found := np.concatenate(codes)], object)
+        answers[found == ranking.UNKNOWN] = None
+        return answers
 
     def _evidence(self) -> Evidence | None:
         return self._parts.evidence

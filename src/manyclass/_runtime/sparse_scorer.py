@@ -27,7 +27,7 @@ class SparseScorer:
     def __init__(self, weights: Matrix, intercept: Floats) -> None:
         self._weights, self._intercept = weights, intercept
         self._n_asked = 0
-        self._indexed: tuple[Any, Floats] | None = None
+        self._indexed: tuple[Any, bytes] | None = None
 
     def compiles_for(self, n_rows: int) -> bool:
         """Whether to use compiled code for these rows. Many small batches add up to a large one."""
@@ -41,7 +41,7 @@ class SparseScorer:
 
     def best(self, rows: Matrix, k: int) -> Best:
         """Always by compiled code."""
-        return Best(*_compiled().best_classes(self._index(), rows, k))
+        return Best(*self._searcher().best(rows, k))
 
     def scores(self, rows: Matrix, *, is_compiled: bool) -> Floats:
         """A new array of rows x classes, without the intercept."""
@@ -66,11 +66,12 @@ class SparseScorer:
     def _dense(self) -> Floats:
         return self._weights.toarray().astype(np.float64)
 
-    def _index(self) -> Any:
+    def _searcher(self) -> Any:
         """It holds a copy of the intercept, which a user may have edited in place since."""
-        if self._indexed is None or not np.array_equal(self._indexed[1], self._intercept):
-            index = _compiled().InvertedIndex(with_intercept(self._weights, self._intercept))
-            self._indexed = index, self._intercept.copy()
+        intercept = self._intercept.tobytes()
+        if self._indexed is None or self._indexed[1] != intercept:
+            weights = with_intercept(self._weights, self._intercept)
+            self._indexed = _compiled().Searcher(weights), intercept
         return self._indexed[0]
 
 

@@ -5,8 +5,17 @@ from typing import Any
 import numpy as np
 
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
-from manyclass._core.csr import Csr, is_sparse
+from manyclass._core.csr import NARROW_COLUMNS, Csr, is_sparse
 from manyclass._core.memory import fits_in_memory, format_bytes
+
+_MANY_WEIGHTS = 2**20
+
+
+def with_narrow_indices(matrix: Matrix) -> Matrix:
+    """A quarter smaller, if it is large and sparse. SciPy will need a copy of such indices."""
+    if not is_sparse(matrix) or matrix.nnz < _MANY_WEIGHTS or matrix.shape[1] > NARROW_COLUMNS:
+        return matrix
+    return Csr(matrix.data, matrix.indices.astype(np.uint16), matrix.indptr, matrix.shape)
 
 
 def packed(matrix: Matrix, bits: int | None) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from manyclass._runtime.parts import Parts
 from manyclass._runtime.weights import Weights
 from manyclass._store import schema
 from manyclass._store.container import damaged, read_container, too_large, write_container
-from manyclass._store.matrices import packed, unpacked
+from manyclass._store.matrices import packed, unpacked, with_narrow_indices
 from manyclass._store.records import pack, unpack
 from manyclass._store.updates import checked_updates
 
@@ -107,7 +107,7 @@ def _classifier_record(parts: Parts) -> dict[str, Any]:
         "factors": tuple(
             packed(factor, compression.bits if compression else None)
             if compression or (is_sparse(factor) and not head.weights.is_indexed)
-            else factor
+            else with_narrow_indices(factor)
             for factor in head.weights.stored
         ),
         "intercept": head.intercept,

@@ -1,6 +1,7 @@
 """Checks on the arrays that an estimator is given."""
 
 import math
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,7 @@ from manyclass._prediction.labels import distinct_labels, is_missing
 from manyclass._prediction.targets import Targets
 from manyclass._selection.splits import HeldOut, Validation
 
+_SHORT_ROW = 256
 _PLAIN_TYPES = (np.ndarray, sparse.csr_matrix, sparse.csr_array)
 _NEVER_MISSING = "biuU"  # Kinds of dtype.
 _LARGEST_VALUE = 1e100  # Sums of squares must stay well inside float64.
@@ -94,6 +96,10 @@ def _checked_csr(matrix: Matrix) -> Matrix:
     columns, starts = matrix.indices, matrix.indptr
     if matrix.shape[1] >= 2**31 - 1:
         raise InputError("X has more than 2,147,483,646 columns. Drop the empty ones.")
+    if len(starts) == 2 and len(columns) <= _SHORT_ROW:  # For one row, lists beat arrays.
+        places = [-1, *columns.tolist(), matrix.shape[1]]
+        if starts.tolist() == [0, len(columns)] and all(map(operator.lt, places, places[1:])):
+            return matrix
     is_ordered = starts[0] == 0 and starts[-1] <= len(columns) and (starts[:-1] <= starts[1:]).all()
     if not is_ordered or columns.min(initial=0) < 0 or columns.max(initial=0) >= matrix.shape[1]:
         raise InputError("X is a damaged sparse matrix: its indices lie outside it. Rebuild it.")

@@ -2,18 +2,25 @@ from manyclass._cli import summaries
 from manyclass._cli.flags.certifying import Abstain, PerClass
 from manyclass._cli.flags.common import AsJson, ModelPath
 
+_DELTA = 0.05
+
 
 def command(
     model: ModelPath, per_class: PerClass = False, abstain: Abstain = None, as_json: AsJson = False
 ) -> None:
     """Show what a model file holds, or what else its held-out rows certify."""
+    from manyclass._certificates.abstention import trade_offs
+    from manyclass._cli.abstention import trade_off_lines
     from manyclass._runtime.model import Model
     from manyclass._workflows.description import describe
     from manyclass._workflows.model_files import load_parts
 
     parts = load_parts(model)
     if per_class or abstain is not None:
-        certificate = Model(parts).restate(per_class=per_class, abstain=abstain)
-        summaries.show(certificate.to_dict(), summaries.certification, as_json)
+        facts = Model(parts).restate(_DELTA, per_class=per_class, abstain=abstain).to_dict()
+        summarise, rows = summaries.certification, trade_offs(parts.evidence, _DELTA, abstain)
     else:
-        summaries.show(describe(parts), summaries.inspection, as_json)
+        summarise, rows = summaries.inspection, trade_offs(parts.evidence, _DELTA)
+        facts = describe(parts) | {"abstention": [row._asdict() for row in rows]}
+    table = [] if per_class else trade_off_lines(rows, _DELTA)
+    summaries.show(facts, lambda facts: summarise(facts) + table, as_json)

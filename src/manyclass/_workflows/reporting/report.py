@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from manyclass._bounds.table import BoundTable
+from manyclass._certificates.abstention import trade_offs
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.holdout import holdout_certificate
 from manyclass._certificates.request import Request
@@ -23,6 +24,7 @@ from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import sha256_of
 from manyclass._readers.labels import MissingLabels
 from manyclass._readers.sources import as_path
+from manyclass._report.abstention import Abstention
 from manyclass._report.page import page
 from manyclass._report.records import Check, Guarantee, Measures, Report, Tagging
 from manyclass._runtime.fit_info import FitInfo
@@ -118,6 +120,7 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
         accuracy=seen.accuracy,
         margins=seen.margins,
         calibration=seen.calibration,
+        abstention=_abstention(parts, seen),
         tuning=report_model.tuning(parts.info),
         classes=report_measures.class_results(seen, labels, features),
         worst_first=report_measures.worst_first(seen),
@@ -127,6 +130,11 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
         bounds=_bounds(model if isinstance(model, Model) else Model(parts), data, y, reading),
         facts=report_model.facts(parts, parts.digest, rows.data_hash),
     )
+
+
+def _abstention(parts: Parts, seen: Measures) -> Abstention | None:
+    delta = Request.of().delta
+    return seen.firsts and Abstention(trade_offs(parts.evidence, delta), delta, *seen.firsts)
 
 
 def _is_training_file(parts: Parts, data: Any) -> bool:

@@ -63,6 +63,7 @@ def measures(head: Head, source: InMemory) -> Measures:
         mistakes=mistakes(seen),
         unseen=seen.unseen,
         n_unseen_rows=seen.unseen.total(),
+        firsts=(seen.confidences, seen.predicted != seen.codes),
     )
 
 

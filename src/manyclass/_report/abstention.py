@@ -1,0 +1,67 @@
+"""Error against share answered: what the report's rows show, beside what is guaranteed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from manyclass._certificates.abstention import TradeOff, error_by_share
+from manyclass._certificates.certificate import exact_percent, percent_at_least
+from manyclass._core.arrays import Array, Floats
+from manyclass._report.charts import Chart, share_axis
+from manyclass._report.markup import Content, percent, table, tag
+
+_MOST_POINTS = 200
+_LEAST_ROWS = 20  # The error among fewer answers is mostly noise.
+_HEADINGS = ("Error at most", "Answers at least", "Answered here", "Error here")
+
+
+@dataclass(frozen=True)
+class Abstention:
+    guarantees: Sequence[TradeOff]  # From the rows that the model remembers.
+    delta: float
+    confidences: Floats  # Of the report's rows. Empty if the model gives no probabilities.
+    is_wrong: Array
+
+
+def abstention(found: Abstention) -> Content:
+    certified = [row for row in found.guarantees if row.threshold is not None]
+    words = (
+        "The first two columns, and the dots, are guarantees from the model's held-out rows. Each "
+        f"holds with {exact_percent(found.delta, of_rest=True)} confidence, if its limit was fixed "
+        "beforehand. Give that limit to predict --abstain."
+    )
+    if not certified:
+        words = "The model remembers too few held-out rows to guarantee any limit."
+    rows = [_row(found, row) for row in certified]
+    listing = [table(_HEADINGS, rows, "nnnn") if rows else None, tag("p", words, class_="note")]
+    if not len(found.confidences):
+        return listing
+    estimate = (
+        "The curve is an estimate from this report's rows: the error that is left when only the "
+        "surest of them are answered. It promises nothing."
+    )
+    listing.append(tag("p", estimate, class_="note"))
+    return tag("div", tag("div", listing), _chart(found, certified), class_="pair")
+
+
+def _row(found: Abstention, row: TradeOff) -> list[str]:
+    is_answered = found.confidences > row.threshold
+    share = float(is_answered.mean()) if len(is_answered) else None
+    error = float(found.is_wrong[is_answered].mean()) if share else None
+    least = percent_at_least(row.answered_at_least)
+    return [exact_percent(row.abstain), least, percent(share), percent(error)]
+
+
+def _chart(found: Abstention, certified: Sequence[TradeOff]) -> Content:
+    shares, errors = error_by_share(found.confidences, found.is_wrong)
+    first = min(_LEAST_ROWS / len(found.confidences), 1)
+    shown = np.unique(np.searchsorted(shares, np.linspace(first, 1, _MOST_POINTS)))
+    highest = max([float(errors[shown].max()), 0.01, *(row.abstain for row in certified)])
+    chart = Chart(share_axis("Share answered"), share_axis("Error among the answers", 0, highest))
+    marks = [chart.line(list(zip(shares[shown].tolist(), errors[shown].tolist(), strict=True)))]
+    for row in certified:
+        limit, least = exact_percent(row.abstain), percent_at_least(row.answered_at_least)
+        hint = f"Guaranteed: at least {least} answered, with error at most {limit}"
+        marks.append(chart.dot(row.answered_at_least, row.abstain, hint))
+    return chart.drawn("Error against the share of the rows that is answered", marks)
