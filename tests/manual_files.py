@@ -72,6 +72,7 @@ MAKERS = {
     "new.xlsx": lambda path: _tickets(1).drop(columns="label").to_excel(path, index=False),
     "posts.csv": lambda path: _posts(path, 1),
     "new-posts.csv": lambda path: _posts(path, 2),
+    "labels.csv": lambda path: path.write_text("label,text\nkind 3,a fourth kind\n"),
     "NAME.train.csv": lambda path: _texts(path, 0),
     "NAME.test.csv": lambda path: _texts(path, 1),
     "DATA": lambda path: _table().to_csv(path, index=False),

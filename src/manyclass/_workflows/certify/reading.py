@@ -26,6 +26,7 @@ from manyclass._estimators.certified import cluster_examples, foreign_source
 from manyclass._features.base import Encoder
 from manyclass._features.kinds import Roles
 from manyclass._features.plain import PlainEncoder
+from manyclass._features.sentences.column import exact_features
 from manyclass._prediction.labels import LabelCodes
 from manyclass._readers.batch import Batch, join
 from manyclass._readers.data_file import as_data_file
@@ -36,6 +37,7 @@ from manyclass._runtime.parts import Parts, warn_of_dropped
 from manyclass._training.options import FitOptions
 from manyclass._workflows.labelled import encoded, labelled_batches
 from manyclass._workflows.train.loading import fit_encoder
+from manyclass._workflows.train.side_information import NO_SIDE_INFORMATION, SideInformation
 
 
 class Reading(NamedTuple):
@@ -97,7 +99,9 @@ def in_memory(
         y = as_tuples(y, parts.head.classes) if parts.head.is_multi_label else y
     whole, groups = groups_of(parts, whole, extras.groups)
     roles, options = Roles(**parts.provenance.get("roles", {})), options_of(parts.fitted)
-    encoder_for = partial(encoder_from, whole, roles, options)
+    encoder_for = partial(
+        encoder_from, whole, roles, options, side=SideInformation.of(parts.encoder)
+    )
     model = OwnModel(parts, Learner(encoder_for, options) if is_model else None)
     if whole.kind == "libsvm":
         warn_of_dropped(whole, parts.encoder.encode(whole)[1])
@@ -114,7 +118,12 @@ def streamed(
     for features, labels, where in encoded(parts, labelled):
         truth = truth_of(labels, parts.head.classes) if are_tuples(labels) else coder.of(labels)
         found.append(own_evidence(parts.head, features, truth, where, with_probabilities))
-        record.add(features, labels, parts.info.fingerprints_of(features))
+        record.add(
+            features,
+            labels,
+            parts.info.fingerprints_of(features),
+            exact_features(parts.encoder, features),
+        )
     if not found:
         raise InputError("The data has no labelled rows to certify on.")
     return Streamed(OwnModel(parts), record, found)
@@ -130,12 +139,17 @@ def held_out_rows(
 
 
 def encoder_from(
-    whole: Batch, roles: Roles, options: FitOptions, rows: Batch, labels: Array
+    whole: Batch,
+    roles: Roles,
+    options: FitOptions,
+    rows: Batch,
+    labels: Array,
+    side: SideInformation = NO_SIDE_INFORMATION,
 ) -> Encoder:
     if rows.kind == "array":
         raise InputError("To be fitted again, this model needs its data as a file or a frame.")
     classes = set(chain.from_iterable(labels) if are_tuples(labels) else labels.tolist())
-    return fit_encoder(rows, whole, roles, len(classes), options)
+    return fit_encoder(rows, whole, roles, len(classes), options, side)
 
 
 def read_whole(data: Any) -> Any:
