@@ -186,7 +186,7 @@ def test_the_sparse_change_is_near_the_minimum():
 
     rows, labels = sparse.csr_matrix(X, dtype="f4"), sparse.csr_matrix(np.eye(4)[y])
     scales = Scales(np.ones(6, "f4"), np.zeros(4), np.ones(4))
-    problem = hinge.Problem(rows, labels, 40, np.ones(40), scales, loss, 1.0)
+    problem = hinge.Problem(rows, labels, 40, np.arange(0), np.ones(40), scales, loss, 1.0)
     found, _ = hinge.updated(sparse.csr_matrix(start), np.zeros(4), problem)
     least = optimize.minimize(objective, np.zeros(24)).fun
     assert objective(found.toarray() - start) == pytest.approx(least, rel=0.02)

@@ -11,17 +11,19 @@ import numpy as np
 from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._data.rows import Rows
 from manyclass._losses.sparse_hinge import SparseHinge
-from manyclass._numerics.jit import kernel
-from manyclass._prediction import ranking
+from manyclass._numerics.jit import kernel, read_only
 from manyclass._runtime.fit_info import Scales
-from manyclass._runtime.head import Head
-from manyclass._runtime.weights import Weights
+from manyclass._runtime.sparse_scorer import with_intercept
+from manyclass._solvers.working_set.index import InvertedIndex
+from manyclass._solvers.working_set.search import LabelLists
 
 _SEARCHES = 2
 _RIVALS = 12  # That a search lists for a row, beyond its labels.
 _NEARNESS = 0.7  # A class is listed from this share of the threshold, as it may soon pass it.
-_SWEEPS, _EPOCHS = 3, 2
+_MANY_WEIGHTS, _SEARCHED_SHARE = 10**6, 0.25  # Of more, a search reads only the largest.
+_SWEEPS, _EPOCHS = 2, 2
 _NEGLIGIBLE = 3e-4  # A change is dropped if it moves a score by less, at a feature's usual value.
 
 
@@ -29,6 +31,7 @@ class Problem(NamedTuple):
     rows: Matrix  # CSR: the new rows and then the stand-ins, without the intercept's feature.
     labels: Matrix  # An indicator of all those rows' classes.
     n_new: int
+    new_classes: Integers
     row_weights: Floats
     scales: Scales
     loss: SparseHinge
@@ -82,17 +85,29 @@ def _keys(pairs: Matrix, n_rows: int) -> Integers:
 
 
 def _rivals(weights: Matrix, intercept: Floats, problem: Problem) -> Integers:
-    n_rows, n_classes = problem.labels.shape
-    head = Head(Weights((weights,), is_indexed=True), intercept, np.arange(n_classes))
-    head.prepare()
-    k = min(_RIVALS + int(np.quantile(np.diff(problem.labels.indptr), 0.9)), n_classes)
-    found, done = [], 0
-    for block in head.top_blocks(problem.rows, k):
-        best = ranking.best_of(block, k)
-        rows, ranks = np.nonzero(best.scores > _NEARNESS * problem.loss.threshold)
-        found.append(best.classes[rows, ranks].astype(np.int64) * n_rows + done + rows)
-        done += len(best)
-    return np.concatenate(found)
+    """A rough search will do, since no gap rests on it. Stand-ins meet only the new classes."""
+    n_rows, n_new = problem.rows.shape[0], problem.n_new
+    weights, new = with_intercept(weights, intercept).astype(np.float32), problem.new_classes
+    if weights.nnz > _MANY_WEIGHTS:
+        sizes = np.abs(weights.data)
+        weights.data[sizes < np.quantile(sizes[:: len(sizes) // 10**5], 1 - _SEARCHED_SHARE)] = 0
+        weights.eliminate_zeros()
+    found = _near(weights, problem.rows[:n_new], problem.labels[:n_new], problem.loss)
+    keys = _keys(found, n_rows)
+    if len(new) and n_rows > n_new:
+        none = problem.labels[n_new:][:, new]
+        found = _near(weights[:, new], problem.rows[n_new:], none, problem.loss)
+        keys = np.r_[keys, new[found.col] * n_rows + n_new + found.row]
+    return keys
+
+
+def _near(weights: Matrix, rows: Matrix, labels: Matrix, loss: SparseHinge) -> Matrix:
+    """Each row's best wrong classes that come near the threshold."""
+    own = labels.indptr.astype(np.int64), labels.indices.astype(np.int32)
+    floors = np.full(rows.shape[0], _NEARNESS * loss.threshold)
+    limits = np.full(rows.shape[0], min(_RIVALS, weights.shape[1]))
+    index, lists = InvertedIndex(weights.sorted_indices()), LabelLists(*map(read_only, own))
+    return index.rivals(Rows(rows, intercept=True), lists, floors, limits, 1).tocoo()
 
 
 def _changed(

@@ -188,6 +188,7 @@ class _Update:
             _stacked(rows, drawn),
             _stacked(self._labels, sparse.csr_matrix(own, (len(classes), shape[1]))),
             rows.shape[0],
+            np.flatnonzero(self._old_rows == 0),
             np.r_[self._row_weights, _STAND_IN_WEIGHT * sizes * self._class_weights[classes]],
             scales._replace(intercepts=scales.intercepts * self._has_intercept),
             SparseHinge(competition=0.0) if head.is_multi_label else SparseHinge(),

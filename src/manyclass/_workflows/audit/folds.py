@@ -91,6 +91,7 @@ class OutOfFold:
             groups=None if self._groups is None else self._groups[is_kept],
         )
         head, info = fit(data, options)
+        head = replace(head, spline=None)  # It would flatten the small chances that rank the rows.
         if tuned is None:
             self._tuned, self.threshold = head, head.threshold or self.threshold
             self.has_sparse_weights = is_sparse = head.weights.is_indexed
