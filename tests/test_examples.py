@@ -60,14 +60,15 @@ def encoder(tmp_path):
     return folder
 
 
-def run_commands(name, files, tmp_path, cli):
+def run_commands(name, files, tmp_path, cli, alarms=()):
     """A stand-in notes the script's commands, and they then run here, which saves the start-ups."""
     (tmp_path / "manyclass").write_text("#!/bin/sh\nprintf '%s\\t' \"$@\"; echo\n")
     (tmp_path / "manyclass").chmod(0o755)
     environment = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
     command = [ROOT / "examples" / name, *files, tmp_path / "out"]
     for line in subprocess.check_output(command, text=True, env=environment).splitlines():
-        assert cli(*line.rstrip().split("\t")).exit_code == 0
+        words = line.rstrip().split("\t")
+        assert cli(*words).exit_code == (3 if words[0] in alarms else 0)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a shell")
@@ -91,6 +92,15 @@ def test_label_texts(tmp_path, cli):
     assert (pd.read_csv(files[1])["label"] == [row["prediction"] for row in rows]).mean() > 0.9
     assert {"text", "prediction_5", "probability_5"} <= rows[0].keys()
     assert "error is at most" in (tmp_path / "out" / "report.html").read_text("utf8")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell")
+def test_second_month(tmp_path, cli):
+    files = [texts(tmp_path / f"{month}.csv", 250, month) for month in range(3)]
+    pd.read_csv(files[0]).query("label < 'topic4'").to_csv(files[0], index=False)
+    run_commands("second_month.sh", files, tmp_path, cli, alarms=["monitor"])
+    assert len(pd.read_csv(tmp_path / "out" / "audit.csv")) == 250
+    assert "Updated with" in (tmp_path / "out" / "report.html").read_text("utf8")
 
 
 def test_a_probe_is_deployed_only_if_it_is_signed_off(script, encoder, tmp_path):

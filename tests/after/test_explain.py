@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -6,6 +7,7 @@ from referees import blobs
 from scipy import sparse
 
 import manyclass
+from manyclass._server.service import RequestOptions, Service
 
 
 def assert_sums_to_the_margin(model, X, found):
@@ -75,3 +77,19 @@ def test_strongest_features_are_the_largest_centred_weights(router):
     for name, weight in found:
         column = weights[:, names.index(name)]
         assert weight == pytest.approx(column[5] - column.mean(), abs=1e-6)
+
+
+def test_the_command_and_the_server_agree(router, tickets, cli, write):
+    rows = tickets(3, range(8), 2).drop(columns="label")
+    path = write(rows.to_csv(index=False), "new.csv")
+    printed = json.loads(cli("explain", router, path, "--json", "--top", 3).stdout)
+    service = Service(manyclass.load(router)._parts, RequestOptions())
+    body = json.dumps({"instances": rows.to_dict("records"), "parameters": {"top": 3}})
+    served = json.loads(service.explain(body.encode(), {}))
+    assert served == printed
+    assert [len(each["contributions"]) for each in served["explanations"]] == [5] * 3
+    assert "(the intercept)" in cli("explain", router, path).stdout
+    assert "topic1x" in cli("explain", router, "--class", "team01").stdout
+    assert "no class 'team1'. It has 'team" in cli("explain", router, "--class", "team1").stderr
+    with pytest.raises(manyclass.InputError, match="coverage"):
+        service.explain(body.encode(), {"coverage": "0.9"})

@@ -1,5 +1,7 @@
 """The routes of KServe's V1 protocol."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from starlette.applications import Starlette
@@ -21,20 +23,20 @@ def application(service: Service, name: str) -> Starlette:
         if (asked := request.path_params["name"]) != name:
             raise HTTPException(404, f"There is no model {quoted(asked)}. This is {quoted(name)}.")
 
-    async def predict(request: Request) -> Response:
+    async def respond(method: Callable[[bytes, Any], bytes], request: Request) -> Response:
         require_name(request)
         body, query = await _body(request), dict[str, Any](request.query_params)
         if "carry" in query:
             query["carry"] = request.query_params.getlist("carry")
         if len(body) <= _SMALL_BODY:
-            answer = service.predict(body, query)
+            answer = method(body, query)
         else:
-            answer = await run_in_threadpool(service.predict, body, query)
+            answer = await run_in_threadpool(method, body, query)
         return Response(answer, media_type="application/json")
 
     async def status(request: Request) -> Response:
-        if request.path_params["name"] == f"{name}:predict":
-            raise HTTPException(405, "Predictions take a POST.", {"Allow": "POST"})
+        if request.path_params["name"] in (f"{name}:predict", f"{name}:explain"):
+            raise HTTPException(405, "Predictions and explanations take a POST.", {"Allow": "POST"})
         require_name(request)
         return JSONResponse(service.status(name))
 
@@ -45,7 +47,8 @@ def application(service: Service, name: str) -> Starlette:
         return JSONResponse({"status": "alive"})
 
     routes = [
-        Route("/v1/models/{name}:predict", predict, methods=["POST"]),
+        Route("/v1/models/{name}:predict", partial(respond, service.predict), methods=["POST"]),
+        Route("/v1/models/{name}:explain", partial(respond, service.explain), methods=["POST"]),
         Route("/v1/models/{name}", status),
         Route("/v1/models", models),
         Route("/", alive),

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -18,7 +18,9 @@ from manyclass._features.sentences.column import sentence_encoder_of
 from manyclass._features.table import TableEncoder
 from manyclass._runtime.input_check import InputCheck
 from manyclass._runtime.parts import Parts
+from manyclass._server.explanations import explained
 from manyclass._server.instances import fields_of, scored
+from manyclass._workflows.explain.explanation import Explainer
 from manyclass._workflows.predict.answers import (
     Answering,
     AnswerOptions,
@@ -84,6 +86,22 @@ class Service:
             {"predictions": predictions} | {k: v for k, v in notes.items() if v}
         )
 
+    def explain(self, body: bytes, query: Mapping[str, Any]) -> bytes:
+        instances, given = _parsed(body, [*_OPTIONS, "against"])
+        found, n_values = [], 0
+        for each in explained(self._parts, self._explainer, instances, {**query, **given}):
+            if (n_values := n_values + len(each.contributions)) > MOST_VALUES:
+                raise TooLargeError(
+                    f"The answer would hold more than {MOST_VALUES:,} contributions. Send fewer "
+                    "instances, or ask for fewer with top."
+                )
+            found.append(each)
+        return msgspec.json.encode({"explanations": sorted(found, key=lambda each: each.row)})
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self._parts)
+
     def _predictions(self, instances: list[Any], asked: Answering, carried: list[str]) -> list[Any]:
         n_values = 0
         predictions: list[Any] = [None] * len(instances)
@@ -136,7 +154,7 @@ class Service:
         return [*identifiers * options.carry_ids, *options.carry]
 
 
-def _parsed(body: bytes) -> tuple[list[Any], dict[str, Any]]:
+def _parsed(body: bytes, options: list[str] = _OPTIONS) -> tuple[list[Any], dict[str, Any]]:
     """The instances, and any options: under "parameters", or beside the instances."""
     form = 'Send {"instances": [...]}, with a text, an object or an array for each row.'
     try:
@@ -153,7 +171,7 @@ def _parsed(body: bytes) -> tuple[list[Any], dict[str, Any]]:
         )
     if not isinstance(parameters := content.get("parameters") or {}, dict):
         raise InputError("The field 'parameters' must be an object, such as {\"top\": 5}.")
-    return instances, {name: content[name] for name in _OPTIONS if name in content} | parameters
+    return instances, {name: content[name] for name in options if name in content} | parameters
 
 
 def _refuse_not_finite(body: bytes) -> None:
