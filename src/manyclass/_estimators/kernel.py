@@ -11,6 +11,8 @@ from manyclass._estimators.base import Classifier, adopt
 from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import KernelMap
 
+_NO_LANDMARKS = "kernel='auto' chose a linear model, which has no landmarks. See coef_."
+
 
 class KernelClassifier(Classifier):
     """:class:`LinearClassifier` in a kernel's feature space, with the same losses and options.
@@ -20,10 +22,11 @@ class KernelClassifier(Classifier):
 
     Parameters
     ----------
-    kernel : {"rbf", "poly", "linear", "precomputed"} or callable
+    kernel : {"rbf", "poly", "linear", "precomputed", "auto"} or callable
         ``exp(-gamma |a - b|^2)``, ``(gamma a.b + coef0)^degree`` or ``a.b``. With "precomputed",
         ``X`` holds each row's kernel values with the training rows. A callable takes two matrices
-        of rows, and returns their Gram matrix.
+        of rows, and returns their Gram matrix. "auto" takes the better on validation rows of a
+        linear model and "rbf", on only as many landmarks as pay.
     gamma : float, optional
         For "rbf" it is by default tuned along with ``C``; if ``C`` or ``radius`` is given, it is
         one over the features' total variance. For "poly" it is one over the mean squared row norm.
@@ -32,12 +35,14 @@ class KernelClassifier(Classifier):
     memory : float or str
         The bytes, or a size such as "2GB", that the features may take. An exact fit takes 8 n^2.
     n_components : int, optional
-        Use Nystroem features on this many rows, whatever ``memory`` is.
+        Use Nystroem features on this many rows, whatever ``memory`` is. With "auto", at most.
 
     The other parameters are those of :class:`LinearClassifier`.
 
     Attributes
     ----------
+    kernel_ : str or callable
+        The one in use. If "auto" chose "linear", the model has ``coef_``, and no landmarks.
     approximation_ : {"exact", "nystroem"}
     gamma_ : float or None
     landmarks_ : array or sparse matrix of shape (n_landmarks, n_features)
@@ -108,16 +113,28 @@ class KernelClassifier(Classifier):
         self.verbose = verbose
 
     @property
+    def kernel_(self) -> Any:
+        return "linear" if self._is_plain else self._kernel_map.kernel.function
+
+    @property
+    def coef_(self) -> Floats:
+        if not self._is_plain:
+            raise AttributeError("Only a linear model that kernel='auto' chose has coef_.")
+        return self._weights.dense().T
+
+    @property
     def dual_coef_(self) -> Floats:
+        if self._is_plain:
+            raise AttributeError(_NO_LANDMARKS)
         return self._weights.dense().T
 
     @property
     def approximation_(self) -> str:
-        return self._kernel_map.approximation
+        return "exact" if self._is_plain else self._kernel_map.approximation
 
     @property
     def gamma_(self) -> float | None:
-        return self._kernel_map.kernel.gamma
+        return None if self._is_plain else self._kernel_map.kernel.gamma
 
     @gamma_.setter
     def gamma_(self, gamma: float | None) -> None:
@@ -137,7 +154,13 @@ class KernelClassifier(Classifier):
         return tags
 
     @property
+    def _is_plain(self) -> bool:
+        return self._head.kernel_map is None and hasattr(self, "_info")
+
+    @property
     def _kernel_map(self) -> KernelMap:
+        if self._is_plain:
+            raise AttributeError(_NO_LANDMARKS)
         if self._head.kernel_map is None:
             raise AttributeError("This KernelClassifier is not fitted yet.")
         return self._head.kernel_map

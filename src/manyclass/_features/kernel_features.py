@@ -25,6 +25,7 @@ class KernelFeatures:
     order: Integers  # Which row each row of features belongs to.
     landmark_rows: Integers
     triangle: Floats
+    is_exact: bool = False
 
     def coefficients(self, weights: Floats) -> Floats:
         """From weights on the features to weights on the landmarks' kernel values."""
@@ -52,7 +53,7 @@ def exact_features(kernel: Kernel, matrix: Matrix, rows: Integers) -> KernelFeat
     pivot = 1e-6 if is_rounded else len(rows) * float(np.finfo(np.float64).eps)
     order, factor = _factorise(kernel, matrix, rows, pivot)
     rank = factor.shape[1]
-    return KernelFeatures(factor, order, order[:rank], factor[:rank])
+    return KernelFeatures(factor, order, order[:rank], factor[:rank], is_exact=True)
 
 
 def nystroem_features(kernel: Kernel, matrix: Matrix, candidates: Integers) -> KernelFeatures:

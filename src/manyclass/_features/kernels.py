@@ -12,6 +12,7 @@ from manyclass._core.errors import InputError
 from manyclass._core.ranges import Count, Finite, Positive
 
 KERNELS = ("rbf", "poly", "linear", "precomputed")
+AUTO_KERNEL = "auto"  # A choice between "rbf" and none, which no fitted model is left with.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from manyclass._core.arrays import Integers
+from manyclass._core.arrays import Integers, Matrix
 from manyclass._data.base import column_variances
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
@@ -108,12 +108,15 @@ def _crowding(
     if min(len(used), n_landmarks) <= len(sample.labels):
         return 1.0
     landmarks = data.rows.matrix[rng.permutation(used)[:n_landmarks]]
-    probes = held_out.matrix.astype(landmarks.dtype)
     sampled, whole = (
-        float(np.mean(pairwise_distances_argmin_min(probes, rows)[1] ** 2))
-        for rows in (sample.matrix, landmarks)
+        nearest_squared_distance(held_out.matrix, rows) for rows in (sample.matrix, landmarks)
     )
     return min(max(sampled / whole, 1.0), _MOST_CROWDING) if whole > 0 else 1.0
+
+
+def nearest_squared_distance(probes: Matrix, rows: Matrix) -> float:
+    """Its mean over the probes."""
+    return float(np.mean(pairwise_distances_argmin_min(probes.astype(rows.dtype), rows)[1] ** 2))
 
 
 def _sample(data: Dataset, size: int, rng: np.random.Generator) -> Integers:

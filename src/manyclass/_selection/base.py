@@ -27,6 +27,7 @@ class FitContext:
     validation: Validation = field(default_factory=Validation)
     deadline: float = math.inf  # On the clock of time.monotonic.
     has_units: bool = True  # The columns are the user's, whose scales may mean nothing.
+    first_C: float | None = None  # Where tuning starts, if a like problem has shown the way.
 
     @property
     def is_late(self) -> bool:

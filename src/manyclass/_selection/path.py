@@ -34,6 +34,8 @@ def tune(problem: Problem, solver: Solver, context: FitContext) -> TuningResult:
         return TuningResult(_at_step(problem, blind_step(problem)), Start())
 
     course, starts = Course.of(problem, context.has_units), [Start() for _ in folds]
+    if context.first_C:
+        course = replace(course, first=round(2 * math.log10(context.first_C)))
     first, commonest = course.first, int(data.class_totals.argmax())
     trials: dict[int, Assessment] = {}
     n_scored, baseline = 0, 0.0

@@ -14,6 +14,7 @@ from manyclass._core.interrupts import deferring_interrupt
 from manyclass._core.memory import allowing
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
+from manyclass._features.kernels import AUTO_KERNEL
 from manyclass._losses import SPARSE_HINGE
 from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._selection.aims import Scorer
@@ -21,6 +22,7 @@ from manyclass._selection.base import FitContext
 from manyclass._solvers.driver import is_late
 from manyclass._training.data import TrainingData
 from manyclass._training.kernel import fit_kernel
+from manyclass._training.kernel_choice import fit_better_kernel
 from manyclass._training.linear import fit_linear
 from manyclass._training.loss_choice import for_shards, multi_label_candidates, resolved
 from manyclass._training.options import FitOptions
@@ -55,6 +57,7 @@ def _fit_head(
         rng, options.tol, options.max_iter, scorer, data.validation, deadline, data.has_units
     )
     fit_head = fit_linear if options.kernel is None else fit_kernel
+    fit_head = fit_better_kernel if options.kernel == AUTO_KERNEL else fit_head
     fit_head = fit_sparse if options.loss == SPARSE_HINGE else fit_head
     return fit_head(data.rows, data.classes, options, context, start.head if start else None)
 

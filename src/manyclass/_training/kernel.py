@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from manyclass._core.arrays import Array
+from manyclass._core.arrays import Array, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes, parse_bytes
 from manyclass._data.base import Data
@@ -29,22 +29,43 @@ _log = logging.getLogger("manyclass.fit")
 def fit_kernel(
     data: Data, classes: Array, options: FitOptions, context: FitContext, start: Head | None
 ) -> Fitted:
-    if not isinstance(data, Dataset):
-        raise InputError("A kernel needs all rows in memory. Fit a sample, or no kernel.")
+    data = in_memory(data)
     matrix = data.rows.matrix
     if options.kernel == "precomputed" and matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"A precomputed kernel must be a square matrix, not {matrix.shape}.")
     pose(data, options)  # A mistake in the options should not wait for the factorisation.
-    n_landmarks = _n_landmarks(data, options)
+    n_landmarks = affordable_landmarks(data, options)
     with blas_threads(data.n_threads):
         kernel = _chosen_kernel(data, options, n_landmarks, context)
         mapped = _features(data, kernel, n_landmarks, context.rng)
+    is_alike = start and start.kernel_map and start.kernel_map.kernel.function == kernel.function
+    return fit_mapped(data, classes, kernel, mapped, options, context, start if is_alike else None)
+
+
+def in_memory(data: Data) -> Dataset:
+    if not isinstance(data, Dataset):
+        raise InputError("A kernel needs all rows in memory. Fit a sample, or no kernel.")
+    return data
+
+
+def fit_mapped(
+    data: Dataset,
+    classes: Array,
+    kernel: Kernel,
+    mapped: KernelFeatures,
+    options: FitOptions,
+    context: FitContext,
+    start: Head | None,
+) -> Fitted:
+    """``start`` has the same kernel, or is linear in these very features."""
+    matrix = data.rows.matrix
+    with blas_threads(data.n_threads):
         validation = context.validation.for_rows(mapped.order)
         if given := validation.given:
             given = given._replace(matrix=mapped.features_of(kernel, matrix, given.matrix))
     context = replace(context, validation=replace(validation, given=given), has_units=False)
-    warm = None
-    if start and start.kernel_map and start.kernel_map.kernel.function == kernel.function:
+    warm = start
+    if start and start.kernel_map:
         scores = np.vstack(list(start.score_blocks(matrix[mapped.landmark_rows])))
         weights = Weights((mapped.weights_for(scores - start.intercept),))
         warm = Head(weights, start.intercept, classes)
@@ -57,7 +78,7 @@ def fit_kernel(
     head, info = solve(features, classes, options, context, warm)
     first, *others = head.weights.factors
     weights = Weights((np.ascontiguousarray(mapped.coefficients(first)), *others))
-    approximation = "exact" if n_landmarks >= data.n_used else "nystroem"
+    approximation = "exact" if mapped.is_exact else "nystroem"
     landmarks = kernel.landmarks(matrix, mapped.landmark_rows)
     kernel_map = KernelMap(kernel, landmarks, matrix.shape[1], approximation)
     return Fitted(replace(head, weights=weights, kernel_map=kernel_map), info)
@@ -81,28 +102,35 @@ def _chosen_kernel(
     return replace(kernel, gamma=gamma)
 
 
-def _n_landmarks(data: Dataset, options: FitOptions) -> int:
+def affordable_landmarks(data: Dataset, options: FitOptions, share: float = 1.0) -> int:
     assert options.memory is not None
-    n, memory = data.rows.n_rows, parse_bytes(options.memory)
+    n, memory = data.rows.n_rows, share * parse_bytes(options.memory)
     # m landmarks take 4 n m bytes of features, and 8 m^2 of their own Gram matrix.
     affordable = int((math.sqrt(n * n + 2 * memory) - n) / 4)
     size = options.n_components or (data.n_used if 8 * data.n_used**2 <= memory else affordable)
     if size < 1:
-        raise InputError(f"memory={memory:g} is in bytes, and holds no feature of {n:,} rows.")
+        raise InputError(f"memory={memory / share:g} is in bytes, and holds no feature of {n:,} rows.")
     return size
 
 
 def _features(data: Dataset, kernel: Kernel, size: int, rng: np.random.Generator) -> KernelFeatures:
     n, used = data.rows.n_rows, np.flatnonzero(data.row_weights > 0)
-    is_exact = size >= len(used)
-    needed = 8 * len(used) ** 2 if is_exact else 4 * n * size + 8 * size**2
+    if size < len(used):
+        _log.info("computing Nystroem features on %d of %d rows", size, n)
+        return nystroem(data, kernel, np.sort(rng.permutation(used)[:size]))
+    _require_memory(8 * len(used) ** 2)
+    _log.info("factorising the exact Gram matrix of %d rows", len(used))
+    return exact_features(kernel, data.rows.matrix, used)
+
+
+def nystroem(data: Dataset, kernel: Kernel, candidates: Integers) -> KernelFeatures:
+    _require_memory(4 * data.rows.n_rows * len(candidates) + 8 * len(candidates) ** 2)
+    return nystroem_features(kernel, data.rows.matrix, candidates)
+
+
+def _require_memory(needed: int) -> None:
     if not fits_in_memory(needed):
         raise MemoryError(
             f"The kernel's features need {format_bytes(needed)}, and "
             f"{format_bytes(available_bytes())} is available. Lower memory or n_components."
         )
-    if is_exact:
-        _log.info("factorising the exact Gram matrix of %d rows", len(used))
-        return exact_features(kernel, data.rows.matrix, used)
-    _log.info("computing Nystroem features on %d of %d rows", size, n)
-    return nystroem_features(kernel, data.rows.matrix, np.sort(rng.permutation(used)[:size]))

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from manyclass._core.errors import InputError
 from manyclass._core.memory import parse_bytes
-from manyclass._features.kernels import KERNELS
+from manyclass._features.kernels import AUTO_KERNEL, KERNELS
 from manyclass._losses import LOSS_NAMES
 from manyclass._losses.scalar import BASES
 from manyclass._norms import NORMS
@@ -81,8 +81,8 @@ _RULES: dict[str, _Rule] = {
     ),
     "verbose": (lambda v: isinstance(v, Integral | np.bool_), "0, 1 or 2"),
     "kernel": (
-        lambda v: callable(v) or _one_of(KERNELS)[0](v),
-        f"{_one_of(KERNELS)[1]}, or a function",
+        lambda v: callable(v) or _one_of((*KERNELS, AUTO_KERNEL))[0](v),
+        f"{_one_of((*KERNELS, AUTO_KERNEL))[1]}, or a function",
     ),
     "gamma": _STRENGTH,
     "degree": _COUNT,
