@@ -54,7 +54,7 @@ def tune(problem: Problem, solver: Solver, context: FitContext) -> TuningResult:
                 _at_step(replace(problem, data=fold.data), step),
                 solver,
                 starts[place],
-                tol=_PATH_TOL,
+                tol=max(_PATH_TOL, context.tol if context.first_C else 0),
                 max_iter=min(context.max_iter, _PATH_MAX_ITER),
                 rng=context.rng,
                 deadline=context.deadline,

@@ -1,6 +1,6 @@
 """``kernel="auto"``: the better on validation rows of a linear model and the RBF kernel.
 
-The kernel's landmarks are doubled until that stops paying. A row matters to the fit as far as the
+The kernel's landmarks are multiplied until that stops paying. A row matters to the fit as far as the
 model doubts its label, so such rows are the likeliest to become the next landmarks, and the trial
 fits leave out most of the others. Only the last fit, on all rows, gives the model and its gap.
 """
@@ -34,17 +34,17 @@ from manyclass._training.solving import pose, solve
 _log = logging.getLogger("manyclass.fit")
 
 _EXACT_ROWS = 1000  # Up to so many, the exact kernel is cheap, and several folds score it.
-_FIRST_LANDMARKS = 192
-_FIRST_ROWS, _TRIAL_ROWS, _ROWS_PER_LANDMARK = 3000, 4000, 3
+_FIRST_LANDMARKS = 96
+_FIRST_ROWS, _ROWS_PER_LANDMARK = 3000, 2.5
 _MOST_SCORED = 5000
-_TRIAL_TOL = 3e-2
-_FIRST_C = 10.0  # A row's features have a length of at most 1.
+_TRIAL_TOL = 5e-2
+_FIRST_C = 30.0  # A row's features have a length of at most 1.
 _TIME_SHARE = 0.6
-_LEAST_GAIN = 0.02  # Of the log loss.
+_LEAST_GAIN, _LARGE_GAIN = 0.02, 0.3  # Of the log loss.
 _MOST_DOUBLINGS = 8
-_MOST_NARROWING = math.sqrt(2)  # Of gamma, from one number of landmarks to the next.
+_MOST_NARROWING = 2.0  # Of gamma, from one number of landmarks to the next.
 _LEAST_DOUBT = 0.02  # Every row counts as doubted by so much.
-_LANDMARKS_PER_DOUBTED_ROW = 1.25
+_LANDMARKS_PER_DOUBTED_ROW = 1.5
 _CHEAP_WORK = 2**33  # Rows times the landmarks squared.
 _MEMORY_SHARE = 2 / 3  # The features on half as many landmarks are still held.
 
@@ -106,7 +106,7 @@ def _finished(trial: Fitted, options: FitOptions, fit: Callable[[FitOptions, Hea
     if not options.is_tuning or options.search:
         return fit(options, None)
     head, info = fit(replace(options, C=trial.info.C), trial.head)
-    head = replace(head, temperature=trial.head.temperature, calibration=trial.head.calibration)
+    head = replace(head, temperature=trial.head.temperature, spline=trial.head.spline)
     return Fitted(head, replace(info, path=trial.info.path))
 
 
@@ -151,30 +151,39 @@ class _Trials:
     def best(self, linear: Fitted) -> _Trial:
         data, options = self.data, self.options
         most = min(kernels.affordable_landmarks(data, options, _MEMORY_SHARE), data.n_used)
-        chances = np.ones(data.rows.n_rows)
+        chances, gamma = np.ones(data.rows.n_rows), options.gamma or plain_gamma(data)
         landmarks = self._drawn(chances, min(_FIRST_LANDMARKS, most))
-        best = self._best_width(landmarks, self._thinned(chances, _FIRST_ROWS))
-        while len(landmarks) < most and not self.context.is_late:
-            size = min(2 * len(landmarks), most)
-            is_cheap = data.n_used * size**2 <= _CHEAP_WORK
-            if not is_cheap and len(landmarks) > _LANDMARKS_PER_DOUBTED_ROW * best.n_doubted:
-                break
+        best = self._tried(gamma, landmarks, self._thinned(chances, _FIRST_ROWS))
+        gain, size = math.inf, len(landmarks)
+        while not self.context.is_late:
             chances = _doubts(best.fitted.head, best.mapped.features, data.labels) + _LEAST_DOUBT
-            rows = self._thinned(chances, max(_TRIAL_ROWS, _ROWS_PER_LANDMARK * size))
+            growth = 4 if gain > _LARGE_GAIN * best.loss else 2
+            size = min(growth * size, max(self._enough(best), 2 * size), most)
+            rows = self._thinned(chances, max(_FIRST_ROWS, int(_ROWS_PER_LANDMARK * size)))
             chances[landmarks] = 0
             more = np.append(landmarks, self._drawn(chances, size - len(landmarks)))
-            gamma = options.gamma or best.gamma * self._narrowing(landmarks, more)
-            trial = self._tried(gamma, landmarks := more, rows, best.fitted.info.C)
-            gain, best = best.loss - trial.loss, min(best, trial, key=lambda each: each.loss)
-            # Each doubling gains about half of the last, so a model far behind stays behind.
-            if not gain > max(_LEAST_GAIN * best.loss, (best.loss - _loss(linear)) / 2):
+            if gain == math.inf:  # The first few landmarks would favour too wide a kernel.
+                trial = self._best_width(more, rows, best.fitted.info.C)
+            else:
+                gamma = options.gamma or best.gamma * self._narrowing(landmarks, more)
+                trial = self._tried(gamma, more, rows, best.fitted.info.C)
+            gain, landmarks = best.loss - trial.loss, more
+            best = min(best, trial, key=lambda each: each.loss)
+            # Each step gains about half of the last, so a model far behind stays behind.
+            pays = gain > max(_LEAST_GAIN * best.loss, (best.loss - _loss(linear)) / 2)
+            if not pays or size >= most or 1.5 * size > self._enough(best):
                 break
         return best
 
-    def _best_width(self, landmarks: Integers, rows: tuple[Integers, Floats]) -> _Trial:
+    def _enough(self, trial: _Trial) -> int:
+        """As with support vectors, few more landmarks are of use than there are doubted rows."""
+        cheap = math.sqrt(_CHEAP_WORK / self.data.n_used)
+        return int(max(_LANDMARKS_PER_DOUBTED_ROW * trial.n_doubted, cheap))
+
+    def _best_width(self, landmarks: Integers, rows: tuple[Integers, Floats], C: float | None) -> _Trial:
         """It doubles or halves gamma while that gains. A flat loss may be that of far too wide a
         kernel, so it looks further before it gives up."""
-        best = first = self._tried(self.options.gamma or plain_gamma(self.data), landmarks, rows)
+        best = first = self._tried(self.options.gamma or plain_gamma(self.data), landmarks, rows, C)
         chance = special.entr(self.data.class_totals / self.data.total_weight).sum()
         factors = (2, 1 / 2, *[8] * bool(first.loss > 0.8 * chance))
         for factor in () if self.options.gamma else factors:
@@ -202,7 +211,7 @@ class _Trials:
             self.context,
             validation=Validation(self.held_out._replace(matrix=scored)),
             has_units=False,
-            first_C=C or _FIRST_C * data.n_used / data.total_weight,
+            first_C=C / 3 if C else _FIRST_C * data.n_used / data.total_weight,
         )
         thinned = replace(data, rows=some, labels=data.labels[places], row_weights=row_weights)
         fitted = solve(thinned, self.classes, self.options, context, None)
