@@ -165,7 +165,8 @@ class OwnModel(Predictor):
 
 
 def options_of(fitted: Fitted) -> FitOptions:
-    defaults, given = default_options(bool(fitted.head.kernel_map)), fitted.info.parameters
+    given = fitted.info.parameters
+    defaults = default_options(bool(fitted.head.kernel_map or given.get("kernel")))
     names = defaults.parameters.keys() if is_repeatable(given) else {"max_features"}
     return replace(defaults, **{name: given[name] for name in names & given.keys()})
 

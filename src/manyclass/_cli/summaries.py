@@ -15,6 +15,8 @@ Lines: TypeAlias = list[tuple[str, str]]
 Summariser: TypeAlias = Callable[[Facts], Lines]
 
 _MANY_CLASSES = 100
+_MOST_NAMED, _LEAST_SHARE, _LEAST_WEIGHT = 6, 0.01, 0.01
+_BLOCKS = {"letters": " across words", "sentence": " by the encoder"}
 _AT_K = {
     "Precision": "precision_at",
     "Recall": "recall_at",
@@ -51,7 +53,8 @@ def training(facts: Facts) -> Lines:
     saved = ("Saved", f"{facts['output']}, after {facts['seconds']:.1f} s")
     if "multi_label" in facts:
         return [*_data(facts), *_loss(facts), *_fit(facts), saved, *_certificates(facts)]
-    return [*_data(facts), *_loss(facts), *_fit(facts), *_certificates(facts), saved]
+    hints = _under("Hint", [hint["sentence"] for hint in facts["hints"]])
+    return [*_data(facts), *_loss(facts), *_fit(facts), *_certificates(facts), *hints, saved]
 
 
 def updating(facts: Facts) -> Lines:
@@ -214,7 +217,29 @@ def _data(facts: Facts) -> Lines:
         *_under("Updated with", list(map(_update, provenance.get("updates", ())))),
         ("Label", f"{label}, {classes}"),
         ("Features", facts["features"]),
+        *_columns(facts["columns"]),
     ]
+
+
+def _columns(blocks: list[Facts]) -> Lines:
+    """Each one's part of what all add. A column that several blocks read is named once for each."""
+    if not (total := sum(max(block["importance"], 0) for block in blocks)):
+        return []
+    shares = {
+        quoted(block["name"]) + _BLOCKS.get(block["type"], ""): block["importance"] / total
+        for block in sorted(blocks, key=lambda block: -block["importance"])
+    }
+    most = [f"{name} {share:.0%}" for name, share in shares.items() if share >= _LEAST_SHARE]
+    texts = ["mattered most: " + ", ".join(most[:_MOST_NAMED])] if most else []
+    used = {
+        name
+        for block in blocks
+        if block["weight"] > _LEAST_WEIGHT
+        for name in (block["name"], *block["name"].split(" + "))
+    }
+    if unused := [*dict.fromkeys(b["name"] for b in blocks if b["name"] not in used)]:
+        texts.append(f"of no use, and weighted down to almost nothing: {listed(unused, 10)}")
+    return _under("Columns", texts)
 
 
 def _update(facts: Facts) -> str:
@@ -263,6 +288,8 @@ def _fit(facts: Facts) -> Lines:
     scope = f" {facts['gap_scope']}" if facts["gap_scope"] else ""
     fit = ("Fit", f"{strength}{rows}{rank}, duality gap {at_most(float(facts['gap']))}{scope}")
     if not (kernel := facts["kernel"]):
+        if settings.get("kernel"):
+            weights = [("Kernel", "none: rbf did no better on validation rows"), *weights]
         return [*weights, fit]
     gamma = f" with gamma = {kernel['gamma']:.3g}" if kernel["gamma"] else ""
     form = "exact" if kernel["approximation"] == "exact" else "Nystroem approximation"

@@ -13,7 +13,11 @@ def classifier_from(
     fitted: Fitted, feature_names: list[str] | None = None
 ) -> LinearClassifier | KernelClassifier:
     """It shares their arrays."""
-    kind = KernelClassifier if fitted.head.kernel_map or fitted.info.parameters.get("kernel") else LinearClassifier
+    kind = (
+        KernelClassifier
+        if fitted.head.kernel_map or fitted.info.parameters.get("kernel")
+        else LinearClassifier
+    )
     classifier = MultiLabelClassifier() if fitted.info.targets else kind()
     own = classifier.get_params(deep=False).keys() & fitted.info.parameters.keys()
     adopt(classifier.set_params(**{name: fitted.info.parameters[name] for name in own}), fitted)

@@ -2,6 +2,7 @@
 
 from manyclass._features.categories import CategoryColumn
 from manyclass._features.column import Column
+from manyclass._features.letters import LetterColumn
 from manyclass._features.numbers import NumberColumn
 from manyclass._features.sentences.column import SentenceColumn
 from manyclass._features.text import TextColumn
@@ -12,5 +13,6 @@ COLUMNS: dict[str, type[Column]] = {  # A model describes its columns in this or
     "vector_column": VectorColumn,
     "category_column": CategoryColumn,
     "text_column": TextColumn,
+    "letter_column": LetterColumn,
     "sentence_column": SentenceColumn,
 }

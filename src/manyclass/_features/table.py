@@ -19,6 +19,7 @@ from manyclass._core.wording import counted, listed
 from manyclass._features.base import Affine, require_sound
 from manyclass._features.column import Column, Fitting
 from manyclass._features.label_texts import LabelTexts
+from manyclass._features.letters import LetterColumn
 from manyclass._features.matching import Columns
 from manyclass._features.notations import Notation
 from manyclass._features.registry import COLUMNS
@@ -75,7 +76,9 @@ class TableEncoder:
                 fitting = Fitting(
                     batch, n_classes, n_alike[kind.role], kind.unit, notation, sparse_weights
                 )
-                columns.append(encoder.fit(name, batch.cells.column(place), fitting))
+                columns.append(encoder.fit(name, cells := batch.cells.column(place), fitting))
+                if kind.role == "text" and LetterColumn.suits(cells, fitting):
+                    columns.append(LetterColumn.fit(name, cells, fitting))
                 if label_place is not None and place < (batch.label_place or 0):
                     label_place += (columns[-1].vector_width or 1) - 1
         identifiers = [name for name, kind in kinds.items() if kind.role == "identifier"]

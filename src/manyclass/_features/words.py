@@ -51,6 +51,15 @@ def split_words(text: str) -> list[str]:
     return [text[word.start() : word.end()] for word in _WORD.finditer(kinds)]
 
 
+def tidied(text: str) -> str:
+    """Normalised as words are, with single spaces between its pieces."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+        if "i" in (kinds := text.translate(_KINDS)):
+            text = "".join([sign for sign, kind in zip(text, kinds, strict=True) if kind != "i"])
+    return " ".join(text.casefold().split())
+
+
 def split_lines(text: str) -> tuple[str, Integers]:
     """:func:`split_words` of many lines at once, each of which ends in a line feed.
 

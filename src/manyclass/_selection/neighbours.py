@@ -16,7 +16,9 @@ class Votes(NamedTuple):
     n_rows: int
 
 
-def neighbour_votes(matrix: Matrix, labels: Integers, groups: Integers | None, rows: Integers) -> Votes:
+def neighbour_votes(
+    matrix: Matrix, labels: Integers, groups: Integers | None, rows: Integers
+) -> Votes:
     """Each of ``rows`` is judged by the rows of other groups, or by all other rows."""
     groups = np.arange(len(labels)) if groups is None else groups
     is_dense, k = isinstance(matrix, np.ndarray), min(max(_VOTERS), len(labels) - 1)

@@ -15,7 +15,7 @@ from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.evidence import Evidence
 from manyclass._core.arrays import Array
 from manyclass._core.csr import is_sparse
-from manyclass._core.ranges import Count, NonNegative, Positive, PositiveCount, Share
+from manyclass._core.ranges import Count, Finite, NonNegative, Positive, PositiveCount, Share
 from manyclass._features.kernels import KERNELS, Kernel
 from manyclass._prediction.calibration import Calibration
 from manyclass._prediction.spline import Spline
@@ -207,6 +207,12 @@ class _UpdateRecord(Struct):
     new_classes: list[str]
 
 
+class _HintRecord(Struct):
+    option: str
+    gain: float | None
+    sentence: str
+
+
 class Provenance(Struct):
     file: str | None
     sha256: str | None
@@ -217,6 +223,8 @@ class Provenance(Struct):
     groups: str | None
     roles: _RolesRecord
     rows_without_label: Count = 0
+    importances: list[Finite] = []
+    hints: list[_HintRecord] = []
     updates: list[_UpdateRecord] = []
     validation: _ValidationRecord = None  # type: ignore[assignment]  # Absent, but never null.
     label_form: _LabelFormRecord = None  # type: ignore[assignment]

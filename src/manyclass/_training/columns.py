@@ -19,6 +19,8 @@ from manyclass._features.text import TextColumn
 from manyclass._readers.batch import Batch
 from manyclass._selection.base import FitContext
 from manyclass._selection.blocks import BlockWeights, affordable_size, choose_weights
+from manyclass._selection.neighbours import neighbour_votes
+from manyclass._selection.splits import HeldOut
 from manyclass._selection.trials import Size
 from manyclass._training.data import TrainingData
 from manyclass._training.loss_choice import is_for_sparse_weights
@@ -28,6 +30,7 @@ from manyclass._training.parameters import generator
 IMPORTANCES = "importances"  # In a model's provenance: one for each block.
 
 _TIME_SHARE = 0.3
+_PROBES = 1000
 _LEAST_TO_JOIN = 0.02  # A text's importance, over the log loss.
 _APART = 2**-1.5  # The first weight of a text, beside the joined texts that hold it too.
 
@@ -58,7 +61,9 @@ def with_tuned_columns(
     if encoder.weights or not isinstance(data.rows, Dataset):
         return plain
     size = affordable_size(data.rows)
-    if options.kernel is not None or not (found := _chosen(encoder, data, options, size)):
+    if not (found := _chosen(encoder, data, options, size)):
+        return plain
+    if options.kernel is not None and not _suit_kernel(encoder, data, found, size):
         return plain
     if len(places := _texts_to_join(encoder, found)) > 1:
         wider, more = _with_joined(encoder, places, batches, data.rows.n_classes, options)
@@ -98,6 +103,21 @@ def _chosen(
     )
     with options.applied():
         return choose_weights(data.rows, encoder.spans, context, size, first)
+
+
+def _suit_kernel(
+    encoder: TableEncoder, data: TrainingData, found: BlockWeights, size: Size
+) -> bool:
+    """A kernel may need a column that no linear model can use. Nearest neighbours would, too."""
+    if found.weights.min() == 1:
+        return all(column.takes_text for column in encoder.columns)
+    assert isinstance(data.rows, Dataset)
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(data.rows.row_weights))
+    matrix, labels, _ = HeldOut.all_of(data.rows).take(rows := rows[: size.most_rows])
+    groups, probes = data.validation.for_rows(rows).groups, np.arange(min(len(rows), _PROBES))
+    weighted = replace(encoder, weights=tuple(found.weights.tolist())).weighted(matrix)
+    before, after = (neighbour_votes(each, labels, groups, probes) for each in (matrix, weighted))
+    return after.accuracy > before.accuracy + 1 / math.sqrt(len(probes))
 
 
 def _texts_to_join(encoder: TableEncoder, found: BlockWeights) -> list[int]:

@@ -109,7 +109,9 @@ def affordable_landmarks(data: Dataset, options: FitOptions, share: float = 1.0)
     affordable = int((math.sqrt(n * n + 2 * memory) - n) / 4)
     size = options.n_components or (data.n_used if 8 * data.n_used**2 <= memory else affordable)
     if size < 1:
-        raise InputError(f"memory={memory / share:g} is in bytes, and holds no feature of {n:,} rows.")
+        raise InputError(
+            f"memory={memory / share:g} is in bytes, and holds no feature of {n:,} rows."
+        )
     return size
 
 

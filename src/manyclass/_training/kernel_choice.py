@@ -1,6 +1,6 @@
 """``kernel="auto"``: the better on validation rows of a linear model and the RBF kernel.
 
-The kernel's landmarks are multiplied until that stops paying. A row matters to the fit as far as the
+The kernel's landmarks grow until that stops paying. A row matters to the fit as far as the
 model doubts its label, so such rows are the likeliest to become the next landmarks, and the trial
 fits leave out most of the others. Only the last fit, on all rows, gives the model and its gap.
 """
@@ -101,7 +101,9 @@ def _self_tuning(options: FitOptions) -> FitOptions:
     return replace(options, C=None, radius=None, search=None, tol=max(options.tol, _TRIAL_TOL))
 
 
-def _finished(trial: Fitted, options: FitOptions, fit: Callable[[FitOptions, Head | None], Fitted]) -> Fitted:
+def _finished(
+    trial: Fitted, options: FitOptions, fit: Callable[[FitOptions, Head | None], Fitted]
+) -> Fitted:
     """The fit on all rows. Unless the user posed another problem, it keeps the trial's tuning."""
     if not options.is_tuning or options.search:
         return fit(options, None)
@@ -180,7 +182,9 @@ class _Trials:
         cheap = math.sqrt(_CHEAP_WORK / self.data.n_used)
         return int(max(_LANDMARKS_PER_DOUBTED_ROW * trial.n_doubted, cheap))
 
-    def _best_width(self, landmarks: Integers, rows: tuple[Integers, Floats], C: float | None) -> _Trial:
+    def _best_width(
+        self, landmarks: Integers, rows: tuple[Integers, Floats], C: float | None
+    ) -> _Trial:
         """It doubles or halves gamma while that gains. A flat loss may be that of far too wide a
         kernel, so it looks further before it gives up."""
         best = first = self._tried(self.options.gamma or plain_gamma(self.data), landmarks, rows, C)
@@ -199,9 +203,16 @@ class _Trials:
         return best
 
     def _tried(
-        self, gamma: float, landmarks: Integers, rows: tuple[Integers, Floats], C: float | None = None
+        self,
+        gamma: float,
+        landmarks: Integers,
+        rows: tuple[Integers, Floats],
+        C: float | None = None,
     ) -> _Trial:
-        data, kernel = self.data, Kernel("rbf", float(gamma), self.options.degree, float(self.options.coef0))
+        data, kernel = (
+            self.data,
+            Kernel("rbf", float(gamma), self.options.degree, float(self.options.coef0)),
+        )
         _log.info("trying %d landmarks, with gamma = %.3g", len(landmarks), gamma)
         mapped = kernels.nystroem(data, kernel, np.sort(landmarks))
         scored = mapped.features_of(kernel, data.rows.matrix, self.held_out.matrix)
@@ -245,7 +256,11 @@ def _doubts(head: Head, features: Floats, labels: Integers) -> Floats:
     """One less the probability of each row's label."""
     weights, found = head.weights.dense().astype(features.dtype), []
     for start in range(0, len(labels), size := max(2**20 // weights.shape[1], 1)):
-        scores = (features[start : start + size] @ weights + head.intercept) / (head.temperature or 1)
-        own = np.take_along_axis(special.softmax(scores, axis=1), labels[start : start + size, None], 1)
+        scores = (features[start : start + size] @ weights + head.intercept) / (
+            head.temperature or 1
+        )
+        own = np.take_along_axis(
+            special.softmax(scores, axis=1), labels[start : start + size, None], 1
+        )
         found.append(1 - own[:, 0])
     return np.concatenate(found)

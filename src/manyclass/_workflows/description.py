@@ -8,6 +8,7 @@ import numpy as np
 
 from manyclass._certificates.certificate import Certificate
 from manyclass._core.wording import counted
+from manyclass._features.table import TableEncoder
 from manyclass._runtime.head import KernelMap
 from manyclass._runtime.parts import Parts
 from manyclass._runtime.weights import Weights
@@ -21,6 +22,8 @@ def describe(parts: Parts) -> dict[str, Any]:
         **({"multi_label": _several_labels(parts)} if head.is_multi_label else {}),
         "n_features": head.n_features,
         "features": parts.encoder.describe(),
+        "columns": _columns(parts),
+        "hints": parts.provenance.get("hints", []),
         "kernel": _kernel(head.kernel_map) if head.kernel_map else None,
         "rank": head.weights.rank,
         "sharing": _sharing(parts.head.weights),
@@ -82,6 +85,18 @@ def _several_labels(parts: Parts) -> dict[str, Any]:
         "labels_per_row": int(known.counts.sum()) / known.n_rows if known else None,
         "threshold": parts.head.threshold,
     }
+
+
+def _columns(parts: Parts) -> list[dict[str, Any]]:
+    """Each block of a table's features, if tuning has weighed them."""
+    encoder, importances = parts.encoder, parts.provenance.get("importances")
+    if not (isinstance(encoder, TableEncoder) and importances):
+        return []
+    weights = encoder.weights or [1.0] * len(importances)
+    return [
+        {"name": " + ".join(each.sources), "type": each.role, "weight": weight, "importance": rise}
+        for each, weight, rise in zip(encoder.columns, weights, importances, strict=False)
+    ]
 
 
 def _sharing(weights: Weights) -> dict[str, int] | None:

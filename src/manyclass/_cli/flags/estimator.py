@@ -65,7 +65,11 @@ def _options(
         float | None, typer.Option(help="Of the norm, in the structural risk. Default: 0.5.")
     ] = None,
     kernel: Annotated[
-        str | None, typer.Option(metavar="NAME", help="auto (the better of rbf and none), rbf, poly or linear. Default: none.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="auto (the better of rbf and none), rbf, poly or linear. Default: none.",
+        ),
     ] = None,
     gamma: Annotated[
         float | None, typer.Option(help="The kernel's gamma. Default: chosen.")

@@ -94,5 +94,5 @@ def _advice(fitted: Fitted, seen: Evidence) -> str:
         return f"So few rows prove little. Add rows, and check {check}."
     if not info.is_self_tuning and not info.path:
         return f"Leave out C and the radius, so that they are tuned, and check {check}."
-    curved = "" if fitted.head.kernel_map else " If they do, try --kernel rbf."
+    curved = "" if info.parameters.get("kernel") else " If they do, try --kernel auto."
     return f"Check {check}, and that the features bear on it.{curved}"

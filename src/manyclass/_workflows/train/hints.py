@@ -89,7 +89,9 @@ def _holdout(model: OwnModel, whole: Examples, kept: Integers, accuracy: float) 
     some, head = whole.take(np.sort(kept[:_JUDGED_ROWS])), model.parts.head
     codes = LabelCodes(head.classes).of(some.labels)
     misses = own_evidence(head, model.features(some.X), codes, row_of_X).misses
-    mendable = min(1 - accuracy - float(misses.mean()), accuracy - np.bincount(codes).max() / len(codes))
+    mendable = min(
+        1 - accuracy - float(misses.mean()), accuracy - np.bincount(codes).max() / len(codes)
+    )
     if (cost := float(mendable) * (1 - math.sqrt(len(kept) / len(whole)))) < _LEAST_HOLDOUT_COST:
         return None
     return Hint(

@@ -69,6 +69,7 @@ from manyclass._workflows.train.classes import (
     respelled_class_weight,
     warn_of_synonyms,
 )
+from manyclass._workflows.train.hints import hints_for
 from manyclass._workflows.train.label_checks import question_last_column
 from manyclass._workflows.train.loading import (
     LabelledRows,
@@ -338,7 +339,11 @@ def _train_in_memory(
     counts = {"training_rows": len(kept), "held_out_rows": len(whole) - len(kept)}
     if certified and certified.certificate.method == "pick_to_learn":  # Some were never picked.
         counts["training_rows"] -= certified.certificate.rows - certified.certificate.errors
-    provenance = {**rows.source, "rows": len(whole), **counts, **facts}
+    grouped = replace(examples, groups=group_codes(groups, len(whole)))
+    may_pick = is_holdout and groups is None and validation is None
+    if hints := hints_for(model, grouped, kept, may_pick):
+        facts["hints"] = [hint._asdict() for hint in hints]
+    provenance = {**rows.source, "rows": len(whole), **counts, **facts, **model.parts.provenance}
     # A generator is kept as the fits found it, so that verify can repeat them.
     parameters = {
         **model.parts.info.parameters,
