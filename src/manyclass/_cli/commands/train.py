@@ -102,6 +102,8 @@ def command(
             output,
             multi_label=multi_label,
             label_separator=label_separator,
+            encoder=encoder,
+            label_texts=label_texts,
             groups=groups,
             certificate=certificate or "holdout",
             delta=delta,

@@ -79,6 +79,7 @@ from manyclass._workflows.train.loading import (
     where_labels_are,
 )
 from manyclass._workflows.train.options import fit_options, for_several_labels
+from manyclass._workflows.train.side_information import SideInformation, side_information
 from manyclass._workflows.train.streaming import (
     SEVERAL_LABELS,
     Trained,
@@ -107,6 +108,8 @@ def train(
     number: str | Sequence[str] = (),
     identifier: str | Sequence[str] = (),
     ignore: str | Sequence[str] = (),
+    encoder: str | os.PathLike[str] | None = None,
+    label_texts: Any = None,
     groups: str | None = None,
     certificate: str | Sequence[str] = "holdout",
     delta: float = 0.05,
@@ -142,6 +145,12 @@ def train(
         Columns to read as that type, whatever they look like.
     identifier, ignore : str or list of str
         Columns to keep out of the model. Identifiers can be carried into the predictions.
+    encoder : str or path, optional
+        A sentence encoder, whose vectors join each text column's n-grams: a folder, or a name to
+        download from the Hugging Face hub. The model holds a copy. It needs the extra "encoder".
+    label_texts : path, data frame or dict, optional
+        Descriptions of the classes: a table with the columns label and text, or a dictionary from
+        labels to texts. They help rare classes, and a class with one needs no rows.
     groups : str, optional
         A column whose equal values mark rows that are not independent, such as one patient's.
         Each group stays on one side of the split, and the bound is on a row of a new group.
@@ -190,17 +199,20 @@ def train(
     if validation is not None:
         check_use_of_validation(checked, request)
         validation = as_data_file(validation) or validation
-    _check_paths(output, options.get("checkpoint"), request, data, unlabelled, validation)
+    _check_paths(
+        output, options.get("checkpoint"), request, data, unlabelled, validation, label_texts
+    )
     roles = Roles.of(text, category, number, identifier, ignore)
     labelling = Labelling.checked(data, label, multi_label, label_separator)
     if labelling.multi_label:
         checked = for_several_labels(checked, options)
     memory = None if "kernel" in options else options.get("memory")
-    obstacle = why_not_streamed(checked, request, groups)
+    obstacle = why_not_streamed(checked, request, groups, label_texts)
 
     with ExitStack() as stack:
         stack.enter_context(allowing(memory))
         stack.enter_context(scratch_in(scratch))
+        side = stack.enter_context(side_information(encoder, label_texts, checked.n_jobs))
         rows: LabelledRows | None = None
         cluster: dict[str, Any] = {}
         if scheduler is None and workers is None:
@@ -217,12 +229,20 @@ def train(
                 question_last_column(rows.batch, rows.label_column, rows.classes)
             checked = for_several_labels(checked, options) if rows.form else checked
             trained = _train_in_memory(
-                rows, checked, request, roles, groups, unlabelled, validation, all_rows
+                rows, checked, request, roles, groups, unlabelled, validation, side, all_rows
             )
         else:
             Extras(None, unlabelled).check(request)
             trained = train_streaming(
-                data, checked, request, labelling, roles, validation, all_rows=all_rows, **cluster
+                data,
+                checked,
+                request,
+                labelling,
+                roles,
+                validation,
+                side,
+                all_rows=all_rows,
+                **cluster,
             )
     model = _finished(trained, request)
     if output is not None:
@@ -292,6 +312,7 @@ def _train_in_memory(
     group: str | None,
     unlabelled: Any,
     validation: Any,
+    side: SideInformation,
     all_rows: bool,
 ) -> Trained:
     whole, groups = rows.batch, None
@@ -307,9 +328,11 @@ def _train_in_memory(
     classes = _training_classes(rows, request if is_certified and is_holdout else None, groups)
     warn_of_synonyms(rows.classes, classes, where_labels_are(whole, rows.label_column))
     rows = rows.spelled_as(classes)
-    lost = set(rows.classes.tolist()) - set(classes.tolist())
+    extras = extras._replace(described=side.described(classes, is_multi_label=bool(rows.form)))
+    lost = set(rows.classes.tolist()) - {*classes.tolist(), *extras.described}
     learn = Learner(
-        partial(encoder_from, whole, roles, options), respelled_class_weight(options, classes, lost)
+        partial(encoder_from, whole, roles, options, side=side),
+        respelled_class_weight(options, classes, lost),
     )
     if looks_inside(request):  # A refusal should not wait for the fit.
         require_scaling(learn.encoder_for(whole, rows.labels))
@@ -388,6 +411,7 @@ def _finished(trained: Trained, request: Request) -> Model:
         provenance["interrupted"] = True
     if certified:
         certified = assuming_labelled(certified, missing)
+        certified = certified.assuming(*SideInformation.of(parts.encoder).assumptions)
         certificates = {1: certified.certificate}
         if certified.evidence:
             certificates[5] = holdout_certificate(certified.evidence, 5, request.delta)
