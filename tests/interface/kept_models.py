@@ -78,6 +78,9 @@ def rows(form, part):
             return FOLDER / f"{part}.svm", None
         case "text":
             return {"note": table["note"].tolist(), "label": y.tolist()}, None
+        case "tags":
+            tags = table["label"] + "|" + table["colour"]
+            return table[NUMBERS].assign(label=tags.str.split("|")), None
         case "written":
             prices = [f"{1000 * x:,.2f} €".translate(str.maketrans(",.", ".,")) for x in X[:, 0]]
             return {"price": prices, "label": y.tolist()}, None
@@ -180,6 +183,7 @@ RECIPES = {
     "compressed_text": ("text", compressed(train(text="note"), keep=0.02, bits=16)),
     "vectors": ("vectors", train(certificate="pick_to_learn")),
     "libsvm": ("libsvm", train()),
+    "tagged": ("tags", train(multi_label=True, holdout=0.5)),
     "notation": ("written", train()),
     "streamed": ("large table", train(memory="1MB")),
     "streamed_calibrated": ("table", calibrated(train(ignore=["note", "site", "id"]), "table")),
@@ -234,6 +238,10 @@ def answers(name):
     if certificate and certificate.method == "holdout":
         with cluster_for(name):
             found["verified"] = manyclass.verify(certificate, model, *certified_on(name)).upper
+    if certificate and certificate.measure:
+        found["f1"] = model.restate(measure="f1").lower
+        found["thresholds"] = [model.restate(**{k: 0.2}).threshold for k in ("recall", "precision")]
+    elif certificate and certificate.method == "holdout":
         found["per_class"] = model.restate(top_k=2, per_class=True).to_dict()
         for score in ("lac", "aps", "raps", "top_k"):
             found[f"{score} sets"] = model.predict_set(X, 0.8, score=score)[:6]
