@@ -13,7 +13,8 @@ from working_set import twins
 from manyclass._data.rows import Rows
 from manyclass._solvers.base import Start
 from manyclass._solvers.working_set import neighbours
-from manyclass._solvers.working_set.ascent import Settings, ascend
+from manyclass._solvers.working_set.ascent import ascend
+from manyclass._solvers.working_set.class_ascent import Settings
 from manyclass._solvers.working_set.data import LabelSetData, label_sets
 from manyclass._solvers.working_set.method import WorkingSet
 from manyclass._solvers.working_set.mining import Wanted
@@ -143,6 +144,20 @@ def test_a_fit_that_is_cut_short_keeps_a_true_gap():
     solution, best = twins.fitted(problem, 1e-9, max_iter=1), twins.fitted(problem, 1e-9)
     assert solution.status == "max_iter"
     assert 0 < solution.point.value / best.lower - 1 <= solution.gap
+
+
+def test_later_duals_may_certify_weights_that_were_measured_before():
+    problem, n_stand_ins = twins.small_problem(C=30.0), 0
+    optimum = twins.conic_optimum(problem)
+    for tol in np.geomspace(0.3, 1e-3, 12):
+        for iterate in WorkingSet().steps(problem, Start(), tol, np.random.default_rng(0)):
+            if iterate.estimate <= tol:
+                break
+        n_stand_ins += iterate.known is not None
+        value = twins.primal(problem, iterate.point().weights.toarray())
+        assert problem.posed(iterate.point().value) == pytest.approx(value, rel=1e-12)
+        assert value / (1 + tol) <= problem.posed(iterate.lower_bound()) <= optimum * (1 + 1e-10)
+    assert n_stand_ins
 
 
 def test_an_impossible_tolerance_ends():

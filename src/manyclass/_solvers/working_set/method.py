@@ -10,7 +10,8 @@ import numpy as np
 from manyclass._core.arrays import Matrix
 from manyclass._objective.problem import Point
 from manyclass._solvers.base import Start
-from manyclass._solvers.working_set.ascent import Progress, Settings, ascend
+from manyclass._solvers.working_set.ascent import Progress, ascend
+from manyclass._solvers.working_set.class_ascent import Settings
 from manyclass._solvers.working_set.data import LabelSetData, indicator
 from manyclass._solvers.working_set.mining import Wanted, mine
 from manyclass._solvers.working_set.neighbours import is_worth_it, rivals_among_neighbours
