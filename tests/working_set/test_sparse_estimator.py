@@ -21,6 +21,8 @@ from manyclass._losses.sparse_hinge import SparseHinge
 from manyclass._solvers.working_set.data import LabelSetData, label_sets
 from manyclass._solvers.working_set.objective import SparseProblem
 from manyclass._solvers.working_set.priors import Scales
+from manyclass._training.loss_choice import resolved
+from manyclass._training.options import FitOptions
 
 X, Y = twins.documents(1500, 60, 900, noise=0.1)
 X_NEW, Y_NEW = twins.documents(1000, 60, 900, part=1, noise=0.1)
@@ -217,6 +219,14 @@ def test_auto_takes_the_sparse_loss_only_for_many_classes_on_wide_sparse_rows():
     few = LinearClassifier(loss="auto", C=1).fit(X, Y)
     assert few.loss_ == "logistic"
     assert np.array_equal(few.coef_, LinearClassifier(C=1).fit(X, Y).coef_)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_classes", "loss"),
+    [(400_000, 20_000, "sparse_hinge"), (40_000, 20_000, "logistic"), (10**7, 1000, "logistic")],
+)
+def test_auto_keeps_the_softmax_on_dense_rows_while_it_is_affordable(n_rows, n_classes, loss):
+    assert resolved(FitOptions(loss="auto"), (n_rows, 128), n_rows * 128, n_classes).loss == loss
 
 
 @pytest.mark.slow

@@ -14,6 +14,8 @@ from manyclass._training.options import FitOptions
 # With this many classes and weights on sparse rows, the two losses are about equally accurate.
 _MANY_CLASSES, _MANY_WEIGHTS = 1000, 2**25
 _SPARSE_SHARE = 0.05
+# From so many classes and multiply-adds in a pass, a softmax takes many minutes for each C.
+_COSTLY_CLASSES, _COSTLY_PASS = 10_000, 2**39
 _FEWEST_CLASSES = 100  # With fewer, the weights would not be sparse.
 _CHEAP_PASS = 2**24  # Multiply-adds, at which a tuned one-vs-rest logistic fit takes some seconds.
 
@@ -29,7 +31,8 @@ def resolved(options: FitOptions, shape: tuple[int, int], n_entries: int, c: int
         and n_entries <= _SPARSE_SHARE * n_rows * n_features
     )
     is_needed = c >= _FEWEST_CLASSES and not fits_in_memory(Footprint(n_features, c).weights())
-    if options.beyond_sparse_hinge or not (is_better or is_needed):
+    is_quicker = c >= _COSTLY_CLASSES and n_entries * c >= _COSTLY_PASS
+    if options.beyond_sparse_hinge or not (is_better or is_needed or is_quicker):
         return _with_softmax(options)
     return _with_sparse_hinge(options)
 
