@@ -40,7 +40,9 @@ class Deficits(NamedTuple):
         """Classes with like deficits are grouped, so the fit's cost does not grow with them."""
         step = -(-sum(len(block.labels) for block in blocks) // _MOST_ROWS)
         parts = []
-        for scores, labels, row_weights in (Scored(*(a[::step] for a in b)) for b in blocks):
+        for block in blocks:
+            scores, labels = block.scores[::step], block.labels[::step]
+            row_weights = block.row_weights[::step]
             deficits = (scores.max(axis=1, keepdims=True) - scores) / temperature
             deficits, rows = np.nan_to_num(deficits, copy=False, nan=0), np.arange(len(labels))
             bins = (np.minimum(deficits, (_N_BINS - 1) / _BINS_PER_NAT) * _BINS_PER_NAT).astype(int)
