@@ -59,7 +59,8 @@ class Targets:
     def of_pairs(cls, rows: Integers, codes: Integers, n_rows: int, classes: Array) -> "Targets":
         """From pairs in any order. A repeated one counts once, and so does each negative code."""
         least = int(codes.min(initial=0))
-        keys = np.unique(rows.astype(np.int64) * (width := len(classes) - least) + (codes - least))
+        keys = np.sort(rows.astype(np.int64) * (width := len(classes) - least) + (codes - least))
+        keys = keys[np.diff(keys, prepend=-1) > 0]  # np.unique hashes, which is far slower here.
         rows, codes = np.divmod(keys, max(width, 1))
         is_seen = codes >= -least
         n_unseen = np.bincount(rows[~is_seen], minlength=n_rows) if least else None

@@ -102,7 +102,8 @@ class Model(Guarantees):
 
     def decision_function(self, X: Any) -> Floats:
         """Scores of shape (n, n_classes); for two classes, the second's minus the first's."""
-        return self._reduce(X, ranking.decision_values)
+        is_multi_label = self._parts.head.is_multi_label  # Then each of two has its own score.
+        return self._reduce(X, np.asarray if is_multi_label else ranking.decision_values)
 
     def __repr__(self) -> str:
         classes = counted(len(self.classes_), "class", "classes")

@@ -70,6 +70,9 @@ def tune_labels(
         found = [_best(each.weights, data, held_out, depth) for each, (_, held_out) in pairs]
         classes, scores = map(np.concatenate, zip(*found, strict=True))
         trial = _judged(context.scorer, C, classes, scores, truth, row_weights)
+        for place, each in enumerate(start.state):
+            if sparse.issparse(each.weights):  # Their duals are the start, so the room is freed.
+                start.state[place] = Start(state=each.state)
         if not context.is_late:  # Or the step may have been cut short.
             steps.append(msgspec.to_builtins(trial))
         return trial

@@ -23,7 +23,7 @@ _ROWS_PER_GROUP = 10  # Enough rows must also come from a tenth as many groups.
 _AMPLE_ROWS, _SMALL_DATA, _SPARE_WORK = 2000, 10_000, 2**24
 _MOST_SCORES = 2**25
 _MOST_ROWS = 50_000
-_PLENTY_ROWS = 10_000
+_PLENTY_ROWS, _PLENTY_TAGGED_ROWS = 10_000, 4000
 _MEMORY_PER_SCORE = 32  # So that scores of eight bytes take a quarter of it.
 _LEAST_ROWS = 200  # Even where memory is short.
 
@@ -121,7 +121,7 @@ class Validation:
         """
         if self.given is not None:
             return [(data, self.given)]
-        n_folds = 5 if data.n_used < _SMALL_DATA else max(10, data.n_used // _PLENTY_ROWS)
+        n_folds = 5 if data.n_used < _SMALL_DATA else max(10, data.n_used // _PLENTY_TAGGED_ROWS)
         enough = min(max(affordable_folds(data) * data.n_used // 5, _ENOUGH_ROWS), _AMPLE_ROWS)
         alike, whole = np.zeros(len(data.labels), np.int32), HeldOut.all_of(data)
         splits = validation_splits(alike, data.row_weights, rng, n_folds, self.groups, enough)

@@ -47,9 +47,9 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(n_rows: int, n_features: int) -> Workspace:
-    places = (np.zeros(n_features + 2, np.int32) for _ in range(2))
+    slots, features = np.zeros((2, n_features + 2), np.int32)
     sizes = (n_features + 1, n_rows, SOFTNESS + 1)
-    return Workspace(*places, *(padded_zeros(size, BLOCK, np.float32) for size in sizes))
+    return Workspace(slots, features, *(padded_zeros(size, BLOCK, np.float32) for size in sizes))
 
 
 @kernel

@@ -130,22 +130,31 @@ class _Posed:
         spaces = [kernels.new_workspace(*sizes) for _ in blocks[: data.n_threads]]
         solved, kept, progress = zip(*map_chunks(solve, range(len(blocks)), spaces), strict=True)
         gap, value = np.sum(progress, axis=0)
-        return solved, self._matrix(solved, kept), gap / value if value > 0 else 0.0
+        counts, features, values, intercepts = map(np.concatenate, zip(*kept, strict=True))
+        del spaces, kept  # Here and below, at most two copies of the weights are held.
+        places, shape = _places(solved), (len(counts), len(self._factors))
+        weights = sparse.csr_matrix((values, features, starts_of(counts)), shape)
+        del values, features
+        weights = weights[places]
+        weights = weights.T.tocsr()
+        weights = sparse.vstack([weights, sparse.csr_matrix(intercepts[places])], "csr")
+        return solved, weights, gap / value if value > 0 else 0.0
 
     def _solve(
         self, block: _Block, tol: float, laxity: float, rng: np.random.Generator, work: Workspace
     ) -> tuple[_Block, tuple[float, float]]:
         is_live, threshold = self._load(block, work), self._threshold
+        order = np.flatnonzero(is_live)  # Before a search, the weights must know every label's row.
+        is_live[block.live] = self._is_used[block.live]
         is_due = self._is_used & ~is_live
-        busy = block.active[self._is_used[block.active]].astype(np.int64)
 
         def visit(order: Integers) -> tuple[Floats, float, float]:
             heights = np.empty(len(order), np.float32)
             given = self._rows, self._row_terms, threshold
             return heights, *kernels.epoch(*given, order, work, heights)
 
-        for level in (_PROMISE,) if len(busy) else (None, _FIRST_PROMISE, _PROMISE):
-            visit(rng.permutation(busy if len(busy) else np.flatnonzero(is_live)))
+        for level in (_PROMISE,) if len(block.active) else (None, _FIRST_PROMISE, _PROMISE):
+            visit(rng.permutation(order))
             if level is None:
                 rows = rng.integers(len(is_due), size=len(is_due) // _SAMPLED)
                 rows = rows[is_due[rows]]
@@ -153,7 +162,7 @@ class _Posed:
                 rows = rng.permutation(np.flatnonzero(is_due & self._promise(level, laxity, work)))
             is_due[rows] = False
             is_live[rows[visit(rows)[0] > _LIVE * threshold]] = True
-        order = live = np.flatnonzero(is_live)
+            order = live = np.flatnonzero(is_live)
         for count in range(_MOST_EPOCHS):
             order = rng.permutation(order if count % 3 else live)
             heights, gap, value = visit(order)
@@ -178,22 +187,21 @@ class _Posed:
         return promises > level * self._threshold - _intercepts(work).max()
 
     def _load(self, block: _Block, work: Workspace) -> Array:
-        """Put the block's duals and weights in ``work``. Return which rows are live."""
+        """Put the block's duals and weights in ``work``. Return which rows have duals."""
         problem, members, labels = self.problem, self._members, block.labels
         work.vectors[:] = 0
         constants = self._rows.bias * problem.scales.intercepts[labels] / self.unit
         work.vectors[kernels.CONSTANTS, : len(labels)] = constants
         work.vectors[kernels.SOFTNESS, : len(labels)] = 1 / problem.data.label_weights[labels]
-        is_live, is_kept = np.zeros(len(self._is_used), bool), self._is_used[block.active]
-        is_live[block.live] = True
+        has_duals, is_kept = np.zeros(len(self._is_used), bool), self._is_used[block.active]
         work.duals[active := block.active[is_kept].astype(np.int64)] = block.duals[is_kept]
         kernels.add_duals(self._rows, active, work)
         lists = [members.indices[members.indptr[k] : members.indptr[k + 1]] for k in labels]
         rows, lanes = np.concatenate(lists), np.arange(len(lists)).repeat(list(map(len, lists)))
         own = rows[self._is_used[rows]], lanes[self._is_used[rows]]
         work.duals[own] = np.maximum(work.duals[own], kernels.LEAST_DUAL)
-        is_live[rows] = True
-        return is_live & self._is_used
+        has_duals[rows] = has_duals[active] = True
+        return has_duals & self._is_used
 
     def _kept(self, block: _Block, share: float, work: Workspace) -> _Kept:
         cuts, counts = np.empty((2, BLOCK), np.float32)
@@ -204,12 +212,10 @@ class _Posed:
         weights *= self._factors[features]
         return _Kept(np.diff(starts)[:size], features, weights, _intercepts(work)[:size])
 
-    def _matrix(self, blocks: tuple[_Block, ...], kept: tuple[_Kept, ...]) -> Matrix:
-        counts, features, values, intercepts = map(np.concatenate, zip(*kept, strict=True))
-        places = np.argsort(np.concatenate([block.labels for block in blocks]))
-        shape = len(counts), len(self._factors)
-        by_label = sparse.csr_matrix((values, features, starts_of(counts)), shape)[places]
-        return sparse.vstack([by_label.T.tocsr(), sparse.csr_matrix(intercepts[places])], "csr")
+
+def _places(blocks: tuple[_Block, ...]) -> Integers:
+    """Where each label lies if the blocks are laid end to end."""
+    return np.argsort(np.concatenate([block.labels for block in blocks]))
 
 
 def _intercepts(work: Workspace) -> Floats:
@@ -262,7 +268,7 @@ class _Round:
             cells = np.flatnonzero(is_set := duals != 0)
             parts.append((is_set.sum(axis=1), block.active[cells % duals.shape[1]], duals[is_set]))
         counts, rows, values = map(np.concatenate, zip(*parts, strict=True))
-        places = np.argsort(np.concatenate([block.labels for block in self.blocks]))
+        places = _places(self.blocks)
         shape = len(counts), self.posed.problem.data.rows.n_rows
         matrix = sparse.csr_matrix((values, rows, starts_of(counts)), shape)[places]
         return self.posed.problem.lower_bound(matrix.astype(np.float64) / self.posed.unit**2)
