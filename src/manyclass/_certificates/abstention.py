@@ -79,7 +79,7 @@ def abstention_certificate(
 
 
 def trade_offs(
-    evidence: Evidence | None, delta: float, also: float | None = None
+    evidence: Evidence | None, delta: float = 0.05, also: float | None = None
 ) -> list[TradeOff]:
     """For some round limits, up to the first that lets every input through, and for ``also``."""
     if evidence is None or evidence.tags or not len(evidence.confidences):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from manyclass._certificates.abstention import trade_offs
 from manyclass._certificates.certificate import Certificate
 from manyclass._core.wording import counted
 from manyclass._features.table import TableEncoder
@@ -42,6 +43,7 @@ def describe(parts: Parts) -> dict[str, Any]:
             _statement(c) for k, c in parts.certificates.items() if k not in (1, 5)
         ],
         "has_label_sets": parts.evidence is not None,
+        "abstention": [row._asdict() for row in trade_offs(parts.evidence)],
         "parameters": info.parameters,
         "path": info.path,
         "select": info.search_rule,

@@ -9,7 +9,7 @@ def command(
     model: ModelPath, per_class: PerClass = False, abstain: Abstain = None, as_json: AsJson = False
 ) -> None:
     """Show what a model file holds, or what else its held-out rows certify."""
-    from manyclass._certificates.abstention import trade_offs
+    from manyclass._certificates.abstention import TradeOff, trade_offs
     from manyclass._cli.abstention import trade_off_lines
     from manyclass._runtime.model import Model
     from manyclass._workflows.description import describe
@@ -20,7 +20,7 @@ def command(
         facts = Model(parts).restate(_DELTA, per_class=per_class, abstain=abstain).to_dict()
         summarise, rows = summaries.certification, trade_offs(parts.evidence, _DELTA, abstain)
     else:
-        summarise, rows = summaries.inspection, trade_offs(parts.evidence, _DELTA)
-        facts = describe(parts) | {"abstention": [row._asdict() for row in rows]}
+        facts, summarise = describe(parts), summaries.inspection
+        rows = [TradeOff(**row) for row in facts["abstention"]]
     table = [] if per_class else trade_off_lines(rows, _DELTA)
     summaries.show(facts, lambda facts: summarise(facts) + table, as_json)
