@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 
@@ -92,6 +92,7 @@ def _read(
     original = str(config.get("_name_or_path", ""))
     settings = settings or _with_settings(files, original)
     width, is_pooled, takes_batches = _probed(started(graph, n_threads))
+    pooling: Pooling
     pooling, pools_prefix = ("graph", True) if is_pooled else _pooling(name, settings)
     sentences = _json(settings, "sentence_bert_config.json")
     return SentenceEncoder(
@@ -219,7 +220,7 @@ def _pooling(name: str, settings: _Files) -> tuple[Pooling, bool]:
             "Export it whole, and give that folder: "
             + _EXPORT.format(f"{name} --library-name sentence_transformers")
         )
-    return mode, bool(config.get("include_prompt", True))
+    return cast(Pooling, mode), bool(config.get("include_prompt", True))
 
 
 def _max_tokens(sentences: Any, tokenizer: Any, config: Any) -> int:
