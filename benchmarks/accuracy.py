@@ -7,8 +7,8 @@ and mnist.npz. The Korean and Thai rows are translated messages under --locales,
 program, without their ASCII. Jobs with an encoder run only if --encoder names one.
 
 manyclass trains on all rows, unless a variant says "holdout". The peers are not tuned: LightGBM has
-its defaults, with a small penalty that keeps many classes from diverging; SVC has C=10; fastText has
-50 epochs at a rate of 0.5, with word pairs and character 3- to 5-grams. LightGBM and SVC get
+its defaults, with a small penalty that keeps many classes from diverging; SVC has C=10; fastText
+has 50 epochs at a rate of 0.5, with word pairs and character 3- to 5-grams. LightGBM and SVC get
 standardised numbers, one-hot categories and tf-idf of words and pairs. Times cover the features and
 the fit, after one small fit that loads the compiled code.
 """

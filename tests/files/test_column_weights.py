@@ -1,4 +1,4 @@
-"""The columns' weights, Korean and Thai, the hints, and that no certified row shapes any of them."""
+"""Weights of columns, Korean and Thai, the hints, and that no certified row shapes them."""
 
 import numpy as np
 import pandas as pd

@@ -10,7 +10,9 @@ import json
 import re
 import tempfile
 from contextlib import chdir, nullcontext
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import dask.array as da
 import dask.dataframe as dd
@@ -23,6 +25,7 @@ from sklearn.linear_model import LogisticRegression
 
 import manyclass
 from manyclass import CertifiedClassifier, KernelClassifier, LinearClassifier, NormSearch
+from manyclass._estimators.adapters import parts_of
 
 FOLDER = Path(__file__).parent / "models"
 NUMBERS = list("abcd")
@@ -81,6 +84,10 @@ def rows(form, part):
         case "tags":
             tags = table["label"] + "|" + table["colour"]
             return table[NUMBERS].assign(label=tags.str.split("|")), None
+        case "korean":
+            ends = np.take(["개미가 작다", "꿀벌의 꿀", "고양이는 잔다", "첩보원"], codes)
+            texts = {"title": ends.tolist(), "note": table["note"].tolist()}
+            return {**texts, "noise": X[::-1, 0].tolist(), "label": y.tolist()}, None
         case "written":
             prices = [f"{1000 * x:,.2f} €".translate(str.maketrans(",.", ".,")) for x in X[:, 0]]
             return {"price": prices, "label": y.tolist()}, None
@@ -155,6 +162,15 @@ def with_encoder(**options):
     return recipe
 
 
+def with_joined_texts(X, y):
+    """So few rows would never call for weights, or for joining."""
+    encoder = parts_of(manyclass.train(X, text=["title", "note"], C=1)).encoder
+    columns = [*encoder.columns, replace(encoder.columns[0], joined=("note",))]
+    encoder = replace(encoder, columns=columns, weights=(0.5, 1.0, 0.25, 2**-10, 0.75))
+    with mock.patch("manyclass._workflows.certify.reading.fit_encoder", return_value=encoder):
+        return manyclass.train(X, C=1)
+
+
 LOW_RANK = {"norm": "schatten", "p": 1, "radius": 0.05}
 HINGE = {"loss": "crammer_singer", "p": np.inf, "radius": 1, "class_weight": {1: 2.0}}
 ROLES = {"groups": "site", "identifier": "id", "category": "colour"}
@@ -173,6 +189,8 @@ RECIPES = {
     "imported": ("array", imported),
     "estimator_as_model": ("float32 frame", as_model),
     "kernel": ("array", fit(KernelClassifier(C=1))),
+    "auto_kernel": ("array", fit(KernelClassifier(kernel="auto", gamma=10))),
+    "weighted_columns": ("korean", with_joined_texts),
     "nystroem": ("wide", fit(KernelClassifier(kernel="poly", n_components=8, C=1))),
     "precomputed": ("gram", fit(KernelClassifier(kernel="precomputed", C=1))),
     "certified": ("array", fit(CertifiedClassifier(LinearClassifier(C=1), random_state=0))),
