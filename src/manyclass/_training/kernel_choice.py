@@ -153,7 +153,8 @@ class _Trials:
     def best(self, linear: Fitted) -> _Trial:
         data, options = self.data, self.options
         most = min(kernels.affordable_landmarks(data, options, _MEMORY_SHARE), data.n_used)
-        chances, gamma = np.ones(data.rows.n_rows), options.gamma or plain_gamma(data)
+        chances: Floats = np.ones(data.rows.n_rows)
+        gamma = options.gamma or plain_gamma(data)
         landmarks = self._drawn(chances, min(_FIRST_LANDMARKS, most))
         best = self._tried(gamma, landmarks, self._thinned(chances, _FIRST_ROWS))
         gain, size = math.inf, len(landmarks)
