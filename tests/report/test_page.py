@@ -14,8 +14,8 @@ from manyclass import InputError, KernelClassifier, LinearClassifier
 from manyclass._estimators.search import NormSearch
 from manyclass.bounds import bound_table
 
-SECTIONS = "certificate accuracy margins calibration abstention tuning worst confused classes"
-SECTIONS += " bounds model"
+SECTIONS = "certificate accuracy margins calibration abstention tuning worst confused"
+SECTIONS += " mistakes classes bounds model"
 
 
 def test_the_certificate_comes_first_with_its_assumptions(page_of, model, tables):
