@@ -34,7 +34,7 @@ def test_flipped_labels_come_first(tickets, has_sparse_weights, monkeypatch):
 
 
 def test_a_class_under_two_names_is_found_and_close_classes_are_not():
-    X, y = blobs(900, 5, 6)
+    X, y = blobs(900, 5, 6, separation=1.5)
     labels = np.where(
         (y == 0) & (np.random.default_rng(0).random(900) < 0.3), "twin", y.astype(str)
     )

@@ -87,9 +87,7 @@ def test_old_features_keep_their_exact_values(router, tickets):
     old, rows = manyclass.load(router), tickets(600, range(12), 5)
     new = manyclass.update(manyclass.update(old, tickets(60, range(10), 1)), rows[:90])
     places = pd.Index(new.feature_names_).get_indexer(old.feature_names_)
-    assert {"text: topic11x0", "channel = desk9"} <= set(new.feature_names_) - set(
-        old.feature_names_
-    )
+    assert {"text: area5y0", "channel = desk9"} <= set(new.feature_names_) - set(old.feature_names_)
     for some in (rows, rows[:3]):  # Many texts and few are looked up in different ways.
         before, after = (p.encoder.encode(next(p.read(some)))[0] for p in (old._parts, new._parts))
         assert (after[:, places] != before).nnz == 0
@@ -117,16 +115,17 @@ def test_a_classifier_gives_a_classifier():
     new = manyclass.update(old, X[200:300], y=y[200:300])
     assert isinstance(new, manyclass.LinearClassifier)
     assert new.score(X[300:], y[300:]) > 0.95
-    assert not hasattr(new, "gap_")
+    assert new.gap_ is None
 
 
 @pytest.mark.parametrize("loss", ["logistic", "sparse_hinge"])
 def test_several_labels_a_row(tickets, loss):
     def tagged(*given):
         rows = tickets(*given)
+        rows["text"] = rows.text.str.replace(r"w\d+|opic|rea", "", regex=True)
         return rows.assign(label=[[name, f"area{int(name[4:]) // 2}"] for name in rows.label])
 
-    old = manyclass.train(tagged(250, range(4), 0), text="text", loss=loss)
+    old = manyclass.train(tagged(250, range(4), 0), text="text", loss=loss, C=10, tol=0.03)
     new, test = manyclass.update(old, tagged(150, range(6), 1)), tagged(100, range(6), 2)
     assert np.mean(list(map(set.__eq__, map(set, new.predict(test)), map(set, test.label)))) > 0.8
     explained = manyclass.explain(new, test[:5])

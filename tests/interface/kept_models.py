@@ -174,6 +174,13 @@ def with_joined_texts(X, y):
 LOW_RANK = {"norm": "schatten", "p": 1, "radius": 0.05}
 HINGE = {"loss": "crammer_singer", "p": np.inf, "radius": 1, "class_weight": {1: 2.0}}
 ROLES = {"groups": "site", "identifier": "id", "category": "colour"}
+
+
+def updated(recipe):
+    late = pd.DataFrame({"note": [f"woof {k}, dog!" for k in range(8)], "label": "dog"})
+    return lambda X, y: manyclass.update(recipe(X, y), late)
+
+
 RECIPES = {
     "linear": ("array", fit(LinearClassifier())),
     "two_classes": ("float32 frame", fit(LinearClassifier(**HINGE))),
@@ -208,6 +215,7 @@ RECIPES = {
     "cluster_trained": ("libsvm", train(workers=1)),
     "sparse_hinge": ("many classes", fit(LinearClassifier(loss="sparse_hinge"))),
     "sparse_text": ("text", lambda X, y: manyclass.train(X, text="note", loss="sparse_hinge")),
+    "updated": ("text", updated(train(text="note"))),
     "sparse_compressed": ("wide", compressed(fit(LinearClassifier(loss="sparse_hinge")), bits=8)),
     "encoded_text": ("text", with_encoder(label_texts={"bee": "honey", "dog": "bark"})),
     "sparse_encoded_text": ("text", with_encoder(loss="sparse_hinge")),

@@ -68,6 +68,7 @@ def compressed(original: Fitted, compression: Compression) -> Fitted:
             fingerprints=info.fingerprints,
             compression=compression,
             targets=info.targets,
+            updates=info.updates and info.updates._replace(scales=None),
         ),
     )
 

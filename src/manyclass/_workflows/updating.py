@@ -26,6 +26,7 @@ from manyclass._features.categories import CategoryColumn
 from manyclass._features.column import Fitting
 from manyclass._features.growth import extended
 from manyclass._features.indexed import IndexedEncoder, Renumbered
+from manyclass._features.sentences.column import SentenceColumn
 from manyclass._features.table import TableEncoder
 from manyclass._features.text import TextColumn
 from manyclass._prediction import ranking
@@ -197,10 +198,16 @@ def _kinds(encoder: Encoder, features: Matrix) -> FeatureKinds:
     is_dense, is_centred = [isinstance(features, np.ndarray)], [isinstance(encoder, IndexedEncoder)]
     sizes = [encoder.n_features]
     if isinstance(encoder, TableEncoder):
-        is_dense = [not isinstance(each, TextColumn | CategoryColumn) for each in encoder.columns]
+        is_dense = list(map(_is_dense, encoder.columns))
         is_centred = [each.means_and_scales is not None for each in encoder.columns]
         sizes = [each.n_features for each in encoder.columns]
     return FeatureKinds(np.repeat(is_dense, sizes), np.repeat(is_centred, sizes))
+
+
+def _is_dense(column: Any) -> bool:
+    if isinstance(column, SentenceColumn):
+        return column.landmarks is None
+    return not isinstance(column, TextColumn | CategoryColumn)
 
 
 def _as_kept(encoder: Encoder, original: Encoder) -> Encoder:

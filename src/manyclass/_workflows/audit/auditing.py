@@ -18,7 +18,7 @@ from manyclass._core.deferred import pa
 from manyclass._core.errors import InputError
 from manyclass._features.kinds import Roles
 from manyclass._features.outliers import Fences
-from manyclass._losses import AUTO
+from manyclass._losses import AUTO, SPARSE_HINGE
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._prediction.targets import Targets
 from manyclass._readers.batch import Batch
@@ -155,7 +155,8 @@ def _audited(
             "no label can be checked against another. Check the label column, or add rows."
         )
     seed = int(rng.integers(2**31))
-    options = FitOptions(loss=AUTO, tol=_TOL, is_multi_label=is_multi_label, random_state=seed)
+    loss = SPARSE_HINGE if is_multi_label else AUTO
+    options = FitOptions(loss=loss, tol=_TOL, is_multi_label=is_multi_label, random_state=seed)
     encoder = fit_encoder(batch, batch, roles, len(targets.classes), options)
     fences = Fences.fit(encoder, batch, rows.labels)
     features, outliers = fences.encoder.encode(batch)[0], fences.outliers(batch)

@@ -13,7 +13,7 @@ from manyclass._workflows.audit.folds import Guesses
 
 _PRIOR_ODDS = 0.05 / 0.95  # That a label is wrong.
 _LEAST_ROWS = 8  # Of each of two classes that seem to be one.
-_LEAST_TOGETHER = 0.5  # The share of each one's rows that get one of the two.
+_LEAST_TOGETHER = 1 / 3  # The share of each one's rows that get one of the two.
 _MOST_SEPARATION, _SURE_SEPARATION = 0.7, 0.85  # The second is for its upper confidence limit.
 _LEAST_OVERLAP = 0.9
 
