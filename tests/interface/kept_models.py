@@ -26,6 +26,7 @@ from sklearn.linear_model import LogisticRegression
 import manyclass
 from manyclass import CertifiedClassifier, KernelClassifier, LinearClassifier, NormSearch
 from manyclass._estimators.adapters import parts_of
+from manyclass._prediction.spline import Spline
 
 FOLDER = Path(__file__).parent / "models"
 NUMBERS = list("abcd")
@@ -134,6 +135,13 @@ def calibrated(recipe, form):
     return lambda X, y: manyclass.calibrate(recipe(X, y), *rows(form, "new"))
 
 
+def bent(X, y):
+    """These rows are too few for tuning to fit a spline."""
+    model = LinearClassifier(C=1).fit(X, y)
+    model._head = replace(model._head, spline=Spline(tuple(np.linspace(0.5, 1.5, 21).tolist())))
+    return model
+
+
 def certified_on_dask():
     return CertifiedClassifier(LinearClassifier(C=1), random_state=0).fit(
         *rows("dask array", "train")
@@ -202,6 +210,7 @@ RECIPES = {
     "precomputed": ("gram", fit(KernelClassifier(kernel="precomputed", C=1))),
     "certified": ("array", fit(CertifiedClassifier(LinearClassifier(C=1), random_state=0))),
     "calibrated": ("array", calibrated(fit(LinearClassifier(C=1)), "array")),
+    "spline": ("array", calibrated(bent, "array")),
     "pac_bayes": ("array", fit(CertifiedClassifier(LinearClassifier(C=1), "pac_bayes", 0.1, 0))),
     "table": ("table", train(ignore="note", **ROLES)),
     "text": ("text", train(text="note")),
@@ -225,6 +234,7 @@ RECIPES = {
 # The rows that a certificate rests on, where those are not the recipe's own.
 CERTIFIED_ON = {
     "calibrated": ("array", "new"),
+    "spline": ("array", "new"),
     "streamed_calibrated": ("table", "new"),
     "dask_certified": ("dask array", "train"),
     "dask_calibrated": ("dask frame", "new"),
