@@ -35,7 +35,8 @@ _log = logging.getLogger("manyclass.fit")
 
 _EXACT_ROWS = 1000  # Up to so many, the exact kernel is cheap, and several folds score it.
 _FIRST_LANDMARKS = 96
-_FIRST_ROWS, _ROWS_PER_LANDMARK = 3000, 2.5
+# A trial fit has at least so many rows.
+_FIRST_ROWS, _ROWS_PER_LANDMARK, _ROWS_PER_CLASS, _SHARE_OF_DOUBTED = 3000, 2.5, 40, 0.75
 _MOST_SCORED = 5000
 _TRIAL_TOL = 5e-2
 _FIRST_C = 30.0  # A row's features have a length of at most 1.
@@ -156,13 +157,15 @@ class _Trials:
         chances: Floats = np.ones(data.rows.n_rows)
         gamma = options.gamma or plain_gamma(data)
         landmarks = self._drawn(chances, min(_FIRST_LANDMARKS, most))
-        best = self._tried(gamma, landmarks, self._thinned(chances, _FIRST_ROWS))
+        fewest_rows = max(_FIRST_ROWS, _ROWS_PER_CLASS * data.n_classes)
+        best = self._tried(gamma, landmarks, self._thinned(chances, fewest_rows))
         gain, size = math.inf, len(landmarks)
         while not self.context.is_late:
             chances = _doubts(best.fitted.head, best.mapped.features, data.labels) + _LEAST_DOUBT
             growth = 4 if gain > _LARGE_GAIN * best.loss else 2
             size = min(growth * size, max(self._enough(best), 2 * size), most)
-            rows = self._thinned(chances, max(_FIRST_ROWS, int(_ROWS_PER_LANDMARK * size)))
+            needed = max(_ROWS_PER_LANDMARK * size, _SHARE_OF_DOUBTED * best.n_doubted)
+            rows = self._thinned(chances, max(fewest_rows, int(needed)))
             chances[landmarks] = 0
             more = np.append(landmarks, self._drawn(chances, size - len(landmarks)))
             if gain == math.inf:  # The first few landmarks would favour too wide a kernel.
