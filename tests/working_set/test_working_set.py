@@ -146,18 +146,20 @@ def test_a_fit_that_is_cut_short_keeps_a_true_gap():
     assert 0 < solution.point.value / best.lower - 1 <= solution.gap
 
 
-def test_later_duals_may_certify_weights_that_were_measured_before():
-    problem, n_stand_ins = twins.small_problem(C=30.0), 0
-    optimum = twins.conic_optimum(problem)
-    for tol in np.geomspace(0.3, 1e-3, 12):
+def test_later_duals_may_certify_weights_that_were_measured_before(monkeypatch):
+    monkeypatch.setattr(neighbours, "_NEIGHBOURS", 30)
+    problem = posed(*long_tailed(1500, 200, 16), 200)
+    for tol in np.geomspace(0.1, 0.003, 16):
         for iterate in WorkingSet().steps(problem, Start(), tol, np.random.default_rng(0)):
-            if iterate.estimate <= tol:
+            if iterate.estimate <= tol and not iterate.is_rough:
                 break
-        n_stand_ins += iterate.known is not None
-        value = twins.primal(problem, iterate.point().weights.toarray())
-        assert problem.posed(iterate.point().value) == pytest.approx(value, rel=1e-12)
-        assert value / (1 + tol) <= problem.posed(iterate.lower_bound()) <= optimum * (1 + 1e-10)
-    assert n_stand_ins
+        if iterate.known:
+            break
+    assert iterate.known
+    value = twins.primal(problem, iterate.point().weights.toarray())
+    dual = np.subtract(*twins.dual_terms(problem, as_matrix(iterate.pairs, 1500).toarray().T))
+    assert problem.posed(iterate.point().value) == pytest.approx(value, rel=1e-12)
+    assert value / (1 + tol) <= dual <= problem.posed(iterate.lower_bound()) * (1 + 1e-10)
 
 
 def test_an_impossible_tolerance_ends():

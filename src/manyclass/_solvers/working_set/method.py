@@ -123,7 +123,9 @@ class WorkingSet:
             iterate = Round(problem, pairs, weights, progress, may_be_rough)
             yield iterate
             rivals, estimate = iterate.rivals, iterate.estimate
-            known = iterate.measured if not is_rough and estimate < _NEARLY * tol else None
+            # Newer weights are a little more accurate, so only a costly search is worth sparing.
+            is_near = is_costly and not is_rough and estimate < _NEARLY * tol
+            known = iterate.measured if is_near else None
             before, gap = gap, min(estimate, 1.0)
             del iterate, weights
             may_be_rough, met = may_be_rough and progress.gap < met, progress.gap
