@@ -25,6 +25,7 @@ from manyclass._selection.trials import Sample, Size, Trial, best_trial
 _log = logging.getLogger("manyclass.tuning")
 
 _ROWS, _MOST_CLASSES = (4000, 20_000), 300
+_MANY_FEATURES, _CLASSES_IF_WIDE = 2**16, 150  # Every fold holds several copies of dense weights.
 _WORK = 2**27  # The multiply-adds of a pass over the sample.
 _SCORED_ROWS, _SCORED_IF_CHEAP, _CHEAP_WORK = 600, 3000, 2**24
 _MOST_ROUNDS = 5
@@ -47,10 +48,12 @@ class BlockWeights(NamedTuple):
 
 
 def affordable_size(data: Dataset) -> Size:
-    per_row = data.layout.n_entries / data.rows.n_rows * min(data.n_classes, _MOST_CLASSES)
+    is_wide = data.layout.n_features > _MANY_FEATURES and data.n_classes > _MOST_CLASSES
+    n_classes = _CLASSES_IF_WIDE if is_wide else _MOST_CLASSES
+    per_row = data.layout.n_entries / data.rows.n_rows * min(data.n_classes, n_classes)
     n_rows = int(np.clip(_WORK / per_row, *_ROWS))
     is_cheap = per_row * min(n_rows, data.n_used) <= _CHEAP_WORK
-    return Size(n_rows, _MOST_CLASSES, _SCORED_IF_CHEAP if is_cheap else _SCORED_ROWS)
+    return Size(n_rows, n_classes, _SCORED_IF_CHEAP if is_cheap else _SCORED_ROWS)
 
 
 def choose_weights(
