@@ -91,6 +91,13 @@ def test_auto_keeps_the_loss_that_does_better():
     assert MultiLabelClassifier(p=1.5, C=1, tol=0.03).fit(X, Y).loss_ == "logistic"
 
 
+def test_auto_spares_wide_rows_the_logistic_fit(caplog):
+    rows = sparse.random(len(Y), 1500, 0.01, "csr", np.float32, random_state=0)
+    with caplog.at_level("INFO", "manyclass.fit"):
+        MultiLabelClassifier(C=1).fit(rows, Y)
+    assert caplog.text.count("fitting") == 1
+
+
 @pytest.mark.parametrize("average", ["micro", "macro"])
 def test_the_threshold_is_the_best_of_all(average):
     rng = np.random.default_rng(0)

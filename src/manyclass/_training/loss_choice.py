@@ -8,6 +8,7 @@ from manyclass._core.memory import fits_in_memory
 from manyclass._data.base import Data
 from manyclass._losses import AUTO, SPARSE_HINGE
 from manyclass._solvers.dual.memory import Footprint
+from manyclass._solvers.quasi_newton.preconditioners import has_class_blocks
 from manyclass._solvers.working_set.tuning import ENOUGH_FOR_ACCURACY
 from manyclass._training.options import FitOptions
 
@@ -46,6 +47,8 @@ def multi_label_candidates(options: FitOptions, data: Data) -> list[FitOptions]:
         return [logistic]
     # A score's exponential, and a weight's part in a quasi-Newton step, each cost as much as many.
     work = (layout.n_entries + 50 * (layout.n_rows + layout.n_features)) * data.n_classes
+    if has_class_blocks(data):  # Each label's block of curvature is built and inverted many times.
+        work += 20 * layout.n_features**2 * data.n_classes
     is_cheap = work <= _CHEAP_PASS and options.checkpoint is None
     return [_with_sparse_hinge(options), *[logistic] * is_cheap]
 
