@@ -34,6 +34,7 @@ WORDS = {"ant": "tiny Straße", "bee": "honey 蜂蜜", "cat": "purr CAFÉ", "007
 LABELS = list(WORDS)
 FITTED = ["n_features_in_", "feature_names_in_", "C_", "temperature_", "objective_", "gap_"]
 FITTED += ["n_iter_", "solver_", "path_", "gamma_", "approximation_", "n_shared_features_"]
+FITTED += ["threshold_"]
 
 
 def write_rows(part, n_rows, seed):
@@ -100,6 +101,10 @@ def rows(form, part):
             return sparse.csr_matrix(np.hstack([X.clip(0), 0 * X, X.clip(None, 0)])), y
         case "many classes":
             return rows("wide", part)[0], np.arange(len(y)) % 24
+        case "label lists":
+            return X, [np.array(LABELS)[row > 1].tolist() for row in X]
+        case "indicator":
+            return rows("wide", part)[0], (X > 1).astype(int)
         case "gram":
             return X @ rows("array", "train")[0].T, y
         case "dates":
@@ -228,6 +233,8 @@ RECIPES = {
     "sparse_compressed": ("wide", compressed(fit(LinearClassifier(loss="sparse_hinge")), bits=8)),
     "encoded_text": ("text", with_encoder(label_texts={"bee": "honey", "dog": "bark"})),
     "sparse_encoded_text": ("text", with_encoder(loss="sparse_hinge")),
+    "multi_label": ("label lists", fit(manyclass.MultiLabelClassifier(loss="sparse_hinge"))),
+    "multi_label_logistic": ("indicator", fit(manyclass.MultiLabelClassifier(p=1.5, C=1))),
     "dask_certified": ("array", lambda *_: certified_on_dask()),
     "dask_calibrated": ("table", calibrated(train(ignore="note", **ROLES), "dask frame")),
 }
