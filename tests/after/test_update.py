@@ -139,7 +139,7 @@ def test_a_class_of_one_row_is_warned_of(router, tickets):
         manyclass.update(router, pd.concat([tickets(40, [8], 1), tickets(1, [9], 1)]))
 
 
-@pytest.mark.parametrize("name", ["text", "table", "compressed_text", "sparse_text"])
+@pytest.mark.parametrize("name", ["text", "table", "sparse_text"])
 def test_a_kept_file_is_updated_and_still_knows_its_rows(name, tmp_path):
     folder = ROOT / "tests/interface/models"
     late = pd.read_csv(folder / "new.csv", dtype={"label": str})
@@ -150,6 +150,11 @@ def test_a_kept_file_is_updated_and_still_knows_its_rows(name, tmp_path):
     assert accuracy(new, pd.read_csv(folder / "train.csv", dtype={"label": str})) > 0.75
     with pytest.raises(manyclass.InputError, match="trained the model"):
         manyclass.certify(new, folder / "train.csv")
+
+
+def test_a_pruned_model_is_warned_of(router, tickets):
+    with pytest.warns(UserWarning, match="update the original"):
+        manyclass.update(manyclass.compress(router, keep=0.1), tickets(40, range(9), 1))
 
 
 def test_the_dense_change_is_the_minimum():

@@ -108,11 +108,6 @@ def probability_cautions(head: Head) -> list[str]:
     return [message] if head.calibration or head.spline else []
 
 
-def linear_weights_of(head: Head) -> Weights | None:
-    """The weights on the features themselves; None if the kernel allows none."""
-    return head.linear_weights
-
-
 def folded_weights(head: Head, inputs: Inputs, holder: str) -> tuple[Floats, Floats]:
     """Float64 weights for each raw column and class, and the intercept that goes with them."""
     if head.is_multi_label:

@@ -28,5 +28,5 @@ def checked_updates(content: Any, n_features: int, n_classes: int) -> Updates:
         record.scales or (), (n_features, n_classes, n_classes), strict=False
     ):
         require_sound(are_floats(scales, length), what)
-    scales = Scales(*record.scales) if record.scales else None
-    return Updates(record.added, record.class_rows, record.C, scales)
+    kept = Scales(*record.scales) if record.scales else None
+    return Updates(record.added, record.class_rows, record.C, kept)

@@ -125,6 +125,12 @@ def _updated(parts: Parts, X: Any, y: Any, reading: Reading, rng: np.random.Gene
         raise InputError(f"{as_data_file(X) or 'The data'} has no labelled rows to learn from.")
     whole = join(batch for batch, _ in found)
     targets = _among_all_classes(np.concatenate([labels for _, labels in found]), head, whole)
+    if parts.info.compression and parts.info.compression.keep < 1:
+        warnings.warn(
+            "Pruned weights say less of the old rows, so the old classes may lose much. If you "
+            "can, update the original, and compress the result.",
+            stacklevel=3,
+        )
     n_old_rows = History.of(parts).n_training_rows
     encoder, is_added = reader.encoder, np.zeros(head.n_features, bool)
     if not (head.kernel_map or head.weights.has_column_map):  # Those have no room for more.

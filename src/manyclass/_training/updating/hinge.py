@@ -67,8 +67,8 @@ def updated(weights: Matrix, intercept: Floats, problem: Problem) -> tuple[Matri
         needs = np.where(is_label, 1.0, problem.loss.threshold) - scores
         needs[(members >= problem.n_new) & (signs * needs > 0)] = 0
         softness = 1 / (costs[members] * np.where(is_label, scales.labels[classes], 1.0))
-        pairs, sums = (members, signs, needs, softness, duals), np.bincount(members, duals, n_rows)
-        of_rows = lengths, couplings, sums
+        pairs = members, signs, needs, softness, duals
+        of_rows = lengths, couplings, np.bincount(members, duals, n_rows).astype(np.float64)
         for _ in range(_SWEEPS if search else 1):
             _sweep(*packed, squares, scales.intercepts**2, starts, *pairs, *of_rows, work)
         is_active = duals != 0

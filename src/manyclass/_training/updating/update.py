@@ -157,7 +157,7 @@ class _Update:
         join = sparse.hstack if sparse.issparse(every) else np.hstack
         every = join([every, constant])
         problem = softmax.Problem(
-            every.tocsr() if sparse.issparse(every) else every,
+            sparse.csr_matrix(every) if sparse.issparse(every) else every,
             self._labels,
             np.r_[self._row_weights, share * sizes],
             np.log(kept),
@@ -228,7 +228,7 @@ class _Update:
         features[self._old_features] = old.features if old else 1
         shares = self._all_rows / (self._n_old_rows + len(new.targets))
         size = float(np.median(_lengths(new.features))) or 1.0
-        labels = np.ones(len(shares))
+        labels: Floats = np.ones(len(shares))
         if not self._head.is_multi_label:
             labels = balancing_weights(sparse.diags(self._all_rows), labels)
         elif old:
@@ -267,9 +267,12 @@ _THEN = f", then {UPDATED}"
 def _class_rows(fitted: Fitted, n_rows: int | None) -> Floats:
     """About how many rows of each class it was fitted to: one at least."""
     info, n_classes = fitted.info, len(fitted.head.classes)
-    if info.updates or info.targets:
-        return np.maximum(info.updates.class_rows if info.updates else info.targets.counts, 1.0)
-    shares, known = np.ones(n_classes), info.fingerprints
+    if info.updates:
+        return info.updates.class_rows
+    if info.targets:
+        return np.maximum(info.targets.counts, 1.0)
+    shares: Array = np.ones(n_classes)
+    known = info.fingerprints
     if info.scales and info.parameters["class_weight"] is None:
         shares = info.scales.intercepts
     elif known is not None and n_classes <= 2**16:

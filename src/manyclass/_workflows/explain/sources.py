@@ -103,7 +103,10 @@ class _Words:
             for word in owners[feature]:
                 totals[word] += amount / len(owners[feature])
         for word, total in totals.items():
-            yield word._replace(value=_as_written(word.value, texts[word.column][row])), total
+            yield (
+                word._replace(value=_as_written(str(word.value), texts[str(word.column)][row])),
+                total,
+            )
 
     def _find_features(self, word: str) -> list[int | None]:
         return [self._terms.get(word), *map(self._runs.get, split_ngrams(word, self._lengths))]
