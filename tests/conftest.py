@@ -1,5 +1,7 @@
+import gc
 import logging
 import os
+import signal
 
 import numpy as np
 import pytest
@@ -11,6 +13,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Whether a kernel is cached yet must not change what a command prints.
 logging.getLogger("manyclass.jit").disabled = True
 
+# A shell starts background jobs with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -18,6 +23,13 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     """Many tests evaluate a model on its own file. ``pytest.warns`` still sees the warning."""
     config.addinivalue_line("filterwarnings", "ignore:These rows .*so the figures flatter it")
+
+
+def pytest_collection_finish():
+    """The garbage collector would walk the libraries and the collected tests again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

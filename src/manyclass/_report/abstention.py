@@ -46,6 +46,7 @@ def abstention(found: Abstention) -> Content:
 
 
 def _row(found: Abstention, row: TradeOff) -> list[str]:
+    assert row.threshold is not None
     is_answered = found.confidences > row.threshold
     share = float(is_answered.mean()) if len(is_answered) else None
     error = float(found.is_wrong[is_answered].mean()) if share else None
