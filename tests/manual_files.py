@@ -56,7 +56,16 @@ def _posts(path, seed):
     pd.DataFrame(rows, columns=["text", "tags"]).to_csv(path, index=False)
 
 
+def _products(path, seed):
+    paths = ["Home > Lamps", "Home > Rugs", "Sport > Balls"]
+    X, y = blobs(600, 2, 3, seed=seed, separation=2)
+    table = pd.DataFrame(X, columns=["weight", "price"]).assign(label=[paths[k] for k in y])
+    table.to_csv(path, index=False)
+
+
 MAKERS = {
+    "products.csv": lambda path: _products(path, 0),
+    "new-products.csv": lambda path: _products(path, 1),
     "letter.model": lambda path: manyclass.train(LETTER_TRAIN, path, C=1, tol=1e-2),
     "my.model": _libsvm_model,
     "rows.libsvm": lambda path: path.write_text(_libsvm()),

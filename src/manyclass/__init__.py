@@ -12,6 +12,7 @@ from manyclass._core.version import __version__
 
 if TYPE_CHECKING:
     from manyclass import bounds, complexity, exchange
+    from manyclass._certificates.back_off import BackOff
     from manyclass._certificates.certificate import Certificate
     from manyclass._certificates.conformal.sets import LabelSets
     from manyclass._certificates.tails import rows_needed
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Audit",
+    "BackOff",
     "Certificate",
     "CertifiedClassifier",
     "Comparison",
@@ -78,6 +80,7 @@ __all__ = [
 # Imported on first use, so that ``manyclass --help`` waits for neither Numba nor scikit-learn.
 _HOMES = {
     "Audit": "_workflows.audit.auditing",
+    "BackOff": "_certificates.back_off",
     "Certificate": "_certificates.certificate",
     "CertifiedClassifier": "_estimators.certified",
     "Comparison": "_workflows.watching.comparison",

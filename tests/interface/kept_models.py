@@ -86,6 +86,9 @@ def rows(form, part):
         case "tags":
             tags = table["label"] + "|" + table["colour"]
             return table[NUMBERS].assign(label=tags.str.split("|")), None
+        case "paths":
+            paths = ["animal > insect > ant", "animal > insect > bee", "animal", "spy > 007"]
+            return table[NUMBERS].assign(label=np.take(paths, codes)), None
         case "korean":
             ends = np.take(["개미가 작다", "꿀벌의 꿀", "고양이는 잔다", "첩보원"], codes)
             texts = {"title": ends.tolist(), "note": table["note"].tolist()}
@@ -194,6 +197,7 @@ def updated(recipe):
     return lambda X, y: manyclass.update(recipe(X, y), late)
 
 
+PARENTS = {"ant": "insect", "bee": "insect", "insect": "all", "007": "cat", "cat": "all"}
 RECIPES = {
     "linear": ("array", fit(LinearClassifier())),
     "two_classes": ("float32 frame", fit(LinearClassifier(**HINGE))),
@@ -223,6 +227,11 @@ RECIPES = {
     "vectors": ("vectors", train(certificate="pick_to_learn")),
     "libsvm": ("libsvm", train()),
     "tagged": ("tags", train(multi_label=True, holdout=0.5)),
+    "paths": ("paths", train(hierarchy=" > ", holdout=0.5)),
+    "parents": (
+        "vectors",
+        lambda X, y: manyclass.train(X, hierarchy=PARENTS, loss="sparse_hinge", holdout=0.5),
+    ),
     "notation": ("written", train()),
     "streamed": ("large table", train(memory="1MB")),
     "streamed_calibrated": ("table", calibrated(train(ignore=["note", "site", "id"]), "table")),
@@ -288,6 +297,10 @@ def answers(name):
         found["per_class"] = model.restate(top_k=2, per_class=True).to_dict()
         for score in ("lac", "aps", "raps", "top_k"):
             found[f"{score} sets"] = model.predict_set(X, 0.8, score=score)[:6]
+    if getattr(model, "hierarchy_", None):
+        found["hierarchy"] = model.hierarchy_
+        found["back_off"] = model.back_off_guarantee(0.1, delta=0.3).threshold
+        found["nodes"] = model.predict_or_back_off(X, 0.1, delta=0.3)
     return json.loads(json.dumps(found, default=plain))
 
 

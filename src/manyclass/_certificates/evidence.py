@@ -33,6 +33,9 @@ class Evidence:
     data_hash: str = ""
     # With several labels a row. The fields above then speak of the row's best true label.
     tags: MultiLabelEvidence | None = added_field(None)  # noqa: RUF009
+    # With a hierarchy, three masses on the way from the best class to the root, without the root:
+    # the largest of a node that the label is not under, the first and the last. 0 stands for none.
+    masses: Floats | None = added_field(None)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         kinds = [(self.codes, "i"), (self.misses, "b"), (self.places, "f")]
@@ -43,6 +46,10 @@ class Evidence:
         n_rows = len(self.codes)
         if not all(n_rows and c.shape == (n_rows,) and c.dtype.kind == k for c, k in kinds):
             raise ValueError("the record of the held-out rows is malformed")
+        if (masses := self.masses) is not None and not (
+            masses.shape == (n_rows, 3) and ((masses >= 0) & (masses <= 1)).all()
+        ):
+            raise ValueError("the masses of the held-out rows are malformed")
 
     @classmethod
     def of(
@@ -110,6 +117,8 @@ class Evidence:
         }
         if tags := [part.tags for part in parts if part.tags]:
             columns["tags"] = MultiLabelEvidence.joined(tags, order)
+        if masses := [part.masses for part in parts if part.masses is not None]:
+            columns["masses"] = join(masses)
         return cls(**columns, nonconformity=scores)
 
     def errors(self, top_k: int) -> Array:

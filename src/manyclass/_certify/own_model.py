@@ -29,6 +29,7 @@ from manyclass._features.outliers import Fences
 from manyclass._features.plain import PlainEncoder
 from manyclass._features.sentences.column import exact_features
 from manyclass._features.table import TableEncoder
+from manyclass._prediction.hierarchy import Hierarchy
 from manyclass._prediction.labels import LabelCodes
 from manyclass._readers.batch import Batch, join
 from manyclass._readers.sources import read_batches
@@ -54,6 +55,7 @@ class Learner:
     encoder_for: Callable[[Batch, Array], Encoder]
     options: FitOptions
     validation: tuple[Batch, Array] | None = None
+    hierarchy: Hierarchy | None = None
 
     def __call__(self, rows: Examples) -> "OwnModel":
         _log.info("fitting on %d rows", len(rows))
@@ -79,8 +81,9 @@ class Learner:
         if extra := LabelRows.of(encoded.encoder, features, rows.labels):
             wider = data_of(features, X_val, extra)
             data = replace(wider, began=data.began, has_units=data.has_units)
-        fitted = fit_and_warn(data, options)
-        parts = Parts(encoded.encoder, *fitted, provenance=encoded.facts)
+        head, info = fit_and_warn(data, options)
+        head = replace(head, hierarchy=self.hierarchy)
+        parts = Parts(encoded.encoder, head, info, provenance=encoded.facts)
         return OwnModel(parts, self, fences, row_fingerprints(features), extra)
 
 

@@ -19,6 +19,7 @@ from manyclass._core.errors import InputError
 from manyclass._losses import LOSS_NAMES
 from manyclass._prediction import ranking
 from manyclass._prediction.targets import Targets
+from manyclass._runtime.back_off import held_out_masses
 from manyclass._runtime.fit_info import CUSTOM_NORM, Fitted
 from manyclass._runtime.head import Head, Where
 
@@ -95,7 +96,8 @@ class Predictor(ABC):
 
     def evidence(self, rows: "InMemory", top_k: int, with_probabilities: bool) -> Evidence:
         assert self.head
-        return own_evidence(self.head, rows.features, rows.truth, rows.where, with_probabilities)
+        found = own_evidence(self.head, rows.features, rows.truth, rows.where, with_probabilities)
+        return with_masses(found, self.head, rows.features, rows.rows.labels, rows.where)
 
     def predictions(self, rows: "InMemory") -> Array:
         assert self.head
@@ -174,6 +176,16 @@ def own_evidence(
     return Evidence.joined(found, np.argsort(np.argsort(~is_listed, kind="stable")))
 
 
+def with_masses(
+    found: Evidence, head: Head, features: Matrix, labels: Array, where: Where
+) -> Evidence:
+    """With what backing off needs. A label that is no class may still have a place in the tree."""
+    if head.is_multi_label or not (found.nonconformity and head.tree):
+        return found
+    nodes = head.tree.nodes_of(labels, found.codes)
+    return replace(found, masses=held_out_masses(head, features, nodes, where))
+
+
 def _scored_evidence(
     head: Head, features: Matrix, codes: Integers, where: Where, with_probabilities: bool
 ) -> Evidence:
@@ -194,8 +206,9 @@ def pinned_parameters(fitted: Fitted, C: float | None) -> dict[str, Any]:
 def with_tuning_of(earlier: Fitted, later: Fitted) -> Fitted:
     tuned = {name: getattr(earlier.info, name) for name in ("parameters", "path", "search_rule")}
     info = replace(later.info, **tuned, shortfalls=earlier.info.shortfalls + later.info.shortfalls)
-    link = {name: getattr(earlier.head, name) for name in ("temperature", "calibration", "spline")}
-    return Fitted(replace(later.head, **link), info)
+    names = ("temperature", "calibration", "spline", "hierarchy")
+    kept = {name: getattr(earlier.head, name) for name in names}
+    return Fitted(replace(later.head, **kept), info)
 
 
 def is_repeatable(parameters: Mapping[str, Any]) -> bool:

@@ -11,7 +11,9 @@ _READING = {
     )
 }
 _ANSWERING = {
-    "Label sets and abstention": "--coverage --score --per-class --abstain --reject --delta",
+    "Label sets and abstention": (
+        "--coverage --score --per-class --abstain --reject --back-off --delta"
+    ),
     "Several labels a row": "--recall --precision",
 }
 SECTIONS = {
@@ -35,6 +37,7 @@ EXAMPLES = {
         "tickets.csv -o tickets.model",
         "sales.xlsx --label region --ignore phone -o sales.model",
         "posts.csv --multi-label -o tags.model",
+        "products.csv --hierarchy ' > ' -o products.model",
     ],
     "predict": ["tickets.model new.csv --top 5 --carry text -o predictions.csv"],
     "serve": ["tickets.model", "tickets.model --host 0.0.0.0 --name tickets --top 3"],

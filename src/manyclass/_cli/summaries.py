@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from manyclass._cli import hierarchies
 from manyclass._core.control_codes import escape_controls
 from manyclass._core.wording import at_most, counted, listed, percent_at_most, quoted
 
@@ -148,6 +149,7 @@ def evaluation(facts: Facts) -> Lines:
     ]
     if (stated := facts["mean_probability"]) is not None:
         lines.append(("Mean probability", f"{stated:.2%} for the first answer"))
+    lines += hierarchies.level_lines(facts["levels"], is_multi_label=False)
     if facts["unseen_rows"]:
         rows = f"{counted(facts['unseen_rows'], 'row')} ({listed(facts['unseen_labels'])})"
         lines.append(("Unseen labels", f"{rows}: counted as misses, and left out of the log loss"))
@@ -170,6 +172,7 @@ def _evaluation_of_tags(facts: Facts) -> Lines:
         ("Macro-F1", f"{facts['macro_f1']:.4f}"),
         ("Hamming loss", f"{facts['hamming_loss']:.4g}"),
         ("Whole set right", f"{facts['accuracy']:.2%}"),
+        *hierarchies.level_lines(facts["levels"], is_multi_label=True),
     ]
     if facts["unseen_rows"]:
         rows = f"{counted(facts['unseen_rows'], 'row')} ({listed(facts['unseen_labels'])})"
@@ -216,6 +219,7 @@ def _data(facts: Facts) -> Lines:
         ("Data", f"{counted(provenance['rows'], 'row')} from {source}"),
         *_under("Updated with", list(map(_update, provenance.get("updates", ())))),
         ("Label", f"{label}, {classes}"),
+        *hierarchies.outline(facts["hierarchy"]),
         ("Features", facts["features"]),
         *_columns(facts["columns"]),
     ]

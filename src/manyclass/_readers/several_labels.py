@@ -1,7 +1,7 @@
 """Finding the labels in a batch whose rows may each have several, or none."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,7 @@ class Labelling:
     label: Any = None  # A column, or with several labels a row any number of them.
     multi_label: bool | None = None  # None leaves it to the format.
     separator: str | None = None
+    path_separator: str | None = field(default=None, compare=False)  # Between a label's levels.
 
     @classmethod
     def checked(cls, data: Any, label: Any, multi_label: Any, separator: Any) -> "Labelling":

@@ -7,6 +7,7 @@ from importlib.resources import files
 from manyclass._core.wording import counted
 from manyclass._report import classes, figures, statements, tags
 from manyclass._report.abstention import abstention
+from manyclass._report.levels import levels
 from manyclass._report.markup import Content, Html, name, tag
 from manyclass._report.records import Report, Tagging
 
@@ -16,6 +17,7 @@ _CONTENTS = {
     "margins": "Margins",
     "calibration": "Calibration",
     "abstention": "Abstention",
+    "levels": "Hierarchy",
     "tuning": "Tuning",
     "worst": "Worst classes",
     "classes": "Class search",
@@ -80,6 +82,11 @@ def _sections(report: Report) -> Content:
                 _section("abstention", "Abstention", abstention(report.abstention)),
             ],
         )
+    if report.levels:
+        content = levels(report.levels, is_multi_label=isinstance(found, Tagging))
+        measured.append(_section("levels", "Levels of the hierarchy", content))
+    else:
+        lacking += ("levels",)
     contents = [
         tag("a", text, href=f"#{key}") for key, text in _CONTENTS.items() if key not in lacking
     ]

@@ -9,6 +9,7 @@ from manyclass._bounds.table import BoundTable
 from manyclass._certificates.certificate import Certificate
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._report.abstention import Abstention
+from manyclass._report.levels import Levels
 
 
 class Check(NamedTuple):
@@ -177,3 +178,4 @@ class Report:
     about_features: str
     bounds: BoundTable | str  # Or why there are none.
     facts: Sequence[tuple[str, str]]
+    levels: Levels | None = None

@@ -15,6 +15,7 @@ from manyclass._core.errors import InputError
 from manyclass._features.kernels import Kernel
 from manyclass._prediction import ranking
 from manyclass._prediction.calibration import Calibration
+from manyclass._prediction.hierarchy import Hierarchy, Tree
 from manyclass._prediction.ranking import Best, Block
 from manyclass._prediction.spline import Spline
 from manyclass._prediction.targets import Targets
@@ -69,6 +70,7 @@ class Head:
     # gives each label a chance of its own, and those need not sum to one.
     threshold: float | None = None
     spline: Spline | None = None  # It bends the logits of the softmax.
+    hierarchy: Hierarchy | None = None
 
     @property
     def n_features(self) -> int:
@@ -77,6 +79,10 @@ class Head:
     @property
     def is_multi_label(self) -> bool:
         return self.threshold is not None
+
+    @cached_property
+    def tree(self) -> Tree | None:
+        return Tree(self.hierarchy, self.classes) if self.hierarchy else None
 
     @property
     def linear_weights(self) -> Weights | None:
@@ -227,7 +233,9 @@ class Head:
         return SparseScorer(self.weights.stored[0], self.intercept)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_scorer"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_scorer", "tree")
+        }
 
 
 def _are_apart(falling: list[float]) -> bool:

@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from manyclass._certificates.back_off import BackOff, back_off_guarantee
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.conformal.thresholds import Members, SetRule
 from manyclass._certificates.evidence import Evidence
 from manyclass._core.arrays import Array, Floats
+from manyclass._core.errors import InputError
 from manyclass._core.optional import available_if
 from manyclass._core.wording import counted
 from manyclass._prediction import ranking
 from manyclass._prediction.targets import Targets
 from manyclass._readers.batch import Batch
+from manyclass._runtime.back_off import backed_off
 from manyclass._runtime.doubt import doubt_depth, sure_codes
 from manyclass._runtime.guarantees import Guarantees
 from manyclass._runtime.parts import Parts
@@ -45,6 +48,18 @@ class Model(Guarantees):
     def feature_names_(self) -> Array:
         """A name for each preprocessed feature, in the order that ``classifier_`` takes them."""
         return np.array(self._parts.encoder.feature_names(), object)
+
+    @property
+    def hierarchy_(self) -> dict[Any, Any] | None:
+        """The parent of each class and of each node above one, if it has a hierarchy.
+
+        The root is None.
+        """
+        if not (tree := self._parts.head.tree):
+            return None
+        nodes = [*range(1, len(tree.names)), *tree.class_nodes]
+        names = [*tree.names[1:], *self._parts.head.classes.tolist()]
+        return {name: tree.names[tree.parents[n]] for name, n in zip(names, nodes, strict=True)}
 
     @property
     def certificate_(self) -> Certificate | None:
@@ -94,6 +109,31 @@ class Model(Guarantees):
         k = ranking.checked_k(k)
         best = [ranking.top_k(block, k) for block in self._scores(X, k)]
         return self._parts.head.classes[np.concatenate(best)]
+
+    def predict_or_back_off(self, X: Any, back_off: float = 0.05, *, delta: float = 0.05) -> Array:
+        """Labels or, where the model is unsure, nodes above them. None is the hierarchy's root.
+
+        With confidence ``1 - delta``, at most the share ``back_off`` of the inputs get a node that
+        is neither their label nor above it.
+        """
+        head, threshold = self._parts.head, self.back_off_guarantee(back_off, delta=delta).threshold
+        assert head.tree
+        nodes = [backed_off(head, b, threshold)[0] for b in self._scores(X, doubt_depth(head))]
+        return head.tree.names[np.concatenate(nodes)]
+
+    def back_off_guarantee(self, back_off: float = 0.05, *, delta: float = 0.05) -> BackOff:
+        """What ``predict_or_back_off`` promises, and how often it answers with the root."""
+        if self._parts.head.is_multi_label:
+            raise InputError(
+                "Backing off follows one path, and is for one label a row. With several, ask "
+                "predict for a recall or a precision, such as precision=0.9."
+            )
+        if not self._parts.head.hierarchy:
+            raise InputError(
+                "Backing off needs a hierarchy, and this model has none. Train it with "
+                "--hierarchy ' > ' or --hierarchy FILE (hierarchy= in Python)."
+            )
+        return back_off_guarantee(self._calibration(), back_off, delta)
 
     @available_if(lambda model: model._parts.head.temperature)
     def predict_proba(self, X: Any) -> Floats:

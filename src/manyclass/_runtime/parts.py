@@ -148,6 +148,8 @@ def steps_digest(front: list[Any], last: Any) -> str:
             last += [head.threshold]
         if head.spline:
             last += [head.spline]
+        if head.hierarchy:
+            last += [head.hierarchy]
     return digest([*front, last])
 
 

@@ -103,7 +103,7 @@ class Service:
         return Explainer(self._parts)
 
     def _predictions(self, instances: list[Any], asked: Answering, carried: list[str]) -> list[Any]:
-        n_values = 0
+        n_values, labels = 0, asked.labels or self._labels
         predictions: list[Any] = [None] * len(instances)
         for numbers, scores in scored(self._parts, instances, asked.blocks):
             columns = asked.answer(scores)
@@ -113,7 +113,7 @@ class Service:
                     f"The answer would hold more than {MOST_VALUES:,} labels and probabilities. "
                     "Send fewer instances, or ask for fewer labels."
                 )
-            values = (as_values(column, self._labels) for column in columns.values())
+            values = (as_values(column, labels) for column in columns.values())
             for number, row in zip(numbers, zip(*values, strict=True), strict=True):
                 copied = _copied(instances[number], number, carried, columns) if carried else {}
                 predictions[number] = copied | dict(zip(columns, row, strict=True))
@@ -130,6 +130,7 @@ class Service:
             "coverage",
             "abstain",
             "reject",
+            "back_off",
             "recall",
             "precision",
             "delta",

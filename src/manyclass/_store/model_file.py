@@ -17,6 +17,7 @@ from manyclass._core.csr import is_sparse
 from manyclass._core.errors import InputError, ModelFileError
 from manyclass._core.version import __version__
 from manyclass._features.plain import PlainEncoder
+from manyclass._prediction.hierarchy import Hierarchy
 from manyclass._runtime.fit_info import CUSTOM_NORM, Compression, FitInfo, Scales, TrainingTargets
 from manyclass._runtime.head import Head, KernelMap
 from manyclass._runtime.parts import Parts
@@ -29,6 +30,7 @@ from manyclass._store.updates import checked_updates
 
 _OF_ONE_RUN = {"checkpoint": None, "resume": False}  # They speak of the trainer's machine.
 _NEW_LOSSES = ("sparse_hinge", "auto")  # A reader of format 1 does not know them.
+_OF_TREE = schema.HierarchyRecord.__struct_fields__
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
@@ -55,7 +57,7 @@ def write_model(path: Path, saved: Saved) -> None:
     if record.excess:
         raise InputError(f"A model file cannot hold this model: it has {record.excess}.")
     added = record.is_indexed, record.calibration, record.spline, record.targets, parts.info.updates
-    needs_second = any(added) or record.parameters.loss in _NEW_LOSSES
+    needs_second = any(added) or bool(record.hierarchy) or record.parameters.loss in _NEW_LOSSES
     write_container(path, manifest, arrays, 2 if needs_second else 1)
 
 
@@ -122,6 +124,7 @@ def _classifier_record(parts: Parts) -> dict[str, Any]:
         "is_indexed": head.weights.is_indexed,
         "calibration": head.calibration and asdict(head.calibration),
         "spline": head.spline and asdict(head.spline),
+        "hierarchy": head.hierarchy and {name: getattr(head.hierarchy, name) for name in _OF_TREE},
         "scales": info.scales and tuple(info.scales),
         "targets": info.targets and info.targets._asdict(),
         "updates": info.updates and info.updates._asdict(),
@@ -174,6 +177,7 @@ def _head(record: schema.ClassifierRecord) -> Head:
         calibration=record.calibration,
         spline=record.spline,
         threshold=record.threshold,
+        hierarchy=Hierarchy(*msgspec.structs.astuple(tree)) if (tree := record.hierarchy) else None,
     )
     if record.type == "linear":
         return head

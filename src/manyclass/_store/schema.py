@@ -68,6 +68,12 @@ class TargetsRecord(Struct):
     n_rows: PositiveCount
 
 
+class HierarchyRecord(Struct):
+    separator: str | None
+    names: list[str]
+    parents: Array
+
+
 class ClassifierRecord(Struct):
     type: Literal["linear", "kernel"]
     parameters: Parameters
@@ -97,6 +103,7 @@ class ClassifierRecord(Struct):
     scales: tuple[Array, Array, Array] | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
     targets: TargetsRecord | None = None
+    hierarchy: HierarchyRecord | None = None
 
     def __post_init__(self) -> None:
         labels, names = _vector(self.classes).tolist(), self.feature_names
@@ -277,6 +284,7 @@ class Manifest(Struct):
             _require(-1 <= codes.min() <= codes.max() < n_classes, "a held-out row has no class")
             scores = [evidence.places, evidence.confidences, *evidence.nonconformity.values()]
             _require(not any(np.isnan(_vector(s)).any() for s in scores), "a score is no number")
+            _require(evidence.masses is None or self.classifier.hierarchy, "masses have no tree")
 
 
 def _shape(factor: Any) -> Any:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from manyclass._certificates.abstention import trade_offs
+from manyclass._certificates.back_off import usual_guarantees
 from manyclass._certificates.certificate import Certificate
 from manyclass._core.wording import counted
 from manyclass._features.table import TableEncoder
@@ -21,6 +23,7 @@ def describe(parts: Parts) -> dict[str, Any]:
         "label": parts.label_column,
         "n_classes": len(head.classes),
         **({"multi_label": _several_labels(parts)} if head.is_multi_label else {}),
+        "hierarchy": _hierarchy(parts),
         "n_features": head.n_features,
         "features": parts.encoder.describe(),
         "columns": _columns(parts),
@@ -86,6 +89,21 @@ def _several_labels(parts: Parts) -> dict[str, Any]:
         **parts.provenance.get("label_form", {}),
         "labels_per_row": int(known.counts.sum()) / known.n_rows if known else None,
         "threshold": parts.head.threshold,
+    }
+
+
+def _hierarchy(parts: Parts) -> dict[str, Any] | None:
+    if not (tree := parts.head.tree):
+        return None
+    n_classes = np.bincount(tree.levels[np.unique(tree.class_nodes)]).tolist()
+    return {
+        "separator": tree.hierarchy.separator,
+        "levels": [
+            {"level": level, "nodes": n_nodes, "classes": n_classes[level]}
+            for level, n_nodes in enumerate(tree.level_sizes, 1)
+        ],
+        "n_classes_outside": int(tree.hierarchy.lacks(parts.head.classes).sum()),
+        "back_off": list(map(asdict, usual_guarantees(parts.evidence))),
     }
 
 

@@ -16,6 +16,7 @@ from manyclass._estimators.adapters import parts_for_data
 from manyclass._estimators.base import Classifier
 from manyclass._prediction import ranking
 from manyclass._prediction.labels import LabelCodes
+from manyclass._prediction.levels import Level, LevelMetrics
 from manyclass._prediction.metrics import Metrics
 from manyclass._readers.batch import Batch
 from manyclass._readers.labels import MissingLabels
@@ -57,6 +58,10 @@ class Evaluation:
         The labels that the model never saw, commonest first.
     rows_without_label : int
         They are left out of everything else.
+    levels : tuple
+        For each level of the model's hierarchy, if it has one: the ``level``, its ``nodes``, the
+        ``rows`` whose label reaches it, their ``accuracy``, and the ``precision``, ``recall`` and
+        ``micro_f1`` of the answers' ancestors there.
     """
 
     rows: int
@@ -69,6 +74,7 @@ class Evaluation:
     unseen_rows: int
     unseen_labels: tuple[str, ...]
     rows_without_label: int = 0
+    levels: tuple[Level, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,12 +132,14 @@ def evaluate(
     if head.is_multi_label:
         return _of_tags(parts, rows, top_k, str(as_path(X) or "The data"))
     coder, metrics = LabelCodes(head.classes), Metrics(len(head.classes), [top_k])
-    watched = []
+    watched, levels = [], head.tree and LevelMetrics(head.tree, head.classes)
     for features, labels, where in encoded(parts, rows):
         codes = coder.of(labels)
         if metrics.total < _MOST_FINGERPRINTS:
             watched.append((parts.info.fingerprints_of(features), codes))
-        row_outcomes(head, features, codes, where, metrics)
+        found = row_outcomes(head, features, codes, where, metrics)
+        if levels:
+            levels.add(labels, codes, found.predicted)
     if not watched:
         raise InputError(f"{as_path(X) or 'The data'} has no rows.")
     _warn_of_training_rows(parts, *map(np.concatenate, zip(*watched, strict=True)))
@@ -146,6 +154,7 @@ def evaluate(
         unseen_rows=coder.unseen.total(),
         unseen_labels=tuple(name for name, _ in coder.unseen.most_common()),
         rows_without_label=missing.count,
+        levels=levels.levels() if levels else (),
     )
 
 
@@ -153,11 +162,14 @@ def _of_tags(
     parts: Parts, rows: Iterable[tuple[Batch, Array]], top_k: int, source: str
 ) -> MultiLabelEvaluation:
     seen, watched = TagOutcomes(parts.fitted, (1, 3, 5, top_k)), []
-    metrics = seen.metrics
+    metrics, head = seen.metrics, parts.head
+    levels = head.tree and LevelMetrics(head.tree, head.classes)
     for features, labels, where in encoded(parts, rows):
         if metrics.n_rows < _MOST_FINGERPRINTS:
             watched.append(parts.info.fingerprints_of(features))
-        seen.add(features, labels, where)
+        given = seen.add(features, labels, where)[1]
+        if levels:
+            levels.add_several(labels, given)
     if not watched:
         raise InputError(f"{source} has no rows.")
     _warn_of_training_rows(parts, np.concatenate(watched), None)
@@ -178,6 +190,7 @@ def _of_tags(
         unseen_rows=metrics.n_unseen_rows,
         unseen_labels=tuple(name for name, _ in seen.unseen.most_common()),
         rows_without_label=metrics.n_without_label,
+        levels=levels.levels() if levels else (),
         precision_at=metrics.precision_at,
         recall_at=metrics.recall_at,
         ndcg_at=metrics.ndcg_at,

@@ -30,6 +30,7 @@ from manyclass._features.sentences.column import SentenceColumn
 from manyclass._features.table import TableEncoder
 from manyclass._features.text import TextColumn
 from manyclass._prediction import ranking
+from manyclass._prediction.hierarchy import Hierarchy
 from manyclass._prediction.labels import LabelCodes, distinct_labels, is_missing
 from manyclass._prediction.targets import Targets
 from manyclass._readers import limits
@@ -48,6 +49,7 @@ from manyclass._workflows.certify.reading import Reading, group_fingerprints, re
 from manyclass._workflows.labelled import beside_labels, check_one_source, labelled_batches
 from manyclass._workflows.model_files import load, model_path, save
 from manyclass._workflows.train.classes import classes_among, warn_of_twins
+from manyclass._workflows.train.hierarchies import check_fit, hierarchy_file, read_hierarchy
 from manyclass._workflows.train.loading import source_facts
 
 _log = logging.getLogger("manyclass.update")
@@ -62,6 +64,7 @@ def update(
     *,
     y: Any = None,
     label: str | None = None,
+    hierarchy: Any = None,
     certify: Any = None,
     delta: float = 0.05,
     index_base: int | None = None,
@@ -83,6 +86,8 @@ def update(
         Where to save the new model. It must not be the original's file.
     y : array, optional
         The labels, if ``X`` does not hold them.
+    hierarchy : str, path, data frame or dict, optional
+        As in :func:`train`, in the place of the model's own, which is otherwise kept.
     certify : path or data frame, optional
         Other labelled rows, like those to come, for the new model's certificate and label sets.
     delta : float
@@ -98,11 +103,12 @@ def update(
         raise InputError("delta needs rows to certify on. Give --certify FILE (certify=).")
     X, certify = as_data_file(X) or X, as_data_file(certify) or certify
     if output is not None:
-        check_output(
-            Path(output), path, *paths_of(as_data_file(X)), *paths_of(as_data_file(certify))
-        )
+        files = as_data_file(X), as_data_file(certify), hierarchy_file(hierarchy)
+        check_output(Path(output), path, *chain.from_iterable(map(paths_of, files)))
     model = load(path) if path else as_ours(model)
-    parts = _updated(parts_of(model), X, y, Reading(label, index_base), rng)
+    parts = _updated(
+        parts_of(model), X, y, Reading(label, index_base), read_hierarchy(hierarchy), rng
+    )
     result: Any = Model(parts)
     if not isinstance(model, Model):
         result = classifier_from(parts.fitted, parts.feature_names)
@@ -116,7 +122,14 @@ def update(
     return result
 
 
-def _updated(parts: Parts, X: Any, y: Any, reading: Reading, rng: np.random.Generator) -> Parts:
+def _updated(
+    parts: Parts,
+    X: Any,
+    y: Any,
+    reading: Reading,
+    hierarchy: Hierarchy | None,
+    rng: np.random.Generator,
+) -> Parts:
     _log.info("reading the data")
     head, reader = parts.head, parts.numbered_for(X, reading.index_base)
     rows = labelled_batches(reader, X, reading.label) if y is None else beside_labels(X, y, reader)
@@ -131,6 +144,11 @@ def _updated(parts: Parts, X: Any, y: Any, reading: Reading, rng: np.random.Gene
             "can, update the original, and compress the result.",
             stacklevel=3,
         )
+    if hierarchy:
+        check_fit(hierarchy, targets.classes)
+    elif hierarchy := head.hierarchy:
+        is_unknown = LabelCodes(head.classes).of(targets.classes) == ranking.UNKNOWN
+        check_fit(hierarchy, targets.classes, targets.classes[is_unknown])
     n_old_rows = History.of(parts).n_training_rows
     encoder, is_added = reader.encoder, np.zeros(head.n_features, bool)
     if not (head.kernel_map or head.weights.has_column_map):  # Those have no room for more.
@@ -157,7 +175,7 @@ def _updated(parts: Parts, X: Any, y: Any, reading: Reading, rng: np.random.Gene
     return replace(
         result,
         encoder=_as_kept(encoder, parts.encoder),
-        head=fitted.head,
+        head=replace(fitted.head, hierarchy=hierarchy),
         info=fitted.info,
         provenance=provenance,
         training_groups=_groups(parts, whole),

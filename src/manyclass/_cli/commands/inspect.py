@@ -1,4 +1,4 @@
-from manyclass._cli import summaries
+from manyclass._cli import hierarchies, summaries
 from manyclass._cli.flags.certifying import Abstain, PerClass
 from manyclass._cli.flags.common import AsJson, ModelPath
 
@@ -23,4 +23,5 @@ def command(
         facts, summarise = describe(parts), summaries.inspection
         rows = [TradeOff(**row) for row in facts["abstention"]]
     table = [] if per_class else trade_off_lines(rows, _DELTA)
+    table += hierarchies.held_out_lines(facts["hierarchy"]) if facts.get("hierarchy") else []
     summaries.show(facts, lambda facts: summarise(facts) + table, as_json)

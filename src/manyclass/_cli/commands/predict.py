@@ -1,5 +1,6 @@
 import sys
 import warnings
+from collections import Counter
 
 from manyclass._cli.flags.answering import Answering
 from manyclass._cli.flags.common import IndexBase, Memory, ModelPath
@@ -27,6 +28,8 @@ def command(
 
     parts = load_parts(model).numbered_for(data, index_base)
     asked = answers.answering(parts, answers.AnswerOptions(**answering))
+    levels: Counter[int] = Counter()
+    asked = answers.counting_levels(asked, levels)
     check = InputCheck(parts.evidence)
     with allowing(memory), check.sampling(_SAMPLED_ROWS) as sample:
         write_predictions(parts, text_or_file(parts, data), asked, model_path=model, **output)
@@ -34,3 +37,6 @@ def command(
         warnings.warn(unlike, UnlikeInputsWarning, stacklevel=1)
     for promise in () if unlike else asked.promises:
         print(promise, file=sys.stderr)
+    if n_rows := levels.total():
+        share = f"{levels[0]:,} of these {n_rows:,} answers ({levels[0] / n_rows:.1%})"
+        print(f"Root: {share}, whose prediction is empty", file=sys.stderr)

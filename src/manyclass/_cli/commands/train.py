@@ -48,6 +48,14 @@ def command(
             "needs no rows.",
         ),
     ] = None,
+    hierarchy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SEPARATOR|FILE",
+            help="The mark between the levels of labels that are paths, such as ' > ', or a file "
+            "with the columns child and parent.",
+        ),
+    ] = None,
     groups: GroupColumn = None,
     certificate: Annotated[
         list[str] | None,
@@ -104,6 +112,7 @@ def command(
             label_separator=label_separator,
             encoder=encoder,
             label_texts=label_texts,
+            hierarchy=hierarchy,
             groups=groups,
             certificate=certificate or "holdout",
             delta=delta,

@@ -25,6 +25,13 @@ def command(
     ] = None,
     delta: Delta = 0.05,
     label: Label = None,
+    hierarchy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SEPARATOR|FILE",
+            help="As for train, in the place of the model's own, which is otherwise kept.",
+        ),
+    ] = None,
     index_base: IndexBase = None,
     random_state: RandomState = 0,
     as_json: AsJson = False,
@@ -42,6 +49,7 @@ def command(
             data,
             output,
             label=label,
+            hierarchy=hierarchy,
             certify=replace(data, path=certify, label_file=None) if certify else None,
             delta=delta,
             index_base=index_base,

@@ -40,6 +40,13 @@ def _answering(
             help="Turn away inputs that belong to no class, and at most this share of the others.",
         ),
     ] = None,
+    back_off: Annotated[
+        float | None,
+        typer.Option(
+            metavar="RATE",
+            help="Answer with the deepest node of the hierarchy that keeps the error within this.",
+        ),
+    ] = None,
     recall: Annotated[
         float | None,
         typer.Option(metavar="RATE", help="Give enough tags to guarantee this recall."),

@@ -16,7 +16,7 @@ from manyclass._certificates.request import Request
 from manyclass._certify.certifying import Extras
 from manyclass._certify.examples import Examples, as_rows
 from manyclass._certify.own_model import Learner, OwnModel, options_of
-from manyclass._certify.predictor import own_evidence
+from manyclass._certify.predictor import own_evidence, with_masses
 from manyclass._certify.sources import EvidenceSource, InMemory, OnCluster, Streamed, StreamRecord
 from manyclass._core.arrays import Array, is_dask
 from manyclass._core.errors import InputError
@@ -117,7 +117,8 @@ def streamed(
     found = []
     for features, labels, where in encoded(parts, labelled):
         truth = truth_of(labels, parts.head.classes) if are_tuples(labels) else coder.of(labels)
-        found.append(own_evidence(parts.head, features, truth, where, with_probabilities))
+        evidence = own_evidence(parts.head, features, truth, where, with_probabilities)
+        found.append(with_masses(evidence, parts.head, features, labels, where))
         record.add(
             features,
             labels,

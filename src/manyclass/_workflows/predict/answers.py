@@ -1,5 +1,6 @@
 """What ``predict`` says about each row, as columns made from a block of scores."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -17,11 +18,13 @@ from manyclass._prediction import ranking
 from manyclass._prediction.ranking import Block
 from manyclass._prediction.targets import Targets
 from manyclass._readers.batch import Batch
+from manyclass._runtime.back_off import backed_off
 from manyclass._runtime.doubt import SetBlock, doubt_depth, sure_codes
 from manyclass._runtime.guarantees import answering_threshold
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
 
+LEVEL = "level"  # The column of a node's depth, which is 0 for the root.
 _FOR_TAGS = ("top", "recall", "precision", "delta")
 
 
@@ -51,6 +54,7 @@ class AnswerOptions:
     per_class: bool = False
     abstain: float | None = None
     reject: float | None = None
+    back_off: float | None = None
     recall: float | None = None
     precision: float | None = None
     delta: float | None = None
@@ -60,6 +64,7 @@ class Answering(NamedTuple):
     answer: Answer
     promises: list[str]  # What holds of those answers, a sentence each.
     blocks: Scorer  # It gives no more of each row than the answers need.
+    labels: list[Any] | None = None  # What its class numbers stand for, if not the classes alone.
 
 
 def answering(parts: Parts, options: AnswerOptions) -> Answering:
@@ -72,21 +77,38 @@ def answering(parts: Parts, options: AnswerOptions) -> Answering:
         )
     coverage, abstain, delta = options.coverage, options.abstain, options.delta
     withholds = abstain is not None or options.reject is not None
-    is_shaped = options.score or options.per_class or (delta is not None and not withholds)
+    backs_off, labels = options.back_off is not None, None
+    is_promising = withholds or backs_off
+    is_shaped = options.score or options.per_class or (delta is not None and not is_promising)
     if coverage is None and is_shaped:
         raise InputError("--score, --per-class and --delta shape label sets. Add --coverage 0.95.")
-    answer, promises = _ranked_labels(parts, options.top), []
+    answer, promises = _ranked_labels(parts, options.top), list[str]()
     depth = parts.head.depth_for(options.top) if options.top else 1
-    if withholds:
-        depth = doubt_depth(parts.head, options.top or 1)
+    depth = doubt_depth(parts.head, options.top or 1) if is_promising else depth
+    if backs_off:
+        answer, promises, labels = _backing_off(answer, parts, options)
+    elif withholds:
         threshold, promise = _least_confidence(parts, options)
         answer, promises = _where_sure(answer, parts, threshold), [promise]
     if coverage is None:
-        return Answering(answer, promises, partial(parts.scores, k=depth))
+        return Answering(answer, promises, partial(parts.scores, k=depth), labels)
     evidence, score = Model(parts)._calibration(), options.score or "lac"
     rule = set_rule(evidence, parts.head.classes, coverage, score, delta, options.per_class, True)
     blocks = partial(parts.sets, rule=rule, k=options.top or 1)
-    return Answering(_with_sets(answer), [*promises, f"Label sets: {rule.guarantee}"], blocks)
+    promises = [*promises, f"Label sets: {rule.guarantee}"]
+    return Answering(_with_sets(answer), promises, blocks, labels)
+
+
+def counting_levels(asked: Answering, counts: Counter[int]) -> Answering:
+    """If it backs off, it now adds each answer's level to ``counts``."""
+
+    def answer(block: Any) -> dict[str, Column]:
+        columns = asked.answer(block)
+        if isinstance(levels := columns.get(LEVEL), np.ndarray):
+            counts.update(levels.tolist())
+        return columns
+
+    return asked._replace(answer=answer)
 
 
 def plain_labels(classes: Array) -> list[Any]:
@@ -177,6 +199,30 @@ def _least_confidence(parts: Parts, options: AnswerOptions) -> tuple[float, str]
         )
     threshold, promise = rejection_threshold(Model(parts)._calibration(), options.reject, delta)
     return threshold, f"Rejection: {promise}"
+
+
+def _backing_off(
+    answer: Answer, parts: Parts, options: AnswerOptions
+) -> tuple[Answer, list[str], list[Any]]:
+    """``answer`` with a node for its prediction, the promise, and the nodes after the classes."""
+    if options.abstain is not None or options.reject is not None:
+        raise InputError(
+            "--back-off leaves answers out too, and would break the promise of --abstain or "
+            "--reject. Give one of them."
+        )
+    assert options.back_off is not None
+    head, delta = parts.head, 0.05 if options.delta is None else options.delta
+    guarantee, tree = Model(parts).back_off_guarantee(options.back_off, delta=delta), head.tree
+    assert tree
+    codes = np.append(ranking.UNKNOWN, len(head.classes) + np.arange(len(tree.names) - 1))
+
+    def with_node(scores: Block) -> dict[str, Column]:
+        nodes, masses = backed_off(head, scores, guarantee.threshold)
+        columns = {**answer(scores), "prediction": Labels(codes[nodes]), LEVEL: tree.levels[nodes]}
+        return columns | ({"probability": masses} if "probability" in columns else {})
+
+    labels = plain_labels(np.append(head.classes.astype(object), tree.names[1:]))
+    return with_node, [f"Back-off: {guarantee}"], labels
 
 
 def _where_sure(answer: Answer, parts: Parts, threshold: float) -> Answer:

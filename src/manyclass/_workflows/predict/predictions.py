@@ -77,7 +77,7 @@ def _tables(
     carry_ids: bool,
     output_format: str,
 ) -> Iterator[PlainTable]:
-    labels = plain_labels(parts.head.classes)
+    labels = answering.labels or plain_labels(parts.head.classes)
     if output_format == "parquet":
         cells_of = partial(_typed_cells, pa.array(labels))
     else:

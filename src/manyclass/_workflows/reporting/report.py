@@ -34,7 +34,7 @@ from manyclass._workflows.bounds.table import bound_table
 from manyclass._workflows.certify.reading import Reading, in_memory, warn_of_known_groups
 from manyclass._workflows.labelled import assuming_labelled, check_one_source
 from manyclass._workflows.model_files import load, model_path
-from manyclass._workflows.reporting import report_measures, report_model, report_tags
+from manyclass._workflows.reporting import report_levels, report_measures, report_model, report_tags
 from manyclass._workflows.reporting.report_mistakes import example_mistakes
 
 _log = logging.getLogger("manyclass.report")
@@ -129,6 +129,7 @@ def findings(model: Any, data: Any, y: Any, reading: Reading, title: str) -> Rep
         about_features=about_features,
         bounds=_bounds(model if isinstance(model, Model) else Model(parts), data, y, reading),
         facts=report_model.facts(parts, parts.digest, rows.data_hash),
+        levels=report_levels.levels(parts, rows),
     )
 
 

@@ -98,6 +98,11 @@ def load_labelled(
     whole = join(_within(most_bytes, file) if file else read_batches(data))
     source = source_facts(file, whole.kind)
     if form := labelling.form_of(whole):
+        if form.separator and form.separator in (labelling.path_separator or ""):
+            raise InputError(
+                f"{whole.origin.name}: {form.separator!r} would part both a row's labels and their "
+                "levels. Give the mark between the labels as --label-separator (label_separator=)."
+            )
         return _with_several_labels(whole, form, source)
     column = label_column_of(whole, labelling.label)
     whole, labels = split_labels(whole, column, missing := MissingLabels())
@@ -162,7 +167,9 @@ def check_labels(
     if not len(spellings):
         raise InputError(f"{batch.origin.name} has no rows.")
     if labelling.multi_label is None:
-        question_lists(spellings.tolist(), counts, where, column, is_named=not guess)
+        names, mark = spellings.tolist(), labelling.path_separator
+        names = [str(name).replace(mark, "/") for name in names] if mark else names
+        question_lists(names, counts, where, column, is_named=not guess)
     _refuse_too_many(spellings, where)
     is_fractional = spellings.dtype.kind == "f" and (spellings != spellings.round()).any()
     if is_fractional and 2 * len(spellings) > counts.sum():

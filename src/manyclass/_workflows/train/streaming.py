@@ -33,10 +33,12 @@ from manyclass._disk.spool import Loader, Spool
 from manyclass._features.outliers import OutlierReport
 from manyclass._features.sentences.column import exact_features
 from manyclass._losses import SPARSE_HINGE
+from manyclass._prediction.hierarchy import Hierarchy, Tree
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers.labels import MissingLabels
 from manyclass._readers.several_labels import Labelling
+from manyclass._runtime.back_off import held_out_masses
 from manyclass._runtime.head import Head
 from manyclass._runtime.parts import Parts
 from manyclass._training.data import as_data
@@ -45,6 +47,7 @@ from manyclass._training.shards.on_disk import plan_for
 from manyclass._training.shards.sharded_rows import ShardedRows
 from manyclass._workflows.train.baseline import JUDGED_ROWS
 from manyclass._workflows.train.classes import respelled_class_weight
+from manyclass._workflows.train.hierarchies import check_fit
 from manyclass._workflows.train.loading import Roles, source_facts
 from manyclass._workflows.train.side_information import NO_SIDE_INFORMATION, SideInformation
 from manyclass._workflows.train.survey import Survey, labelled_stream, survey
@@ -97,12 +100,15 @@ def train_streaming(
     side: SideInformation = NO_SIDE_INFORMATION,
     *,
     all_rows: bool,
+    hierarchy: Hierarchy | None = None,
     source_for: SourceFor | None = None,
     least_shards: int = 1,
 ) -> Trained:
     """``source_for`` puts the shards somewhere other than on this machine's disk."""
     _log.info("surveying the data")
     found = survey(data, labelling, roles, request.seed, 0.0 if all_rows else request.holdout, side)
+    if hierarchy:
+        check_fit(hierarchy, found.classes)
     warn_of_lost_labels(found.lost_labels, n_held_out=found.n_held_out)
     options = respelled_class_weight(options, found.classes, found.lost_labels)
     n_trained, n_classes = found.n_rows - found.n_held_out, len(found.classes)
@@ -135,12 +141,14 @@ def train_streaming(
             Spool(scratch.path / "held", found.n_held_out, n_other_shards, n_classes, None),
             StreamRecord(fingerprints),
             np.zeros(n_classes, np.int64),
+            Tree(hierarchy, found.classes) if hierarchy else None,
         )
         known, is_warned = spools.fill(data, labelling.label, found, request.seed, is_sparse)
         source_for = source_for or partial(plan.source, scratch=scratch)
         shards = ShardedData(source_for(spools.training.loaders()))
         sharded = ShardedRows(shards, found.classes, None, fingerprints)
         fitted = fit_and_warn(as_data(sharded, None, options, **tuning), options)
+        fitted = fitted._replace(head=replace(fitted.head, hierarchy=hierarchy))
         del shards, sharded
 
         counts = {"training_rows": n_trained, "held_out_rows": found.n_held_out}
@@ -170,6 +178,7 @@ class _Spools:
     held_out: Spool
     record: StreamRecord  # Of the held-out rows.
     class_rows: Array  # Of the training rows.
+    tree: Tree | None
 
     def fill(
         self, data: Any, label: str | None, found: Survey, seed: int, is_sparse: bool
@@ -191,7 +200,7 @@ class _Spools:
             self.training.add(sparse.csr_matrix(kept) if is_sparse else kept, codes[~is_held])
             np.add.at(self.class_rows, codes[~is_held], 1)
             if is_held.any():
-                self.held_out.add(held, codes[is_held])
+                self.held_out.add(held, self._with_nodes(labels[is_held], codes[is_held]))
                 exact = exact_features(found.encoder, held)
                 self.record.add(held, labels[is_held], fingerprints[is_held], exact)
         if n_rows != found.n_rows:
@@ -200,10 +209,25 @@ class _Spools:
         is_warned = bool(found.n_held_out) and warn_of_copies(np.concatenate(watched))
         return np.concatenate(known), is_warned
 
+    def _with_nodes(self, labels: Array, codes: Array) -> Array:
+        """A shard has one number a row, so a label that is no class gets UNKNOWN less its node."""
+        if not self.tree:
+            return codes
+        return np.where(codes == UNKNOWN, UNKNOWN - self.tree.nodes_of(labels, codes), codes)
+
 
 def _scored(head: Head, shard: Shard) -> list[tuple[int, Evidence]]:
-    matrix, codes = shard.data.rows.matrix, shard.data.labels
-    return [(shard.number, own_evidence(head, matrix, codes, lambda _: "A held-out row", True))]
+    matrix, numbers = shard.data.rows.matrix, shard.data.labels
+    codes = np.maximum(numbers, UNKNOWN)
+    found = own_evidence(head, matrix, codes, _held_out_row, True)
+    if head.tree:
+        nodes = np.where(codes == UNKNOWN, UNKNOWN - numbers, head.tree.class_nodes[codes])
+        found = replace(found, masses=held_out_masses(head, matrix, nodes, _held_out_row))
+    return [(shard.number, found)]
+
+
+def _held_out_row(_: int) -> str:
+    return "A held-out row"
 
 
 def _changed(data: Any) -> InputError:

@@ -1,34 +1,23 @@
 """The main job: from labelled data to a tuned, certified, saved model."""
 
-import copy
 import logging
 import math
 import os
 import platform
 from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext
-from dataclasses import asdict, replace
-from functools import partial
+from contextlib import ExitStack
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from manyclass._certificates.draws import USUAL_SHARE
 from manyclass._certificates.holdout import holdout_certificate
 from manyclass._certificates.request import Request
-from manyclass._certificates.splits import LEAST_ROWS, split_rows
-from manyclass._certify.certifying import Extras, fit_certified, looks_inside
-from manyclass._certify.examples import Examples, group_codes
-from manyclass._certify.linear_form import refuse_column_map, require_scaling
-from manyclass._certify.own_model import Learner, OwnModel
+from manyclass._certify.certifying import Extras
 from manyclass._certify.predictor import own_evidence
-from manyclass._core.arrays import Array
 from manyclass._core.atomic import check_output
 from manyclass._core.descriptors import is_stream
 from manyclass._core.errors import InputError
-from manyclass._core.interrupts import never_deferring
 from manyclass._core.memory import (
     allowing,
     available_bytes,
@@ -42,41 +31,25 @@ from manyclass._disk.scratch import scratch_in
 from manyclass._estimators.adapters import parts_of
 from manyclass._estimators.certified import seed_from
 from manyclass._losses import AUTO
-from manyclass._prediction.labels import LabelCodes
-from manyclass._prediction.ranking import UNKNOWN
-from manyclass._prediction.targets import Targets
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._readers.several_labels import Labelling
 from manyclass._readers.sources import read_batches
 from manyclass._runtime.model import Model
-from manyclass._training.options import FitOptions
-from manyclass._workflows.certify.reading import (
-    encoder_from,
-    group_fingerprints,
-    read_groups,
-    read_whole,
-)
 from manyclass._workflows.labelled import assuming_labelled
 from manyclass._workflows.model_files import save
 from manyclass._workflows.train.baseline import (
-    JUDGED_ROWS,
     warn_unless_better,
     warn_unless_tags_are_better,
 )
-from manyclass._workflows.train.classes import (
-    classes_among,
-    respelled_class_weight,
-    warn_of_synonyms,
-)
-from manyclass._workflows.train.hints import hints_for
+from manyclass._workflows.train.hierarchies import hierarchy_file, read_hierarchy
+from manyclass._workflows.train.in_memory import train_in_memory
 from manyclass._workflows.train.label_checks import question_last_column
 from manyclass._workflows.train.loading import (
     LabelledRows,
     Roles,
     TooLargeError,
     load_labelled,
-    where_labels_are,
 )
 from manyclass._workflows.train.options import fit_options, for_several_labels
 from manyclass._workflows.train.side_information import SideInformation, side_information
@@ -86,7 +59,7 @@ from manyclass._workflows.train.streaming import (
     train_streaming,
     why_not_streamed,
 )
-from manyclass._workflows.train.validation import ValidationRows, check_use_of_validation
+from manyclass._workflows.train.validation import check_use_of_validation
 
 _log = logging.getLogger("manyclass.train")
 
@@ -110,6 +83,7 @@ def train(
     ignore: str | Sequence[str] = (),
     encoder: str | os.PathLike[str] | None = None,
     label_texts: Any = None,
+    hierarchy: Any = None,
     groups: str | None = None,
     certificate: str | Sequence[str] = "holdout",
     delta: float = 0.05,
@@ -151,6 +125,9 @@ def train(
     label_texts : path, data frame or dict, optional
         Descriptions of the classes: a table with the columns label and text, or a dictionary from
         labels to texts. They help rare classes, and a class with one needs no rows.
+    hierarchy : str, path, data frame or dict, optional
+        A separator, such as " > ", if the labels are paths. Or else a table with the columns child
+        and parent, or a dictionary from children to parents. See ``Model.predict_or_back_off``.
     groups : str, optional
         A column whose equal values mark rows that are not independent, such as one patient's.
         Each group stays on one side of the split, and the bound is on a row of a new group.
@@ -199,11 +176,12 @@ def train(
     if validation is not None:
         check_use_of_validation(checked, request)
         validation = as_data_file(validation) or validation
-    _check_paths(
-        output, options.get("checkpoint"), request, data, unlabelled, validation, label_texts
-    )
+    inputs = data, unlabelled, validation, label_texts, hierarchy_file(hierarchy)
+    _check_paths(output, options.get("checkpoint"), request, *inputs)
+    hierarchy = read_hierarchy(hierarchy)
     roles = Roles.of(text, category, number, identifier, ignore)
     labelling = Labelling.checked(data, label, multi_label, label_separator)
+    labelling = replace(labelling, path_separator=hierarchy and hierarchy.separator)
     if labelling.multi_label:
         checked = for_several_labels(checked, options)
     memory = None if "kernel" in options else options.get("memory")
@@ -228,8 +206,17 @@ def train(
             if labelling == Labelling() and not rows.form:
                 question_last_column(rows.batch, rows.label_column, rows.classes)
             checked = for_several_labels(checked, options) if rows.form else checked
-            trained = _train_in_memory(
-                rows, checked, request, roles, groups, unlabelled, validation, side, all_rows
+            trained = train_in_memory(
+                rows,
+                checked,
+                request,
+                roles,
+                groups,
+                unlabelled,
+                validation,
+                side,
+                hierarchy,
+                all_rows,
             )
         else:
             Extras(None, unlabelled).check(request)
@@ -242,6 +229,7 @@ def train(
                 validation,
                 side,
                 all_rows=all_rows,
+                hierarchy=hierarchy,
                 **cluster,
             )
     model = _finished(trained, request)
@@ -302,102 +290,6 @@ def _rows_if_they_fit(
         f"{format_bytes(most_bytes)} before they are copied and encoded",
         "Do without that, so that the rows can stay on disk",
     )
-
-
-def _train_in_memory(
-    rows: LabelledRows,
-    options: FitOptions,
-    request: Request,
-    roles: Roles,
-    group: str | None,
-    unlabelled: Any,
-    validation: Any,
-    side: SideInformation,
-    all_rows: bool,
-) -> Trained:
-    whole, groups = rows.batch, None
-    if group is not None:
-        group, groups = read_groups(whole, group)
-        roles = roles.without(whole, group)
-    extras = Extras(groups, read_whole(unlabelled))
-    extras.check(request)
-    if rows.form:
-        request.require_holdout("Several labels a row need")
-    is_holdout = request.methods == ("holdout",)
-    is_certified = not all_rows and not (is_holdout and len(whole) < LEAST_ROWS)
-    classes = _training_classes(rows, request if is_certified and is_holdout else None, groups)
-    warn_of_synonyms(rows.classes, classes, where_labels_are(whole, rows.label_column))
-    rows = rows.spelled_as(classes)
-    extras = extras._replace(described=side.described(classes, is_multi_label=bool(rows.form)))
-    lost = set(rows.classes.tolist()) - {*classes.tolist(), *extras.described}
-    learn = Learner(
-        partial(encoder_from, whole, roles, options, side=side),
-        respelled_class_weight(options, classes, lost),
-    )
-    if looks_inside(request):  # A refusal should not wait for the fit.
-        require_scaling(learn.encoder_for(whole, rows.labels))
-        refuse_column_map(options.max_features is not None)
-    facts, tuning_groups = {"groups": group, "roles": asdict(roles)}, np.zeros(0, object)
-    if validation is not None:
-        if rows.form:
-            given = ValidationRows.of_several(validation, rows.form, classes)
-        else:
-            given = ValidationRows.read(validation, rows.label_column, classes)
-        learn, facts["validation"] = given.tuning(learn, whole), given.facts
-        if group is not None and groups is not None:
-            tuning_groups = given.groups_apart_from(group, groups)
-
-    examples, certified = Examples(whole, rows.labels), None
-    if is_certified:
-        with nullcontext() if is_holdout else never_deferring():  # The others fit many times.
-            certified = fit_certified(learn, examples, rows.codes, request, extras)
-        model = certified.model
-    else:
-        model = learn(replace(examples, groups=group_codes(groups, len(whole))))
-    assert isinstance(model, OwnModel)
-    assert model.fences
-    model.fences.warn_of_outliers(whole)
-
-    kept = certified.split.kept if certified and certified.split else np.arange(len(whole))
-    counts = {"training_rows": len(kept), "held_out_rows": len(whole) - len(kept)}
-    if certified and certified.certificate.method == "pick_to_learn":  # Some were never picked.
-        counts["training_rows"] -= certified.certificate.rows - certified.certificate.errors
-    grouped = replace(examples, groups=group_codes(groups, len(whole)))
-    may_pick = is_holdout and groups is None and validation is None
-    if hints := hints_for(model, grouped, kept, may_pick):
-        facts["hints"] = [hint._asdict() for hint in hints]
-    provenance = {**rows.source, "rows": len(whole), **counts, **facts, **model.parts.provenance}
-    # A generator is kept as the fits found it, so that verify can repeat them.
-    parameters = {
-        **model.parts.info.parameters,
-        "random_state": copy.deepcopy(options.random_state),
-    }
-    info = replace(model.parts.info, parameters=parameters)
-    parts = replace(model.parts, info=info, label_column=rows.label_column, provenance=provenance)
-    if groups is not None:
-        parts = replace(
-            parts, training_groups=group_fingerprints(np.append(groups[kept], tuning_groups))
-        )
-    if rows.form:
-        truth = Targets.of(rows.labels, parts.head.classes)
-        some = (certified.split.held_out if certified and certified.split else kept)[:JUDGED_ROWS]
-        judged = model.features(whole.take(some)), truth[some]
-        return Trained(parts, certified, rows.missing, truth[kept].totals(), judged)
-    codes, sample = LabelCodes(parts.head.classes).of(rows.classes)[rows.codes], None
-    class_rows = np.bincount(codes[kept][codes[kept] != UNKNOWN], minlength=len(parts.head.classes))
-    if not (certified and certified.evidence):
-        some = np.sort(np.random.default_rng(0).permutation(len(codes))[:JUDGED_ROWS])
-        sample = model.features(whole.take(some)), codes[some]
-    return Trained(parts, certified, rows.missing, class_rows, sample)
-
-
-def _training_classes(rows: LabelledRows, holdout: Request | None, groups: Array | None) -> Array:
-    """The usual split depends on the count of classes among the rows that are sure to train."""
-    if holdout is None:
-        return classes_among(rows.classes)
-    units, seed, size = group_codes(groups, len(rows.codes)), holdout.seed, holdout.holdout
-    sure = rows.classes_of(split_rows(rows.codes, seed, units, size or USUAL_SHARE).kept)
-    return rows.classes_of(split_rows(rows.spelled_as(sure).codes, seed, units, size).kept)
 
 
 def _finished(trained: Trained, request: Request) -> Model:

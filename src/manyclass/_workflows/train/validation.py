@@ -1,6 +1,6 @@
 """The user's own rows to tune on, in place of some that tuning would set aside."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -99,4 +99,4 @@ class ValidationRows:
             self.features(encoder, row_fingerprints(encoder.encode(some)[0]))
             return encoder
 
-        return Learner(encoder_for, learner.options, (self.batch, self.labels))
+        return replace(learner, encoder_for=encoder_for, validation=(self.batch, self.labels))
