@@ -98,3 +98,26 @@ def test_classes_that_are_one_number_stay_apart():
     old, new = (DummyClassifier(strategy="constant", constant=c).fit(X, y) for c in ("7", "007"))
     found = compare(old, new, X[:5], y[:5])
     assert (found.differing_rows, found.fixed, found.broken) == (5, 2, 3)
+
+
+def test_models_differ_whichever_of_them_tells_two_spellings_apart():
+    X = np.arange(40.0)[:, None]
+    plain, finer = (
+        DummyClassifier(strategy="constant", constant=labels[0]).fit(X, labels * 20)
+        for labels in (["7", "8"], ["007", "7"])
+    )
+    for pair in (plain, finer), (finer, plain):
+        assert compare(*pair, X[:5]).differing_rows == 5
+
+
+def test_rows_and_groups_are_not_mixed_up(models, rows, tmp_path):
+    users, fresh = np.arange(200) // 2, rows(200, 7).drop(columns="label")
+    found = compare(*models, fresh, groups=users)
+    assert found.new_upper is None  # The old certificate is of rows.
+    assert str(found).startswith("on a random row of a new group")
+    grouped = manyclass.train(rows(200, 6).assign(user=users), label="label", groups="user", C=1)
+    assert compare(grouped, models[1], fresh.assign(user=users + 100)).new_upper is not None
+    with pytest.warns(UserWarning, match="groups have the name of one that trained"):
+        compare(models[1], grouped, fresh.assign(user=users))
+    with pytest.warns(UserWarning, match="groups have the name of one that trained"):
+        manyclass.monitor(grouped, rows(200, 7).assign(user=users), state=tmp_path / "state")

@@ -121,3 +121,41 @@ def test_nor_does_the_server(models, rows):
     assert notes(rows(60, 3)) == notes(odd[:1]) == {"guarantees"}
     assert [notes(odd[row : row + 2]) for row in range(0, 60, 2)][-1] == {"warnings"}
     assert [notes(rows(20, seed)) for seed in range(4, 16)][-1] == {"guarantees"}
+
+
+def with_a_common_error(table):
+    """Every third row is one and the same, and its label is none of the model's."""
+    table = table.copy()
+    table.iloc[::3] = [1.0, 0.0, 0.0, 0.0, "other"]
+    return table
+
+
+@pytest.mark.filterwarnings("ignore:.*count only once")
+@pytest.mark.parametrize(
+    "spans",
+    [[(0, n) for n in range(2, 12)], [(0, 100), (50, 200), (198, 300)]],
+    ids=["a short log grows", "a window rolls"],
+)
+@pytest.mark.parametrize("spoil", [pd.DataFrame.copy, with_a_common_error])
+def test_a_log_counts_as_its_rows_do_once(models, rows, state, spans, spoil):
+    table = spoil(rows(spans[-1][1], 2))
+    for start, stop in spans:
+        found = monitor(models[1], table[start:stop], state=state)
+    errors = (manyclass.load(models[1]).predict(table) != table.label).sum()
+    assert (found.rows, found.labelled_rows, found.errors) == (len(table), len(table), errors)
+
+
+def test_an_overlap_that_would_hide_common_inputs_is_refused(models, rows, state):
+    table = with_a_common_error(rows(200, 2))
+    monitor(models[1], table[:100], state=state)
+    with pytest.raises(InputError, match="cannot be told from the old"):
+        monitor(models[1], table[50:][::-1], state=state)
+
+
+def test_a_group_counts_once_over_all_days(models, rows, state):
+    users = np.arange(100) % 20
+    monitor(models[1], rows(100, 2), groups=users, state=state)
+    assert monitor(models[1], rows(100, 3), groups=users, state=state).is_repeat
+    with pytest.warns(UserWarning, match="75 of these 100 rows are of groups that came before"):
+        found = monitor(models[1], rows(100, 4), groups=users + 5, state=state)
+    assert (found.rows, found.labelled_rows) == (25, 25)

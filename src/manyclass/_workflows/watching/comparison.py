@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from manyclass._certificates.certificate import INDEPENDENT_ROWS, exact_percent
+from manyclass._certificates.certificate import INDEPENDENT_ROWS, Certificate, exact_percent
 from manyclass._certificates.copies import warn_of_copies
 from manyclass._certificates.differences import difference_upper, difference_upper_from_few
 from manyclass._certificates.holdout import INDEPENDENT_GROUPS
@@ -96,7 +96,10 @@ class Comparison:
             else f"at least {-points} points below"
         )
         confidence = exact_percent(self.delta, of_rest=True)
-        return f"the new model's error is {claim} the old one's, with {confidence} confidence"
+        where = "on a random row of a new group, " * (INDEPENDENT_GROUPS in self.assumptions)
+        return (
+            f"{where}the new model's error is {claim} the old one's, with {confidence} confidence"
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The sentence and every field but ``to_label``, as values that JSON can hold."""
@@ -154,7 +157,9 @@ def compare(
     rows = next((side for side in sides if side.groups is not None), sides[0]).independent(seed)
     sources = [side.source for side in sides]
     answers = list(map(_Answers.of, sources))
-    differing = rows[~answers[0].are_among(answers[1].labels)[rows]]
+    # Both ways, since 007 may be the class 7 to one model, and a class of its own to the other.
+    are_same = answers[0].are_among(answers[1].labels) & answers[1].are_among(answers[0].labels)
+    differing = rows[~are_same[rows]]
 
     if is_labelled:
         labels = sources[0].rows.labels[rows]
@@ -169,7 +174,8 @@ def compare(
         order = np.random.default_rng(seed).permutation(differing)
         labels = labels_in_order(labelled, order, sources[0])
         counts = _counts(answers, order[: len(labels)], labels)
-        bounds = _from_few(counts, order, len(rows), delta, models[0])
+        unit = "group" if INDEPENDENT_GROUPS in assumptions else "row"
+        bounds = _from_few(counts, order, len(rows), delta, _error_certificate(models[0], unit))
         if output is not None:
             write_rows_to_label(Path(output), sources[0], order, [each.labels for each in answers])
     sizes: dict[str, Any] = {"rows": len(rows), "differing_rows": len(differing)}
@@ -186,7 +192,7 @@ def _assumptions(models: tuple[Any, Any], sides: list[NewRows]) -> tuple[str, ..
     has_groups = any(side.groups is not None for side in sides)
     found = [INDEPENDENT_GROUPS if has_groups else INDEPENDENT_ROWS]
     for model, side, name in zip(models, sides, ("the old model", "the new model"), strict=True):
-        found += unseen_assumptions(model, side.source, name)
+        found += unseen_assumptions(model, side, name)
     if not has_groups:
         warn_of_copies(new.input_fingerprints)
     return tuple(dict.fromkeys([*found, *[_AT_RANDOM] * bool(sides[0].n_unlabelled), _NOT_PICKED]))
@@ -238,15 +244,22 @@ def _counts(answers: list[_Answers], numbers: Integers, labels: Array) -> dict[s
     }
 
 
+def _error_certificate(model: Any, unit: str) -> Certificate | None:
+    """Its own, if that bounds the same error: a mean over groups is not one over rows."""
+    known = getattr(model, "certificate_", None)
+    if known and (known.top_k, known.unit) == (1, unit):
+        return known if known.measure in (None, "precision_at_k") else None
+    return None
+
+
 def _from_few(
-    counts: dict[str, Any], order: Integers, n_rows: int, delta: float, old: Any
+    counts: dict[str, Any], order: Integers, n_rows: int, delta: float, known: Certificate | None
 ) -> dict[str, Any]:
     fixed, broken = counts["fixed"], counts["broken"]
     sizes = counts["labelled_rows"], len(order), n_rows, delta
     upper = difference_upper_from_few(fixed, broken, *sizes)
     found = {"upper": upper, "lower": -difference_upper_from_few(broken, fixed, *sizes)}
-    known = getattr(old, "certificate_", None)
-    if known and known.top_k == 1 and known.measure in (None, "precision_at_k"):
+    if known:
         found |= {
             "new_upper": min(max(known.upper + upper, 0.0), 1.0),
             "new_delta": known.delta + delta,

@@ -10,6 +10,7 @@ import numpy as np
 
 from manyclass._certificates.certificate import exact_percent
 from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.fingerprints import text_fingerprints
 from manyclass._certificates.request import Request
 from manyclass._certificates.watch import Watch
 from manyclass._certify.sources import InMemory
@@ -19,6 +20,7 @@ from manyclass._core.atomic import check_output
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, percent_at_most
 from manyclass._estimators.foreign import ForeignModel
+from manyclass._prediction.labels import as_labels
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
 from manyclass._runtime import input_check
@@ -147,7 +149,7 @@ def monitor(
     seen_labelled, is_error = before.labelled, np.zeros(0, bool)
     if has_labels(inputs.source, y, label):
         rows = labelled_of(model, X, y, groups, reading)
-        unseen_assumptions(model, rows.source, "the model")
+        unseen_assumptions(model, rows, "the model")
         seen_labelled, source = _new_among(before.labelled, rows)
         is_error = source.evidence().misses if source else is_error
     elif not is_watched:
@@ -217,11 +219,14 @@ def _held_out(model: Any, max_error: float | None) -> Evidence | None:
 
 
 def _new_among(counted_rows: Counted, rows: NewRows) -> tuple[Counted, InMemory | None]:
-    after, is_new = counted_rows.after(rows.source.input_fingerprints)
+    chosen, groups = rows.independent(seed=0), None
+    if rows.groups is not None:
+        groups = text_fingerprints(map(str, as_labels(rows.groups, "groups").tolist()))
+    after, is_new = counted_rows.after(rows.source.input_fingerprints, groups)
     if is_new.any() and (n_old := int((~is_new).sum())):
-        message = f"{n_old:,} of these {len(is_new):,} rows came before, and count only once."
+        which = "rows" if groups is None else "rows are of groups that"
+        message = f"{n_old:,} of these {len(is_new):,} {which} came before, and count only once."
         warnings.warn(message, stacklevel=3)
-    chosen = rows.independent(seed=0)
     if len(chosen := chosen[is_new[chosen]]) == len(is_new):
         return after, rows.source
     return after, rows.source.take(chosen) if len(chosen) else None

@@ -24,7 +24,12 @@ from manyclass._readers.data_file import as_data_file
 from manyclass._readers.labels import MissingLabels, column_names, column_of
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
-from manyclass._workflows.certify.reading import Reading, groups_of, source_for
+from manyclass._workflows.certify.reading import (
+    Reading,
+    groups_of,
+    source_for,
+    warn_of_known_groups,
+)
 from manyclass._workflows.labelled import check_one_source
 
 
@@ -79,16 +84,18 @@ def label_columns(parts: Parts, batch: Batch) -> list[str]:
     return [found for name in names if (found := column_of(batch, name))]
 
 
-def unseen_assumptions(model: Any, source: InMemory, name: str) -> tuple[str, ...]:
-    """Refuses rows that trained the model."""
+def unseen_assumptions(model: Any, rows: NewRows, name: str) -> tuple[str, ...]:
+    """Refuses rows that trained the model, and warns of groups that did."""
+    source = rows.source
     _ = source.codes, source.model_fingerprints  # Faults in the rows keep their own messages.
     try:
-        return require_unseen(source, history_of(model))
+        found = require_unseen(source, history_of(model))
     except InputError:
         raise InputError(
             f"These rows include ones that trained {name}, so its errors on them say little about "
             "new rows. Give rows that it has never seen."
         ) from None
+    return found + warn_of_known_groups(model, rows.groups)
 
 
 def _shows_labels(parts: Parts, batch: Batch) -> bool:
