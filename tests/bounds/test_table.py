@@ -141,7 +141,7 @@ def test_only_features_that_were_fitted_draw_a_caveat():
     fixed = manyclass.CertifiedClassifier(make_pipeline(Normalizer(), LogisticRegression()))
     assert bound_table(fixed.fit(X, Y), X, Y, draws=0, row_limit=1).caveats == ()
     (caveat,) = bound_table(KernelClassifier(C=1).fit(X, Y), X, Y, draws=0).caveats
-    assert "kernel's width was fitted" in caveat
+    assert "its width was fitted" in caveat
 
 
 def test_models_without_one_linear_score_for_each_class_are_refused():

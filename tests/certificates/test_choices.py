@@ -7,6 +7,7 @@ from tiny_encoder import WORDS, topic_rows, write_encoder
 import manyclass
 from manyclass._certificates.splits import split_rows
 from manyclass._estimators.adapters import parts_of
+from manyclass.bounds import bound_table
 
 _RNG = np.random.default_rng(0)
 ROWS = topic_rows(200, topics=range(5)).assign(noise=_RNG.normal(size=200), x=_RNG.normal(size=200))
@@ -46,3 +47,25 @@ def test_the_same_change_to_training_rows_is_noticed():
     options = {"label": "label", "holdout": 0.2, "C": 1}
     first, second = (parts_of(manyclass.train(x, **options)) for x in (ROWS, spoilt(trained)))
     assert first.digest != second.digest
+
+
+def test_a_kernel_that_the_rows_chose_is_not_taken_for_a_fixed_one():
+    X = np.random.default_rng(0).normal(size=(260, 2))
+    (X, X_val), (y, y_val) = (np.split(each, [160]) for each in (X, np.hypot(*X.T) > 1.2))
+    model = manyclass.KernelClassifier(kernel="auto", gamma=0.5, C=10)
+    model.fit(X, y, X_val=X_val, y_val=y_val)
+    with pytest.raises(manyclass.InputError, match="trained the model"):
+        manyclass.certify(model, X_val, y_val)
+    with pytest.raises(manyclass.InputError, match="a kernel that was fixed"):
+        manyclass.certify(model, X, y, method="margin")
+    assert "The kernel or its width was fitted" in bound_table(model, X, y, draws=0).caveats[0]
+
+
+def test_a_loss_that_the_rows_may_have_chosen_is_paid_for():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    model = manyclass.MultiLabelClassifier(loss="logistic", C=1).fit(X, X > 0)
+    own, named, both = (
+        [bound.value for bound in bound_table(model, X, X > 0, draws=0, **options).bounds]
+        for options in ({}, {"loss": "logistic"}, {"loss": "logistic", "candidates": 2})
+    )
+    assert own == both != named

@@ -15,6 +15,7 @@ from manyclass._certify.margin import ScoredRows, margin_certificate
 from manyclass._certify.sources import InMemory
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
+from manyclass._features.kernels import AUTO_KERNEL
 from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import Head
 
@@ -30,12 +31,12 @@ def kernel_margin_certificate(source: InMemory, top_k: int, delta: float) -> Cer
     head = model.fitted.head
     assert head.kernel_map
     kernel = head.kernel_map.kernel
-    is_fixed = model.has_fixed_features() and not has_fitted_width(model.fitted)
+    is_fixed = model.has_fixed_features() and not has_fitted_kernel(model.fitted)
     if not is_fixed or kernel.function == "precomputed":
         raise InputError(
             "A margin bound needs a kernel that was fixed before the rows were seen: a given "
-            "gamma, no fitted scaling, and no precomputed matrix. Use the method 'holdout', "
-            "'transfer' or 'pick_to_learn'."
+            "kernel and gamma, no fitted scaling, and no precomputed matrix. Use the method "
+            "'holdout', 'transfer' or 'pick_to_learn'."
         )
     model.require_plain_scores(_KERNEL_PARAMETERS)
     values, dual = head.kernel_map.values(), head.weights.dense().astype(np.float64)
@@ -54,9 +55,12 @@ def kernel_margin_certificate(source: InMemory, top_k: int, delta: float) -> Cer
     return replace(certificate, assumptions=(*certificate.assumptions, _OWN_KERNEL))
 
 
-def has_fitted_width(fitted: Fitted) -> bool:
-    mapping = fitted.head.kernel_map
-    return bool(mapping and mapping.gamma and fitted.info.parameters["gamma"] is None)
+def has_fitted_kernel(fitted: Fitted) -> bool:
+    """Whether the rows chose its width, or chose it over a linear model."""
+    if (mapping := fitted.head.kernel_map) is None:
+        return False
+    given = fitted.info.parameters
+    return given.get("kernel") == AUTO_KERNEL or bool(mapping.gamma and given["gamma"] is None)
 
 
 def kernel_class_lengths(head: Head, features: Matrix) -> Floats:

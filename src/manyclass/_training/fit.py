@@ -96,7 +96,8 @@ def _is_alike(start: Fitted, data: TrainingData) -> bool:
 def _fingerprints(data: TrainingData, options: FitOptions, start: Fitted | None) -> Array | None:
     """Rows that tuned the model, or taught its start, cannot certify it either."""
     found = [] if data.fingerprints is None else [data.fingerprints]
-    if (given := data.validation.given) and (options.is_tuning or data.rows.is_multi_label):
+    is_choosing = options.is_tuning or options.kernel == AUTO_KERNEL or data.rows.is_multi_label
+    if (given := data.validation.given) and is_choosing:
         codes = given.labels.firsts if data.rows.is_multi_label else given.labels
         found.append(fingerprint_rows(given.matrix, data.classes, codes))
     if found and start and (earlier := start.info.fingerprints) is not None:

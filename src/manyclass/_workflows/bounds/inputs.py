@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from manyclass._certificates.multi_label_predictions import as_tuples
 from manyclass._certify.examples import as_rows, stacked, take
-from manyclass._certify.kernel_form import has_fitted_width
+from manyclass._certify.kernel_form import has_fitted_kernel
 from manyclass._cluster.blocks import Part
 from manyclass._core.arrays import Array, Matrix, is_dask
 from manyclass._core.errors import InputError
@@ -125,8 +125,8 @@ def _caveats(front: list[Any], parts: Parts) -> tuple[str, ...]:
         is_fixed = False
     if not (is_fixed and isinstance(parts.encoder, PlainEncoder)):
         fitted.append("The model's preprocessing was")
-    if has_fitted_width(parts.fitted):
-        fitted.append("The kernel's width was")
+    if has_fitted_kernel(parts.fitted):
+        fitted.append("The kernel or its width was")
     has_groups = parts.provenance.get("groups") is not None
     more = [_GROUPS] * has_groups + [_SEVERAL_LABELS] * parts.head.is_multi_label
     return (*map(_FITTED_FEATURES.format, fitted), *more)

@@ -113,6 +113,8 @@ def bound_table(
     inputs = gather_inputs(loaded(model), X, y, label, index_base)
     head, info = inputs.fitted
     top_k = checked_top_k(top_k, len(head.classes))
+    if head.is_multi_label and loss is None:  # The fit may have taken the better of two losses.
+        candidates *= 2
     loss = (_choose_tag_loss if head.is_multi_label else _choose_loss)(inputs.fitted, loss)
     ball = _choose_ball(info.parameters, norm, p, frobenius_ratio)
 
