@@ -2,16 +2,22 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
+from manyclass._certificates.abstention import abstention_certificate
 from manyclass._certificates.alarm import Alarm
 from manyclass._certificates.betting import betting_lower, betting_upper
+from manyclass._certificates.evidence import Evidence
+from manyclass._certificates.measures import threshold_for
 from manyclass._certificates.order_statistics import (
     lower_tolerance_limit,
     rows_for_tolerance,
     tolerance_rank,
     upper_tolerance_limit,
 )
+from manyclass._certificates.rejection import rejection_threshold
+from manyclass._certificates.watch import Watch
+from manyclass._prediction.targets import Targets
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -69,3 +75,27 @@ def test_the_alarm_follows_its_recursion_however_the_outcomes_are_cut(seed):
         alarm = alarm.after(part)
     assert alarm.raised_at == np.argmax(np.array(means) >= 1000 / 0.05) + 1 > 300
     assert np.allclose(alarm.log_capitals, np.log1p(statistics))
+
+
+@pytest.mark.parametrize("logit", [-30, -3, 0, 3, 20])
+def test_rows_that_equal_a_threshold_pass_it_however_they_are_rounded(logit):
+    """Scores in float32 of uncentred features differ by some 1e-4 from batch to batch."""
+    stored, live = np.full((200, 1), special.expit(logit)), special.expit(logit - 5e-4)
+    truth = Targets.of([["a"]] * 200)
+    tags = Evidence.of_tags(truth, truth, stored > 0, stored, stored)
+    thresholds = [
+        threshold_for(tags.tags, "recall", 0.9, 0.05)[0],
+        rejection_threshold(tags, 0.05, 0.05)[0],
+        Watch.of(tags, 0.05, 1000, None).threshold,
+    ]
+    assert special.expit(logit - 0.01) < min(thresholds) <= max(thresholds) < live
+
+
+@pytest.mark.parametrize("logit", [-3, 0, 3])
+def test_wrong_rows_stay_unanswered_however_they_are_rounded(logit):
+    is_wrong = np.arange(2000) < 1000
+    top = special.expit(logit + np.linspace(-0.01, 0.01, 2000).clip(0))
+    evidence = Evidence.of(np.zeros(2000, int), 1 + is_wrong, is_wrong, top[:, None])
+    assert (
+        special.expit(logit + 5e-4) < abstention_certificate(evidence, 0.05, 1, 0.05).threshold < 1
+    )

@@ -15,7 +15,7 @@ import numpy as np
 from manyclass._certificates.certificate import Certificate
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.holdout import holdout_certificate
-from manyclass._certificates.order_statistics import rows_for_tolerance, tolerance_rank
+from manyclass._certificates.order_statistics import ODDS_SLACK, rows_for_tolerance, tolerance_rank
 from manyclass._certificates.tails import binomial_upper
 from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._core.first_release import fits_as_first_release
@@ -25,7 +25,7 @@ from manyclass._prediction.ranking import UNKNOWN
 _ANSWERED_SHARE = 0.1  # Of delta.
 _SPARE_ERRORS = 4  # Added to ln(1 / delta), so that the first run survives an error or two.
 _START_RATIO = 1.6
-_ODDS_SLACK = 1.0001  # Equal rows stay on one side of a threshold, however they are rounded.
+_FIRST_ODDS_SLACK = 1.0001  # That of version 0.1.0.
 _ROUNDING_COST = 1e-3  # The share of the rows that a shorter threshold may give up.
 _LIMITS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5)
 
@@ -159,7 +159,7 @@ def _lowest_threshold(rising: Floats, is_certified: Array) -> float:
     def n_above(thresholds: Floats) -> Integers:
         return len(rising) - np.searchsorted(rising, thresholds, side="right")
 
-    candidates = _just_above(rising)
+    candidates = _just_above(rising, ODDS_SLACK)
     if not (is_allowed := is_certified[n_above(candidates)]).any():
         return 1.0
     lowest = candidates[is_allowed.argmax()]
@@ -175,12 +175,12 @@ def _lowest_threshold(rising: Floats, is_certified: Array) -> float:
 def _by_union(confidences: Floats, is_error: Array, max_error: float, delta: float) -> _Choice:
     """As version 0.1.0 chose, to verify its certificates: 50 thresholds share ``delta``."""
     quantiles = np.sort(confidences)[np.arange(1, 50) * len(confidences) // 50]
-    for threshold in [0.0, *_just_above(quantiles).tolist(), 1.0]:
+    for threshold in [0.0, *_just_above(quantiles, _FIRST_ODDS_SLACK).tolist(), 1.0]:
         answered = is_error[(confidences > threshold) & (threshold < 1)]
         if (upper := binomial_upper(int(answered.sum()), len(answered), delta / 50)) <= max_error:
             break
     return _Choice(threshold, upper, math.ceil(math.log(delta / 50) / math.log1p(-max_error)))
 
 
-def _just_above(probabilities: Floats) -> Floats:
-    return _ODDS_SLACK * probabilities / (_ODDS_SLACK * probabilities + (1 - probabilities))
+def _just_above(probabilities: Floats, slack: float) -> Floats:
+    return slack * probabilities / (slack * probabilities + (1 - probabilities))

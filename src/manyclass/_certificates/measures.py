@@ -12,13 +12,13 @@ import numpy as np
 from manyclass._certificates.betting import betting_lower
 from manyclass._certificates.certificate import exact_percent, percent_at_least
 from manyclass._certificates.multi_label import THRESHOLDS, MultiLabelEvidence
+from manyclass._certificates.order_statistics import just_below
 from manyclass._certificates.tails import binomial_lower
 from manyclass._core.arrays import Floats, Integers
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted
 
 _USUAL_CAPS = 7  # The caps from 2 to 128 have an eighth of delta each, and the later ones halve it.
-_SLACK = 1e-5  # A row that equals a held-out one keeps its tags, however its scores are rounded.
 
 
 class LowerBound(NamedTuple):
@@ -82,7 +82,7 @@ def _recall_threshold(
     candidates = np.unique(np.append(found.chances, 0))
     n_passing = bisect_left(candidates, True, key=lambda each: bound_at(each).lower < wanted)
     threshold = float(candidates[max(n_passing - 1, 0)])
-    return threshold * (1 - _SLACK), bound_at(threshold)
+    return just_below(threshold), bound_at(threshold)
 
 
 def _precision_threshold(

@@ -13,6 +13,9 @@ import numpy as np
 from manyclass._certificates.tails import binomial_upper
 from manyclass._core.arrays import Floats
 
+ODDS_SLACK = 1.001  # Equal rows stay on one side of a threshold, however they are rounded.
+_SLACK = 1e-12
+
 
 def tolerance_rank(n_rows: int, share: float, delta: float) -> int:
     """The largest k for which k - 1 errors in ``n_rows`` certify ``share``, or 0 if none does."""
@@ -31,6 +34,15 @@ def lower_tolerance_limit(scores: Floats, share: float, delta: float) -> float:
 def upper_tolerance_limit(scores: Floats, share: float, delta: float) -> float:
     """The same for the scores strictly above it. It is infinite if the rows are too few."""
     return -lower_tolerance_limit(-scores, share, delta)
+
+
+def just_below(probability: float) -> float:
+    """A threshold that a row with this probability passes, however its scores are rounded.
+
+    In float32 they depend on the batch, and many rows may be equal to that one.
+    """
+    lower = probability * (1 - _SLACK)
+    return lower / (lower + ODDS_SLACK * (1 - lower))
 
 
 def rows_for_tolerance(share: float, delta: float) -> int:

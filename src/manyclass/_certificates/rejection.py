@@ -5,13 +5,14 @@ import warnings
 from manyclass._certificates.certificate import exact_percent
 from manyclass._certificates.conformal.thresholds import TooFewRowsWarning
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.order_statistics import lower_tolerance_limit, rows_for_tolerance
+from manyclass._certificates.order_statistics import (
+    just_below,
+    lower_tolerance_limit,
+    rows_for_tolerance,
+)
 from manyclass._certificates.request import Request
 from manyclass._core import checks
 from manyclass._prediction.ranking import UNKNOWN
-
-# A row that equals a held-out one must be let through like it, however its scores are rounded.
-_ODDS_SLACK, _SLACK = 1.0001, 1e-12
 
 
 def rejection_threshold(evidence: Evidence, share: float, delta: float) -> tuple[float, str]:
@@ -26,9 +27,9 @@ def rejection_threshold(evidence: Evidence, share: float, delta: float) -> tuple
         message = f"The model {promise}. Add rows, or allow more rejections."
         warnings.warn(message, TooFewRowsWarning, stacklevel=3)
         return 0.0, promise
-    limit = max(lower_tolerance_limit(in_scope, share, delta), 0) * (1 - _SLACK)
+    limit = max(lower_tolerance_limit(in_scope, share, delta), 0)
     where = "on a random row of a new group, " if evidence.unit == "group" else ""
-    return limit / (limit + _ODDS_SLACK * (1 - limit)), (
+    return just_below(limit), (
         f"{where}rejects at most {exact_percent(share)} of the inputs that belong to one of its "
         f"classes, with {exact_percent(delta, of_rest=True)} confidence"
     )

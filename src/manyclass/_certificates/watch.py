@@ -12,14 +12,13 @@ import numpy as np
 from manyclass._certificates.alarm import Alarm
 from manyclass._certificates.betting import betting_upper
 from manyclass._certificates.evidence import Evidence
-from manyclass._certificates.order_statistics import lower_tolerance_limit
+from manyclass._certificates.order_statistics import just_below, lower_tolerance_limit
 from manyclass._certificates.tails import binomial_upper
 from manyclass._core.arrays import Array, Floats
 from manyclass._core.ranges import Chance, Count, Share
 
 UNSURE_SHARE = 0.1
 _PARTS = 4  # Of delta: each alarm has one, and the rate that it watches has one.
-_ODDS_SLACK = 1.0001  # A row that equals a held-out one is not flagged for its rounding.
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Watch:
         if evidence is not None:
             limit = lower_tolerance_limit(evidence.confidences, UNSURE_SHARE, part)
             if math.isfinite(limit):
-                threshold = min(limit / (limit + _ODDS_SLACK * (1 - limit)), limit * (1 - 1e-12))
+                threshold = just_below(limit)
         alarms = (Alarm(rate, horizon, part) for rate in (max_error, UNSURE_SHARE))
         return cls(delta, next(alarms), next(alarms), threshold)
 
