@@ -10,14 +10,17 @@ manyclass trains on all rows, unless a variant says "holdout". The peers are not
 its defaults, with a small penalty that keeps many classes from diverging; SVC has C=10; fastText
 has 50 epochs at a rate of 0.5, with word pairs and character 3- to 5-grams. LightGBM and SVC get
 standardised numbers, one-hot categories and tf-idf of words and pairs. Times cover the features and
-the fit, after one small fit that loads the compiled code.
+the fit, after one small fit that loads the compiled code. The memory is the process's peak so far.
+fastText is its own program, which Debian and conda-forge have; its time includes writing its files.
 """
 
 import argparse
 import gettext
+import os
 import re
+import resource
+import subprocess
 import tempfile
-import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -45,12 +48,19 @@ class Job(NamedTuple):
 
 
 def read(args, name, suffix=".csv"):
-    frames = (pd.read_csv(args.folder / f"{name}.{part}{suffix}") for part in ("train", "test"))
+    frames = (
+        pd.read_csv(args.folder / f"{name}.{part}{suffix}", keep_default_na=False)
+        for part in ("train", "test")
+    )
     return [frame.rename(columns={name: "label"}) for frame in frames]
 
 
-def encoded(args, **options):
-    return {"encoder": {"encoder": args.encoder, **options}} if args.encoder else {}
+def encoded(args, described=()):
+    """The variants with an encoder. Each of the classes ``described`` has its name for a text."""
+    variants = {"encoder": {"encoder": args.encoder}}
+    if len(described):
+        variants["names"] = {"encoder": args.encoder, "label_texts": dict.fromkeys(described)}
+    return variants if args.encoder else {}
 
 
 def letter(args):
@@ -79,17 +89,16 @@ def few_rows(args):
         "holdout": {"all_rows": False},
         "pick_to_learn": {"all_rows": False, "certificate": "pick_to_learn"},
     }
-    return Job(train.groupby("label").sample(5, random_state=0), test, variants | encoded(args))
+    train = train.groupby("label").sample(5, random_state=args.seed)
+    return Job(train, test, variants | encoded(args, train.label))
 
 
 def names_only(args):
     """Ten classes have no rows, and every class is described by its name."""
     train, test = read(args, "banking77")
     labels = sorted(set(train.label))
-    unseen = tuple(np.random.default_rng(0).choice(labels, 10, replace=False).tolist())
-    texts = pd.DataFrame({"label": labels, "text": [each.replace("_", " ") for each in labels]})
-    variants = {"label texts": {"label_texts": texts}} | encoded(args, label_texts=texts)
-    return Job(train[~train.label.isin(unseen)], test, variants, watched=unseen)
+    unseen = tuple(np.random.default_rng(args.seed).choice(labels, 10, replace=False).tolist())
+    return Job(train[~train.label.isin(unseen)], test, encoded(args, labels), watched=unseen)
 
 
 def hpo(args):
@@ -192,23 +201,28 @@ def characters(X, y):
 
 
 def fasttext(X, y):
-    from fasttext import train_supervised
-
     def lines(frame):
         rows = frame[[name for name in frame if name in TEXTS]].to_numpy()
-        return [" ".join(" ".join(row).lower().split()) for row in rows]
+        return [" ".join(" ".join(row).lower().split()) + "\n" for row in rows]
+
+    def program(words, given=None):
+        command = ["fasttext", *words.split()]
+        return subprocess.check_output(command, input=given, cwd=folder.name, encoding="utf8")
+
+    def predict(new):
+        found = program("predict model.bin -", "".join(lines(new))).split()
+        return classes[[int(best.removeprefix("__label__")) for best in found]]
 
     classes, codes = np.unique(y, return_inverse=True)
-    labelled = [f"__label__{code} {line}\n" for code, line in zip(codes, lines(X), strict=True)]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "rows.txt"
-        path.write_text("".join(np.random.default_rng(0).permutation(labelled)), "utf8")
-        settings = {"epoch": 50, "lr": 0.5, "wordNgrams": 2, "minn": 3, "maxn": 5}
-        loss = "softmax" if len(classes) < 1000 else "hs"
-        model = train_supervised(str(path), **settings, bucket=200_000, loss=loss, verbose=0)
-    return lambda new: classes[
-        [int(best[0].removeprefix("__label__")) for best in model.predict(lines(new))[0]]
-    ]
+    labelled = [f"__label__{code} {line}" for code, line in zip(codes, lines(X), strict=True)]
+    folder = tempfile.TemporaryDirectory()  # It lasts as long as predict does.
+    shuffled = np.random.default_rng(0).permutation(labelled)
+    Path(folder.name, "rows.txt").write_text("".join(shuffled), "utf8")
+    program(
+        "supervised -input rows.txt -output model -epoch 50 -lr 0.5 -wordNgrams 2 -minn 3 -maxn 5 "
+        f"-bucket 200000 -loss {'softmax' if len(classes) < 1000 else 'hs'} -thread 1 -verbose 0"
+    )
+    return predict
 
 
 PEERS = {
@@ -219,6 +233,11 @@ PEERS = {
 }
 
 
+def clocks():
+    times = os.times()
+    return np.array([times.elapsed, sum(times[:4])])  # With the time of fastText's process.
+
+
 def run(name, job, only):
     variants = {"default": {}} | job.variants
     entrants = {each: partial(ours, options) for each, options in variants.items()}
@@ -226,13 +245,14 @@ def run(name, job, only):
     X, y = job.train.drop(columns="label"), job.train.label.to_numpy()
     is_watched = job.test.label.isin(job.watched).to_numpy()
     for entrant in [each for each in entrants if not only or each in only]:
-        began = np.array([time.perf_counter(), time.process_time()])
+        began = clocks()
         predict = entrants[entrant](X, y)
-        wall, cpu = [time.perf_counter(), time.process_time()] - began
+        wall, cpu = clocks() - began
         right = predict(job.test.drop(columns="label")) == job.test.label.to_numpy()
         apart = f"; {right[is_watched].mean():.1%} without rows" if job.watched else ""
         figures = f"{right[~is_watched].mean():.1%}{apart} | {wall:.1f} | {cpu:.1f}"
-        print(f"| {name} | {entrant} | {figures} |", flush=True)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+        print(f"| {name} | {entrant} | {figures} | {peak:.2f} |", flush=True)
 
 
 def main():
@@ -241,6 +261,7 @@ def main():
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"Of {', '.join(JOBS)}.")
     parser.add_argument("--only", nargs="+", help="Variants such as default or auto, and peers.")
     parser.add_argument("--encoder", help="Such as Xenova/all-MiniLM-L6-v2.")
+    parser.add_argument("--seed", type=int, default=0, help="Of five-rows' and names-only's draw.")
     parser.add_argument("--locales", type=Path, default=Path("/usr/share/locale"))
     args = parser.parse_args()
     if unknown := set(args.jobs) - set(JOBS):
@@ -248,7 +269,7 @@ def main():
     warnings.simplefilter("ignore")
     small = read(args, "letter")[0][:1500]
     manyclass.train(small, kernel="auto")
-    print("| Job | Entrant | Accuracy | Seconds | CPU seconds |\n|---|---|---|---|---|")
+    print("| Job | Entrant | Accuracy | Seconds | CPU seconds | GB |\n|---|---|---|---|---|---|")
     for name in args.jobs or JOBS:
         run(name, JOBS[name](args), args.only)
 

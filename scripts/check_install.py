@@ -35,6 +35,7 @@ MOST_SERVING_BYTES = 150e6
 
 USES_OF_EXTRAS = {
     "dask": "train letter.test.csv -o dask.model -C 1 --workers 1",
+    "encoder": "train texts.csv -o texts.model -C 1 --encoder Xenova/all-MiniLM-L6-v2",
     "excel": "predict letter.model book.xlsx",
     "onnx": "export letter.model -o letter.onnx",
     "plot": "bounds letter.model letter.test.csv --draws 2 --plot bounds.png",
@@ -148,6 +149,10 @@ def check(case, source, folder, python, with_tests):
     folder.mkdir()
     for path in (*source.glob("examples/letter.*.csv"), source / "dist" / "book.xlsx"):
         shutil.copy(path, folder)
+    texts = [
+        f"I would like {n} {kind} please,{kind}\n" for n in range(30) for kind in ("teas", "buns")
+    ]
+    (folder / "texts.csv").write_text("".join(["text,label\n", *texts]), "utf8")
     run("uv", "venv", "--python", python, "env", cwd=folder)
     programs = folder / "env" / ("Scripts" if os.name == "nt" else "bin")
     no_compiler = ["--only-binary", ":all:"]
