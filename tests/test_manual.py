@@ -17,7 +17,7 @@ from manyclass._losses import LOSSES
 from manyclass._norms import NORMS
 
 PAGES = [ROOT / folder / "README.md" for folder in (".", "examples", "benchmarks")]
-PAGES += sorted((ROOT / "docs").glob("*.md"))
+PAGES += sorted((ROOT / "docs").rglob("*.md"))
 SOURCES = [
     path for path in sorted((ROOT / "src").rglob("*.py")) if ">>> " in path.read_text("utf8")
 ]

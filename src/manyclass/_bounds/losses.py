@@ -21,7 +21,7 @@ from manyclass._losses.summed_step import FAR_BELOW
 from manyclass._numerics.lp import conjugate_exponent
 from manyclass._numerics.simd import padded_copy
 
-# The losses for which docs/derivations.md proves that the label's score can be split off.
+# The losses for which docs/theory/derivations.md proves that the label's score can be split off.
 _SPLITTING = ("logistic", "crammer_singer", "lee_lin_wahba", "scatter", "top_k")
 
 
