@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import validity_in_trees
 import validity_in_use
 from scipy import special, stats
 from sklearn.pipeline import make_pipeline
@@ -215,6 +216,7 @@ VALID: dict[str, Trial] = {
     "sets, top_k": label_sets("top_k"),
     "sets, per class": label_sets("lac", per_class=True),
     **validity_in_use.VALID,
+    **validity_in_trees.VALID,
 }
 INVALID: dict[str, Trial] = {
     "invalid: the lowest threshold that passes": abstention_at_the_limit(False, 10**9),
@@ -224,6 +226,7 @@ INVALID: dict[str, Trial] = {
     "invalid: best of 20, delta undivided": best_of_20(candidates=1),
     "invalid: groups taken for independent rows": in_groups(is_told=False),
     **validity_in_use.INVALID,
+    **validity_in_trees.INVALID,
 }
 
 

@@ -41,6 +41,8 @@ def paths(given, labels=LABELS):
         lines("{},{}", "child,parent\n"),
         lines("{},{}"),
         lines("{}\t{}"),
+        lines("{},{}", "bank,\n"),
+        lines("{},{}", "sky,sky\n"),
         lines("{},{}", "intent,domain\n"),
         lines("{1};{0}", "Parent;Intent\n"),
         lines("7, {} ,{}", "rank,id,parent_id\n"),
@@ -63,6 +65,14 @@ def test_python_gives_it_in_many_forms():
         frame.to_dict("list"),
     ):
         assert paths(each) == EXPECTED
+
+
+def test_other_headings_do_in_a_format_that_always_has_them(tmp_path):
+    frame = pd.DataFrame(PARENTS.items(), columns=["intent", "domain"])
+    frame.to_parquet(tmp_path / "tree.parquet")
+    frame.to_json(tmp_path / "tree.jsonl", orient="records", lines=True)
+    frame.to_excel(tmp_path / "tree.xlsx", index=False)
+    assert [paths(each) for each in (frame, *tmp_path.iterdir())] == [EXPECTED] * 4
 
 
 def test_numbers_are_matched_however_they_are_written(write):
@@ -119,6 +129,21 @@ def test_the_model_never_takes_the_place_of_the_hierarchys_file(write):
 def test_a_node_keeps_its_first_parent(write):
     with pytest.warns(UserWarning, match="line 7: 'loan' has the parents 'bank', 'sky'"):
         assert paths(write(lines("{},{}", "child,parent\n") + "loan,sky\n")) == EXPECTED
+
+
+def test_codes_stay_as_they_are_written(write):
+    content = "007,01\n1.10,1.1\n1.1,NA\n2024-01-02,01\n"
+    expected = [("01", "007"), ("NA", "1.1", "1.10"), ("01", "2024-01-02")]
+    for header in ("", "child,parent\n"):
+        assert paths(write(header + content), ["007", "1.10", "2024-01-02"]) == expected
+
+
+@pytest.mark.parametrize("slip", ["Cards", "cards.", "\uff43ards"])
+def test_slips_in_a_table_are_named(slip):
+    with pytest.warns(UserWarning, match=f"'cards', '{slip}', spelled otherwise"):
+        read_hierarchy(PARENTS | {"old card": slip})
+    with pytest.warns(UserWarning, match=f"lacks 1 label: '{slip}'.* It has 'cards'"):
+        check_fit(read_hierarchy(PARENTS), np.append(LABELS, slip))
 
 
 def test_labels_outside_the_tree_hang_from_the_root():

@@ -27,16 +27,20 @@ imported = [name for name in {HEAVY} if sys.modules.get(name)]
 pickle.dump((found, imported), sys.stdout.buffer)
 """
 ANSWERS = """
+import numpy as np
 import manyclass
 from manyclass._server.service import RequestOptions, Service
 
 def answers(path, X):
     model = manyclass.load(path, as_model=True)
-    found = [str(model.certificate_), model.predict(X).tolist(), model.predict_top_k(X, 2).tolist()]
+    found = [str(model.certificate_), np.array(model.predict(X), object).tolist()]
+    found.append(model.predict_top_k(X, 2).tolist())
     found.append(model.decision_function(X).tolist())
     if hasattr(model, "predict_proba"):
         found.append(model.predict_proba(X).tolist())
-    if model._parts.evidence:
+    if model.hierarchy_:
+        found.append(model.predict_or_back_off(X, 0.3).tolist())
+    if model._parts.evidence and not model._parts.head.is_multi_label:
         found.append([list(model.predict_set(X, 0.5, delta=0.4, per_class=True))])
         found.append(model.predict_or_abstain(X, 0.6).tolist())
         options = RequestOptions(top=2, coverage=0.5, abstain=0.6)
@@ -74,6 +78,7 @@ def in_memory(form):
     X = rows("array" if form == "libsvm" else form, "new")[0]
     if isinstance(X, dict):
         return pd.DataFrame(X).to_dict("records")
+    X = X.drop(columns="label", errors="ignore") if isinstance(X, pd.DataFrame) else X
     return X.toarray() if sparse.issparse(X) else np.asarray(X)
 
 

@@ -17,13 +17,13 @@ from manyclass._prediction.hierarchy import NO_PARENT, Hierarchy, Tree, too_deep
 from manyclass._prediction.labels import is_missing
 from manyclass._readers.batch import Batch, join
 from manyclass._readers.cells import as_values
-from manyclass._readers.data_file import as_data_file
+from manyclass._readers.data_file import DataFile, as_data_file
 from manyclass._readers.labels import column_names, folded
 from manyclass._readers.limits import MOST_LEVELS
 from manyclass._readers.sources import read_batches
-from manyclass._workflows.train.classes import warn_of_twins
 
 _CHILD_HEADINGS = ("child", "children", "label", "class", "node", "id", "code", "name")
+_BARELY = "spelled otherwise only in case, spaces, punctuation or how letters are coded"
 _FORM = "Give each row a child and its parent, under the line child,parent."
 
 
@@ -70,9 +70,13 @@ def check_fit(hierarchy: Hierarchy, classes: Array, labels: Array | None = None)
                 f"({listed(classes.tolist(), 3)}). Spell them alike, and check the label column."
             )
         if outside := labels[hierarchy.lacks(labels)].tolist():
+            alike = {_loosely(name): name for name in hierarchy.names}
+            remedy = "If it belongs elsewhere, add it with its parent."
+            if near := [alike[key] for key in map(_loosely, outside) if key in alike]:
+                remedy = f"It has {listed(near, 3)}, {_BARELY}; spell them alike if they are one."
             warnings.warn(
-                f"The hierarchy lacks {counted(len(outside), 'label')}: {listed(outside)}. Each "
-                "is put directly under the root. If it belongs elsewhere, add it with its parent.",
+                f"The hierarchy lacks {counted(len(outside), 'label')}: {listed(outside)}, now "
+                f"directly under the root. {remedy}",
                 stacklevel=3,
             )
         return
@@ -128,21 +132,17 @@ def _edges_of(given: Any) -> tuple[str, list[_Edge]]:
             "hierarchy must be a separator such as ' > ', a file or a data frame with the columns "
             f"child and parent, or a dictionary from children to parents, not {quoted(given)}."
         )
-    table, file = join(read_batches(given)), as_data_file(given)
-    if file and not file.format and (table.kind != "table" or table.labels is not None):
-        table = join(read_batches(file := replace(file, format="csv")))  # No data set's format.
+    file = as_data_file(given)
+    table = join(read_batches(_as_table(file) if file else given))
     name = table.origin.name if file else "hierarchy"
     if columns := _named_columns(table):
         return name, list(_edges_in(table, *columns))
     if len(names := column_names(table)) != 2 or table.kind != "table":
-        has = f"the columns {listed(names, 10)}" if table.origin.has_header else ""
-        raise InputError(f"{name} has {has or counted(len(names), 'column')}. {_FORM}")
+        raise InputError(
+            f"{name} has {counted(len(names), 'column')}, and no two that are named child and "
+            f"parent. {_FORM}"
+        )
     edges = list(_edges_in(table, *names))
-    if file and file.header is None and table.origin.has_header:
-        # Names look like a header. A true one adds a pair that no label lies under.
-        headings = [_text(heading) for heading in table.origin.style.names]
-        first = _Edge(headings[0], headings[1], f"{name}, first row")
-        edges = [first, *edges]
     children, parents = ({edge[side] for edge in edges if edge.parent} for side in (0, 1))
     if len(children) < len(parents):
         raise InputError(
@@ -150,6 +150,19 @@ def _edges_of(given: Any) -> tuple[str, list[_Edge]]:
             "to come first. Say which is which, with the line parent,child or child,parent."
         )
     return name, edges
+
+
+def _as_table(file: DataFile) -> DataFile:
+    """Any first row of names looks like a header, so only known headings count as one.
+
+    Another header adds a pair that no label lies under, which has no effect.
+    """
+    with warnings.catch_warnings(action="ignore"):  # The reading that counts gives them.
+        first = next(read_batches(file))
+        if not file.format and (first.kind != "table" or first.labels is not None):
+            first = next(read_batches(file := replace(file, format="csv")))
+    is_open = file.header is None and first.origin.style.format in ("csv", "xlsx")
+    return replace(file, header=False) if is_open and not _named_columns(first) else file
 
 
 def _named_columns(table: Batch) -> tuple[str, str] | None:
@@ -234,8 +247,26 @@ def _of_edges(edges: list[_Edge], name: str) -> Hierarchy:
             "stands for two things, give each its own, here and in the labels.",
             stacklevel=4,
         )
-    warn_of_twins(np.array(list(places), object), name)
+    _warn_of_misspelled_tops(list(places), [node for node in places if node not in firsts], name)
     return Hierarchy(None, list(places), np.array(parents, np.int32))
+
+
+def _warn_of_misspelled_tops(nodes: list[str], tops: list[str], name: str) -> None:
+    """A slip in a parent's name makes a new node at the top."""
+    spellings = defaultdict(list)
+    for node in nodes:
+        spellings[_loosely(node)].append(node)
+    if twins := next((found for top in tops if (found := spellings[_loosely(top)])[1:]), None):
+        warnings.warn(
+            f"{name} has {listed(twins)}, {_BARELY}. They stay separate nodes; spell them alike "
+            "if they are one.",
+            stacklevel=5,
+        )
+
+
+def _loosely(name: Any) -> str:
+    """The marks between digits count, as in 1.12 and 11.2."""
+    return re.sub(r"(?<!\d)[\W_]|[\W_](?!\d)", "", text := folded(str(name))) or text
 
 
 def _unplaced(node: str, firsts: dict[str, _Edge], places: dict[str, int]) -> list[str]:
