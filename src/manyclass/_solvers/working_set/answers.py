@@ -9,10 +9,11 @@ from manyclass._data.rows import Rows
 from manyclass._numerics.jit import kernel, read_only
 from manyclass._numerics.simd import item, put
 from manyclass._solvers.working_set import search
+from manyclass._solvers.working_set.data import LabelLists
 from manyclass._solvers.working_set.index import InvertedIndex
 
 _LONGEST_QUICK_ROW = 4096
-_NO_LABELS = search.LabelLists(read_only(np.zeros(2, np.int64)), read_only(np.zeros(0, np.int32)))
+_NO_LABELS = LabelLists(read_only(np.zeros(2, np.int64)), read_only(np.zeros(0, np.int32)))
 _NO_CEILINGS, _NO_FLOOR = np.empty((1, 0)), np.full(1, -np.inf)
 
 

@@ -25,7 +25,6 @@ from manyclass._numerics.simd import (
 )
 from manyclass._solvers.working_set.mining import dense_dot
 from manyclass._solvers.working_set.pairs import Pairs
-from manyclass._solvers.working_set.priors import Scales
 
 _LANES = 8
 _ROWS_AHEAD = 4  # Between a prefetch and its use.
@@ -43,6 +42,16 @@ class Settings(NamedTuple):
     pruning: float  # The squares of the weights that it drops sum to at most this share.
     max_epochs: int
     seed: int
+
+
+class Classes(NamedTuple):
+    """What a solve reads and writes of each class that has a list of pairs."""
+
+    numbers: Integers  # Among all classes. They seed the order of the steps.
+    intercept_scales: Floats
+    label_weights: Floats
+    counts: Integers  # Of its kept weights.
+    sums: Floats  # Its first epoch's gap, and its linear and quadratic terms in the dual.
 
 
 class RowTerms(NamedTuple):
@@ -108,34 +117,30 @@ def most_entries(rows: Packed, pairs: Pairs, longest_row: int) -> int:
 @kernel
 def solve_classes(
     rows: Packed,
-    scales: Scales,
-    label_weights: Floats,
+    scales: Floats,
+    classes: Classes,
     pairs: Pairs,
     settings: Settings,
-    counts: Integers,
-    sums: Floats,
     row_terms: RowTerms,
-    classes: Integers,
+    places: Integers,
     work: Workspace,
     moves: Moves,
 ) -> tuple[int, int, int]:
-    """Stop early if the output is full. Return the classes and pairs done, and the output's size.
-
-    A class's ``sums`` are its first epoch's gap, and its linear and quadratic terms in the dual.
-    """
+    """Stop early if the output is full. Return the classes and pairs done, and its size."""
     size = n_moves = 0
-    for n_done, number in enumerate(classes):
+    _, intercept_scales, label_weights, counts, sums = classes
+    for n_done, number in enumerate(places):
         if size >= _OUTPUT_ROOM:
             return n_done, n_moves, size
         first, n_pairs = pairs.starts[number], pairs.starts[number + 1] - pairs.starts[number]
-        work.scales[len(scales.features) if rows.is_dense else 0] = scales.intercepts[number]
+        work.scales[len(scales) if rows.is_dense else 0] = intercept_scales[number]
         if rows.is_dense:
-            width = _point_at_dense(rows, scales.features, pairs.rows, first, n_pairs, work)
+            width = _point_at_dense(rows, scales, pairs.rows, first, n_pairs, work)
         else:
-            width = _copy_sparse(rows, scales.features, pairs.rows, first, n_pairs, work)
+            width = _copy_sparse(rows, scales, pairs.rows, first, n_pairs, work)
         for j in range(width + -width % _LANES):
             put(work.weights, j, 0.0)
-        constant = (rows.bias * scales.intercepts[number]) ** 2
+        constant = (rows.bias * intercept_scales[number]) ** 2
         _load_pairs(
             row_terms, label_weights[number], constant, pairs, first, n_pairs, settings, work
         )
@@ -146,7 +151,7 @@ def solve_classes(
             if work.terms[j, _DUAL] != 0:
                 _add_row(rows, work, j, work.terms[j, _DUAL])
 
-        state, n_live, value = np.uint64(settings.seed + number), n_pairs, 0.0
+        state, n_live, value = np.uint64(settings.seed + classes.numbers[number]), n_pairs, 0.0
         for epoch in range(settings.max_epochs):
             state = _shuffle(work.order, n_live, state)
             n_live, gap, value = _epoch(rows, work, n_live, epoch > 0)
@@ -166,7 +171,7 @@ def solve_classes(
         sums[number, 1], sums[number, 2] = value, squares
         counts[number] = _keep_weights(work, width, settings.pruning * value, size)
         size, n_moves = size + counts[number], n_moves + n_pairs
-    return len(classes), n_moves, size
+    return len(places), n_moves, size
 
 
 @helper

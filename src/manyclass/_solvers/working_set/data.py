@@ -1,8 +1,8 @@
-"""Weighted rows in memory, each with a set of labels."""
+"""Weighted rows, each with a set of labels."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,7 @@ from manyclass._data.rows import Rows
 from manyclass._numerics.jit import read_only
 from manyclass._solvers.working_set.chunks import starts_of
 
-_SAMPLE = 4096  # Rows.
+_SAMPLE, _FEW = 4096, 128  # Rows.
 
 
 class LabelLists(NamedTuple):
@@ -26,7 +26,7 @@ class LabelLists(NamedTuple):
 class LabelSetData:
     """A row of weight zero takes no part in a fit. A row may have no label."""
 
-    rows: Rows
+    rows: Any  # Rows, or SplitRows. All else is in this process's memory.
     labels: Matrix  # Rows x classes, from :func:`label_sets`.
     row_weights: Floats  # float64, not negative.
     label_weights: Floats  # float64 and positive: the cost of missing each class.
@@ -47,11 +47,8 @@ class LabelSetData:
     def split(self, is_held_out: Array) -> tuple["LabelSetData", "LabelSetData"]:
         """The same rows with some at weight zero, and a copy of those alone."""
         held = np.flatnonzero(is_held_out)
-        rows, labels, weights = self.rows.subset(held), self.labels[held], self.row_weights[held]
-        return (
-            replace(self, row_weights=np.where(is_held_out, 0.0, self.row_weights)),
-            replace(self, rows=rows, labels=labels, row_weights=weights),
-        )
+        rest = replace(self, row_weights=np.where(is_held_out, 0.0, self.row_weights))
+        return rest, self.part(held, self.rows.subset(held))
 
     @cached_property
     def first_labels(self) -> Integers:
@@ -59,12 +56,17 @@ class LabelSetData:
         starts, classes = self.label_lists
         return np.where(np.diff(starts) > 0, np.append(classes, 0)[starts[:-1]], self.n_classes)
 
+    def part(self, which: slice | Integers, rows: Any = None) -> "LabelSetData":
+        """Some rows' labels and weights, beside other ``rows``."""
+        labels, row_weights = self.labels[which], self.row_weights[which]
+        return replace(self, rows=rows, labels=labels, row_weights=row_weights)
+
     @cached_property
-    def by_label(self) -> "LabelSetData":
-        """A copy in which a class's rows lie together, and so share what the cache holds."""
-        order = np.argsort(self.first_labels, kind="stable")
-        rows, labels, weights = self.rows.subset(order), self.labels[order], self.row_weights[order]
-        return replace(self, rows=rows, labels=labels, row_weights=weights)
+    def sample(self) -> tuple[Integers, "LabelSetData"]:
+        """The numbers of a few rows in use, and those rows in memory."""
+        used = np.flatnonzero(self.row_weights)
+        which = used[:: 1 + len(used) // _FEW]
+        return which, self.part(which, Rows(self.rows.matrix[which], intercept=self.rows.bias))
 
     @cached_property
     def longest_row(self) -> int:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._core.errors import InputError
@@ -13,8 +12,9 @@ from manyclass._data.rows import Rows
 from manyclass._numerics.jit import read_only
 from manyclass._numerics.simd import padded_width, padded_zeros
 from manyclass._solvers.working_set import search
-from manyclass._solvers.working_set.chunks import map_chunks, starts_of
-from manyclass._solvers.working_set.search import BLOCK, TILE, LabelLists, Postings, Workspace
+from manyclass._solvers.working_set.chunks import map_chunks
+from manyclass._solvers.working_set.data import LabelLists, indicator
+from manyclass._solvers.working_set.search import BLOCK, TILE, Postings, Workspace
 
 _T = TypeVar("_T")
 
@@ -141,9 +141,3 @@ def common_features(weights: Matrix) -> Integers:
     common = np.flatnonzero(lengths >= _COMMON_SHARE * n_classes)
     room = _TABLE_CELLS_PER_WEIGHT * weights.nnz // n_classes
     return np.sort(common[np.argsort(-lengths[common], kind="stable")[:room]])
-
-
-def indicator(counts: Integers, classes: Integers, n_classes: int) -> Matrix:
-    """Rows x classes in CSR, from the rows' lists of classes laid end to end."""
-    parts = np.ones(len(classes), np.bool_), classes, starts_of(counts)
-    return sparse.csr_matrix(parts, shape=(len(counts), n_classes))

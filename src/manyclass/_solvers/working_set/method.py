@@ -1,7 +1,7 @@
 """The working-set method: find the rivals that matter, solve for those alone, and repeat."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,10 +24,12 @@ from manyclass._solvers.working_set.pairs import (
     renewed,
     row_totals,
 )
-from manyclass._solvers.working_set.transpose import SparseWeights, from_matrix
+from manyclass._solvers.working_set.split_rows import SplitRows
+from manyclass._solvers.working_set.transpose import AnyWeights, from_matrix
 
 _NEW_RIVALS = 16  # A row may list so many, and two more for each of its duals that is not zero.
 _RANDOM_RIVALS = 4
+_NEW_FEATURES = 0.75
 _NEARNESS = 0.85  # A class joins the set at this share of the threshold, as it may soon pass it.
 _ROUGH_GAP = 0.15
 _MOST_EPOCHS = 8
@@ -64,23 +66,30 @@ class WorkingSet:
         data, rows = problem.data, problem.data.rows
         n_labels, row_length = data.labels.nnz, rows.n_entries / rows.n_rows
         n_pairs = min(_NEW_RIVALS * rows.n_rows + 6 * n_labels, rows.n_rows * data.n_classes)
-        n_weights = min(2 * n_labels * row_length, rows.n_features * data.n_classes)
-        largest = min(4 * np.bincount(data.labels.indices).max(initial=0) + 1000, rows.n_rows)
-        per_thread = 36 * rows.n_features + 28 * data.n_classes + (12 * row_length + 72) * largest
-        per_row = 120 + (0 if rows.is_dense else (4 + rows.packed.values.itemsize) * row_length)
-        shared = 30 * n_pairs + 24 * n_weights + per_row * rows.n_rows
-        return float(shared + data.n_threads * per_thread)
+        sizes = np.bincount(data.labels.indices)
+        # A class's further rows bring ever fewer new features.
+        n_weights = np.minimum(2 * row_length * sizes**_NEW_FEATURES, rows.n_features).sum()
+        n_weights = rows.n_features * data.n_classes if rows.is_dense else n_weights
+        largest = min(4 * sizes.max(initial=0) + 1000, rows.n_rows)
+        per_pair = 72 + (0 if rows.is_dense else 12 * row_length)
+        per_thread = 36 * rows.n_features + 28 * data.n_classes + per_pair * largest
+        shared = 30 * n_pairs + 32 * n_weights + 120 * rows.n_rows
+        value_bytes = rows.matrix.dtype.itemsize + 4 * (not rows.is_dense)
+        if not isinstance(rows, SplitRows):  # They are copied, to be put in order.
+            return float(shared + data.n_threads * per_thread + value_bytes * rows.n_entries)
+        if (room := rows.executor.room) == np.inf:  # The workers have memory of their own.
+            return float(shared)
+        share = max(room, value_bytes * row_length * largest)
+        return float(shared + data.n_threads * per_thread + 2 * share)
 
     def steps(
         self, problem: SparseProblem, start: Start, tol: float, rng: np.random.Generator
     ) -> Iterator["Round"]:
-        if not problem.data.rows.is_dense:
-            problem = replace(problem, data=problem.data.by_label)
         data, loss, tol = problem.data, problem.loss, max(tol, _LEAST_TOL)
 
         def improve(
             class_tol: float, pruning: float, epochs: int
-        ) -> tuple[SparseWeights, Progress]:
+        ) -> tuple[AnyWeights, Progress]:
             posed = float(problem.C), float(loss.threshold), float(loss.competition)
             seed = int(rng.integers(2**62))
             return ascend(problem, pairs, Settings(*posed, class_tol, pruning, epochs, seed))
@@ -143,7 +152,7 @@ class Round:
 
     problem: SparseProblem
     pairs: Pairs
-    weights: SparseWeights
+    weights: AnyWeights
     progress: Progress
     is_rough: bool  # If so, it is measured only when the driver asks.
     known: tuple[Point, Matrix] | None = None  # An earlier point and its rivals, to stand in.
@@ -202,11 +211,11 @@ def _wanted(problem: SparseProblem, pairs: Pairs) -> Wanted:
     return Wanted(limits * (data.row_weights > 0), _NEARNESS, shifts)
 
 
-def _rivals(problem: SparseProblem, pairs: Pairs, weights: SparseWeights) -> Matrix:
+def _rivals(problem: SparseProblem, pairs: Pairs, weights: AnyWeights) -> Matrix:
     """By a rough search."""
     data, wanted = problem.data, _wanted(problem, pairs)
     if data.rows.is_dense and is_worth_it(data):
         return rivals_among_neighbours(
-            data, problem.loss, weights.by_feature, wanted.limits, _NEARNESS
+            data, problem.loss, weights, wanted.limits, _NEARNESS
         )
     return mine(data, problem.loss, weights, wanted, is_rough=True)[1]

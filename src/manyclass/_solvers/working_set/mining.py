@@ -4,12 +4,16 @@ Upper bounds leave a row few candidates. Those of many rows are then scored in f
 class, so that a class's weights are spread out once. No row's result depends on another row's.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._data.kernels import Packed
+from manyclass._data.rows import Rows
 from manyclass._losses.sparse_hinge import SparseHinge, row_loss
 from manyclass._numerics.jit import helper, kernel
 from manyclass._numerics.simd import item, lane_sum, load_as, prefetch, put, splat
@@ -20,14 +24,14 @@ from manyclass._solvers.working_set.data import LabelLists, LabelSetData, indica
 from manyclass._solvers.working_set.heap import keep_best
 from manyclass._solvers.working_set.postings import Postings, padded_classes
 from manyclass._solvers.working_set.screen import Candidates, keep_above, new_workspace, screen_rows
-from manyclass._solvers.working_set.transpose import ClassLists, SparseWeights
+from manyclass._solvers.working_set.split_rows import Held, SplitRows
+from manyclass._solvers.working_set.transpose import AnyWeights, ClassLists, HeldWeights, SparseWeights
 
 _FEWEST_ROWS = 512  # For a thread.
 _LEAST_ROOM, _MOST_ROOM = 2**16, 2**22  # For the candidates that a thread scores at once.
 _PRODUCT_CELLS, _PRODUCT_ROWS = 2**22, 512  # Of dense rows' scores in one matrix product.
 _TRUST = 0.5  # The share of a guessed shift by which a row's floor is raised.
 _ROUGH_SURPLUS = 2  # A rough search scores so many candidates for each that it may list.
-_SAMPLE = 128  # Rows on which the layouts' costs are counted.
 _PRICES = (15.0, 60.0, 250.0, 1000.0)
 # In the time of one posting: scoring a candidate, each entry of its row, and a cell of the table.
 _CANDIDATE_COST, _ENTRY_COST, _CELL_COST = 16, 0.7, 1 / 8
@@ -42,21 +46,104 @@ class Wanted(NamedTuple):
     nearness: float
     shifts: Floats  # Guesses. Good ones save time, and none changes a loss.
 
+    def part(self, which: slice | Integers) -> "Wanted":
+        return Wanted(self.limits[which], self.nearness, self.shifts[which])
+
 
 class _Plan(NamedTuple):
-    index: Postings
+    postings: Postings
     price: float
     floors: Floats
     most: Integers
 
 
+@dataclass(frozen=True)
+class _Search:
+    """What is the same for all rows. Each process that uses it builds the index for itself."""
+
+    weights: SparseWeights
+    loss: SparseHinge
+    is_rough: bool
+    sample: LabelSetData
+    of_sample: Wanted
+    typical_values: Floats | None  # Of sparse rows.
+
+    def __reduce__(self) -> Any:
+        return _Search, tuple(getattr(self, each.name) for each in fields(self))
+
+    @property
+    def near(self) -> float:
+        return min(self.of_sample.nearness, 1.0) * self.loss.threshold
+
+    def plan(self, index: Postings, price: float, wanted: Wanted) -> _Plan:
+        most = (_ROUGH_SURPLUS * wanted.limits if self.is_rough else np.zeros(0)).astype(np.int64)
+        if self.sample.rows.is_dense:  # A second search would cost far more than a low floor does.
+            return _Plan(index, price, np.full(len(wanted.limits), self.near), most)
+        raised = _TRUST * np.nan_to_num(wanted.shifts, posinf=0).clip(0)
+        # Loose bounds bring in most of the near classes without a lower floor.
+        return _Plan(index, price, raised + (self.loss.threshold if price else self.near), most)
+
+    @cached_property
+    def layout(self) -> tuple[Postings, float]:
+        """The index and price that do the least work on the sample. No clock has a say."""
+        weights, n_threads, data = self.weights.by_feature, self.weights.n_threads, self.sample
+        if self.typical_values is None:
+            return postings.with_table(weights, np.arange(weights.shape[0]), n_threads), 0.0
+        which, common = np.arange(data.rows.n_rows), postings.common_features(weights)
+        costs = np.diff(weights.indptr).astype(float)
+        costs[common] = _CELL_COST * data.n_classes
+        columns, n_sampled = data.rows.matrix.indices, max(len(which), 1)
+        each = _CANDIDATE_COST + _ENTRY_COST * len(columns) / n_sampled
+        least = costs[columns].sum() / n_sampled + costs[-1]
+        best = None
+        if least > _PRICES[-1]:
+            index = postings.by_impact(weights, self.typical_values, n_threads)
+            least += each * np.minimum(self.of_sample.limits, data.n_classes).mean() / 2
+            found = _room_for(data, len(which), _LEAST_ROOM)
+            for price in _PRICES:
+                plan = self.plan(index, price, self.of_sample)
+                n_done, n_read = _screen(data, plan._replace(most=plan.most[:0]), which, found)
+                cost = (n_read + each * found.starts[n_done] / (1 + self.is_rough)) / n_done
+                if cost < least:
+                    best, least = (index, price), cost
+        return best or (postings.with_table(weights, common, n_threads), 0.0)
+
+
 def mine(
-    data: LabelSetData, loss: SparseHinge, weights: SparseWeights, wanted: Wanted, *, is_rough: bool
+    data: LabelSetData, loss: SparseHinge, weights: AnyWeights, wanted: Wanted, *, is_rough: bool
 ) -> tuple[Floats, Matrix]:
     """The rows' losses, and an indicator of their rivals. A rough search's may be too small."""
+    rows, (which, sample) = data.rows, data.sample
+    typical = None if rows.is_dense else data.typical_values
+    given = loss, is_rough, sample, wanted.part(which)
+    if not isinstance(rows, SplitRows):
+        assert isinstance(weights, SparseWeights)
+        return _mine(data, _Search(weights, *given, typical), wanted)
+    executor, held = rows.executor, held_by(rows, weights)
+    search = executor.cached(executor.submit(_Search, held, *given, rows.sent("typical", typical)))
+    found = rows.each_block(
+        _mine_block,
+        lambda span: (search, data.labels[span], data.row_weights[span], wanted.part(span)),
+    )
+    losses, rivals = zip(*found, strict=True)
+    return np.concatenate(losses), sparse.vstack(rivals, "csr")
+
+
+def held_by(rows: SplitRows, weights: AnyWeights) -> Held:
+    return weights.held if isinstance(weights, HeldWeights) else rows.sent("weights", weights)
+
+
+def _mine_block(
+    rows: Rows, search: _Search, labels: Matrix, row_weights: Floats, wanted: Wanted
+) -> tuple[Floats, Matrix]:
+    data = replace(search.sample, rows=rows, labels=labels, row_weights=row_weights)
+    return _mine(replace(data, n_threads=search.weights.n_threads), search, wanted)
+
+
+def _mine(data: LabelSetData, given: _Search, wanted: Wanted) -> tuple[Floats, Matrix]:
     n_rows, used = data.rows.n_rows, np.flatnonzero(data.row_weights)
-    near = min(wanted.nearness, 1.0) * loss.threshold
-    plan = _plan(data, weights.by_feature, used, loss.threshold, near, wanted, is_rough)
+    weights, loss, near, is_rough = given.weights, given.loss, given.near, given.is_rough
+    plan = given.plan(*given.layout, wanted)
     losses, shifts, counts = np.zeros(n_rows), np.zeros(n_rows), np.zeros(n_rows, np.int64)
     caps = wanted.shifts if is_rough else np.full(n_rows, np.inf)
     places = starts_of(wanted.limits)
@@ -93,43 +180,6 @@ def mine(
     return losses, indicator(counts, rivals[: counts.sum()].copy(), data.n_classes)
 
 
-def _plan(
-    data: LabelSetData,
-    weights: Matrix,
-    used: Integers,
-    threshold: float,
-    near: float,
-    wanted: Wanted,
-    is_rough: bool,
-) -> _Plan:
-    """The layout that does the least work on a sample of the rows. No clock has a say."""
-    rows, n_threads = data.rows, data.n_threads
-    most = (_ROUGH_SURPLUS * wanted.limits if is_rough else np.zeros(0)).astype(np.int64)
-    if rows.is_dense:  # A second search would cost far more than a low floor does.
-        index = postings.with_table(weights, np.arange(rows.n_features), n_threads)
-        return _Plan(index, 0.0, np.full(rows.n_rows, near), most)
-    raised = _TRUST * np.nan_to_num(wanted.shifts, posinf=0).clip(0)
-    sample, common = used[:: 1 + len(used) // _SAMPLE].copy(), postings.common_features(weights)
-    costs = np.diff(weights.indptr).astype(float)
-    costs[common] = _CELL_COST * data.n_classes
-    columns, n_sampled = rows.matrix[sample].indices, max(len(sample), 1)
-    each = _CANDIDATE_COST + _ENTRY_COST * len(columns) / n_sampled
-    least = costs[columns].sum() / n_sampled + costs[-1]
-    best = None
-    if least > _PRICES[-1]:
-        index = postings.by_impact(weights, data.typical_values, n_threads)
-        least += each * np.minimum(wanted.limits[sample], data.n_classes).mean() / 2
-        found = _room_for(data, len(sample), _LEAST_ROOM)
-        for price in _PRICES:
-            # Loose bounds bring in most of the near classes without a lower floor.
-            plan = _Plan(index, price, threshold + raised, most)
-            n_done, n_read = _screen(data, plan._replace(most=most[:0]), sample, found)
-            cost = (n_read + each * found.starts[n_done] / (1 + is_rough)) / n_done
-            if cost < least:
-                best, least = plan, cost
-    return best or _Plan(postings.with_table(weights, common, n_threads), 0.0, near + raised, most)
-
-
 def _room_for(data: LabelSetData, n_rows: int, room: int) -> Candidates:
     """Beyond ``room``, one more row has space for its labels and for every class."""
     size = min(room, n_rows * data.n_classes) + 2 * padded_classes(data.n_classes) + 1
@@ -138,7 +188,7 @@ def _room_for(data: LabelSetData, n_rows: int, room: int) -> Candidates:
 
 def _screen(data: LabelSetData, plan: _Plan, which: Integers, out: Candidates) -> tuple[int, int]:
     """Fill ``out`` from the first of these rows. Return how many, and the postings read."""
-    rows, table = data.rows, plan.index.table
+    rows, table = data.rows, plan.postings.table
     work, products = new_workspace(data.n_classes, data.longest_row), np.empty((0, 0), np.float32)
     step = len(which)
     if rows.is_dense:
@@ -151,7 +201,7 @@ def _screen(data: LabelSetData, plan: _Plan, which: Integers, out: Candidates) -
             with np.errstate(all="ignore"):  # The allowance for rounding is then infinite.
                 np.matmul(rows.take(batch, np.float32), table, out=products[: len(batch)])
         count, read = screen_rows(
-            *(plan.index, rows.packed, data.label_lists, batch, products),
+            *(plan.postings, rows.packed, data.label_lists, batch, products),
             *(plan.floors, plan.most, plan.price, work, out._replace(starts=out.starts[n_done:])),
         )
         n_done, n_read = n_done + count, n_read + read

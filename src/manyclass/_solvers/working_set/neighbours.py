@@ -3,16 +3,23 @@
 A class's neighbours are the classes that score highest on the mean of its rows.
 """
 
+from dataclasses import replace
+
 import numpy as np
+from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._data.kernels import Packed
+from manyclass._data.rows import Rows
 from manyclass._losses.sparse_hinge import SparseHinge, row_loss
 from manyclass._numerics.jit import helper, kernel
 from manyclass._numerics.simd import item, lane_sum, lanes, load, padded_copy, padded_zeros, put
 from manyclass._solvers.working_set.chunks import map_chunks, starts_of
 from manyclass._solvers.working_set.data import LabelSetData, indicator
 from manyclass._solvers.working_set.heap import heapify, keep_best, sift_down
+from manyclass._solvers.working_set.mining import held_by
+from manyclass._solvers.working_set.split_rows import SplitRows
+from manyclass._solvers.working_set.transpose import AnyWeights, SparseWeights
 
 _NEIGHBOURS = 192
 _LEAST_SAVING = 2
@@ -27,9 +34,44 @@ def is_worth_it(data: LabelSetData) -> bool:
 
 
 def rivals_among_neighbours(
-    data: LabelSetData, loss: SparseHinge, weights: Matrix, limits: Integers, nearness: float
+    data: LabelSetData, loss: SparseHinge, weights: AnyWeights, limits: Integers, nearness: float
 ) -> Matrix:
     """Like the rivals of :meth:`SparseProblem.point_and_rivals`, though some may be labels."""
+    if not isinstance(rows := data.rows, SplitRows):
+        return _search(data, loss, weights.by_feature, limits, nearness)
+    # The rows are in the order of their first labels. A task takes whole chunks of those.
+    firsts = data.first_labels // _CHUNK
+    assert (firsts[1:] >= firsts[:-1]).all()
+    edges = np.unique([*np.searchsorted(firsts, firsts[rows.edges[:-1]]), rows.n_rows])
+    executor, held = rows.executor, held_by(rows, weights)
+    found = executor.results(
+        executor.submit(
+            _search_block,
+            *(rows.gathered(which, at=k), rows.bias, data.part(which), loss, held),
+            *(limits[which], nearness),
+            at=k,
+        )
+        for k, which in enumerate(map(np.arange, edges[:-1], edges[1:]))
+    )
+    return sparse.vstack(list(found), "csr")
+
+
+def _search_block(
+    matrix: Matrix,
+    bias: float,
+    data: LabelSetData,
+    loss: SparseHinge,
+    weights: SparseWeights,
+    limits: Integers,
+    nearness: float,
+) -> Matrix:
+    data = replace(data, rows=Rows(matrix, intercept=bool(bias)), n_threads=weights.n_threads)
+    return _search(data, loss, weights.by_feature, limits, nearness)
+
+
+def _search(
+    data: LabelSetData, loss: SparseHinge, weights: Matrix, limits: Integers, nearness: float
+) -> Matrix:
     by_class, rows = padded_copy(weights.T.toarray(), np.float32), data.rows.packed
     used = np.flatnonzero(data.row_weights)
     members = used[np.argsort(data.first_labels[used], kind="stable")]
@@ -40,6 +82,8 @@ def rivals_among_neighbours(
 
     def search(first: int, work: tuple[Floats, Floats, Integers, Integers]) -> None:
         own = starts[first : first + _CHUNK + 1]
+        if own[0] == own[-1]:
+            return
         sums = padded_zeros(len(own) - 1, by_class.shape[1], np.float32)
         _add_rows(rows, members, own, sums)
         given = (rows, members, own, first, sums @ by_class.T, by_class, data.label_weights)

@@ -13,12 +13,14 @@ D(a) <= P(W) for every W, and every a that is >= 0 on labels and <= 0 elsewhere.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from manyclass._core.arrays import Floats, Integers, Matrix
 from manyclass._data.kernels import Packed
+from manyclass._data.rows import Rows
 from manyclass._losses.sparse_hinge import SparseHinge
 from manyclass._numerics.jit import kernel
 from manyclass._numerics.simd import item, prefetch, put
@@ -27,9 +29,11 @@ from manyclass._objective.gap import ROUNDING, relative_gap
 from manyclass._objective.problem import Point
 from manyclass._solvers.working_set.chunks import even_shares, map_chunks, spans_by_size, starts_of
 from manyclass._solvers.working_set.data import LabelLists, LabelSetData
-from manyclass._solvers.working_set.mining import Wanted, mine
+from manyclass._solvers.working_set.mining import Wanted, held_by, mine
 from manyclass._solvers.working_set.priors import Scales, balancing_weights, default_scales
-from manyclass._solvers.working_set.transpose import ClassLists, SparseWeights, from_matrix
+from manyclass._solvers.working_set.shares import divided
+from manyclass._solvers.working_set.split_rows import SplitRows
+from manyclass._solvers.working_set.transpose import AnyWeights, ClassLists, SparseWeights, from_matrix
 
 _PAIRS_PER_CHUNK = 2**15
 
@@ -63,21 +67,27 @@ class SparseProblem:
         nothing = Wanted(np.zeros(n_rows, np.int64), 1.0, np.zeros(n_rows))
         return self.point_and_rivals(from_matrix(weights, self.data.n_threads), nothing)[0]
 
-    def point_and_rivals(self, weights: SparseWeights, wanted: Wanted) -> tuple[Point, Matrix]:
-        """The objective, and an indicator of each row's best wrong classes."""
-        data, squares = self.data, np.zeros(self.data.n_classes)
+    def point_and_rivals(self, weights: AnyWeights, wanted: Wanted) -> tuple[Point, Matrix]:
+        """The objective, and an indicator of each row's best wrong classes.
+
+        Weights that workers hold stay there: :func:`weights_of` fetches those of a point.
+        """
+        data, rows, scales = self.data, self.data.rows, self.scales
         losses, rivals = mine(data, self.loss, weights, wanted, is_rough=False)
         loss = float((data.row_weights * losses).sum())
-        map_parts(
-            lambda span: _class_squares(weights.by_class, self.scales, span.start, squares[span]),
-            even_shares(starts_of(weights.by_class.counts), data.n_threads),
-        )
+        kept: Any = weights.by_feature if isinstance(weights, SparseWeights) else weights
+        if isinstance(rows, SplitRows):
+            given = held_by(rows, weights), rows.sent("scales", scales.features), scales.intercepts
+            squares = rows.fetched(rows.executor.submit(_squared_lengths, *given))
+        else:
+            assert isinstance(weights, SparseWeights)
+            squares = _squared_lengths(weights, *scales)
         value = loss + float(squares.sum()) / (2 * self.C)
         # No score's terms exceed the row's length times the longest class's, and a row's gradient
         # has an absolute sum of at most sqrt(2 * loss * classes * the largest label weight).
         spread = 2 * data.n_classes * data.label_weights.max(initial=1.0) * squares.max()
         leverage = float((data.row_weights * np.sqrt(spread * losses * self.squared_norms)).sum())
-        return Point(weights.by_feature, loss, value, ROUNDING * (value + leverage)), rivals
+        return Point(kept, loss, value, ROUNDING * (value + leverage)), rivals
 
     def lower_bound(self, duals: Matrix) -> float:
         """A number that the optimum is not below. A dual of the wrong sign counts as zero."""
@@ -87,17 +97,14 @@ class SparseProblem:
         if not duals.has_canonical_format:
             raise ValueError("The duals must have sorted and distinct indices.")
         starts, members = duals.indptr.astype(np.int64), duals.indices.astype(np.int32, copy=False)
-        values, terms = duals.data.astype(np.float64), np.zeros((data.n_classes, 4))
-
-        def add_up(span: slice, slope: Floats) -> None:
-            given = data.rows.packed, data.label_lists, data.row_weights, data.label_weights
-            _dual_terms(
-                *given, self.scales, span.start, starts, members, values, slope, terms[span]
-            )
-
-        spans = spans_by_size(starts, _PAIRS_PER_CHUNK)
-        map_chunks(add_up, spans, [np.zeros(data.rows.n_features) for _ in spans[: data.n_threads]])
-        on_labels, on_rivals, squares, slope_squares = (column.sum() for column in terms.T)
+        values, terms = duals.data.astype(np.float64), np.zeros((data.n_classes, 3))
+        given = data.label_lists, data.row_weights, data.label_weights, starts, members, values
+        map_parts(
+            lambda span: _dual_terms(*given, span.start, terms[span]),
+            even_shares(starts, data.n_threads),
+        )
+        on_labels, on_rivals, squares = (column.sum() for column in terms.T)
+        slope_squares = self._slope_squares(starts, members, values).sum()
         row_sums, is_used = np.zeros(n_rows), data.row_weights > 0
         np.add.at(row_sums, members, values)
         excess = (np.minimum(row_sums[is_used], 0) ** 2 / data.row_weights[is_used]).sum()
@@ -111,12 +118,28 @@ class SparseProblem:
         # Any multiple of the duals is as feasible, and this one is the best.
         return float(linear / (4 * quadratic) * (linear / self.C))
 
+    def _slope_squares(self, starts: Integers, members: Integers, duals: Floats) -> Floats:
+        """Each class's squares of diag(s) X'a."""
+        rows, (features, intercepts) = self.data.rows, self.scales
+        if not isinstance(rows, SplitRows):
+            return _slopes(rows, starts, members, duals, features, intercepts, self.data.n_threads)
+        squares, held = np.zeros(len(intercepts)), rows.sent("scales", features)
+        for classes, found in divided(rows, starts, members).each_share(
+            _slopes, lambda own, at: (duals[at], held, intercepts[own], rows.executor.n_threads)
+        ):
+            squares[classes] = found
+        return squares
+
     def gap(self, upper: float, lower: float) -> float:
         """Without a label on any row, the optimum is zero, and zero weights reach it."""
         return 0.0 if upper == 0 else relative_gap(upper, lower, 0.0)
 
     def posed(self, value: float) -> float:
         return self.C * value
+
+
+def weights_of(point: Point) -> Matrix:
+    return getattr(point.weights, "by_feature", point.weights)
 
 
 def default_problem(
@@ -135,6 +158,34 @@ def default_problem(
     )
 
 
+def _squared_lengths(weights: SparseWeights, features: Floats, intercepts: Floats) -> Floats:
+    squares, scales = np.zeros(len(intercepts)), Scales(features, intercepts)
+    map_parts(
+        lambda span: _class_squares(weights.by_class, scales, span.start, squares[span]),
+        even_shares(starts_of(weights.by_class.counts), weights.n_threads),
+    )
+    return squares
+
+
+def _slopes(
+    rows: Rows,
+    starts: Integers,
+    members: Integers,
+    duals: Floats,
+    features: Floats,
+    intercepts: Floats,
+    n_threads: int,
+) -> Floats:
+    squares, spans = np.zeros(len(intercepts)), spans_by_size(starts, _PAIRS_PER_CHUNK)
+    given = rows.packed, Scales(features, intercepts), starts, members, duals
+    map_chunks(
+        lambda span, slope: _add_slopes(*given, span.start, slope, squares[span]),
+        spans,
+        [np.zeros(rows.n_features) for _ in spans[:n_threads]],
+    )
+    return squares
+
+
 @kernel
 def _class_squares(weights: ClassLists, scales: Scales, first_class: int, out: Floats) -> None:
     for place in range(len(out)):
@@ -149,30 +200,21 @@ def _class_squares(weights: ClassLists, scales: Scales, first_class: int, out: F
 
 @kernel
 def _dual_terms(
-    rows: Packed,
     labels: LabelLists,
     row_weights: Floats,
     label_weights: Floats,
-    scales: Scales,
-    first_class: int,
     starts: Integers,
     members: Integers,
     duals: Floats,
-    slope: Floats,
+    first_class: int,
     terms: Floats,
 ) -> None:
-    """Zero the infeasible duals, and give each class four sums.
-
-    They are of a on labels, a on rivals, C a^2 / C_ik, and the squares of diag(s) X'a.
-    """
+    """Zero the infeasible duals. Sum each class's a on labels, a on rivals, and C a^2 / C_ik."""
     for place in range(len(terms)):
-        number, constant = first_class + place, 0.0
+        number = first_class + place
         for pair in range(starts[number], starts[number + 1]):
             if pair + 8 < len(members):
-                prefetch(rows.starts, members[pair + 8])
                 prefetch(labels.starts, members[pair + 8])
-                prefetch(rows.values, rows.starts[members[pair + 4]])
-                prefetch(rows.columns, rows.starts[members[pair + 4]])
             row, dual, is_label = members[pair], duals[pair], False
             if dual == 0:
                 continue
@@ -184,6 +226,29 @@ def _dual_terms(
                 continue
             terms[place, 0 if is_label else 1] += dual
             terms[place, 2] += dual * dual / weight
+
+
+@kernel
+def _add_slopes(
+    rows: Packed,
+    scales: Scales,
+    starts: Integers,
+    members: Integers,
+    duals: Floats,
+    first_class: int,
+    slope: Floats,
+    out: Floats,
+) -> None:
+    for place in range(len(out)):
+        number, constant = first_class + place, 0.0
+        for pair in range(starts[number], starts[number + 1]):
+            if pair + 8 < len(members):
+                prefetch(rows.starts, members[pair + 8])
+                prefetch(rows.values, rows.starts[members[pair + 4]])
+                prefetch(rows.columns, rows.starts[members[pair + 4]])
+            row, dual = members[pair], duals[pair]
+            if dual == 0:
+                continue
             constant += dual * rows.bias
             start = rows.starts[row]
             for t in range(start, rows.starts[row + 1]):
@@ -200,4 +265,4 @@ def _dual_terms(
                 put(slope, feature, 0.0)
             if rows.is_dense:
                 break
-        terms[place, 3] = squares
+        out[place] = squares

@@ -3,19 +3,22 @@
 They are fixed before the fit, so the problem stays convex. Rows of weight zero take no part.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from manyclass._core.arrays import Floats, Integers, Matrix
+from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._data.kernels import Packed
 from manyclass._data.rows import Rows
 from manyclass._numerics.jit import kernel
 from manyclass._solvers.working_set.data import LabelSetData
+from manyclass._solvers.working_set.shares import divided
+from manyclass._solvers.working_set.split_rows import SplitRows
 
 _RECURRENCE_POWER = 0.4
 _PSEUDO_COUNT = 0.5
 _EXTRA_ROWS = 8
+_GRAIN = 2.0**-24  # Multiples of it add up exactly, so in any order and on any number of workers.
 
 
 class Scales(NamedTuple):
@@ -54,7 +57,7 @@ def balancing_weights(labels: Matrix, row_weights: Floats) -> Floats:
     return np.exp(logs - counts @ logs / max(counts.sum(), 1))
 
 
-def _mean_square(rows: Rows, row_weights: Floats, scales: Floats) -> float:
+def _mean_square(rows: Any, row_weights: Floats, scales: Floats) -> float:
     used = row_weights > 0
     squares = rows.row_squares(np.append(scales**2, 0.0))
     return float(np.average(squares[used], weights=row_weights[used]))
@@ -69,14 +72,17 @@ def _recurrence_scales(data: LabelSetData) -> Floats:
     """
     rows, is_used = data.rows, data.row_weights > 0
     n_features, members = rows.n_features - 1, data.labels[is_used].tocsc()
-    numbers = np.flatnonzero(is_used)[members.indices]
-    tallies = np.zeros((n_features, 3))
-    _tally_recurrences(rows.packed, members.indptr.astype(np.int64), numbers, tallies)
-    _, trials, recurrences = tallies.T
+    starts = members.indptr.astype(np.int64)
+    numbers = np.flatnonzero(is_used).astype(np.int32)[members.indices]
+    if isinstance(rows, SplitRows):
+        found = divided(rows, starts, numbers).each_share(_tallies, lambda *_: ())
+        trials, recurrences = sum(tallies for _, tallies in found)
+        frequencies = sum(rows.each_block(_frequencies, lambda span: (is_used[span],)))
+    else:
+        trials, recurrences = _tallies(rows, starts, numbers)
+        frequencies = _frequencies(rows, is_used)
     if not recurrences.any():
         return np.ones(n_features)
-    present = np.repeat(is_used, np.diff(rows.packed.starts)) & (rows.packed.values != 0)
-    frequencies = np.bincount(rows.packed.columns[present], minlength=n_features)
     chance = frequencies / (is_used.sum() + 1)
     beyond_chance = np.maximum(recurrences - chance * trials, 0) / (1 - chance)
     octaves = np.frexp(frequencies)[1]
@@ -84,6 +90,17 @@ def _recurrence_scales(data: LabelSetData) -> Floats:
     rates = (np.bincount(octaves, beyond_chance) + overall) / (np.bincount(octaves, trials) + 1)
     ratios = (beyond_chance + _PSEUDO_COUNT) / (rates[octaves] * trials + _PSEUDO_COUNT)
     return ratios**_RECURRENCE_POWER
+
+
+def _tallies(rows: Rows, starts: Integers, members: Integers) -> Any:
+    tallies = np.zeros((rows.n_features - 1, 3))
+    _tally_recurrences(rows.packed, starts, members, tallies)
+    return tallies.T[1:]
+
+
+def _frequencies(rows: Rows, is_used: Array) -> Any:
+    present = np.repeat(is_used, np.diff(rows.packed.starts)) & (rows.packed.values != 0)
+    return np.bincount(rows.packed.columns[present], minlength=rows.n_features - 1)
 
 
 @kernel
@@ -98,11 +115,10 @@ def _tally_recurrences(rows: Packed, starts: Integers, members: Integers, out: F
             continue
         for row in own:
             for t in range(rows.starts[row], rows.starts[row + 1]):
-                if rows.values[t] != 0:
-                    tally = out[rows.columns[t]]
-                    tally[1] += 1
-                    tally[2] += 2 * tally[0] / (len(own) - 1)
-                    tally[0] += 1
+                out[rows.columns[t], 0] += rows.values[t] != 0
         for row in own:
             for t in range(rows.starts[row], rows.starts[row + 1]):
-                out[rows.columns[t], 0] = 0
+                tally = out[rows.columns[t]]
+                tally[1] += tally[0]
+                tally[2] += _GRAIN * np.rint(tally[0] * (tally[0] - 1) / (len(own) - 1) / _GRAIN)
+                tally[0] = 0

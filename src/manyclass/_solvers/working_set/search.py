@@ -30,6 +30,7 @@ from manyclass._numerics.simd import (
     splat,
     store,
 )
+from manyclass._solvers.working_set.data import LabelLists
 from manyclass._solvers.working_set.heap import heapify, sift_down, sort_best_first
 
 BLOCK = 16
@@ -54,13 +55,6 @@ class Postings(NamedTuple):
     extremes: Floats  # Common features x 2 x blocks: each block's largest and least weight.
     tile_extremes: Floats  # The same for tiles.
     n_classes: int
-
-
-class LabelLists(NamedTuple):
-    """Each row's labels, as CSR arrays. They ascend within a row."""
-
-    starts: Integers
-    classes: Integers
 
 
 class Workspace(NamedTuple):

@@ -1,8 +1,9 @@
 """From each class's list of weights to each feature's, by a counting sort that threads share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +13,7 @@ from manyclass._numerics.jit import kernel
 from manyclass._numerics.simd import item, put
 from manyclass._numerics.threads import map_parts
 from manyclass._solvers.working_set.chunks import even_shares, starts_of
+from manyclass._solvers.working_set.split_rows import Executor, Held
 
 
 class ClassLists(NamedTuple):
@@ -28,6 +30,9 @@ class SparseWeights:
     by_class: ClassLists
     n_features: int
     n_threads: int = 1
+
+    def __reduce__(self) -> Any:
+        return SparseWeights, (self.by_class, self.n_features, self.n_threads)
 
     @cached_property
     def by_feature(self) -> Matrix:
@@ -48,6 +53,27 @@ class SparseWeights:
         weights = sparse.csr_matrix((out, classes, starts), shape=(self.n_features, len(counts)))
         weights.has_canonical_format = True
         return weights
+
+
+class HeldWeights:
+    """:class:`SparseWeights` that stay with the workers. Most are never asked for."""
+
+    def __init__(self, executor: Executor, assemble: Callable[[], Held]) -> None:
+        self._executor = executor
+        self._assemble: Callable[[], Held] | None = assemble
+
+    @cached_property
+    def held(self) -> Held:
+        assemble, self._assemble = self._assemble, None  # That frees the parts.
+        assert assemble
+        return self._executor.cached(assemble())
+
+    @cached_property
+    def by_feature(self) -> Matrix:
+        return next(self._executor.results([self.held])).by_feature
+
+
+AnyWeights: TypeAlias = SparseWeights | HeldWeights
 
 
 def from_matrix(weights: Matrix, n_threads: int) -> SparseWeights:

@@ -16,8 +16,8 @@ from manyclass._losses.sparse_hinge import SparseHinge
 from manyclass._numerics.jit import kernel, read_only
 from manyclass._runtime.fit_info import Scales
 from manyclass._runtime.sparse_scorer import with_intercept
+from manyclass._solvers.working_set.data import LabelLists
 from manyclass._solvers.working_set.index import InvertedIndex
-from manyclass._solvers.working_set.search import LabelLists
 
 _SEARCHES = 2
 _RIVALS = 12  # That a search lists for a row, beyond its labels.
