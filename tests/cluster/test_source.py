@@ -17,7 +17,7 @@ from referees import blobs
 
 from manyclass import InputError
 from manyclass._cluster import placement, resident
-from manyclass._cluster.clients import _source_for, cluster_sources
+from manyclass._cluster.clients import Cluster, cluster_sources
 from manyclass._data.base import total
 
 SHARDS = sharded(*blobs(120, 3, 4), 6, 1).source.shards
@@ -49,7 +49,7 @@ def test_shards_and_stores_stay_on_the_workers_until_they_die(client):
 
     gc.collect()
     assert soon(lambda: kept_on(client) == 0)
-    source = _source_for(client, LOADERS)
+    source = Cluster(client)(LOADERS)
     first, second = source.new_store(), source.new_store()
     for store, expected in [(first, 1), (first, 2), (second, 1), (None, 1), (None, 1)]:
         numbers, visits, pids = zip(*sorted(total(source, visit, store)), strict=True)
@@ -66,14 +66,14 @@ def test_a_job_that_fails_raises_its_own_error(client):
     def unlucky(partition):
         raise FileNotFoundError("no luck")
 
-    source = _source_for(client, LOADERS)
+    source = Cluster(client)(LOADERS)
     with pytest.raises(FileNotFoundError, match="no luck"):
         source.run(unlucky)
     assert source.run(len) == [3, 3]
 
 
 def test_shards_that_the_scheduler_moves_are_found_again(client):
-    source = _source_for(client, LOADERS)
+    source = Cluster(client)(LOADERS)
     source._partitions = [
         partition._replace(worker=other.worker)
         for partition, other in zip(source._partitions, source._partitions[::-1], strict=True)
@@ -84,7 +84,7 @@ def test_shards_that_the_scheduler_moves_are_found_again(client):
 def test_a_solver_that_cannot_fit_is_told_at_once(client):
     wide = replace(SHARDS[0], n_classes=10**11)
     with pytest.raises(MemoryError, match=r"needs about .* Add workers"):
-        _source_for(client, [lambda: wide]).new_store()
+        Cluster(client)([lambda: wide]).new_store()
 
 
 def test_a_folder_that_the_workers_cannot_read_is_explained(client, tmp_path):

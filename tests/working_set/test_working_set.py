@@ -193,7 +193,9 @@ def test_dense_rows_find_their_rivals_among_neighbouring_classes(monkeypatch):
     assert exact.lower <= one.point.value <= 1.01 * exact.point.value
 
     weights, limits = exact.point.weights, 16 * row_weights.astype(np.int64)
-    found = neighbours.rivals_among_neighbours(problem.data, problem.loss, weights, limits, 0.85)
+    found = neighbours.rivals_among_neighbours(
+        problem.data, problem.loss, from_matrix(weights, 1), limits, 0.85
+    )
     asked = Wanted(limits, 0.85, np.zeros(1500))
     _, wanted = problem.point_and_rivals(from_matrix(weights, 1), asked)
     assert found.multiply(wanted).nnz > 0.7 * wanted.nnz  # By chance, it would be 0.15.

@@ -108,6 +108,15 @@ class Blocks:
         """A column's values, in this process."""
         return np.concatenate(self.map(partial(_column, name)))
 
+    def without(self, name: str) -> tuple["Blocks", list[Any]]:
+        """The same rows less a Dask column of any width, and its blocks in this process."""
+        found = results(self.client, [piece.content for piece in self.columns[name]])
+        for content, piece in zip(
+            found := list(map(plain, found)), self.columns[name], strict=True
+        ):
+            require_same(checksum(content), piece.checksum or 0)
+        return replace(self, columns={k: v for k, v in self.columns.items() if k != name}), found
+
     def map(self, task: Callable[[Part], Any]) -> list[Any]:
         return results(self.client, self.submit(task))
 

@@ -2,34 +2,56 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
+from manyclass._cluster.executor import ClusterExecutor
 from manyclass._cluster.reservation import keeping_awake
 from manyclass._cluster.resident import Resident
 from manyclass._cluster.source import ClusterSource
 from manyclass._cluster.tasks import live_workers, submit
 from manyclass._core import version
+from manyclass._core.arrays import Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.extras import require
 from manyclass._data.base import Source
 from manyclass._data.dataset import Dataset
+from manyclass._solvers.working_set.split_rows import SplitRows
 
 Loaders: TypeAlias = list[Callable[[], Dataset]]  # Picklable, and the same rows at each call.
 
 _PURPOSE = "Working on a cluster"
 
 
+@dataclass(frozen=True)
+class Cluster:
+    """It loads shards onto its workers."""
+
+    client: Any
+
+    def __call__(self, loaders: Loaders) -> Source:
+        places = list(live_workers(self.client))
+        futures = [
+            submit(self.client, partial(_resident, load), at=places[number % len(places)])
+            for number, load in enumerate(loaders)
+        ]
+        return ClusterSource(self.client, futures)
+
+    def split_rows(self, loaders: Loaders, *, intercept: bool) -> SplitRows:
+        executor = ClusterExecutor(self.client)
+        blocks = [executor.submit(_matrix, load, at=k) for k, load in enumerate(loaders)]
+        return SplitRows.of(executor, blocks, intercept=intercept)
+
+
 @contextmanager
-def cluster_sources(
-    scheduler: str | None, workers: int | None
-) -> Iterator[Callable[[Loaders], Source]]:
-    """Connect to a scheduler, or start some workers. Yields what loads shards onto them.
+def cluster_sources(scheduler: str | None, workers: int | None) -> Iterator[Cluster]:
+    """Connect to a scheduler, or start some workers.
 
     Give at least as many loaders as there are worker threads, or some of those stay idle.
     """
     with _client_for(scheduler, workers) as client:
-        yield partial(_source_for, client)
+        yield Cluster(client)
 
 
 def active_client() -> Any:
@@ -87,18 +109,17 @@ def _version() -> str:
     return version.__version__
 
 
-def _source_for(client: Any, loaders: Loaders) -> Source:
-    places = list(live_workers(client))
-    futures = [
-        submit(client, partial(_loaded, load), at=places[number % len(places)])
-        for number, load in enumerate(loaders)
-    ]
-    return ClusterSource(client, futures)
+def _resident(load: Callable[[], Dataset]) -> Resident:
+    return Resident(_loaded(load))
 
 
-def _loaded(load: Callable[[], Dataset]) -> Resident:
+def _matrix(load: Callable[[], Dataset]) -> Matrix:
+    return _loaded(load).rows.matrix
+
+
+def _loaded(load: Callable[[], Dataset]) -> Dataset:
     try:
-        return Resident(load())
+        return load()
     except OSError as error:
         raise InputError(
             f"A worker cannot read its shard: {error}. The scratch folder must be one that every "

@@ -2,6 +2,7 @@
 
 import copy
 import time
+import uuid
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,14 +20,17 @@ class ClusterError(ConnectionError):
     """The cluster cannot go on with the work."""
 
 
-def submit(client: Any, task: Callable[..., Any], *arguments: Any, at: str | None = None) -> Any:
+def submit(
+    client: Any, task: Callable[..., Any], *arguments: Any, at: str | None = None, name: str = ""
+) -> Any:
     """The scheduler remembers how the result was made, and makes it again if it is lost."""
     import dask
 
     place = {} if at is None else {"workers": [at], "allow_other_workers": True}
     # Its advice is to scatter a large model, but what is scattered dies with its worker.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-        return client.submit(task, *arguments, pure=False, **place)
+        key = f"{name}-{uuid.uuid4().hex}" if name else None
+        return client.submit(task, *arguments, key=key, pure=False, **place)
 
 
 def live_workers(client: Any) -> dict[str, int]:

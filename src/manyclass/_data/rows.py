@@ -1,6 +1,7 @@
 """A feature matrix with a constant last column, behind the few products that solvers need."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -40,6 +41,9 @@ class Rows:
             self.is_dense,
             self.bias,
         )
+
+    def __reduce__(self) -> Any:
+        return partial(Rows, intercept=bool(self.bias)), (self.matrix,)
 
     @property
     def n_entries(self) -> int:

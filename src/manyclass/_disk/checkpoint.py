@@ -28,12 +28,15 @@ from manyclass._core.errors import InputError
 from manyclass._core.first_release import fitting_as_first_release
 from manyclass._core.wording import counted, listed
 from manyclass._data.base import Data, Shard, total
+from manyclass._data.rows import Rows
 from manyclass._objective.problem import Point, Problem
+from manyclass._prediction.targets import Targets
 from manyclass._selection.aims import Assessment, Scorer
 from manyclass._selection.base import FitContext, Selector, TuningResult
 from manyclass._selection.path import TUNING_SHARE
 from manyclass._selection.temperature import Scored
 from manyclass._solvers.base import Iterate, Solver, Start
+from manyclass._solvers.working_set.split_rows import SplitRows
 
 _log = logging.getLogger("manyclass.fit")
 
@@ -136,17 +139,25 @@ def _read(path: Path) -> tuple[dict[str, str], int, list[Assessment], list[Any],
 
 def _summed_fingerprints(shard: Shard) -> int:
     """The same however the rows are ordered, stored or cut into shards."""
-    data, found = shard.data, 0
-    for span in data.blocks(0, data.rows.n_rows):
-        labels, weights = data.labels[span], data.row_weights[span]
-        if data.is_multi_label:
-            tags = row_fingerprints(sparse.hstack([labels.indicator(float), weights[:, None]]))
-        else:
-            tags = row_fingerprints(np.column_stack([labels + 1, weights]))
-        found += int(
-            (row_fingerprints(data.rows.matrix[span]) + np.uint64(1)) @ (tags | np.uint64(1))
-        )
-    return found
+    data = shard.data
+    if isinstance(data.rows, SplitRows):
+        own = data.labels, data.row_weights
+        return sum(data.rows.each_block(_of_block, lambda span: [each[span] for each in own]))
+    matrix, labels, weights = data.rows.matrix, data.labels, data.row_weights
+    spans = data.blocks(0, data.rows.n_rows)
+    return sum(_of_rows(matrix[span], labels[span], weights[span]) for span in spans)
+
+
+def _of_block(rows: Rows, labels: Any, weights: Floats) -> int:
+    return _of_rows(rows.matrix, labels, weights)
+
+
+def _of_rows(matrix: Matrix, labels: Any, weights: Floats) -> int:
+    if isinstance(labels, Targets):
+        tags = row_fingerprints(sparse.hstack([labels.indicator(float), weights[:, None]]))
+    else:
+        tags = row_fingerprints(np.column_stack([labels + 1, weights]))
+    return int((row_fingerprints(matrix) + np.uint64(1)) @ (tags | np.uint64(1)))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from manyclass._core.arrays import Matrix
 from manyclass._core.memory import available_bytes
 from manyclass._disk.scratch import Scratch, append, mapped
 from manyclass._disk.spool import Loader
+from manyclass._solvers.working_set.split_rows import SplitRows
 
 _ROOM = 1 / 8  # Of the memory, for one task's rows. They are copied once as they are gathered.
 _MOST_ROOM = 2**29
@@ -38,8 +39,9 @@ class DiskExecutor:
     def n_partitions(self) -> int:
         return 1
 
-    def loaded(self, loaders: list[Loader]) -> list[Any]:
-        return [self.submit(lambda load: load().rows.matrix, load) for load in loaders]
+    def split_rows(self, loaders: list[Loader], *, intercept: bool) -> SplitRows:
+        blocks = [self.submit(lambda load: load().rows.matrix, load) for load in loaders]
+        return SplitRows.of(self, blocks, intercept=intercept)
 
     def submit(self, task: Callable[..., Any], *arguments: Any, at: int | None = None) -> _Lazy:
         return _Lazy(partial(_run, task, arguments))

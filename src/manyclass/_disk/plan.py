@@ -3,7 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes, short_of_memory
+from manyclass._core.memory import (
+    available_bytes,
+    block_bytes,
+    fits_in_memory,
+    format_bytes,
+    short_of_memory,
+)
 from manyclass._disk.scratch import Scratch
 from manyclass._disk.source import DiskSource
 from manyclass._disk.spool import Loader
@@ -52,3 +58,24 @@ class Plan:
     def source(self, loaders: list[Loader], scratch: Scratch) -> DiskSource:
         rows_in_memory = math.ceil(self.n_rows / len(loaders))
         return DiskSource(loaders, scratch, rows_in_memory, 2 * self.solver.duals)
+
+
+@dataclass(frozen=True)
+class SplitPlan:
+    """The same for the sparse hinge loss, which writes the rows again in an order of its own."""
+
+    n_rows: int
+    row_bytes: float
+
+    def shard_count(self) -> int:
+        n_bytes = max(block_bytes(_USUAL_SHARD), _LEAST_ROWS * self.row_bytes)
+        return math.ceil(self.n_rows * self.row_bytes / n_bytes)
+
+    def new_scratch(self, n_other_rows: int = 0) -> Scratch:
+        scratch = Scratch()
+        scratch.require_room((2 * self.n_rows + n_other_rows) * self.row_bytes)
+        return scratch
+
+    def source(self, loaders: list[Loader], scratch: Scratch) -> DiskSource:
+        """For rows that are only scored."""
+        return DiskSource(loaders, scratch, 0, 0.0)

@@ -126,7 +126,8 @@ class Validation:
         alike, whole = np.zeros(len(data.labels), np.int32), HeldOut.all_of(data)
         splits = validation_splits(alike, data.row_weights, rng, n_folds, self.groups, enough)
         folds = [(_without(data, rows), whole.take(rows)) for rows in splits]
-        return [fold for fold in folds if fold[0].class_totals.any()] or [(data, whole)]
+        folds = [fold for fold in folds if fold[0].class_totals.any()]
+        return folds or [(data, whole.take(np.arange(len(alike))))]
 
 
 def affordable_folds(data: Data) -> int:

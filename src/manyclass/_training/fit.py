@@ -20,14 +20,20 @@ from manyclass._runtime.fit_info import FitInfo, Fitted
 from manyclass._selection.aims import Scorer
 from manyclass._selection.base import FitContext
 from manyclass._solvers.driver import is_late
+from manyclass._solvers.working_set.split_rows import SplitRows
 from manyclass._training.data import TrainingData
 from manyclass._training.kernel import fit_kernel
 from manyclass._training.kernel_choice import fit_better_kernel
 from manyclass._training.linear import fit_linear
-from manyclass._training.loss_choice import for_shards, multi_label_candidates, resolved
+from manyclass._training.loss_choice import (
+    for_shards,
+    for_split_rows,
+    multi_label_candidates,
+    resolved,
+)
 from manyclass._training.options import FitOptions
 from manyclass._training.parameters import generator
-from manyclass._training.sparse import fit_sparse
+from manyclass._training.sparse import fit_sparse, in_canonical_order
 
 
 def fit(data: TrainingData, options: FitOptions, start: Fitted | None = None) -> Fitted:
@@ -41,6 +47,8 @@ def fit(data: TrainingData, options: FitOptions, start: Fitted | None = None) ->
     rng, candidates = generator(options.random_state), _with_losses(options, data.rows)
     twins = [copy.deepcopy(rng) for _ in candidates[1:]]  # So they hold out the same rows.
     with options.applied(), deferring_interrupt() as interrupt:
+        if candidates[0].loss == SPARSE_HINGE:
+            data = in_canonical_order(data)
         best = _fit_head(data, candidates[0], rng, start)
         for other, twin in zip(candidates[1:], twins, strict=True):
             if not is_late(_deadline(data, options)):
@@ -79,6 +87,8 @@ def warn_of_shortfalls(info: FitInfo, stacklevel: int) -> None:
 
 
 def _with_losses(options: FitOptions, rows: Data) -> list[FitOptions]:
+    if isinstance(rows, Dataset) and isinstance(rows.rows, SplitRows):
+        return [for_split_rows(options)]
     if rows.is_multi_label:
         return multi_label_candidates(options, rows)
     if not isinstance(rows, Dataset):

@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory
 from manyclass._data.base import Data
 from manyclass._losses import AUTO, SPARSE_HINGE
@@ -70,9 +69,21 @@ def is_for_sparse_weights(options: FitOptions, c: int, n_features: float = math.
 
 
 def for_shards(options: FitOptions) -> FitOptions:
-    if options.loss == SPARSE_HINGE:
-        raise InputError(
-            "loss='sparse_hinge' needs all rows in one process's memory. Compute the Dask "
-            "collection first, or use loss='logistic'."
-        )
+    """Shards with labels of their own are for dense weights."""
+    assert options.loss != SPARSE_HINGE
     return _with_softmax(options) if options.loss == AUTO else options
+
+
+def is_split(options: FitOptions, shape: tuple[int, int], n_entries: int, c: int) -> bool:
+    """Whether rows that are not in memory get the sparse hinge loss, and so are split by class."""
+    return options.is_multi_label or resolved(options, shape, n_entries, c).loss == SPARSE_HINGE
+
+
+def for_split_rows(options: FitOptions) -> FitOptions:
+    return _with_sparse_hinge(options) if options.loss == AUTO else options
+
+
+def beyond_split_labels(options: FitOptions) -> str | None:
+    """Why several labels a row would need all rows in memory, if they would."""
+    option = "loss='logistic'" if options.loss == "logistic" else options.beyond_sparse_hinge
+    return option and f"A fit with several labels a row and {option}"

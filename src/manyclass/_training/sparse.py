@@ -24,8 +24,11 @@ from manyclass._selection.sparse_path import as_label_sets, tune_sparse
 from manyclass._solvers.base import Start
 from manyclass._solvers.working_set.label_blocks import LabelBlocks
 from manyclass._solvers.working_set.method import WorkingSet
-from manyclass._solvers.working_set.objective import SparseProblem, default_problem
+from manyclass._solvers.working_set.objective import SparseProblem, default_problem, weights_of
+from manyclass._solvers.working_set.order import canonical_order
+from manyclass._solvers.working_set.split_rows import SplitRows
 from manyclass._training import shortfalls
+from manyclass._training.data import TrainingData
 from manyclass._training.options import FitOptions, kept_parameters
 from manyclass._training.solving import open_checkpoint
 
@@ -53,7 +56,7 @@ def fit_sparse(
     _log.info("fitting the sparse hinge loss at C = %.3g", problem.C)
     solution = context.solve(problem, solver, tuned.start)
     _log.info("gap %s after %d iterations", at_most(solution.gap), solution.n_iter)
-    found: Matrix = solution.point.weights
+    found = weights_of(solution.point)
     if checkpoint:
         checkpoint.save(found)
     weights, intercept = Weights((found[:-1],), is_indexed=True), dense(found[-1])[0]
@@ -76,6 +79,16 @@ def fit_sparse(
     return Fitted(head, info)
 
 
+def in_canonical_order(given: TrainingData) -> TrainingData:
+    """The fit then has the same weights, to the last bit, whatever order the rows came in."""
+    data = given.rows
+    assert isinstance(data, Dataset)
+    order = canonical_order(as_label_sets(data))
+    rows, labels, weights = data.rows.subset(order), data.labels[order], data.row_weights[order]
+    ordered = replace(data, rows=rows, labels=labels, row_weights=weights)
+    return replace(given, rows=ordered, validation=given.validation.for_rows(order))
+
+
 def _posed(data: Dataset, C: float) -> SparseProblem:
     """The features' scales are rounded as a model keeps them."""
     problem = default_problem(as_label_sets(data), C, is_multi_label=data.is_multi_label)
@@ -91,10 +104,11 @@ def _posing(whole: Dataset, posed: SparseProblem, data: Dataset) -> Callable[[fl
 def _require_memory(problem: SparseProblem, n_bytes: float) -> None:
     if not fits_in_memory(n_bytes):
         n_features, n_classes = problem.data.weights_shape
+        beside = " for its weights and duals" * isinstance(problem.data.rows, SplitRows)
         raise short_of_memory(
             f"Fitting {problem.data.rows.n_rows:,} rows, {n_features - 1:,} features and "
             f"{n_classes:,} classes with the sparse hinge loss needs about "
-            f"{format_bytes(math.ceil(n_bytes))}",
+            f"{format_bytes(math.ceil(n_bytes))}{beside}",
             "Use fewer rows",
         )
 

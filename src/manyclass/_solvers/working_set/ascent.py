@@ -149,7 +149,7 @@ class _InTasks:
         division = divided(rows, pairs.starts, pairs.rows)
         self.batches, self._cells = division.batches, division.cells
         self._scales = rows.sent("scales", scales)
-        self._kept: list[Held] = []
+        self._solved: list[Held] = []
         self._order: list[Integers] = []
 
     def solve_batch(
@@ -158,7 +158,7 @@ class _InTasks:
         executor, pairs, cells = self._rows.executor, self._pairs, self._cells[number]
         solved = [executor.cached(self._submitted(cell, terms)) for cell in cells]
         answers = [executor.submit(itemgetter(0), held) for held in solved]
-        self._kept += [executor.cached(executor.submit(itemgetter(1), held)) for held in solved]
+        self._solved += solved
         self._order += [cell.classes for cell in cells]
         # In the batch's own order, so that the rows' sums round as they do in one process.
         entries, other = entries_of(pairs.starts, self.batches[number])[1], meanwhile()
@@ -171,7 +171,7 @@ class _InTasks:
     def weights(self) -> HeldWeights:
         executor, order = self._rows.executor, np.concatenate(self._order)
         given = order, self._classes.counts, self._rows.n_features, executor.n_threads
-        return HeldWeights(executor, partial(executor.submit, _assembled, *given, *self._kept))
+        return HeldWeights(executor, partial(executor.submit, _weights, given, *self._solved))
 
     def _submitted(self, cell: Cell, terms: RowTerms) -> Held:
         starts, entries = entries_of(self._pairs.starts, cell.classes)
@@ -204,6 +204,12 @@ def _solve_cell(
     return (pairs.duals, classes.counts, classes.sums), solver.kept
 
 
+def _weights(given: Any, *solved: tuple[Any, _Kept]) -> SparseWeights:
+    order, counts, n_features, n_threads = given
+    kept = [part for _, parts in solved for part in parts]
+    return _assembled(order, counts, n_features, n_threads, kept)
+
+
 def _brief(values: Any) -> Any:
     """One value stands for many equal ones, as the rows' weights mostly are."""
     return values[:1].copy() if len(values) and values.min() == values.max() else values
@@ -214,10 +220,10 @@ def _outputs(n_classes: int) -> tuple[Integers, Floats]:
 
 
 def _assembled(
-    order: Integers, counts: Integers, n_features: int, n_threads: int, *kept: _Kept
+    order: Integers, counts: Integers, n_features: int, n_threads: int, kept: _Kept
 ) -> SparseWeights:
     """``order`` is that of the classes in ``kept``."""
-    features, values = (np.concatenate([part[k] for own in kept for part in own]) for k in (0, 1))
+    features, values = map(np.concatenate, zip(*kept, strict=True))
     begins = np.empty_like(counts)
     begins[order] = starts_of(counts[order])[:-1]
     return SparseWeights(ClassLists(begins, counts, features, values), n_features, n_threads)

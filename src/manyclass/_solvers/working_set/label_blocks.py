@@ -24,6 +24,7 @@ from manyclass._solvers.working_set.chunks import map_chunks, starts_of
 from manyclass._solvers.working_set.data import LabelSetData
 from manyclass._solvers.working_set.method import WorkingSet
 from manyclass._solvers.working_set.objective import SparseProblem
+from manyclass._solvers.working_set.split_rows import SplitRows
 
 _MOST_LABELS = 2**14  # With more, each block's look at every row costs more than an index.
 _SAMPLED = 32  # A new block first tries one row in so many, which tames the common features.
@@ -63,6 +64,8 @@ class LabelBlocks:
     def declines(self, problem: SparseProblem) -> str | None:
         if problem.loss.competition:
             return "the classes compete"
+        if isinstance(problem.data.rows, SplitRows):
+            return "each block searches all rows"
         if problem.data.rows.n_features >= 2**24:
             return "it counts features in float32"
         return "there are too many labels" if problem.data.n_classes > _MOST_LABELS else None

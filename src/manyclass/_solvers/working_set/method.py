@@ -87,9 +87,7 @@ class WorkingSet:
     ) -> Iterator["Round"]:
         data, loss, tol = problem.data, problem.loss, max(tol, _LEAST_TOL)
 
-        def improve(
-            class_tol: float, pruning: float, epochs: int
-        ) -> tuple[AnyWeights, Progress]:
+        def improve(class_tol: float, pruning: float, epochs: int) -> tuple[AnyWeights, Progress]:
             posed = float(problem.C), float(loss.threshold), float(loss.competition)
             seed = int(rng.integers(2**62))
             return ascend(problem, pairs, Settings(*posed, class_tol, pruning, epochs, seed))
@@ -215,7 +213,5 @@ def _rivals(problem: SparseProblem, pairs: Pairs, weights: AnyWeights) -> Matrix
     """By a rough search."""
     data, wanted = problem.data, _wanted(problem, pairs)
     if data.rows.is_dense and is_worth_it(data):
-        return rivals_among_neighbours(
-            data, problem.loss, weights, wanted.limits, _NEARNESS
-        )
+        return rivals_among_neighbours(data, problem.loss, weights, wanted.limits, _NEARNESS)
     return mine(data, problem.loss, weights, wanted, is_rough=True)[1]

@@ -25,7 +25,12 @@ from manyclass._solvers.working_set.heap import keep_best
 from manyclass._solvers.working_set.postings import Postings, padded_classes
 from manyclass._solvers.working_set.screen import Candidates, keep_above, new_workspace, screen_rows
 from manyclass._solvers.working_set.split_rows import Held, SplitRows
-from manyclass._solvers.working_set.transpose import AnyWeights, ClassLists, HeldWeights, SparseWeights
+from manyclass._solvers.working_set.transpose import (
+    AnyWeights,
+    ClassLists,
+    HeldWeights,
+    SparseWeights,
+)
 
 _FEWEST_ROWS = 512  # For a thread.
 _LEAST_ROOM, _MOST_ROOM = 2**16, 2**22  # For the candidates that a thread scores at once.

@@ -33,7 +33,12 @@ from manyclass._solvers.working_set.mining import Wanted, held_by, mine
 from manyclass._solvers.working_set.priors import Scales, balancing_weights, default_scales
 from manyclass._solvers.working_set.shares import divided
 from manyclass._solvers.working_set.split_rows import SplitRows
-from manyclass._solvers.working_set.transpose import AnyWeights, ClassLists, SparseWeights, from_matrix
+from manyclass._solvers.working_set.transpose import (
+    AnyWeights,
+    ClassLists,
+    SparseWeights,
+    from_matrix,
+)
 
 _PAIRS_PER_CHUNK = 2**15
 

@@ -1,8 +1,8 @@
 """Which task takes which classes, and the rows that it holds for them.
 
-A *cell* is the classes of one batch that one task solves, and a *share* is the rows that some cells
-need. On a cluster, each partition keeps one share for its cells of all batches. From disk, each cell
-reads a share of its own.
+A *cell* is the classes of one batch that one task solves, and a *share* is the rows that some
+cells need. On a cluster, each partition keeps one share for its cells of all batches. From disk,
+each cell reads a share of its own.
 """
 
 import math

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 
 from manyclass._certificates.fingerprints import MOST_ROWS, row_fingerprints, with_labels
 from manyclass._cluster.blocks import Blocks, Part
+from manyclass._cluster.executor import ClusterExecutor, Parcel
 from manyclass._cluster.placement import can_be_even
 from manyclass._cluster.resident import Resident
 from manyclass._cluster.source import ClusterSource
@@ -22,8 +23,11 @@ from manyclass._data.base import Shard, total
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows, compact, is_thin
 from manyclass._data.sharded import ShardedData
+from manyclass._solvers.working_set.split_rows import SplitRows
 from manyclass._training import inputs
-from manyclass._training.shards.sharded_rows import ShardedRows
+from manyclass._training.loss_choice import is_split
+from manyclass._training.options import FitOptions
+from manyclass._training.shards.sharded_rows import ShardedRows, note_columns
 
 _LEAST_ROWS_TO_CUT = 50  # For each partition.
 
@@ -51,22 +55,52 @@ class _Form(NamedTuple):
 def labelled_blocks(X: Any, y: Any, sample_weight: Any = None, **columns: Any) -> Blocks:
     if y is None:
         inputs.encode_labels(y, 0)  # It refuses, in the words that scikit-learn expects.
+    return _weighted(X, sample_weight, y=y, **columns)
+
+
+def _weighted(X: Any, sample_weight: Any, **columns: Any) -> Blocks:
     if not (sample_weight is None or is_dask(sample_weight) or np.ndim(sample_weight)):
-        found = Blocks.of(X, y=y, **columns)
+        found = Blocks.of(X, **columns)
         return found.with_column("sample_weight", np.full(sum(found.sizes), sample_weight))
-    return Blocks.of(X, y=y, sample_weight=sample_weight, **columns)
+    return Blocks.of(X, **columns, sample_weight=sample_weight)
 
 
-def labelled_shards(blocks: Blocks, intercept: bool) -> ShardedRows:
+def tagged_blocks(X: Any, Y: Any, sample_weight: Any) -> tuple[Blocks, Any]:
+    """For any number of labels a row. Those come to this process, in the form that they have."""
+    if not is_dask(Y):
+        return _weighted(X, sample_weight), Y
+    blocks, pieces = _weighted(X, sample_weight, y=Y).without("y")
+    if hasattr(pieces[0], "iloc"):
+        import pandas  # type: ignore[import-untyped]
+
+        return blocks, pandas.concat(pieces)
+    return blocks, sparse.vstack(pieces) if sparse.issparse(pieces[0]) else np.concatenate(pieces)
+
+
+def labelled_rows(
+    blocks: Blocks, options: FitOptions, reader: Any
+) -> ShardedRows | tuple[SplitRows, Floats | None]:
+    """Shards for dense weights; or for the sparse hinge loss, the rows and their weights."""
     surveys, n_rows = _surveyed(blocks), sum(blocks.sizes)
+    intercept, shape = bool(options.fit_intercept), (n_rows, surveys[0].n_columns)
+    n_nonzero = sum(survey.n_nonzero for survey in surveys)
+    wants_sparse = is_thin(shape, n_nonzero / (n_rows * shape[1]))
+    classes = np.zeros(0) if options.is_multi_label else _classes(surveys, n_rows)
+    n_entries = n_nonzero if any(survey.is_sparse for survey in surveys) else n_rows * shape[1]
+    if not is_split(options, shape, n_entries, len(classes)):
+        data, sizes = _shards(blocks, surveys, intercept, classes, wants_sparse)
+        return ShardedRows(data, classes, surveys[0].names, _fingerprints(data, sizes))
+    note_columns(reader, shape[1], surveys[0].names)
+    held = blocks.submit(partial(_parcel, _form(surveys, intercept, None, wants_sparse)))
+    rows = SplitRows.of(ClusterExecutor(blocks.client), held, intercept=intercept)
+    return rows, blocks.fetch("sample_weight") if "sample_weight" in blocks.columns else None
+
+
+def _classes(surveys: list[_Survey], n_rows: int) -> Array:
     seen = np.concatenate([survey.labels for survey in surveys])
     # Beyond two rows a label, their number has no bearing on whether y looks continuous.
     seen = np.resize(seen, min(n_rows, 2 * len(seen)))
-    classes = inputs.encode_labels(seen, len(seen))[0]
-    shape, n_nonzero = (n_rows, surveys[0].n_columns), sum(survey.n_nonzero for survey in surveys)
-    wants_sparse = is_thin(shape, n_nonzero / (n_rows * shape[1]))
-    data, sizes = _shards(blocks, surveys, intercept, classes, wants_sparse)
-    return ShardedRows(data, classes, surveys[0].names, _fingerprints(data, sizes))
+    return inputs.encode_labels(seen, len(seen))[0]
 
 
 def unlabelled_shards(blocks: Blocks, intercept: bool) -> ShardedData:
@@ -133,11 +167,16 @@ def _shards(
     classes: Array | None,
     wants_sparse: bool,
 ) -> tuple[ShardedData, list[int]]:
-    is_sparse = wants_sparse or any(survey.is_sparse for survey in surveys)
-    form = _Form(is_sparse, np.result_type(*{s.dtype for s in surveys}), intercept, classes)
-    blocks = _evened(blocks)
+    form, blocks = _form(surveys, intercept, classes, wants_sparse), _evened(blocks)
     source = ClusterSource(blocks.client, blocks.submit(partial(_shard, form)))
     return ShardedData(source), blocks.sizes
+
+
+def _form(
+    surveys: list[_Survey], intercept: bool, classes: Array | None, wants_sparse: bool
+) -> _Form:
+    is_sparse = wants_sparse or any(survey.is_sparse for survey in surveys)
+    return _Form(is_sparse, np.result_type(*{s.dtype for s in surveys}), intercept, classes)
 
 
 def _evened(blocks: Blocks) -> Blocks:
@@ -150,11 +189,19 @@ def _evened(blocks: Blocks) -> Blocks:
     return blocks
 
 
-def _shard(form: _Form, part: Part) -> Resident:
+def _matrix(form: _Form, part: Part) -> Matrix:
     matrix: Matrix = inputs.checked_features(BaseEstimator(), part.X, reset=True)
     if form.is_sparse:
         matrix = sparse.csr_matrix(compact(matrix))
-    rows = Rows(matrix.astype(form.dtype, copy=False), intercept=form.intercept)
+    return matrix.astype(form.dtype, copy=False)
+
+
+def _parcel(form: _Form, part: Part) -> Parcel:
+    return Parcel(_matrix(form, part))
+
+
+def _shard(form: _Form, part: Part) -> Resident:
+    rows = Rows(_matrix(form, part), intercept=form.intercept)
     if form.classes is None:
         return Resident(Dataset(rows, np.zeros(rows.n_rows, np.int32), _row_weights(part), 1))
     labels, codes = inputs.complete_labels(part.columns["y"])

@@ -9,23 +9,27 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from manyclass._certificates.fingerprints import fingerprint_rows
+from manyclass._certificates.fingerprints import MOST_ROWS, fingerprint_rows
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.memory import block_bytes, fits_in_memory
 from manyclass._data.base import Data
 from manyclass._data.sharded import ShardedData
-from manyclass._disk.plan import Plan
+from manyclass._disk.executor import DiskExecutor
+from manyclass._disk.plan import Plan, SplitPlan
 from manyclass._disk.spool import Spool, bytes_per_row
 from manyclass._runtime.head import Head, row_of_X
 from manyclass._solvers.dual.memory import Footprint
+from manyclass._solvers.working_set.split_rows import SplitRows
 from manyclass._training import inputs
 from manyclass._training.options import FitOptions
-from manyclass._training.parameters import generator
+from manyclass._training.parameters import generator, thread_count
 from manyclass._training.shards.sharded_rows import prepared
 
 _log = logging.getLogger("manyclass.fit")
 
 _BLOCK_BYTES = 2**24
+_SAMPLED_VALUES = 2**21
+_COPIES = 3  # The mapped rows, their ordered copy, and as much again for the solver.
 
 
 def plan_for(options: FitOptions, n_rows: int, n_classes: int, example: Matrix) -> Plan:
@@ -78,7 +82,26 @@ def spooled_if_large(
     return ShardedData(plan.source(spool.loaders(), scratch)).viewed(view)
 
 
+def split_if_large(options: FitOptions, reader: Any, matrix: Matrix) -> SplitRows | None:
+    """A mapped array's rows on disk for the sparse hinge loss, unless memory has room for them."""
+    plan = SplitPlan(matrix.shape[0], bytes_per_row(_example(matrix)))
+    if fits_in_memory(_COPIES * plan.n_rows * plan.row_bytes):
+        return None
+    _log.info("writing the rows to disk")
+    scratch = plan.new_scratch()
+    spool = Spool(scratch.path / "rows", plan.n_rows, plan.shard_count(), 1, None)
+    for _, block in blocks_of(reader, matrix):
+        spool.add(block, np.zeros(len(block), np.int32))
+    executor = DiskExecutor(scratch, thread_count(options.n_jobs))
+    return executor.split_rows(spool.loaders(), intercept=bool(options.fit_intercept))
+
+
 def fingerprint(matrix: Matrix, classes: Array, codes: Integers) -> Array:
+    if isinstance(matrix, SplitRows):
+        n_rows = matrix.n_rows
+        count = min(n_rows, MOST_ROWS, max(_SAMPLED_VALUES * n_rows // matrix.n_entries, 1))
+        some = np.arange(count) * n_rows // count
+        matrix, codes = matrix[some], codes[some]
     return fingerprint_rows(_Releasing(matrix) if is_memmap(matrix) else matrix, classes, codes)
 
 

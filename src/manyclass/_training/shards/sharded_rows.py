@@ -32,11 +32,15 @@ class ShardedRows:
         view = partial(prepared, bool(options.fit_intercept), options.n_jobs, factors)
         data = self.data.viewed(view)
         inputs.require_two_classes(data.class_totals)
-        reader.n_features_in_ = data.layout.n_features - 1
-        vars(reader).pop("feature_names_in_", None)
-        if self.feature_names is not None:
-            reader.feature_names_in_ = self.feature_names
+        note_columns(reader, data.layout.n_features - 1, self.feature_names)
         return data
+
+
+def note_columns(reader: Any, count: int, names: Array | None) -> None:
+    reader.n_features_in_ = count
+    vars(reader).pop("feature_names_in_", None)
+    if names is not None:
+        reader.feature_names_in_ = names
 
 
 def prepared(intercept: bool, n_jobs: int | None, factors: Floats | None, shard: Shard) -> Dataset:
