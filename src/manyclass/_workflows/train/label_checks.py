@@ -102,22 +102,22 @@ def question_last_column(rows: Batch, column: str | None, classes: Array) -> Non
         )
 
 
-def question_tags(labels: list[object], counts: Integers, rows: Array, where: str) -> None:
-    """Of rows that were read as having any number of labels. ``counts`` are the labels' rows."""
-    n_empty, n_single = sum(not row for row in rows), int((counts == 1).sum())
-    if max(map(len, rows)) == 1 and not n_empty:
+def question_tags(labels: list[object], counts: Integers, sizes: Integers, where: str) -> None:
+    """``counts`` are the labels' rows, and ``sizes`` the rows' labels."""
+    n_empty, n_single = int((sizes == 0).sum()), int((counts == 1).sum())
+    if sizes.max() == 1 and not n_empty:
         doubt = (
             "every row has just one label. If a cell holds several, give the sign between them "
             "with --label-separator (label_separator= in Python); if not, leave out --multi-label"
         )
-    elif len(rows) >= _ENOUGH_ROWS and 2 * n_single > counts.sum():
+    elif len(sizes) >= _ENOUGH_ROWS and 2 * n_single > counts.sum():
         doubt = (
             f"most labels occur once ({listed(labels, 3)}), as ids do. Check --label and "
             "--label-separator (label= and label_separator= in Python)"
         )
-    elif 2 * n_empty > len(rows):
+    elif 2 * n_empty > len(sizes):
         doubt = (
-            f"{n_empty:,} of {len(rows):,} rows have no label, and teach the model to give none. "
+            f"{n_empty:,} of {len(sizes):,} rows have no label, and teach the model to give none. "
             "If they have not been labelled yet, remove them"
         )
     else:

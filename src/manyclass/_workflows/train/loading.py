@@ -73,7 +73,7 @@ class LabelledRows:
 
     def classes_of(self, rows: Integers) -> Array:
         if self.form:
-            return classes_among(_tags_in(self.labels[rows])[0])
+            return classes_among(tags_in(self.labels[rows])[0])
         return classes_among(self.classes[np.unique(self.codes[rows])])
 
     def spelled_as(self, classes: Array) -> "LabelledRows":
@@ -113,22 +113,39 @@ def load_labelled(
 
 def _with_several_labels(whole: Batch, form: LabelForm, source: dict[str, Any]) -> LabelledRows:
     whole, rows = split_several_labels(whole, form)
-    column = form.columns[0] if len(form.columns) == 1 else None
-    (classes, codes), where = _tags_in(rows), where_labels_are(whole, column)
+    (classes, codes), column = tags_in(rows), form_column(form)
+    check_tags(classes, np.bincount(codes), sizes_of(rows), form, where_labels_are(whole, column))
+    source, codes = source | form_facts(form), split_codes(rows)
+    return LabelledRows(whole, rows, classes, codes, column, source, MissingLabels(), form)
+
+
+def form_column(form: LabelForm) -> str | None:
+    return form.columns[0] if len(form.columns) == 1 else None
+
+
+def form_facts(form: LabelForm) -> dict[str, Any]:
+    return {"label_form": vars(form) | {"columns": list(form.columns)}}
+
+
+def sizes_of(rows: Array) -> Integers:
+    return np.fromiter(map(len, rows), np.int32, len(rows))
+
+
+def check_tags(
+    classes: Array, counts: Integers, sizes: Integers, form: LabelForm, where: str
+) -> None:
+    """As :func:`check_labels`, with several labels a row. ``sizes`` count each row's."""
     _refuse_too_many(classes, where)
     if len(classes_among(classes)) < 2:
         found = f"only the label {quoted(classes[0])}" if len(classes) else "no label"
         raise InputError(f"{where}: there is {found}, and a model needs two. {NAME_THE_LABEL}")
     if form.are_indicators and (unused := [c for c in form.columns if c not in set(classes)]):
         warnings.warn(f"{where}: no row has {listed(unused)}, so no row will get it.", stacklevel=2)
-    question_tags(classes.tolist(), np.bincount(codes), rows, where)
+    question_tags(classes.tolist(), counts, sizes, where)
     warn_of_twins(classes, where)
-    source = source | {"label_form": vars(form) | {"columns": list(form.columns)}}
-    codes = split_codes(rows)
-    return LabelledRows(whole, rows, classes, codes, column, source, MissingLabels(), form)
 
 
-def _tags_in(rows: Array) -> tuple[Array, Integers]:
+def tags_in(rows: Array) -> tuple[Array, Integers]:
     return distinct_labels(np.fromiter(chain.from_iterable(rows), object))
 
 

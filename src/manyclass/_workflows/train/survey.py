@@ -28,14 +28,20 @@ from manyclass._prediction.ranking import UNKNOWN
 from manyclass._readers import limits
 from manyclass._readers.batch import Batch, join, row_sizes
 from manyclass._readers.labels import MissingLabels, split_labels
-from manyclass._readers.several_labels import Labelling
+from manyclass._readers.several_labels import LabelForm, Labelling, split_several_labels
 from manyclass._readers.sources import read_batches
+from manyclass._training.options import FitOptions
+from manyclass._workflows.labelled import respelled_rows
 from manyclass._workflows.train.classes import classes_among, warn_of_synonyms
 from manyclass._workflows.train.loading import (
     Roles,
     check_labels,
+    check_tags,
     fit_encoder,
+    form_column,
     label_column_of,
+    sizes_of,
+    tags_in,
     where_labels_are,
 )
 from manyclass._workflows.train.side_information import NO_SIDE_INFORMATION, SideInformation
@@ -59,6 +65,7 @@ class Survey:
     sample: Batch
     sample_labels: Array
     missing: MissingLabels
+    form: LabelForm | None  # With several labels a row. Each row's labels are then a tuple.
 
     @property
     def encoder(self) -> Encoder:
@@ -66,13 +73,16 @@ class Survey:
 
 
 def labelled_stream(
-    data: Any, label: str | None, missing: MissingLabels | None = None
+    data: Any, label: str | None, form: LabelForm | None, missing: MissingLabels | None = None
 ) -> Iterator[tuple[Batch, Array, str | None]]:
     """Each batch without its labels, the labels, and their column."""
     column, missing = None, missing or MissingLabels()
     for number, batch in enumerate(read_batches(data)):
-        column = column if number else label_column_of(batch, label)
-        batch, labels = split_labels(batch, column, missing)
+        if form:
+            column, (batch, labels) = form_column(form), split_several_labels(batch, form)
+        else:
+            column = column if number else label_column_of(batch, label)
+            batch, labels = split_labels(batch, column, missing)
         if len(batch):
             yield batch, labels, column
 
@@ -84,20 +94,26 @@ def survey(
     seed: int,
     size: float | None,
     side: SideInformation = NO_SIDE_INFORMATION,
+    options: FitOptions | None = None,
+    form: LabelForm | None = None,
 ) -> Survey:
     """``size`` is a share, or from 1 a count; 0 holds nothing out, and None the usual share."""
     label = labelling.label
     if size is not None and size >= 1:
-        n_rows = sum(len(batch) for batch, _, _ in labelled_stream(data, label))
+        n_rows = sum(len(batch) for batch, _, _ in labelled_stream(data, label, form))
         size = share_for_count(seed, int(size), n_rows)
     sure_from = USUAL_SHARE if size is None else size  # Such a draw trains, whatever the share.
     draws, sample, indices = RowDraws(seed), _Sample(), _Indices()
     top_draws: dict[Any, float] = {}
     counts: Counter[Any] = Counter()
-    n_rows, missing = 0, MissingLabels()
-    for batch, labels, column in labelled_stream(data, label, missing):  # noqa: B007
+    n_rows, missing, sizes = 0, MissingLabels(), []
+    for batch, labels, column in labelled_stream(data, label, form, missing):  # noqa: B007
         drawn, n_rows = draws.take(len(batch)), n_rows + len(batch)
-        _note_labels(top_draws, counts, labels, drawn)
+        if form:
+            sizes.append(sizes_of(labels))
+            _note_labels(top_draws, counts, *tags_in(labels), drawn.repeat(sizes[-1]))
+        else:
+            _note_labels(top_draws, counts, *distinct_labels(labels), drawn)
         sample.offer(batch, labels, np.where(drawn >= sure_from, drawn, -1.0))
         indices.note(batch.cells, drawn >= sure_from)
         if len(top_draws) > limits.MOST_CLASSES:
@@ -106,12 +122,14 @@ def survey(
         missing.report()
         raise InputError(f"{data} has no rows.")
     if size is None and n_rows < LEAST_ROWS:
-        return survey(data, labelling, roles, seed, 0.0, side)
+        return survey(data, labelling, roles, seed, 0.0, side, options, form)
     every = distinct_labels(np.array(list(top_draws), labels.dtype))[0]
     tops = np.array([top_draws[name] for name in every.tolist()])
-    check_labels(
-        every, np.array([counts[n] for n in every.tolist()]), missing, batch, column, labelling
-    )
+    totals = np.array([counts[name] for name in every.tolist()])
+    if form:
+        check_tags(every, totals, np.concatenate(sizes), form, where_labels_are(batch, column))
+    else:
+        check_labels(every, totals, missing, batch, column, labelling)
     n_sure_classes = len(classes_among(every[tops >= sure_from]))
     share = default_share(n_rows, n_sure_classes) if size is None else size
     n_held_out = _count_below(share, seed, n_rows)
@@ -121,22 +139,22 @@ def survey(
         raise InputError(ONE_CLASS_LEFT)
     warn_of_synonyms(every, classes, where_labels_are(batch, column))
     rows, sample_labels = sample.joined()
-    encoder = fit_encoder(rows, indices.outline(rows), roles, len(classes), side=side)
+    encoder = fit_encoder(rows, indices.outline(rows), roles, len(classes), options, side)
     if isinstance(encoder, IndexedEncoder):
         encoder = encoder.over(indices.used, indices.tops, indices.n_entries / indices.n_rows)
     fences = Fences.fit(encoder, rows, sample_labels)
     coder = LabelCodes(classes)
-    every, sample_labels = coder.respelled(every), coder.respelled(sample_labels)
+    every = coder.respelled(every)
+    sample_labels = respelled_rows(sample_labels, coder) if form else coder.respelled(sample_labels)
     lost = every[LabelCodes(classes).of(every) == UNKNOWN].tolist()
     return Survey(
-        n_rows, n_held_out, share, classes, lost, column, fences, rows, sample_labels, missing
+        n_rows, n_held_out, share, classes, lost, column, fences, rows, sample_labels, missing, form
     )
 
 
 def _note_labels(
-    top_draws: dict[Any, float], counts: Counter[Any], labels: Array, drawn: Floats
+    top_draws: dict[Any, float], counts: Counter[Any], names: Array, codes: Integers, drawn: Floats
 ) -> None:
-    names, codes = distinct_labels(labels)
     tops = np.zeros(len(names))
     np.maximum.at(tops, codes, drawn)
     counts.update(dict(zip(names.tolist(), np.bincount(codes).tolist(), strict=True)))

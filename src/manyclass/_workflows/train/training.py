@@ -4,9 +4,10 @@ import logging
 import math
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ from manyclass._estimators.certified import seed_from
 from manyclass._losses import AUTO
 from manyclass._readers.data_file import as_data_file
 from manyclass._readers.folders import paths_of
-from manyclass._readers.several_labels import Labelling
+from manyclass._readers.several_labels import LabelForm, Labelling
 from manyclass._readers.sources import read_batches
 from manyclass._runtime.model import Model
 from manyclass._workflows.labelled import assuming_labelled
@@ -54,7 +55,6 @@ from manyclass._workflows.train.loading import (
 from manyclass._workflows.train.options import fit_options, for_several_labels
 from manyclass._workflows.train.side_information import SideInformation, side_information
 from manyclass._workflows.train.streaming import (
-    SEVERAL_LABELS,
     Trained,
     train_streaming,
     why_not_streamed,
@@ -185,7 +185,16 @@ def train(
     if labelling.multi_label:
         checked = for_several_labels(checked, options)
     memory = None if "kernel" in options else options.get("memory")
-    obstacle = why_not_streamed(checked, request, groups, label_texts)
+
+    @cache
+    def form() -> LabelForm | None:
+        """Of rows that are not read whole: their first block shows it."""
+        first = next(read_batches(data), None)
+        return None if first is None else labelling.form_of(first)
+
+    def obstacle(*, may_read: bool) -> str | None:
+        own = for_several_labels(checked, options) if may_read and form() else checked
+        return why_not_streamed(own, request, groups, label_texts, hierarchy)
 
     with ExitStack() as stack:
         stack.enter_context(allowing(memory))
@@ -195,13 +204,13 @@ def train(
         cluster: dict[str, Any] = {}
         if scheduler is None and workers is None:
             rows = _rows_if_they_fit(data, labelling, obstacle, is_limited=memory is not None)
-        elif obstacle:
-            raise InputError(f"{obstacle} needs all rows in one process, and so no cluster.")
+        elif reason := obstacle(may_read=False) or obstacle(may_read=True):
+            raise InputError(f"{reason} needs all rows in one process, and so no cluster.")
         else:
             from manyclass._cluster.clients import cluster_sources
 
-            source_for = stack.enter_context(cluster_sources(scheduler, workers))
-            cluster = {"source_for": source_for, "least_shards": workers or _SHARDS_FOR_A_CLUSTER}
+            found = stack.enter_context(cluster_sources(scheduler, workers))
+            cluster = {"cluster": found, "least_shards": workers or _SHARDS_FOR_A_CLUSTER}
         if rows is not None:
             if labelling == Labelling() and not rows.form:
                 question_last_column(rows.batch, rows.label_column, rows.classes)
@@ -222,7 +231,7 @@ def train(
             Extras(None, unlabelled).check(request)
             trained = train_streaming(
                 data,
-                checked,
+                for_several_labels(checked, options) if form() else checked,
                 request,
                 labelling,
                 roles,
@@ -230,6 +239,7 @@ def train(
                 side,
                 all_rows=all_rows,
                 hierarchy=hierarchy,
+                form=form(),
                 **cluster,
             )
     model = _finished(trained, request)
@@ -269,11 +279,12 @@ def _check_paths(output: Any, checkpoint: Any, request: Request, *inputs: Any) -
 
 
 def _rows_if_they_fit(
-    data: Any, labelling: Labelling, obstacle: str | None, *, is_limited: bool
+    data: Any, labelling: Labelling, why_not: Callable[..., str | None], *, is_limited: bool
 ) -> LabelledRows | None:
     """None if they are to be streamed. If they cannot be, only the user's limit refuses them."""
     if not fits_in_memory(_LEAST_MEMORY):
         raise short_of_memory("Training needs a megabyte at the very least", "Leave it out")
+    obstacle = why_not(may_read=False)
     most_bytes = available_bytes() / (_COPIES / 2 if obstacle else _COPIES)
     if not is_limited:
         most_bytes = math.inf if obstacle else max(most_bytes, _SMALL_DATA)
@@ -281,10 +292,10 @@ def _rows_if_they_fit(
     try:
         return load_labelled(data, labelling, most_bytes)
     except TooLargeError:
-        if obstacle is None and not labelling.form_of(next(read_batches(data))):
+        if (reason := obstacle or why_not(may_read=True)) is None:
             return None
     if obstacle is None:
-        return _rows_if_they_fit(data, labelling, SEVERAL_LABELS, is_limited=is_limited)
+        return _rows_if_they_fit(data, labelling, lambda **_: reason, is_limited=is_limited)
     raise short_of_memory(
         f"{obstacle} needs all rows in memory. Those of {data} take more than "
         f"{format_bytes(most_bytes)} before they are copied and encoded",
