@@ -114,8 +114,8 @@ def counted_fit(X, y, n_partitions: int, like):
     """The model, the bytes a round, and the shares of the work and the rows that one worker has."""
     executor, ascents = CountingExecutor(n_partitions), []
 
-    def divided(rows, starts, members):
-        division = shares.divided(rows, starts, members)
+    def divided(rows, starts, members, n_batches):
+        division = shares.divided(rows, starts, members, n_batches)
         cells = [[cell.work for cell in own] for own in division.cells if own]
         held = max(len(cell.share.value.numbers) for own in division.cells for cell in own)
         ascents.append((sum(map(max, cells)), sum(map(sum, cells)), held, len(members)))
@@ -142,8 +142,8 @@ def counts(given: argparse.Namespace) -> None:
         print(f"| {count} | {sent} | {longest:.1%} | {held:.0%} |", flush=True)
     n_weights, factor = model.sparse_coef_.nnz, PROJECTED_ROWS / len(y)
     print(
-        f"\n{model.n_iter_} rounds and {len(n_pairs)} ascents; at most {n_pairs.max() / len(y):.1f} "
-        f"pairs a row, and at last {n_weights / len(y):.1f} weights a row.\n\n"
+        f"\n{model.n_iter_} rounds and {len(n_pairs)} ascents; at most "
+        f"{n_pairs.max() / len(y):.1f} pairs a row, and at last {n_weights / len(y):.1f} weights a row.\n\n"
         f"A PROJECTION in proportion to the rows, for {PROJECTED_ROWS:,} in {PROJECTED_CLASSES:,} "
         f"classes on {count} partitions, in GB:"
     )

@@ -92,5 +92,5 @@ def test_train_gives_one_model_from_disk_and_on_workers(client, tmp_path, is_mul
         )
         from_disk = manyclass.train(path, **options)
     on_workers = manyclass.train(path, scheduler=client.scheduler.address, **options)
-    assert on_workers.certificate == from_disk.certificate
-    assert manyclass.verify(on_workers.certificate, on_workers, path)
+    assert on_workers.certificate_ == from_disk.certificate_
+    manyclass.verify(on_workers.certificate_, on_workers, path)

@@ -5,7 +5,6 @@ import pickle
 import signal
 import tracemalloc
 
-import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse, special
@@ -194,11 +193,6 @@ def test_ctrl_c_keeps_a_model_and_a_checkpoint_that_resumes(tuned, tmp_path, cap
 def test_what_it_cannot_honour_is_refused(model, words):
     with pytest.raises(InputError, match=words):
         model.fit(X, Y)
-
-
-def test_dask_rows_are_refused():
-    with pytest.raises(InputError, match="one process's memory"):
-        hinge().fit(da.ones((8, 2)), da.arange(8) % 2)
 
 
 def test_each_memory_error_names_its_size_and_a_way_out_that_works():

@@ -133,7 +133,7 @@ def test_a_share_has_only_its_classes_rows_and_the_work_is_even():
     X, y = texts(4000, 2000)
     members = sparse.csr_matrix((np.ones(len(y)), (y, np.arange(len(y)))))
     starts = members.indptr.astype(np.int64)
-    division = Division(split(X, Partitions(4)), starts, members.indices)
+    division = Division(split(X, Partitions(4)), starts, members.indices, 32)
     for cells in division.cells:
         largest = max(np.diff(starts)[cell.classes].max() for cell in cells) * (6 + 12)
         work = [cell.work for cell in cells]
@@ -170,9 +170,9 @@ def test_train_keeps_a_large_file_on_disk_and_certifies_it(tmp_path, is_multi_la
             print(label, *cells, padding, file=file)
     options = {"loss": "sparse_hinge", "C": 1, "tol": 0.03}
     model = manyclass.train(path, tmp_path / "m.model", memory="12MB", **options)
-    assert model.certificate.settings["is_drawn_by_row"]
+    assert model.certificate_.settings["is_drawn_by_row"]
     loaded = manyclass.load(tmp_path / "m.model")
-    assert manyclass.verify(loaded.certificate, loaded, path)
+    manyclass.verify(loaded.certificate_, loaded, path)
     in_memory = manyclass.train(path, **options)
-    assert loaded.classes.tolist() == in_memory.classes.tolist()
-    assert abs(model.certificate.upper - in_memory.certificate.upper) < 0.08
+    assert loaded.classes_.tolist() == in_memory.classes_.tolist()
+    assert abs(model.certificate_.upper - in_memory.certificate_.upper) < 0.08

@@ -46,7 +46,7 @@ class _Sealed(Parcel):
         self._contents: tuple[bytes, list[Array]] | None = header, buffers
 
     @cached_property
-    def value(self) -> Any:  # type: ignore[override]
+    def value(self) -> Any:
         if (contents := self._contents) is None:  # Another thread has just opened it.
             return vars(self)["value"]
         buffers = [buffer.copy() for buffer in contents[1]]

@@ -78,7 +78,10 @@ def checksum(*blocks: Any) -> int:
         if hasattr(block, "iloc"):
             from pandas.util import hash_pandas_object  # type: ignore[import-untyped]
 
-            block = hash_pandas_object(block, index=False).to_numpy()
+            try:
+                block = hash_pandas_object(block, index=False).to_numpy()
+            except TypeError:  # Its cells are lists of labels.
+                block = np.array([_spelled(cell) for cell in block.to_numpy().flat])
         if sparse.issparse(block):
             block = block.tocsr()
             block = np.array([checksum(block.data, block.indices, block.indptr)])
@@ -86,6 +89,10 @@ def checksum(*blocks: Any) -> int:
         cells = ascii(block.tolist()).encode() if block.dtype.hasobject else block.view("u1").data
         found = zlib.crc32(cells, found)
     return found
+
+
+def _spelled(cell: Any) -> str:
+    return ascii(sorted(map(ascii, cell)) if np.iterable(cell) else cell)
 
 
 def require_same(found: int, expected: int) -> None:

@@ -8,7 +8,6 @@ dual objective never falls, and the classes of a batch share nothing: threads or
 
 from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +29,14 @@ from manyclass._solvers.working_set.class_ascent import (
 )
 from manyclass._solvers.working_set.objective import SparseProblem
 from manyclass._solvers.working_set.pairs import Pairs, row_totals
-from manyclass._solvers.working_set.shares import Cell, Share, dealt_batches, divided, entries_of
+from manyclass._solvers.working_set.shares import (
+    BATCHES,
+    Cell,
+    Share,
+    dealt_batches,
+    divided,
+    entries_of,
+)
 from manyclass._solvers.working_set.split_rows import Held, SplitRows
 from manyclass._solvers.working_set.transpose import (
     AnyWeights,
@@ -40,6 +46,7 @@ from manyclass._solvers.working_set.transpose import (
 )
 
 _FEWEST_PAIRS = 2**10  # In a thread's chunk.
+_LIGHT_CELL = 2**19  # With less work, its weights travel more quickly than a task drops them.
 
 _Kept = list[tuple[Integers, Floats]]  # Features and their weights, class after class.
 
@@ -116,7 +123,7 @@ class _InProcess:
         starts = starts_of(self._lengths[batch])
         moves = Moves(np.empty(starts[-1], np.int32), np.empty(starts[-1]))
         tasks: list[Callable[[Workspace], Any]] = [
-            partial(self._some, batch[s], terms, Moves(*(m[starts[s.start] :] for m in moves)))
+            partial(self._some, batch[s], terms, moves.after(starts[s.start]))
             for s in shrinking_spans(starts, self._n_threads, _FEWEST_PAIRS)
         ]
         tasks.append(lambda _: meanwhile())
@@ -135,7 +142,7 @@ class _InProcess:
         while len(places):
             n_done, n_moves, size = solve_classes(*self._given, terms, places, work, moves)
             parts.append((work.kept_features[:size].copy(), work.kept_weights[:size].copy()))
-            places, moves = places[n_done:], Moves(moves.rows[n_moves:], moves.changes[n_moves:])
+            places, moves = places[n_done:], moves.after(n_moves)
         return parts
 
 
@@ -146,7 +153,8 @@ class _InTasks:
         self, rows: SplitRows, scales: Floats, classes: Classes, pairs: Pairs, settings: Settings
     ) -> None:
         self._rows, self._classes, self._pairs, self._settings = rows, classes, pairs, settings
-        division = divided(rows, pairs.starts, pairs.rows)
+        # Classes that do not compete get the same duals in any batches, and each batch is a wait.
+        division = divided(rows, pairs.starts, pairs.rows, BATCHES if settings.competition else 1)
         self.batches, self._cells = division.batches, division.cells
         self._scales = rows.sent("scales", scales)
         self._solved: list[Held] = []
@@ -157,13 +165,16 @@ class _InTasks:
     ) -> tuple[Moves, Any]:
         executor, pairs, cells = self._rows.executor, self._pairs, self._cells[number]
         solved = [executor.cached(self._submitted(cell, terms)) for cell in cells]
-        answers = [executor.submit(itemgetter(0), held) for held in solved]
+        answers = [
+            executor.submit(_without_weights, held) if cell.work > _LIGHT_CELL else held
+            for cell, held in zip(cells, solved, strict=True)
+        ]
         self._solved += solved
         self._order += [cell.classes for cell in cells]
         # In the batch's own order, so that the rows' sums round as they do in one process.
         entries, other = entries_of(pairs.starts, self.batches[number])[1], meanwhile()
         before = pairs.duals[entries]
-        for cell, (duals, counts, sums) in zip(cells, executor.results(answers), strict=True):
+        for cell, ((duals, counts, sums), _) in zip(cells, executor.results(answers), strict=True):
             pairs.duals[entries_of(pairs.starts, cell.classes)[1]] = duals
             self._classes.counts[cell.classes], self._classes.sums[cell.classes] = counts, sums
         return Moves(pairs.rows[entries], pairs.duals[entries] - before), other
@@ -175,7 +186,8 @@ class _InTasks:
 
     def _submitted(self, cell: Cell, terms: RowTerms) -> Held:
         starts, entries = entries_of(self._pairs.starts, cell.classes)
-        pairs = Pairs(starts, *(column[entries] for column in self._pairs[1:]))
+        _, members, duals, is_label = self._pairs
+        pairs = Pairs(starts, members[entries], duals[entries], is_label[entries])
         of_rows = [_brief(column[pairs.rows]) for column in terms[:3]]
         own, executor = [column[cell.classes] for column in self._classes[:3]], self._rows.executor
         given = cell.share, self._scales, own, pairs, of_rows, self._settings, executor.n_threads
@@ -202,6 +214,10 @@ def _solve_cell(
     solver = _InProcess(rows, scales, classes, pairs, settings, n_threads, share.longest_row)
     solver.solve(np.arange(n_classes), terms)
     return (pairs.duals, classes.counts, classes.sums), solver.kept
+
+
+def _without_weights(solved: tuple[Any, _Kept]) -> tuple[Any, _Kept]:
+    return solved[0], []
 
 
 def _weights(given: Any, *solved: tuple[Any, _Kept]) -> SparseWeights:

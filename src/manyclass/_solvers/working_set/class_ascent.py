@@ -69,6 +69,9 @@ class Moves(NamedTuple):
     rows: Integers
     changes: Floats
 
+    def after(self, count: int) -> "Moves":
+        return Moves(self.rows[count:], self.changes[count:])
+
 
 class Workspace(NamedTuple):
     slots: Integers  # Each feature's number within the class. Zero between classes.

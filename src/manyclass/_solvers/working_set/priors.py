@@ -3,6 +3,7 @@
 They are fixed before the fit, so the problem stays convex. Rows of weight zero take no part.
 """
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +77,7 @@ def _recurrence_scales(data: LabelSetData) -> Floats:
     numbers = np.flatnonzero(is_used).astype(np.int32)[members.indices]
     if isinstance(rows, SplitRows):
         found = divided(rows, starts, numbers).each_share(_tallies, lambda *_: ())
-        trials, recurrences = sum(tallies for _, tallies in found)
+        trials, recurrences = reduce(np.add, (tallies for _, tallies in found), np.zeros((2, 1)))
         frequencies = sum(rows.each_block(_frequencies, lambda span: (is_used[span],)))
     else:
         trials, recurrences = _tallies(rows, starts, numbers)

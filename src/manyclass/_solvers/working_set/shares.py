@@ -17,14 +17,14 @@ from manyclass._numerics.jit import kernel
 from manyclass._solvers.working_set.chunks import starts_of
 from manyclass._solvers.working_set.split_rows import Held, SplitRows
 
-_BATCHES = 32
+BATCHES = 32
 _PAIR_COST = 12  # What a pair costs beside its row's values, in the time of one of those.
 
 
-def dealt_batches(lengths: Integers) -> list[Integers]:
+def dealt_batches(lengths: Integers, count: int = BATCHES) -> list[Integers]:
     """Dealing the classes out by size evens the batches, and each begins with its largest."""
     by_size = np.argsort(-lengths, kind="stable")
-    return [by_size[first::_BATCHES].copy() for first in range(min(_BATCHES, len(by_size)))]
+    return [by_size[first::count].copy() for first in range(min(count, len(by_size)))]
 
 
 def entries_of(starts: Integers, lists: Integers) -> tuple[Integers, Integers]:
@@ -67,12 +67,16 @@ class Cell(NamedTuple):
 class Division:
     """For lists of rows, one for each class as in CSR. It holds until those lists change."""
 
-    def __init__(self, rows: SplitRows, starts: Integers, members: Integers) -> None:
+    def __init__(
+        self, rows: SplitRows, starts: Integers, members: Integers, n_batches: int
+    ) -> None:
+        self.n_batches = n_batches
         self._executor, self.starts, self.members = rows.executor, starts, members
         executor, lengths = rows.executor, np.diff(starts)
         work = np.zeros(len(lengths))
         _add_work(starts, members, rows.lengths, work)
-        self.batches, n_partitions, hands = dealt_batches(lengths), executor.n_partitions(), []
+        self.batches, hands = dealt_batches(lengths, n_batches), []
+        n_partitions = executor.n_partitions()
         for batch in self.batches:
             n_bytes = work[batch].sum() * rows.value_bytes
             n_hands = max(n_partitions, math.ceil(n_bytes / executor.room))
@@ -123,13 +127,16 @@ def share_of(rows: SplitRows, numbers: Integers, partition: int) -> Held:
     return rows.executor.submit(Share, matrix, rows.bias, numbers, at=partition)
 
 
-def divided(rows: SplitRows, starts: Integers, members: Integers) -> Division:
-    """The latest division if it still holds. Only that one's shares are kept."""
+def divided(rows: SplitRows, starts: Integers, members: Integers, n_batches: int = 0) -> Division:
+    """The latest division if it still holds. Only that one's shares are kept.
+
+    Without ``n_batches``, any number of them will do.
+    """
     known = rows.latest.pop("division", None)
-    is_same = known and np.array_equal(known.starts, starts)
+    is_same = known and n_batches in (0, known.n_batches) and np.array_equal(known.starts, starts)
     if not (is_same and np.array_equal(known.members, members)):
         del known
-        known = Division(rows, starts, members)
+        known = Division(rows, starts, members, n_batches or 1)
     rows.latest["division"] = known
     return known
 

@@ -220,7 +220,7 @@ class _Spools:
         watched, known, outliers = [], [], OutlierReport(found.fences)
         for batch, written, _ in labelled_stream(data, label, found.form):
             labels = respelled_rows(written, speller) if found.form else speller.respelled(written)
-            truth = _tags(labels, coder, found.classes) if found.form else coder.of(labels)
+            truth: Any = _tags(labels, coder, found.classes) if found.form else coder.of(labels)
             features, codes = found.encoder.encode(batch)[0], row_codes(truth)
             is_held, fingerprints = draws.take(len(batch)) < found.share, row_fingerprints(features)
             trained, n_rows = truth[~is_held], n_rows + len(batch)
