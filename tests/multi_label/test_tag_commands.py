@@ -100,11 +100,12 @@ def test_validation_rows_and_groups(job):
     assert model.certificate_.unit == "group"
 
 
-def test_a_large_file_with_several_labels_stays_in_memory(write, monkeypatch):
+def test_a_large_file_with_several_labels_stays_on_disk(write, monkeypatch):
     monkeypatch.setattr(training, "available_bytes", lambda: 1)
     monkeypatch.setattr(training, "_SMALL_DATA", 1)
     model = manyclass.train(write(NEW[1:].to_json(orient="records", lines=True)), **QUICK)
     assert model.certificate_.measure == "precision_at_k"
+    assert model.certificate_.settings["is_drawn_by_row"]
 
 
 def test_a_model_that_learned_nothing_is_warned_of():

@@ -75,7 +75,7 @@ def test_cuts_spare_most_postings_and_most_classes():
 def test_losses_and_rivals_are_those_of_all_scores(layout, guess, monkeypatch):
     (data, weights), loss = posed(layout, 5), SparseHinge()
     floors = np.full(N_ROWS, loss.threshold + guess)
-    monkeypatch.setattr(mining, "_plan", lambda *_: plan_of(layout, data, weights, floors))
+    monkeypatch.setattr(mining._Search, "plan", lambda *_: plan_of(layout, data, weights, floors))
     monkeypatch.setattr(mining, "_MOST_ROOM", 200)  # So the rows are scored in several parts.
     monkeypatch.setattr(mining, "_FEWEST_ROWS", 10)
     wanted = Wanted(np.full(N_ROWS, 3), 1.0, np.zeros(N_ROWS))

@@ -10,9 +10,12 @@ from scipy import sparse
 import manyclass
 from manyclass import LinearClassifier, MultiLabelClassifier
 from manyclass._cluster.executor import Parcel
+from manyclass._data.rows import Rows
 from manyclass._disk.executor import DiskExecutor
 from manyclass._disk.scratch import Scratch
 from manyclass._solvers.working_set import label_blocks, neighbours
+from manyclass._solvers.working_set.data import LabelSetData, label_sets
+from manyclass._solvers.working_set.order import canonical_order
 from manyclass._solvers.working_set.shares import Division
 from manyclass._solvers.working_set.split_rows import SplitRows
 
@@ -108,6 +111,17 @@ def test_the_order_of_the_rows_has_no_effect_in_memory(is_dense):
     Y = np.array([*tagged(y), None], object)[:-1]
     fits = [MultiLabelClassifier(loss="sparse_hinge", C=1, tol=0.03) for _ in range(2)]
     assert_same(fits[0].fit(X[order], Y[order]), fits[1].fit(X, Y))
+
+
+def test_the_order_ignores_the_rows_storage_and_unit():
+    X, y = texts()
+
+    def ordered(matrix):
+        labels, ones = label_sets(y, 40), np.ones(len(y))
+        return canonical_order(LabelSetData(Rows(matrix, intercept=True), labels, ones, ones[:40]))
+
+    for other in (X.toarray(), X.astype(np.float64) * 1e-20):
+        assert np.array_equal(ordered(other), ordered(X))
 
 
 def test_several_labels_and_a_warm_start_are_split_alike(monkeypatch):

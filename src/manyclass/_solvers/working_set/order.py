@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from manyclass._core.arrays import Array, Integers
+from manyclass._core.arrays import Array, Floats, Integers
 from manyclass._data.kernels import Packed
 from manyclass._data.rows import Rows
 from manyclass._numerics.jit import helper, kernel
@@ -12,18 +12,23 @@ from manyclass._solvers.working_set.split_rows import SplitRows
 
 
 def canonical_order(data: LabelSetData) -> Integers:
-    """By first label, so that a class's rows share what the cache holds, and then by a hash."""
+    """By first label, so that a class's rows share what the cache holds.
+
+    Then come a hash of the labels and the filled columns, a projection of the values, and the
+    weight. None depends on the rows' storage or unit, so those do not change which rows tune.
+    """
     rows = data.rows
-    is_split = isinstance(rows, SplitRows)
-    keys = np.concatenate(list(rows.each_block(_hashes))) if is_split else _hashes(rows)
-    _add_labels(data.label_lists, data.row_weights.astype(np.float64).view(np.uint64), keys)
+    found = rows.each_block(_keys) if isinstance(rows, SplitRows) else [_keys(rows)]
+    hashes, projections = map(np.concatenate, zip(*found, strict=True))
+    _add_labels(data.label_lists, hashes)
     n_bits = np.uint64(data.n_classes.bit_length())
-    return np.argsort(data.first_labels.astype(np.uint64) << (64 - n_bits) | keys >> n_bits)
+    hashes = data.first_labels.astype(np.uint64) << (64 - n_bits) | hashes >> n_bits
+    return np.lexsort((data.row_weights, projections, hashes))
 
 
-def _hashes(rows: Rows) -> Array:
-    values, keys = rows.packed.values, np.empty(rows.n_rows, np.uint64)
-    _hash_rows(rows.packed, values.view(f"u{values.itemsize}"), keys)
+def _keys(rows: Rows) -> tuple[Array, Floats]:
+    keys = np.empty(rows.n_rows, np.uint64), np.empty(rows.n_rows)
+    _fill_keys(rows.packed, *keys)
     return keys
 
 
@@ -34,19 +39,20 @@ def _mixed(key: np.uint64) -> np.uint64:
 
 
 @kernel
-def _hash_rows(rows: Packed, bits: Array, out: Array) -> None:
-    for row in range(len(out)):
-        start, key = rows.starts[row], np.uint64(0)
+def _fill_keys(rows: Packed, hashes: Array, projections: Floats) -> None:
+    for row in range(len(hashes)):
+        start, total, projection = rows.starts[row], np.uint64(0), 0.0
         for t in range(start, rows.starts[row + 1]):
             feature = np.uint64(1 + (t - start if rows.is_dense else item(rows.columns, t)))
-            key += _mixed(_mixed(feature) + np.uint64(item(bits, t)))
-        out[row] = key
+            key, value = _mixed(_mixed(feature)), item(rows.values, t)
+            total += key * np.uint64(value != 0)
+            projection += np.float64(np.int64(key)) * value
+        hashes[row], projections[row] = total, projection
 
 
 @kernel
-def _add_labels(labels: LabelLists, weights: Array, keys: Array) -> None:
-    for row in range(len(keys)):
-        key = _mixed(keys[row]) + weights[row]
+def _add_labels(labels: LabelLists, hashes: Array) -> None:
+    for row, key in enumerate(hashes):
         for label in labels.classes[labels.starts[row] : labels.starts[row + 1]]:
             key = _mixed(key) + np.uint64(label)
-        keys[row] = _mixed(_mixed(key))
+        hashes[row] = _mixed(key)
