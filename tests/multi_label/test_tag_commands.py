@@ -103,7 +103,7 @@ def test_validation_rows_and_groups(job):
 def test_a_large_file_with_several_labels_stays_on_disk(write, monkeypatch):
     monkeypatch.setattr(training, "available_bytes", lambda: 1)
     monkeypatch.setattr(training, "_SMALL_DATA", 1)
-    model = manyclass.train(write(NEW[1:].to_json(orient="records", lines=True)), **QUICK)
+    model = manyclass.train(write(NEW[1:].to_json(orient="records", lines=True)), C=1)
     assert model.certificate_.measure == "precision_at_k"
     assert model.certificate_.settings["is_drawn_by_row"]
 
