@@ -143,7 +143,7 @@ def counts(given: argparse.Namespace) -> None:
     n_weights, factor = model.sparse_coef_.nnz, PROJECTED_ROWS / len(y)
     print(
         f"\n{model.n_iter_} rounds and {len(n_pairs)} ascents; at most "
-        f"{n_pairs.max() / len(y):.1f} pairs a row, and at last {n_weights / len(y):.1f} weights a row.\n\n"
+        f"{n_pairs.max() / len(y):.1f} pairs and {n_weights / len(y):.1f} weights a row.\n\n"
         f"A PROJECTION in proportion to the rows, for {PROJECTED_ROWS:,} in {PROJECTED_CLASSES:,} "
         f"classes on {count} partitions, in GB:"
     )
