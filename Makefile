@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Many tests start a process, which would otherwise compile its imports each time.
 PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-slow validity format clean
+.PHONY: demo test test-slow validity docs format clean
 
 demo: .venv/product
 	$(BIN)/manyclass train examples/letter.train.csv -o letter.model
@@ -27,6 +27,9 @@ test-slow: .venv/tools
 validity: .venv/product
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/validity.py
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/false_alarms.py
+
+docs: .venv/tools
+	$(BIN)/mkdocs build
 
 format: .venv/tools
 	$(BIN)/ruff check --fix-only

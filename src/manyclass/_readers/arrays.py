@@ -50,6 +50,20 @@ def npy_labels(file: DataFile) -> Any:
         return _as_labels(_whole(stream, _header(stream, file), file), file) if is_npy else None
 
 
+def npz_labels(file: DataFile) -> Any:
+    """The rows of an indicator that SciPy saved by itself. None if it is no such file."""
+    with open_bytes(file) as stream:
+        if not stream.peek(4).startswith(b"PK\x03\x04"):
+            return None
+    with open_bytes(file, seekable=True) as stream, open_archive(stream, file) as archive:
+        if "format.npy" not in archive.namelist():
+            raise InputError(
+                f"{file} is not one sparse matrix of labels. Save it with scipy.sparse.save_npz, "
+                "or save an array of labels with numpy.save."
+            )
+        return _as_label_lists(_sparse_matrix(archive, "", file), file)
+
+
 def read_npz(file: DataFile) -> Iterator[Batch]:
     with (
         open_bytes(file, seekable=True) as stream,

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from manyclass._core.errors import InputError
 from manyclass._core.wording import quoted
-from manyclass._readers.arrays import npy_labels, with_labels
+from manyclass._readers.arrays import npy_labels, npz_labels, with_labels
 from manyclass._readers.batch import Batch
 from manyclass._readers.cells import TEXT
 from manyclass._readers.data_file import DataFile
@@ -28,7 +28,7 @@ def with_label_file(read: Callable[[], Iterator[Batch]], file: DataFile) -> Iter
     labels = pa.concat_arrays([_labels_in(source) for source in sources])
     first = labels[0].as_py() if len(labels) else None
     # pandas heads a series that has no name with "0".
-    if first and (first == "0" or labels[1:].index(first).as_py() < 0):
+    if first and isinstance(first, str) and (first == "0" or labels[1:].index(first).as_py() < 0):
         is_named = is_heading(first)
         is_headed = any(b.origin.has_header and not b.origin.types for b in islice(read(), 1))
         if (is_named or is_headed) and sum(map(len, read())) == len(labels) - 1:
@@ -40,6 +40,8 @@ def with_label_file(read: Callable[[], Iterator[Batch]], file: DataFile) -> Iter
 
 def _labels_in(source: DataFile) -> Any:
     if (labels := npy_labels(source)) is not None:
+        return labels
+    if (labels := npz_labels(source)) is not None:
         return labels
     lines = [text for block in without_blank_end(text_blocks(source)) for _, text in block.lines()]
     if len(lines) > 2 and len(set(lines)) == len(lines):
