@@ -34,3 +34,76 @@ plugins:
             show_source: false
 
 nav:
+  - Start:
+      - README.md
+      - docs/tutorial.md
+      - docs/migrating.md
+      - examples/README.md
+  - Train from a file:
+      - docs/command-line.md
+      - docs/data.md
+      - docs/labels.md
+      - docs/columns.md
+      - docs/encoders.md
+      - docs/multi-label.md
+      - docs/hierarchies.md
+  - Train in Python:
+      - docs/estimators.md
+      - docs/tuning.md
+      - docs/losses-and-norms.md
+      - docs/kernels.md
+  - Predict:
+      - docs/predictions.md
+      - docs/label-sets.md
+      - docs/abstention.md
+      - docs/rejection.md
+      - docs/explain.md
+  - Sign a model off:
+      - docs/certificates.md
+      - docs/certificate-methods.md
+      - docs/report.md
+      - docs/comparing.md
+  - Scale up:
+      - docs/sparse-hinge.md
+      - docs/large-data.md
+      - docs/cluster.md
+  - Deploy:
+      - docs/serving.md
+      - docs/export.md
+      - docs/compact-models.md
+      - docs/start-up.md
+  - Maintain a model:
+      - docs/monitoring.md
+      - docs/audit.md
+      - docs/update.md
+  - Measurements:
+      - docs/accuracy.md
+      - docs/performance.md
+      - benchmarks/README.md
+  - Reference:
+      - docs/api.md
+      - docs/reference/manyclass.md
+      - docs/reference/bounds.md
+      - docs/reference/complexity.md
+      - docs/reference/exchange.md
+      - docs/model-file.md
+  - Methods:
+      - docs/solvers.md
+  - Proofs:
+      - docs/theory/certificate-proofs.md
+      - docs/theory/building-blocks.md
+      - docs/theory/abstention.md
+      - docs/theory/back-off.md
+      - docs/theory/multi-label-certificates.md
+      - docs/theory/comparing-and-monitoring.md
+  - The papers:
+      - docs/bounds.md
+      - docs/theory/bound-formulas.md
+      - docs/theory/complexity.md
+      - docs/theory/derivations.md
+      - docs/theory/multi-label-bounds.md
+      - docs/theory/errata.md
+      - docs/theory/experiments.md
+  - Develop:
+      - docs/contributing.md
+      - docs/extending.md

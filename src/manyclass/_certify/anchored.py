@@ -2,7 +2,8 @@
 
 A reference model is fitted without some rows, and certified on them. What remains is the chance
 that the model errs where the reference is right. To bound that, Gaussian noise is added to the
-weights, with the same noise around the reference as the prior; see docs/certificate-proofs.md.
+weights, with the same noise around the reference as the prior.
+docs/theory/certificate-proofs.md has the proof.
 """
 
 import math
