@@ -1,4 +1,7 @@
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,7 @@ import manyclass
 from manyclass import InputError, monitor
 from manyclass._server.service import RequestOptions, Service
 from manyclass._workflows.model_files import load_parts
+from manyclass._workflows.watching import monitoring
 
 
 @pytest.fixture
@@ -33,6 +37,20 @@ def test_quiet_days_and_then_a_rise_in_the_error(models, rows, saved, cli, state
     result = cli("monitor", models[1], saved(rows(50, 5)), "--state", state)
     assert result.exit_code == 3
     assert "alarm: the error has risen" in result.stdout
+
+
+def test_two_monitors_at_once_lose_no_rows(models, rows, state, monkeypatch):
+    both, write_state = threading.Barrier(2), monitoring.write_state
+
+    def write_once_both_have_read(*arguments):
+        with suppress(threading.BrokenBarrierError):  # The lock keeps the other out.
+            both.wait(0.5)
+        write_state(*arguments)
+
+    monkeypatch.setattr(monitoring, "write_state", write_once_both_have_read)
+    with ThreadPoolExecutor(2) as pool:
+        found = pool.map(lambda seed: monitor(models[1], rows(50, seed), state=state), (2, 3))
+    assert sorted(each.rows for each in found) == [50, 100]
 
 
 def test_without_labels_it_watches_the_inputs(models, rows, state):

@@ -34,7 +34,7 @@ from manyclass._workflows.watching.rows import (
     labelled_of,
     unseen_assumptions,
 )
-from manyclass._workflows.watching.state import Counted, State, read_state, write_state
+from manyclass._workflows.watching.state import Counted, State, locked, read_state, write_state
 
 _HORIZON = 100_000
 
@@ -139,17 +139,26 @@ def monitor(
     X, path, reading = as_data_file(X) or X, Path(state), Reading(label, index_base)
     check_output(path, model_path(model), *paths_of(as_data_file(X)))
     inputs = inputs_of(model := loaded(model), X, groups, reading)
-    before = _opened(path, model, inputs.source.model.digest, asked)
+    rows = None
+    if has_labels(inputs.source, y, label):
+        rows = labelled_of(model, X, y, groups, reading)
+        unseen_assumptions(model, rows, "the model")
+    with locked(path):
+        return _counted(path, model, inputs, rows, asked)
 
+
+def _counted(
+    path: Path, model: Any, inputs: NewRows, rows: NewRows | None, asked: dict[str, Any]
+) -> Monitoring:
+    """``rows`` are those of the inputs that have labels."""
+    before = _opened(path, model, inputs.source.model.digest, asked)
     seen_inputs, source = _new_among(before.inputs, inputs)
     is_watched = before.watch.threshold is not None
     confidences: Floats = np.ones(len(source.rows) if source else 0)
     if source and is_watched:
         confidences = _confidences(model, source)
     seen_labelled, is_error = before.labelled, np.zeros(0, bool)
-    if has_labels(inputs.source, y, label):
-        rows = labelled_of(model, X, y, groups, reading)
-        unseen_assumptions(model, rows, "the model")
+    if rows:
         seen_labelled, source = _new_among(before.labelled, rows)
         is_error = source.evidence().misses if source else is_error
     elif not is_watched:
@@ -226,7 +235,7 @@ def _new_among(counted_rows: Counted, rows: NewRows) -> tuple[Counted, InMemory 
     if is_new.any() and (n_old := int((~is_new).sum())):
         which = "rows" if groups is None else "rows are of groups that"
         message = f"{n_old:,} of these {len(is_new):,} {which} came before, and count only once."
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
     if len(chosen := chosen[is_new[chosen]]) == len(is_new):
         return after, rows.source
     return after, rows.source.take(chosen) if len(chosen) else None

@@ -1,5 +1,7 @@
 """A monitor's file, and its memory of the rows that it has counted."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -101,6 +103,16 @@ class State:
     watch: Watch
     inputs: Counted = Counted()
     labelled: Counted = Counted()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """A second monitor waits, since one of two that began from the same counts would be lost."""
+    from filelock import FileLock  # It is slow to import.
+
+    target = path.resolve()
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        yield
 
 
 def read_state(path: Path) -> State | None:
