@@ -54,7 +54,7 @@ def command(
 
 
 def _summary(facts: summaries.Facts) -> summaries.Lines:
-    rows = f"{facts['rows']:,}, of which {facts['suspects']:,} score above 0.5"
+    rows = f"{facts['rows']:,}, of which {counted(facts['suspects'], 'scores', 'score')} above 0.5"
     if count := facts["unjudged_rows"]:
         rows += f"; {count:,} could not be judged, being alone in their class"
     worst = [

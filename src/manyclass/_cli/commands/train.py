@@ -20,18 +20,6 @@ def command(
         Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to write the model.")
     ],
     columns: Columns,
-    multi_label: Annotated[
-        bool | None,
-        typer.Option(
-            "--multi-label/--no-multi-label",
-            help="Whether a row has any number of labels. Default: one, unless the format shows "
-            "several. Name a 0/1 column for each as in --label a,b,c, 'tag_*' or 5-9.",
-        ),
-    ] = None,
-    label_separator: Annotated[
-        str | None,
-        typer.Option(metavar="CHAR", help="Between the labels in a cell. Default: by content."),
-    ] = None,
     encoder: Annotated[
         str | None,
         typer.Option(
@@ -108,8 +96,6 @@ def command(
         model = train(
             data,
             output,
-            multi_label=multi_label,
-            label_separator=label_separator,
             encoder=encoder,
             label_texts=label_texts,
             hierarchy=hierarchy,

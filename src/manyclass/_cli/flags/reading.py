@@ -108,6 +108,18 @@ def _columns(
             "--label", "COLUMN", "The label's name or number. Default: 'label', else the last."
         ),
     ] = None,
+    multi_label: Annotated[
+        bool | None,
+        typer.Option(
+            "--multi-label/--no-multi-label",
+            help="Whether a row has any number of labels. Default: one, unless the format shows "
+            "several. Name a 0/1 column for each as in --label a,b,c, 'tag_*' or 5-9.",
+        ),
+    ] = None,
+    label_separator: Annotated[
+        str | None,
+        typer.Option(metavar="CHAR", help="Between the labels in a cell. Default: by content."),
+    ] = None,
     text: Annotated[list[str] | None, _role("--text", "Read it as text.")] = None,
     category: Annotated[list[str] | None, _role("--category", "Read it as categories.")] = None,
     number: Annotated[list[str] | None, _role("--number", "Read it as numbers.")] = None,
@@ -118,6 +130,8 @@ def _columns(
 ) -> dict[str, Any]:
     return {
         "label": label,
+        "multi_label": multi_label,
+        "label_separator": label_separator,
         "text": text or (),
         "category": category or (),
         "number": number or (),
