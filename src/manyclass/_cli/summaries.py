@@ -65,7 +65,9 @@ def updating(facts: Facts) -> Lines:
 
 def compression(facts: Facts) -> Lines:
     size, before = facts["bytes"], facts["original_bytes"]
-    change = f"{before / size:.1f} times smaller than" if size < before else "no smaller than"
+    change = "hardly smaller than" if size < before else "no smaller than"
+    if (ratio := round(before / size, 1)) > 1:
+        change = f"{ratio} times smaller than"
     return [
         *_under("Weights", facts["about_weights"]),
         *_certificates(facts),

@@ -97,8 +97,8 @@ class InputCheck:
 
 def _in_words(rows: str, shift: Shift | None) -> str | None:
     return shift and (
-        f"{rows} are plainly unlike the model's held-out rows: it is as "
-        f"{'unsure' if shift.is_less_sure else 'sure'} of {shift.new_share:.0%} of them as of only "
+        f"{rows} are plainly unlike the model's held-out rows: it is unusually "
+        f"{'unsure' if shift.is_less_sure else 'sure'} of {shift.new_share:.0%} of them, against "
         f"{shift.held_out_share:.0%} of those. No certificate or promise holds for them. Check "
         "the data and the model, or certify it on labelled rows of this kind."
     )

@@ -46,7 +46,7 @@ def of_fit(solution: Solution, tol: float) -> list[Warning]:
         ),
     }[solution.status]
     message = (
-        f"The fit {cause} after {solution.n_iter} iterations: its duality gap is "
+        f"The fit {cause} after {counted(solution.n_iter, 'iteration')}: its duality gap is "
         f"{at_most(solution.gap)}, above tol={tol:g}. The model is usable. {remedy}"
     )
     return [ConvergenceWarning(message)]

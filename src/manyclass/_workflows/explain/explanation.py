@@ -116,7 +116,10 @@ class Explainer:
         top = None if top is None else checks.whole("top", top)
         rival = None if against is None else class_number(head, against)
         if rival is not None and head.is_multi_label:
-            raise InputError("With several labels a row, labels have no rivals. Leave out against.")
+            raise InputError(
+                "With several labels a row, labels have no rivals. Leave out --against (against= "
+                "in Python)."
+            )
         for batch in filter(len, batches):
             features, dropped = self._parts.encoder.encode(batch, for_scores=True)
             attribute, intercept = self._sources.of(batch), head.intercept.astype(np.float64)
