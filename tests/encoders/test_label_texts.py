@@ -52,6 +52,14 @@ def test_a_described_label_is_not_lost_with_its_only_row(tiny):
     assert model.certificate_.errors == 0
 
 
+def test_a_later_certificate_assumes_the_same_of_the_encoder_and_the_texts(tiny):
+    model = manyclass.train(ROWS[::2], encoder=tiny, label_texts=TEXTS, C=30)
+    new = ROWS[1::2]
+    for found in (manyclass.certify(model, new), manyclass.compare(model, model, new)):
+        for source in ("sentence encoder", "label texts"):
+            assert sum(source in line for line in found.assumptions) == 1
+
+
 def test_labels_take_the_type_of_the_datas(write):
     rows = ROWS.assign(label=ROWS.label.str[-1].astype(int))
     model = manyclass.train(rows, label_texts=write("label,text\n1,one\n15,more\n", "t.csv"), C=1)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manyclass._certificates.draws import USUAL_SHARE, one_side_empty, share_for_classes
+from manyclass._certificates.multi_label_predictions import are_tuples
 from manyclass._core.arrays import Array, Integers
 
 LEAST_ROWS = 20  # With fewer, even a faultless model could not be certified below 50%.
@@ -20,20 +21,21 @@ class Split(NamedTuple):
 
 
 def split_rows(
-    codes: Integers, seed: int, groups: Integers | None = None, size: float | None = None
+    labels: Array, seed: int, groups: Integers | None = None, size: float | None = None
 ) -> Split:
     """At random, and by whole groups if there are any. ``size`` is a share, or from 1 a count.
 
     By default it is a fifth, or a tenth with many classes. The classes are counted among the rows
     that train either way, so nothing about a held-out row affects the split. For the same reason
-    the split is not stratified.
+    the split is not stratified. ``labels`` are each row's code, or its tuple of labels.
     """
-    units, unit = (np.arange(len(codes)), "row") if groups is None else (groups, "group")
+    units, unit = (np.arange(len(labels)), "row") if groups is None else (groups, "group")
     n_units = int(units.max(initial=-1)) + 1
     places = np.argsort(_split_rng(seed).permutation(n_units))[units]
     if size is None:
         is_sure_to_train = places < n_units - _count_of(USUAL_SHARE, n_units)
-        size = share_for_classes(len(np.unique(codes[is_sure_to_train])))
+        sure = labels[is_sure_to_train]
+        size = share_for_classes(len(set().union(*sure) if are_tuples(sure) else np.unique(sure)))
     if not 0 < (n_held_out := _count_of(size, n_units)) < n_units:
         raise one_side_empty(size, n_units, unit, f" (n_samples={len(units)})")
     is_kept = places < n_units - n_held_out
@@ -41,7 +43,7 @@ def split_rows(
 
 
 def split_codes(rows: Array) -> Integers:
-    """For rows that are tuples of labels. Each different set counts as a class."""
+    """For rows that are tuples of labels. Each different set gets a number."""
     places: dict[frozenset[object], int] = {}
     return np.array([places.setdefault(frozenset(row), len(places)) for row in rows], np.intp)
 

@@ -207,9 +207,9 @@ def _to_remember(source: Stored, rows: Integers | slice) -> Array | None:
 
 def _split_for(request: Request, rows: Examples, codes: Integers, extras: Extras) -> Split:
     """The split of a certified fit, once it is known to leave something to learn."""
-    labels, split = rows.labels, split_rows(codes, request.seed, rows.groups, request.holdout)
-    if are_tuples(labels):  # Some rare labels are nearly always lost, and count as missed.
-        return split
+    if are_tuples(labels := rows.labels):  # Some rare labels are nearly always lost, and missed.
+        return split_rows(labels, request.seed, rows.groups, request.holdout)
+    split = split_rows(codes, request.seed, rows.groups, request.holdout)
     if len(np.unique(codes[split.kept])) < 2:
         raise InputError(ONE_CLASS_LEFT)
     if request.methods == ("holdout",):

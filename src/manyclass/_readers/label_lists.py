@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from manyclass._core.arrays import Array
+from manyclass._core.deferred import pa
 from manyclass._core.errors import InputError
 from manyclass._core.wording import quoted
 from manyclass._readers.cells import as_values, distinct, is_list, is_text
@@ -63,6 +64,15 @@ def best_separator(texts: Sequence[str], usual: str | None, classes: Collection[
     if are_bracketed([text for text in texts if text not in classes]):
         return BRACKETS
     return max(marks, key=n_understood)
+
+
+def as_written_lists(cells: Any) -> Any:
+    """Texts that may each name several labels, as lists. Spaces are left within the labels."""
+    texts, codes = distinct(cells)
+    marks = (mark for mark in "|;," if any(mark in text for text in texts))
+    separator = BRACKETS if are_bracketed(texts) else next(marks, "|")
+    lists = pa.array([split(text, separator) for text in texts], pa.large_list(pa.large_string()))
+    return lists.take(codes)
 
 
 def are_bracketed(texts: Sequence[str]) -> bool:

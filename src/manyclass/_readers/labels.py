@@ -23,6 +23,7 @@ from manyclass._readers.cells import (
     is_text,
     matches,
 )
+from manyclass._readers.label_lists import as_written_lists
 from manyclass._readers.layout import numbered_name
 
 _NUMBERED = re.compile(r"(?:column )?([1-9][0-9]{0,8})")
@@ -147,7 +148,7 @@ def split_labels(
     if batch.kind == "libsvm" and matches(labels, ",").any():
         labels = pc.split_pattern(labels, ",")
     elif is_text(labels) and batch.origin.file and batch.origin.file.keep_label:
-        labels = pc.split_pattern_regex(labels, r"\s*\|\s*")
+        labels = as_written_lists(labels)
     if is_list(labels):
         labels = _one_of_each(in_one_piece(labels), batch)
     tally, is_unlabelled = missing or MissingLabels(), is_blank(labels)

@@ -23,6 +23,7 @@ _KEY = r"(qid|sid|cost|-?\d+):"  # The words are svmlight's, and are no features
 _STARTS_WITH_PAIR = re.compile(rf"(\S+\s+)?{_KEY}[^\s,;:]*(\s|$)")
 _ONLY_PAIRS = re.compile(rf"(\S+\s+)?((?!-){_KEY}[\d.,eE+-]+(\s+|(?=#)|$))+(#.*)?$")
 _BARE_LABEL = re.compile(r"([+-]?[\d.]+)?\s*(#.*)?$")
+_SPACED_LABELS = re.compile(r"^[ \t]*(?:\d+,[ \t]*)*\d+,[ \t]+\d+(?=[ \t]+\d+:)", re.MULTILINE)
 # Extreme-classification sets begin with their numbers of rows, features and labels.
 _SIZES = re.compile(r"\s*(?:#.*\n\s*)*(\d{1,18})[ \t]+\d+[ \t]+\d+[ \t]*(?=\n|$)", re.ASCII)
 
@@ -30,6 +31,8 @@ _SIZES = re.compile(r"\s*(?:#.*\n\s*)*(\d{1,18})[ \t]+\d+[ \t]+\d+[ \t]*(?=\n|$)
 def looks_like_libsvm(lines: Sequence[str]) -> bool:
     """Judged by the stripped lines that are more than a number or a comment."""
     lines = [line for line in lines if not _BARE_LABEL.match(line)]
+    if all(map(_ONLY_PAIRS.match, joined := list(map(_with_labels_joined, lines)))):
+        lines = joined
     lines = lines[1:] if lines and _SIZES.match(lines[0]) else lines
     if lines and _ONLY_PAIRS.match(lines[0]) and "," not in lines[0].split()[0]:
         return True
@@ -47,6 +50,7 @@ def read_libsvm(file: DataFile) -> Iterator[Batch]:
             origin, n_promised = lines_of(file, is_zero_based=True), int(sizes[1])
             sizes_line = block.line + sizes[0].count("\n")
             block = Block(sizes_line, block.text[sizes.end() :])
+        block = Block(block.line, _with_labels_joined(block.text))
         batch = (
             _parse_quickly(block, origin)
             if count >= _UNCOMPILED_BLOCKS and find_spec("numba")
@@ -60,6 +64,13 @@ def read_libsvm(file: DataFile) -> Iterator[Batch]:
             f"{origin.where(sizes_line)}: it announces {counted(n_promised or 0, 'row')}, but "
             f"{n_rows:,} follow. The file may be cut short; if it is meant so, remove that line."
         )
+
+
+def _with_labels_joined(text: str) -> str:
+    """People write the labels 1,5 as 1, 5."""
+    return (
+        _SPACED_LABELS.sub(lambda found: "".join(found[0].split()), text) if ", " in text else text
+    )
 
 
 def _parse_quickly(block: Block, origin: Origin) -> Batch | None:

@@ -1,7 +1,7 @@
 """Finding the labels in a batch whose rows may each have several, or none."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -188,15 +188,28 @@ def split_several_labels(
     return batch.take(kept), labels[kept]
 
 
-def without_unnamed_labels(batch: Batch, columns: Sequence[str], known: Style) -> Batch:
-    """A file without a header that is as wide as the training file has its label columns too."""
+def with_label_columns_found(
+    batch: Batch, columns: Sequence[str], known: Style, *, to_predict: bool
+) -> Batch:
+    """A file without a header that is as wide as the training file has its label columns too.
+
+    They get their names, or are dropped from rows that are to be predicted.
+    """
     if batch.origin.file is None or _lie_apart(batch) or batch.cells.shape[1] != known.width:
         return batch
     if batch.kind == "table" and batch.origin.has_header:
         return batch
-    names = known.names or column_names(batch)
-    places = [str(names.index(name) + 1) for name in columns if name in names]
-    return without_columns(batch, named_columns(batch, places))
+    names = column_names(batch)
+    trained = list(known.names or names)
+    later = [name for name in columns if name not in trained]  # Only the first names are kept.
+    places = {trained.index(name): name for name in columns if name not in later}
+    places |= dict(enumerate(later, len(names) - len(later)))
+    if to_predict:
+        return without_columns(batch, [names[place] for place in places])
+    if batch.kind != "table":
+        return batch
+    names = [places.get(place, name) for place, name in enumerate(names)]
+    return replace(batch, cells=batch.cells.rename_columns(names))
 
 
 def _lie_apart(batch: Batch) -> bool:

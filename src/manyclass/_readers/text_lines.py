@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from manyclass._core.errors import InputError
 from manyclass._readers.batch import Batch, Origin, lines_of
 from manyclass._readers.cells import TEXT
 from manyclass._readers.data_file import DataFile
@@ -14,6 +15,7 @@ from manyclass._readers.decoding import text_blocks, without_blank_end
 from manyclass._readers.layout import is_number
 
 # As in fastText, only ASCII spaces end a word.
+_SPACE_BEFORE_LABEL = re.compile(r"[^\S\t-\r ]__label__")
 _LABEL_WORD = re.compile(r"(?<!\S)__label__(\S*)", re.ASCII)
 _LABEL_WORD_AND_COMMA = re.compile(r"(?<!\S)__label__(\S*?),?(?!\S)", re.ASCII)
 _OLDER_LABEL_WORD = re.compile(_LABEL_WORD.pattern)  # Older models' classes end at any space.
@@ -36,12 +38,24 @@ def read_fasttext(file: DataFile) -> Iterator[Batch]:
         if word is None:
             word = _LABEL_WORD_AND_COMMA if _has_commas(lines) else _LABEL_WORD
             word = _OLDER_LABEL_WORD if file._is_for_older_model else word
+        if word is not _OLDER_LABEL_WORD and not file._to_predict:
+            _refuse_joined_labels(numbers, lines, origin)
         texts = pa.array([word.sub("", line).strip() for line in lines], TEXT)
         labels = pa.array(map(word.findall, lines), pa.large_list(pa.large_string()))
         cells = pa.table({"text": texts, "label": labels})
         # With commas the file is also a table, whose first column is the label.
         cells = cells.select([1, 0]) if word is _LABEL_WORD_AND_COMMA else cells
         yield Batch("table", cells, numbers, origin)
+
+
+def _refuse_joined_labels(numbers: Any, lines: list[str], origin: Origin) -> None:
+    """Such a space may also lie inside a label, so where the last label ends is not known."""
+    for number, line in zip(numbers.tolist(), lines, strict=True):
+        if not line.isascii() and (found := _SPACE_BEFORE_LABEL.search(line)):
+            raise InputError(
+                f"{origin.where(number)}: the space before a label is U+{ord(found[0][0]):04X}, "
+                "which ends no word in fastText's format. Replace it with a plain space."
+            )
 
 
 def read_label_first(file: DataFile) -> Iterator[Batch]:

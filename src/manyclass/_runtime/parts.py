@@ -20,7 +20,7 @@ from manyclass._features.table import TableEncoder
 from manyclass._prediction.targets import Targets
 from manyclass._readers.bare_text import names_data
 from manyclass._readers.batch import Batch
-from manyclass._readers.several_labels import LabelForm, without_unnamed_labels
+from manyclass._readers.several_labels import LabelForm, with_label_columns_found
 from manyclass._readers.sources import as_path, read_batches
 from manyclass._runtime.doubt import SetBlock, set_blocks
 from manyclass._runtime.fit_info import FitInfo, Fitted
@@ -69,9 +69,9 @@ class Parts:
             data = [data]
         style = getattr(self.encoder, "style", None)
         batches = read_batches(data, style, to_predict=to_predict)
-        if to_predict and style and len(columns := self.label_form.columns) > 1:
-            return (without_unnamed_labels(batch, columns, style) for batch in batches)
-        return batches
+        if not style or len(columns := self.label_form.columns) < 2:
+            return batches
+        return (with_label_columns_found(b, columns, style, to_predict=to_predict) for b in batches)
 
     def takes_as_text(self, data: object) -> bool:
         """Whether this is a text to classify, and no file's name."""

@@ -53,7 +53,7 @@ from manyclass._workflows.certify.reading import (
     held_out_rows,
     source_for,
     streamed,
-    warn_of_known_groups,
+    taken_on_trust,
 )
 from manyclass._workflows.labelled import assuming_labelled, labelled_batches
 from manyclass._workflows.model_files import loaded
@@ -237,7 +237,7 @@ def certified(
     candidates = request.candidates * history_of(original).candidates_on(source)
     request = replace(request, candidates=candidates)
     found = certify_fitted(source, request, extras, history_of(model), for_sets=for_sets)
-    return assuming_labelled(found, missing).assuming(*warn_of_known_groups(model, extras.groups))
+    return assuming_labelled(found, missing).assuming(*taken_on_trust(model, extras.groups))
 
 
 def on_all_rows(found: Certified) -> Certificate:
@@ -311,12 +311,12 @@ def _recomputed(
     if not isinstance(source, Stored):
         return count_held_out(source, request).certificate
     if source.rows.has_several_labels:
-        codes = split_codes(source.rows.labels)
+        codes = split_codes(labels := source.rows.labels)
     else:
-        codes = inputs.encode_labels(source.rows.labels, len(source.rows))[1]
+        codes = labels = inputs.encode_labels(source.rows.labels, len(source.rows))[1]
     if is_split:
         groups = group_codes(extras.groups, len(codes))
-        split = split_rows(codes, request.seed, groups, request.holdout)
+        split = split_rows(labels, request.seed, groups, request.holdout)
         return recount(source, codes, split, groups, request).certificate
     # Another machine may round differently, so the refit need only predict the same.
     again = fit_certified(source.model.learn, source.rows, codes, request, extras)

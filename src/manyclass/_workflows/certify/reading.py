@@ -177,9 +177,12 @@ def group_fingerprints(groups: Array) -> Array:
     return text_fingerprints(sorted(set(groups.tolist())))
 
 
-def warn_of_known_groups(model: Any, groups: Any) -> tuple[str, ...]:
-    """Returns what the certificate must then assume."""
-    known = parts_of(model).training_groups if isinstance(model, Model) else None
+def taken_on_trust(model: Any, groups: Any) -> tuple[str, ...]:
+    """What a bound from new rows must assume of the model's past. It warns of known groups."""
+    if not isinstance(model, Model):
+        return ()
+    parts = parts_of(model)
+    known, assumed = parts.training_groups, SideInformation.of(parts.encoder).assumptions
     if known is not None and groups is not None:
         names = np.array([str(name) for name in np.asarray(groups, object).ravel()], object)
         if shared := int(np.isin(group_fingerprints(names), known).sum()):
@@ -188,8 +191,8 @@ def warn_of_known_groups(model: Any, groups: Any) -> tuple[str, ...]:
                 "model. If they are the same, the certificate is too low: remove their rows.",
                 stacklevel=4,
             )
-            return ("A group that has the name of one that trained the model is another group.",)
-    return ()
+            assumed += ["A group that has the name of one that trained the model is another group."]
+    return tuple(assumed)
 
 
 def groups_of(parts: Parts, batch: Batch, groups: Any) -> tuple[Batch, Any]:

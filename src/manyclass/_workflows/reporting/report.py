@@ -31,7 +31,7 @@ from manyclass._runtime.fit_info import FitInfo
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
 from manyclass._workflows.bounds.table import bound_table
-from manyclass._workflows.certify.reading import Reading, in_memory, warn_of_known_groups
+from manyclass._workflows.certify.reading import Reading, in_memory, taken_on_trust
 from manyclass._workflows.labelled import assuming_labelled, check_one_source
 from manyclass._workflows.model_files import load, model_path
 from manyclass._workflows.reporting import report_levels, report_measures, report_model, report_tags
@@ -154,7 +154,7 @@ def _guarantee(
         return Guarantee(stored, is_stored=True, checks=[])
     request, model = Request.of(), Model(parts)
     found = certify_fitted(unseen_rows, request, extras, History.of(parts), for_sets=False)
-    found = assuming_labelled(found, missing).assuming(*warn_of_known_groups(model, extras.groups))
+    found = assuming_labelled(found, missing).assuming(*taken_on_trust(model, extras.groups))
     evidence = found.evidence
     assert evidence is not None
     # The rows that made a certificate, or picked its model, are no new check of it.

@@ -148,4 +148,6 @@ def _training_classes(rows: LabelledRows, holdout: Request | None, groups: Array
         return classes_among(rows.classes)
     units, seed, size = group_codes(groups, len(rows.codes)), holdout.seed, holdout.holdout
     sure = rows.classes_of(split_rows(rows.codes, seed, units, size or USUAL_SHARE).kept)
-    return rows.classes_of(split_rows(rows.spelled_as(sure).codes, seed, units, size).kept)
+    spelled = rows.spelled_as(sure)
+    labels = spelled.labels if rows.form else spelled.codes
+    return rows.classes_of(split_rows(labels, seed, units, size).kept)

@@ -28,7 +28,7 @@ from manyclass._workflows.certify.reading import (
     Reading,
     groups_of,
     source_for,
-    warn_of_known_groups,
+    taken_on_trust,
 )
 from manyclass._workflows.labelled import check_one_source
 
@@ -95,13 +95,15 @@ def unseen_assumptions(model: Any, rows: NewRows, name: str) -> tuple[str, ...]:
             f"These rows include ones that trained {name}, so its errors on them say little about "
             "new rows. Give rows that it has never seen."
         ) from None
-    return found + warn_of_known_groups(model, rows.groups)
+    return found + taken_on_trust(model, rows.groups)
 
 
 def _shows_labels(parts: Parts, batch: Batch) -> bool:
     encoder = parts.encoder
     if batch.labels is not None:
         return not is_blank(batch.labels).all()
+    if batch.label_places:  # Found by their places, in a file without a header.
+        return True
     if batch.kind == "table" and batch.origin.has_header:
         return any(not is_blank(batch.cells[name]).all() for name in label_columns(parts, batch))
     if batch.kind == "table" and isinstance(encoder, TableEncoder):
