@@ -19,6 +19,7 @@ from manyclass._bounds.covering import (
     worst_case_complexity,
 )
 from manyclass._bounds.earlier import quadratic_gap, vector_contraction_gap
+from manyclass._bounds.excess import excess_error_bound
 from manyclass._bounds.gaussian import (
     GaussianAverages,
     block_gaussian_gap,
@@ -65,6 +66,7 @@ __all__ = [
     "covering_gap",
     "covering_number_bound",
     "error_bound",
+    "excess_error_bound",
     "gaussian_complexity_bound",
     "gaussian_gap",
     "kernel_margin_bound",
