@@ -41,8 +41,9 @@ def held_out_lines(hierarchy: _Facts) -> list[tuple[str, str]]:
 
     lines = []
     for level in hierarchy["levels"]:
-        text = f"{counted(level['nodes'], 'node')}, of which {level['classes']:,} are classes"
-        lines.append((f"Level {level['level']}", text))
+        nodes = counted(level["nodes"], "node")
+        classes = counted(level["classes"], "class", "classes")
+        lines.append((f"Level {level['level']}", f"{nodes}, with {classes}"))
     if not (guarantees := hierarchy["back_off"]):
         return lines
     row = "{:<15}{:<12}{}".format
