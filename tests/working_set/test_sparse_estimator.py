@@ -173,8 +173,10 @@ def test_ctrl_c_keeps_a_model_and_a_checkpoint_that_resumes(tuned, tmp_path, cap
     model.set_params(tol=0.03).fit(X, Y)
     assert caplog.text.count("trying") == len(model.path_) - 2
     assert done[0] in model.path_
-    assert model.C_ == tuned.C_
-    assert model.objective_ == pytest.approx(tuned.objective_, rel=0.03)
+    # It starts from the saved weights, so a tie within the tuner's margin may fall otherwise.
+    log_loss = {step["C"]: step["log_loss"] for step in tuned.path_}
+    assert log_loss[model.C_] == pytest.approx(log_loss[tuned.C_], rel=0.005)
+    assert model.objective_ == pytest.approx(hinge(C=model.C_).fit(X, Y).objective_, rel=0.03)
     with pytest.raises(InputError, match="another fit"):
         model.fit(X_NEW, Y_NEW)
 
