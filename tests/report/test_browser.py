@@ -55,7 +55,7 @@ def large(page_of):
 
 def test_the_markup_is_all_ours(awkward):
     tags = [tag for tag, _ in awkward.elements]
-    assert (tags.count("script"), tags.count("svg")) == (1, 4)
+    assert (tags.count("script"), tags.count("svg")) == (1, 5)
     assert not {"img", "iframe"} & set(tags)
     for _, attributes in awkward.elements:
         assert not [name for name in attributes if name.startswith("on") or name == "src"]
