@@ -71,7 +71,7 @@ def test_the_proximal_step_matches_a_conic_solver(regulariser, p, is_centred):
     state = BlockWeights(problem, 5, np.float64)
     for _ in range(40 if is_centred else 1):  # With the constraint, steps refine the ridges.
         state.reset(centre, gradient, rhos, state.ridges)
-        state.step(problem, metric, schedule.MomentumSchedule(TUNED, True, True))
+        state.step(problem, metric, schedule.MomentumSchedule(TUNED, True))
 
     W, lengths = cp.Variable((5, 3)), cp.Variable(3)
     goal = cp.sum(cp.multiply(gradient, W) + cp.multiply(rhos[:, None] / 2, cp.square(W - centre)))
@@ -93,10 +93,11 @@ def test_updates_follow_the_loads_and_come_in_any_order():
         row_stats[::7, columns.WEIGHT],
         row_stats[::3, columns.SLACK],
     ) = 0.5, 0, 1
-    rule, rows = columns.UpdateRule(2.0, 1.1, 200, 0.5, period=5, phase=1), np.arange(100, n)
-    order = columns.update_order(lengths, row_stats, rule, rows, rng)
+    rule = columns.UpdateRule(2.0, 1.1, 200, 0.5, period=5, phase=1, urgent_updates=0.0)
+    rows, extras = np.arange(100, n), rng.exponential(2, n)
+    order = columns.update_order(lengths, extras, row_stats, rule, rows, rng)
 
-    wanted = np.clip(1.1 * lengths, 1, 200)
+    wanted = np.minimum(np.maximum(1.1 * lengths, 1) + extras, 200)
     wanted[:100] = wanted[::7] = wanted[(np.arange(n) % 3 == 0) & (np.arange(n) % 5 != 1)] = 0
     updates = np.bincount(order, minlength=n)
     assert (np.abs(updates - wanted) < 1).all()

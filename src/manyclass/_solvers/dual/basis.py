@@ -27,6 +27,7 @@ def is_worth_rotating(problem: Problem, config: DualConfig, *, wants_dense: bool
     """
     layout, (n_features, n_classes) = problem.data.layout, problem.data.weights_shape
     is_full = layout.n_entries >= config.rotated_density * layout.n_rows * n_features
+    n_classes = max(n_classes, config.least_classes)
     return (
         isinstance(problem.norm, BlockNorm)
         and (layout.is_dense or (wants_dense and is_full))

@@ -81,6 +81,12 @@ class BlockWeights:
         gradient = padded(gradient.astype(np.float64, copy=False))
         self._map(partial(adopt_gradient, *arrays, self._terms, gradient, first))
 
+    def set_rhos(self, rhos: Floats) -> None:
+        old, self._terms = self._terms, self._terms._replace(rhos=rhos.astype(self.working.dtype))
+        self.working -= self._centre
+        self.working *= ((old.rhos + old.shared) / (self._terms.rhos + old.shared))[:, None]
+        self.working += self._centre
+
     def widen(self) -> None:
         self.working, self._centre, self._weights = (
             padded_copy(array[:, : self.n_classes], np.float64)

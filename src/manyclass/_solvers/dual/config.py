@@ -4,6 +4,26 @@ Sizes that suit the processor (batches, tiles, prefetching) stay beside their ke
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Pace(NamedTuple):
+    """What differs between a smooth loss and one with kinks; see :mod:`schedule`."""
+
+    load: float  # The rows' mean.
+    updates_per_load: float
+    urgent_updates: float  # See :mod:`extra_updates`.
+    top_momentum: float
+    trusted_curvature: float  # The share of the mean that holds in flat directions too.
+    lead_band: tuple[float, float]  # The rows' gaps over the proximal term, if they are balanced.
+    least_boost: float  # Under one, rho may rise, and so even out the features, for rows that lag.
+
+
+_SMOOTH = Pace(1.2, 1.1, 0.0, 1.0, 1e-3, (5, 100), 1.0)
+# Few rows lie at a kink, and their urgency gets them many updates, so they bear a high load. There
+# an epoch may remove almost none of the error in some direction, whatever rho is. The recursion of
+# centre and duals is then stable only for momenta up to one half.
+_KINKED = Pace(3.0, 1 / 3, 3.0, 0.5, 3e-2, (5, 1000), 1 / 64)
 
 
 @dataclass(frozen=True)
@@ -17,6 +37,7 @@ class DualConfig:
     rows_per_snapshot_feature: int = 32  # With fewer, the snapshots would outweigh dense duals.
     most_imbalance: float = 3.0  # Largest class over the mean. Beyond it, snapshots are slow.
     rotated_features_per_class: int = 8  # With more, rotating costs over a few epochs.
+    least_classes: int = 16  # They fill one vector, so an epoch over fewer costs no less.
     rotated_density: float = 0.1  # Rotating sparser rows would multiply their size.
     # Summing the gradient by class block reads the rows again, so it is for when memory counts:
     least_blocked_weights: int = 2**27  # from a gigabyte,
@@ -29,28 +50,29 @@ class DualConfig:
     float32_gap: float = 3e-7  # Below this, rounding in float32 outweighs progress.
 
     # Proximal weights and momentum; see :mod:`schedule`.
-    load: tuple[float, float] = (1.2, 1.1)  # The mean load, and updates per unit of it: near one.
-    # Dense rows at their kinks contest the same weights. With under two updates an epoch, the gap
-    # can ring for hundreds of epochs, on several threads above all.
-    contested_load: tuple[float, float] = (1.6, 1.3)
-    # At a kink an epoch may remove almost none of the error in some direction, whatever rho is.
-    # The recursion of centre and duals is then stable only for momenta up to one half.
-    kink_momentum: float = 0.5
+    smooth: Pace = _SMOOTH
+    kinked: Pace = _KINKED
     momentum_ramp: int = 3  # Nesterov's k / (k + 3), for when the convexity is unknown.
     smooth_restart: tuple[float, float] = (0.7, 0.25)  # On load and boost: a stall asks more rho.
     kink_restart: tuple[float, float] = (0.8, 1.5)  # On momentum and updates: the gap rings.
-    lead_band: tuple[float, float] = (5, 100)  # Rows' gaps over the proximal term, if balanced.
-    lead_epochs: int = 5  # Out of that band before rho follows, as single epochs are noisy.
+    lead_epochs: int = 5  # Out of the lead's band before rho follows, as single epochs are noisy.
     most_boost: int = 2**12  # Bounds how far rho falls, so that restarts can undo it.
-    trusted_curvature: float = 1e-3  # The share of the mean that holds in flat directions too.
     curvature_band: tuple[float, float] = (0.7, 1.3)  # Within these factors, a new metric is
     ridge_band: tuple[float, float] = (0.5, 2)  # not worth its pass over the rows.
     curvature_fall: float = 0.4  # A steeper fall in one epoch is partly taken back: it may return.
     damping_band: tuple[float, float] = (0.4, 50)  # It is a + age / b wide, so dampings settle.
     drag: float = 0.7  # At 1, no length responds more than an epoch assumes; over 1/2, not twice.
 
+    # Polishing; see :meth:`Run._polish`.
+    polish_epochs: int = 3  # And more for a large error. It first waits as many, lest it be wasted.
+    polish_fall: float = 0.03  # Of rho in each. From 0.01 to 0.1 it makes little difference.
+    polish_updates: int = 4000  # In each, or one a row. Few rows at kinks need many each.
+
     # The order of updates; see :mod:`row_stats`.
     most_updates: int = 200  # Of a row in one epoch, lest an outlier take all the time.
+    least_rows: int = 500  # Fewer get as many urgent updates, as an epoch has fixed costs.
+    urgency_ramp: int = 16  # Epochs to reach all urgent updates. At first the gap is everywhere.
+    urgency_memory: float = 0.9  # A row that has just had many updates shows no gap for a while.
     shrinking_period: int = 5  # A shrunk row is still updated this often, as its scores drift.
     least_shrinking_slack: float = 0.02  # Nearer to a kink, a row may cross it at any time.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from manyclass._solvers.dual.config import TUNED, DualConfig
 
 _PADDING = 16  # Classes.
-_STATS_BYTES = 160  # A row's statistics, lengths and places in the order of updates.
+_STATS_BYTES = 200  # A row's statistics, lengths and places in the order of updates.
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Footprint:
     @property
     def beside_duals(self) -> float:
         """A row's statistics, and its copy in the PCA basis."""
-        is_narrow = self.n_features <= self.config.rotated_features_per_class * self.n_classes
+        n_classes = max(self.n_classes, self.config.least_classes)
+        is_narrow = self.n_features <= self.config.rotated_features_per_class * n_classes
         is_rotated = self.may_rotate and self.is_block_norm and is_narrow
         return _STATS_BYTES + 4.0 * self.n_features * is_rotated
 

@@ -23,6 +23,8 @@ class UpdateRule(NamedTuple):
     shrinking_slack: float  # A row with more is updated in one epoch of each period.
     period: int
     phase: int
+    urgent_updates: float  # For each row that is not shrunk, to be dealt out by urgency.
+    is_polishing: bool = False
 
 
 def new_row_stats(data: Dataset) -> Floats:
@@ -34,14 +36,19 @@ def new_row_stats(data: Dataset) -> Floats:
 
 
 def update_order(
-    lengths: Floats, row_stats: Floats, rule: UpdateRule, rows: Integers, rng: np.random.Generator
+    lengths: Floats,
+    extras: Floats,
+    row_stats: Floats,
+    rule: UpdateRule,
+    rows: Integers,
+    rng: np.random.Generator,
 ) -> Integers:
     """Those of ``rows`` in use, shuffled: loaded ones more than once, those with slack in turns.
 
     It also records their q_ii.
     """
     updates = rng.random(len(rows))
-    draws = rng.random(_count_updates(rows, lengths, row_stats, rule, updates))
+    draws = rng.random(_count_updates(rows, lengths, extras, row_stats, rule, updates))
     order = np.empty(len(draws), np.int64)
     _deal(rows, updates, draws, order)
     return order
@@ -49,7 +56,12 @@ def update_order(
 
 @kernel
 def _count_updates(
-    rows: Integers, lengths: Floats, row_stats: Floats, rule: UpdateRule, updates: Floats
+    rows: Integers,
+    lengths: Floats,
+    extras: Floats,
+    row_stats: Floats,
+    rule: UpdateRule,
+    updates: Floats,
 ) -> int:
     """``updates`` comes in as uniform draws, which round each count up or down."""
     total = 0
@@ -58,7 +70,7 @@ def _count_updates(
         # A row of zeros has q_ii = 0, and a hinge's step divides by it.
         row_stats[row, Q_II] = q_ii = max(lengths[row] * rule.q_ii, 1e-12)
         wanted = rule.updates_per_load * q_ii * row_stats[row, CURVATURE]
-        wanted = min(wanted, rule.most_updates) if wanted > 1 else 1.0
+        wanted = min((wanted if wanted > 1 else 1.0) + extras[row], rule.most_updates)
         is_waiting = row % rule.period != rule.phase
         is_shrunk = (row_stats[row, SLACK] > rule.shrinking_slack) & is_waiting
         count = int(wanted + updates[i]) * ((row_stats[row, WEIGHT] > 0) & ~is_shrunk)

@@ -18,7 +18,7 @@ from manyclass._solvers.dual.forms import form_for
 from manyclass._solvers.dual.general_weights import GeneralWeights
 from manyclass._solvers.dual.proximal import PrimalState
 from manyclass._solvers.dual.schedule import Metric, MomentumSchedule
-from manyclass._solvers.dual.shard_state import ShardStates
+from manyclass._solvers.dual.shard_state import ShardStates, restore_stats, set_stats_aside
 from manyclass._solvers.dual.state import EpochParams, Progress, Started
 
 _FIRST_CURVATURE = 0.25  # The logistic loss's greatest.
@@ -32,6 +32,8 @@ class Run:
     _least_rho: float
     _inside: float  # See Progress.
     _outside: float
+    _n_held_up: int  # Epochs in which only the regulariser's share kept the gap over ``tol``.
+    _polished: float | None  # The bound, if the last epoch ended in polishing.
 
     def __init__(self, problem: Problem, weights: Floats | None, config: DualConfig) -> None:
         data, form, self._config = problem.data, form_for(problem, config), config
@@ -60,6 +62,7 @@ class Run:
     def advance(self, tol: float, rng: np.random.Generator) -> None:
         """One epoch, and the proximal step."""
         problem, primal, schedule = self._problem, self._primal, self._schedule
+        self._polished = None
         by_feature, by_class = step_sizes = primal.step_sizes
         top = (by_feature * self._metric.rhos).max() * by_class[: problem.data.n_classes].max()
         rule = schedule.update_rule(float(top) / self._metric.scale)
@@ -72,7 +75,7 @@ class Run:
         report = primal.step(problem, self._metric, schedule)
         self._inside, self._outside = stats.row_gaps + report.mismatch, stats.outside
         self.excess, self._value = self._inside + self._outside, self._loss + report.penalty
-        if schedule.balance(report.stride, stats.row_gaps):
+        if schedule.balance(report.stride, report.mismatch, stats.row_gaps):
             self._refresh_metric(force=True)
         self.estimate = problem.gap(self._value, max(self._value - self.excess, 0.0))
         before = self.duals.shards
@@ -80,6 +83,9 @@ class Run:
         if self.duals.shards is not before:  # The rows' statistics begin anew.
             self._reschedule()
             primal.step(problem, self._metric, self._schedule)
+        elif self._is_polish_due(stats.row_gaps + stats.outside + report.stride, tol):
+            self._polished = self._polish(params, progress, rng)
+            self.estimate = problem.gap(self._value, min(self._polished, self._value))
 
     @property
     def is_measured(self) -> bool:
@@ -100,6 +106,8 @@ class Run:
         return point
 
     def lower_bound(self) -> float:
+        if self._polished is not None:
+            return self._polished
         try:
             return self.duals.lower_bound(self._upper, self._inside, self.excess)
         except StateLostError:  # The next epoch will find the same, and begin again.
@@ -108,14 +116,53 @@ class Run:
     def as_start(self) -> Start:
         return Start(self._basis.leave(self._primal.weights), self)
 
+    def _is_polish_due(self, rest: float, tol: float) -> bool:
+        """Whether the gap would long have met ``tol`` if only this ``rest`` of it counted."""
+        problem = self._problem
+        if problem.loss.is_smooth or not self._primal.has_feature_rhos:
+            return False
+        if not problem.gap(self._value, max(self._value - rest, 0.0)) <= tol < self.estimate:
+            return False
+        self._n_held_up += 1
+        return self._n_held_up >= self._config.polish_epochs and self._n_held_up.bit_count() == 1
+
+    def _polish(self, params: EpochParams, progress: Progress, rng: np.random.Generator) -> float:
+        """Improve the duals alone, and return their bound.
+
+        Rows at a kink keep the weights trembling. That hardly harms the objective, but V trembles
+        rho times as much, and along a large feature that spoils the bound. Epochs at a falling rho
+        remove the error from V, by tiny changes to the duals of those rows.
+        """
+        primal, config, rhos = self._primal, self._config, self._metric.rhos
+        assert isinstance(primal, BlockWeights)
+        allowed, squares = progress.tol * self._value, float(self.duals.shards.column_squares.sum())
+        if config.float32_gap**2 * squares > allowed * self._metric.ridge:
+            self.duals.widen()  # The duals' last digits would spoil the bound too.
+        self.duals.shards.change(set_stats_aside)
+        needed = math.log(allowed / self.excess) / math.log(config.polish_fall**2)
+        for epoch in range(1, config.polish_epochs + min(int(needed), config.polish_epochs) + 1):
+            primal.set_rhos(rhos * config.polish_fall**epoch)
+            by_feature, by_class = primal.step_sizes
+            self.duals.measure_lengths(by_feature.astype(np.float64), 0.0)
+            q_ii = float(by_class[: primal.n_classes].max())
+            rule = params.rule._replace(q_ii=q_ii, updates_per_load=0.0, is_polishing=True)
+            seed = int(rng.integers(2**62))
+            self.duals.run_epoch(
+                params._replace(step_sizes=primal.step_sizes, rule=rule, seed=seed), progress
+            )
+        primal.set_rhos(rhos)
+        self.duals.shards.change(restore_stats)
+        self.duals.measure_lengths(self._metric.scale / rhos, 0.0)
+        return self.duals.lower_bound(self._value, self._inside, self.excess)
+
     def _adopt(self, problem: Problem, curvature: float) -> None:
+        self._n_held_up, self._polished = 0, None
         self._problem, self._inside, self._outside = problem, self._value, 0.0
         self._curvature_sum = self.duals.adopt(problem, curvature)
         self._reschedule()
 
     def _reschedule(self) -> None:
-        is_dense = self._problem.data.layout.is_dense or self._basis.axes is not None
-        self._schedule = MomentumSchedule(self._config, self._problem.loss.is_smooth, is_dense)
+        self._schedule = MomentumSchedule(self._config, self._problem.loss.is_smooth)
         self._refresh_metric(force=True)
 
     def _start_at(self, started: Started) -> None:

@@ -1,8 +1,8 @@
 """The proximal weights rho and the momentum, set from what the epochs observe.
 
 A row's *load* is its q_ii times its curvature. An update removes about 1 / (1 + load) of the row's
-error, so a row gets about as many updates as its load, and rho is scaled to hold the mean load near
-one. A smaller rho would need fewer epochs, but longer ones.
+error, so a row gets about as many updates as its load, and rho is scaled to hold the mean load
+steady. A smaller rho would need fewer epochs, but longer ones.
 """
 
 from collections.abc import Callable
@@ -26,13 +26,13 @@ class Metric(NamedTuple):
 
 
 class MomentumSchedule:
-    def __init__(self, config: DualConfig, is_smooth: bool, is_dense: bool) -> None:
+    def __init__(self, config: DualConfig, is_smooth: bool) -> None:
         self.config, self._is_smooth, self._lead = config, is_smooth, 0
         self.age = 0  # Epochs since the last restart.
-        is_contested = is_dense and not is_smooth
-        self.load, self._updates_per_load = config.contested_load if is_contested else config.load
+        self._pace = pace = config.smooth if is_smooth else config.kinked
+        self.load, self._updates_per_load = pace.load, pace.updates_per_load
         self.boost = 1.0  # A factor on the load that buys no more updates.
-        self._top_momentum = 1.0 if is_smooth else config.kink_momentum
+        self._top_momentum = pace.top_momentum
 
     def restart(self) -> None:
         """Drop the momentum, and go on with more care."""
@@ -44,13 +44,17 @@ class MomentumSchedule:
             self._top_momentum *= self.config.kink_restart[0]
             self._updates_per_load *= self.config.kink_restart[1]
 
-    def balance(self, stride: float, row_gaps: float) -> bool:
-        """Rows that keep well ahead of the centre can bear a smaller rho. True after a change."""
-        (low, high), epochs = self.config.lead_band, self.config.lead_epochs
-        trend = (row_gaps < low * stride) - (row_gaps > high * stride)
+    def balance(self, stride: float, mismatch: float, row_gaps: float) -> bool:
+        """Rows that keep well ahead of the centre can bear a smaller rho. True after a change.
+
+        A rho above the usual one slows the centre, so it is only for when the rows hold the gap.
+        """
+        (low, high), epochs = self._pace.lead_band, self.config.lead_epochs
+        is_ahead = row_gaps < low * (stride + mismatch * (self.boost < 1))
+        trend = int(is_ahead) - int(row_gaps > high * (stride + mismatch * (self.boost <= 1)))
         self._lead = self._lead + trend if trend * self._lead > 0 else trend
         boost = self.boost * {epochs: 2, -epochs: 0.5}.get(self._lead, 1)
-        if boost == self.boost or not 1 <= boost <= self.config.most_boost:
+        if boost == self.boost or not self._pace.least_boost <= boost <= self.config.most_boost:
             return False
         self._lead, self.boost = 0, boost
         return True
@@ -70,7 +74,7 @@ class MomentumSchedule:
         per unit of them. ``overload`` takes 1 / rho, and says how far the mean load is too high.
         """
         curvatures = squares * curvature
-        trusted = self.config.trusted_curvature * curvatures * (form != "even")
+        trusted = self._pace.trusted_curvature * curvatures * (form != "even")
         shape = trusted + (np.sqrt(ridge * (ridge + curvatures)) if form == "rotated" else ridge)
         scale = max(overload(1 / shape), 1e-3)
         rhos = np.maximum(shape * scale, least_rho * squares)
@@ -101,4 +105,6 @@ class MomentumSchedule:
         config, period = self.config, self.config.shrinking_period
         slack = max(config.least_shrinking_slack, 1 / (2 + self.age))
         per_load = self._updates_per_load / self.boost
-        return UpdateRule(q_ii, per_load, config.most_updates, slack, period, self.age % period)
+        phase, urgent = self.age % period, self._pace.urgent_updates
+        urgent *= min(self.age / config.urgency_ramp, 1.0)
+        return UpdateRule(q_ii, per_load, config.most_updates, slack, period, phase, urgent)

@@ -37,8 +37,10 @@ class ShardState:
     stamp = _Kept()  # (1,): how many changes it has seen, or 0 during one.
     rotated = _Kept()  # (n, d - 1): the rows in the PCA basis.
     row_stats = _Kept()  # (n, 8)
+    stats_aside = _Kept()  # The same, during polishing.
     masses = _Kept()  # (n,): the row's weight times its squared length.
     lengths = _Kept()  # (n,): the same in the metric of the step sizes.
+    urgencies = _Kept()  # (n,): see extra_updates.
     duals = _Kept()  # (n, c) if dense, or else one for each active entry.
     moves = _Kept()  # (n, c), during a realignment.
     places, classes, log_importance = _Kept(), _Kept(), _Kept()  # See active_kernels.State.
@@ -97,6 +99,15 @@ def stamped(stamp: int, task: Callable[..., Any], arguments: Any, shard: Shard) 
     return 0.0 if found is None else found
 
 
+def set_stats_aside(state: ShardState) -> None:
+    state.stats_aside = state.row_stats.copy()
+
+
+def restore_stats(state: ShardState) -> None:
+    state.row_stats[:] = state.stats_aside
+    del state.stats_aside
+
+
 def _rotate(state: ShardState, basis: Basis, dtype: type) -> None:
     if basis.axes is not None:
         state.rotated = basis.rotated(state.shard.data, dtype)
@@ -109,4 +120,5 @@ def _adopt(state: ShardState, curvature: float) -> Floats:
     if len(was_used := state.masses > 0):
         row_stats[was_used, CURVATURE] = state.row_stats[was_used, CURVATURE]
     state.row_stats, state.masses = row_stats, data.row_weights * data.rows.squared_norms
+    state.urgencies = np.zeros(len(row_stats))
     return np.append(state.data.squared_column_norms, state.masses @ row_stats[:, CURVATURE])

@@ -96,7 +96,8 @@ class SnapshotDuals(DualState):
             self._queue = deque(self._queue[place] for place in rng.permutation(n_groups))
         weights = to_class_major(working, data.rows, data.n_classes)
         update = updater(params.loss, row_stats, self._tails.active, params.step_sizes[1])
-        order_of = partial(update_order, state.lengths, row_stats, params.rule)
+        extras = np.zeros(len(row_stats))
+        order_of = partial(update_order, state.lengths, extras, row_stats, params.rule)
         rounds, stale = self.threads.plan(order_of, rng, n_moves), 0.0
         for span in even_spans(len(rounds), n_moves):
             # A snapshot that will stay for some epochs should not take in the momentum's leap.

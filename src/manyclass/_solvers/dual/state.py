@@ -22,6 +22,7 @@ from manyclass._objective.class_blocks import bound_by_class_blocks, suits_class
 from manyclass._objective.passes import Stored
 from manyclass._objective.problem import Problem
 from manyclass._solvers.dual.config import DualConfig
+from manyclass._solvers.dual.extra_updates import extra_updates
 from manyclass._solvers.dual.parallel_epoch import ParallelEpoch, Round
 from manyclass._solvers.dual.proximal import PrimalState
 from manyclass._solvers.dual.row_stats import CURVATURE, GAP, LOSS, UpdateRule, update_order
@@ -236,7 +237,8 @@ def _partition_epoch(
         data, row_stats = state.data, state.row_stats
         rng = np.random.default_rng([params.seed, state.shard.number])
         own = threads or ParallelEpoch(data, params.config, 1, data.n_classes)
-        rounds = own.plan(partial(update_order, state.lengths, row_stats, params.rule), rng)
+        extras = extra_updates(state.urgencies, row_stats, params.rule, params.config)
+        rounds = own.plan(partial(update_order, state.lengths, extras, row_stats, params.rule), rng)
         rest = task(ShardEpoch(state, params, working, own, rounds, rng)) or ()
         sums, curvatures = data.row_weights @ row_stats, row_stats[:, CURVATURE]
         return EpochStats(sums[LOSS], sums[GAP], float(state.masses @ curvatures), *rest)

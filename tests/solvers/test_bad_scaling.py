@@ -1,0 +1,66 @@
+"""Hinges on columns of very different sizes, and at a large C. A fit that falls short warns."""
+
+import numpy as np
+import pytest
+from referees import blobs, conic_optimum, letter, name_of, objective
+from scipy import sparse
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.preprocessing import normalize
+
+from manyclass import LinearClassifier
+from manyclass._solvers.dual.run import Run
+
+
+def with_incomes(X, mean=5e4):
+    incomes = mean * np.random.default_rng(0).lognormal(0, 0.5, (len(X), 1))
+    return np.hstack([X, incomes.astype(X.dtype)])
+
+
+def hinge(**options):
+    return LinearClassifier(**{"loss": "crammer_singer", "random_state": 0} | options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"C": 1},
+        {"C": 30, "loss": "weston_watkins"},
+        {"C": 1, "loss": "top_k", "k": 2},
+        {"C": 1, "loss": "lee_lin_wahba"},
+        {"C": 1, "p": 4},
+        {"radius": 2},
+    ],
+    ids=name_of,
+)
+def test_a_polished_bound_is_below_the_conic_optimum(options, monkeypatch):
+    X, y = blobs(80, 4, 4)
+    X, bounds, polish = with_incomes(X, 2e3), [], Run._polish
+    monkeypatch.setattr(Run, "_polish", lambda *a: bounds.append(polish(*a)) or bounds[-1])
+    model = hinge(tol=1e-2, max_iter=300, **options).fit(X, y)
+    optimum = conic_optimum(model, X, y)
+    assert max(bounds) * options.get("C", 1 / len(y)) <= optimum * (1 + 1e-6)
+    assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
+    assert -1e-6 <= model.objective_ / optimum - 1 <= model.gap_ + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("load", "C"), [(load_breast_cancer, 1), (load_breast_cancer, 1e3), (load_wine, 1)]
+)
+def test_unscaled_measurements_take_few_epochs(load, C):
+    assert hinge(C=C, max_iter=100).fit(*load(return_X_y=True)).gap_ <= 1e-4
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("C", [1, 100])
+def test_a_column_of_incomes_at_most_doubles_the_epochs(C, dtype):
+    X, y = letter(3000)
+    X = normalize(X - X.mean(axis=0)).astype(dtype)
+    plain = hinge(C=C, tol=1e-3).fit(X, y)
+    assert hinge(C=C, tol=1e-3, max_iter=2 * plain.n_iter_).fit(with_incomes(X), y).gap_ <= 1e-3
+
+
+def test_a_few_contradictory_rows_do_not_hold_up_a_hard_margin():
+    X = normalize(sparse.random(600, 3000, density=0.01, random_state=0, format="csr"))
+    y = np.arange(600) % 12
+    X, y = sparse.vstack([X, X[:6]], "csr"), np.r_[y, y[1:7]]
+    assert hinge(C=1e3, max_iter=80).fit(X, y).gap_ <= 1e-4
