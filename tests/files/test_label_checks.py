@@ -3,6 +3,7 @@
 import re
 import shlex
 import warnings
+from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,23 @@ CLASSES = {
     "trades": [f"Food {k % 7}, drink {k % 5} and goods {k}" for k in range(60)] * 2,
     "ranges": [f"[{k}, {k + 10}]" for k in range(0, 300, 10)] * 2,
     "stars": [k / 2 for k in range(11)] * 20,
+}
+
+WORDS = ["Home", "Garden", "Tools", "Books", "Music", "Toys", "Sports", "Health"]
+STATES = ["Washington", "Texas", "Ohio", "Georgia", "Maine", "Oregon"]
+TOWNS = ["Washington", "Paris", "Salem", "Dallas", "Columbus", "Georgia", "Austin", "Madison"]
+TRIPLES = list(permutations(WORDS, 3))[::3]
+COMPOUND_NAMES = {
+    "departments": [f"{a}, {b} & {c}" for a, b, c in TRIPLES] + WORDS,
+    "series": [f"{a}, {b}, and {c}" for a, b, c in TRIPLES] + WORDS,
+    "paths": [" > ".join(row[: 1 + k % 3]) for k, row in enumerate(TRIPLES)],
+    "ranks": [f"Life;{a};{b}" for a, b in product([*WORDS, "other"], [*TOWNS, "other"])],
+    "addresses": [f"{a}, {b}, US" for a, b in product(TOWNS, STATES)] + STATES,
+    "towns": [f"{a}, {b}" for a, b in product(TOWNS, STATES)] + STATES,
+    "people": [f"{a}, {b}" for a, b in permutations(TOWNS, 2)],
+    "routes": [f"{a} to {b}" for a, b in permutations(TOWNS, 2)],
+    "squares": [f"({a}, {b})" for a, b in product(range(8), repeat=2)],
+    "flats": [f"{a} bed, {b} bath" for a, b in product(range(7), repeat=2)] + ["studio"],
 }
 
 
@@ -94,6 +112,14 @@ def test_cells_that_look_like_lists_are_asked_about_before_the_fit(train, write,
 def test_many_true_classes_pass(write, name):
     rows = load_labelled(write(table("y", CLASSES[name]).to_csv(index=False)), None)
     assert len(rows.classes) == len(set(CLASSES[name]))
+
+
+@pytest.mark.parametrize("name", COMPOUND_NAMES)
+@pytest.mark.parametrize("column", ["label", "categories"])
+def test_names_made_of_recurring_parts_are_no_lists(name, column):
+    names = COMPOUND_NAMES[name]
+    rows = load_labelled(table(column, names + names[::2] * 3), column)
+    assert len(rows.classes) == len(set(names))
 
 
 @pytest.mark.parametrize(("keep", "place"), [("first", 0), ("last", -1)])

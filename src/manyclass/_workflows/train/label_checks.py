@@ -2,8 +2,6 @@
 
 import re
 import warnings
-from collections import defaultdict
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,17 +13,16 @@ from manyclass._prediction.spellings import Meanings
 from manyclass._readers.batch import Batch
 from manyclass._readers.cells import is_text, matches
 from manyclass._readers.label_columns import PLURAL_NAME, indicator
-from manyclass._readers.label_lists import BRACKETS, are_bracketed, split
+from manyclass._readers.label_lists import BRACKETS
 from manyclass._readers.labels import folded
+from manyclass._workflows.train.tag_lists import list_of_tags
 
 NAME_THE_LABEL = "Name the label column with --label (label= in Python)."
 
 _ENOUGH_ROWS = 50  # In fewer, true classes often have one row each.
 _MANY_VALUES = 50
-_ENOUGH_LISTS = 10
 _FEW_LISTS = 20
 _OWN_NAMES = ("label", "class", "target", "y")
-_FEW_TAGS = 0.8  # Of the different lists.
 _MOST = 0.9
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|CHF|JPY|INR)"
 _AMOUNT = re.compile(rf"-?(?:({_CURRENCY})\s?)?(-?\d[\d,.'\s]*?)(?:\s?({_CURRENCY}))?")
@@ -70,18 +67,18 @@ def question_lists(
 ) -> None:
     """Ask whether cells that look like lists are lists. A few may well be meant as classes."""
     names = [label.strip() for label in labels if isinstance(label, str)]
-    is_plural = bool(PLURAL_NAME.fullmatch(folded(column or "")))
-    if not (found := _list_of_tags(names, is_plural, 3 * int((counts == 1).sum()) > len(counts))):
+    column = folded(column or "")
+    if not (found := list_of_tags(names, column, 3 * int((counts == 1).sum()) > len(counts))):
         return
     example, separator = found
-    keep = " To keep one tag a row, give --keep-label first." * (separator == "|")
+    keep = " To keep one tag a row, give --keep-label first." * (separator != " ")
     message = (
         f"{where}: it looks like lists of tags ({quoted(example)}). If a row may have several "
         f"labels, give --multi-label. If each of the {len(names):,} values is one class, give "
         f"--no-multi-label (multi_label=True or False in Python).{keep}"
     )
-    is_plain = is_plural or separator in ("|", BRACKETS) or len(names) > _FEW_LISTS
-    if is_plain or not is_named:
+    is_plain = PLURAL_NAME.fullmatch(column) or separator in ("|", BRACKETS)
+    if is_plain or len(names) > _FEW_LISTS or not is_named:
         raise InputError(message)
     warnings.warn(message, stacklevel=2)
 
@@ -155,48 +152,6 @@ def _as_amounts(names: list[str], counts: Integers, column: str | None) -> _Doub
         is_grave=bool(is_money or has_single_rows),
         remedy=" To predict an amount, use regression, or group the amounts into a few ranges.",
     )
-
-
-def _list_of_tags(names: list[str], is_plural: bool, are_rare: bool) -> tuple[str, str] | None:
-    """One of the names and its separator, if they look like lists of tags.
-
-    A tag turns up at any place in a list. The steps of a path, such as a|b|c, keep theirs, and so
-    do the parts of "Smith, John". ``is_plural`` is whether the column has a name such as "tags",
-    and ``are_rare`` whether many of the names have one row only.
-    """
-    for separator in [BRACKETS] if are_bracketed(names) else "|;, ":
-        lists = {name: split(name, separator) for name in names}
-        places = defaultdict(set)
-        for tags in lists.values():
-            for place, tag in enumerate(tags):
-                places[tag].add(place)
-        several = {name: tags for name, tags in lists.items() if len(tags) > 1}
-        loose = [name for name, tags in several.items() if any(len(places[t]) > 1 for t in tags)]
-        is_uneven = len(set(map(len, lists.values()))) > 1
-        recombines = 2 * len(places) < len(names)
-        if separator == " ":
-            is_plausible = (is_plural and recombines) or _are_no_phrases(
-                [*several.values()], are_rare
-            )
-        elif separator == BRACKETS:  # Ranges such as [0, 10] are classes.
-            is_plausible = is_uneven or is_plural or recombines
-        else:
-            has_few_tags = separator == "|" or len(places) < _FEW_TAGS * len(names)
-            is_plausible = is_plural or (has_few_tags and (is_uneven or recombines))
-        if (is_plural and recombines) or (separator == BRACKETS and is_uneven):
-            loose = list(several)
-        if is_plausible and len(loose) > 2 and 2 * len(loose) > max(len(several), len(names) / 2):
-            return loose[0], separator
-    return None
-
-
-def _are_no_phrases(lists: list[list[str]], are_rare: bool) -> bool:
-    """The words of a name come in a fixed order, which is not the alphabet's."""
-    are_sorted = [tags == sorted(tags) for tags in lists if len(tags) > 2]
-    pairs = [pair for tags in lists for pair in pairwise(tags)]
-    turned = {pair[::-1] for pair in pairs}
-    is_free = are_rare and 3 * sum(pair in turned for pair in pairs) > max(len(pairs), _MANY_VALUES)
-    return is_free or sum(are_sorted) > _MOST * max(len(are_sorted), _ENOUGH_LISTS)
 
 
 def _warn_of_gaps(names: list[str], where: str) -> None:

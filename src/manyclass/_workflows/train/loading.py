@@ -180,13 +180,13 @@ def check_labels(
             f"{where}: it is empty in most rows, so it does not seem to hold the labels. "
             f"{NAME_THE_LABEL} To train on the rows that have one here, give --label {guess}."
         )
-    missing.report()
-    if not len(spellings):
-        raise InputError(f"{batch.origin.name} has no rows.")
-    if labelling.multi_label is None:
+    if labelling.multi_label is None and len(spellings):  # Among lists, an empty cell is no gap.
         names, mark = spellings.tolist(), labelling.path_separator
         names = [str(name).replace(mark, "/") for name in names] if mark else names
         question_lists(names, counts, where, column, is_named=not guess)
+    missing.report()
+    if not len(spellings):
+        raise InputError(f"{batch.origin.name} has no rows.")
     _refuse_too_many(spellings, where)
     is_fractional = spellings.dtype.kind == "f" and (spellings != spellings.round()).any()
     if is_fractional and 2 * len(spellings) > counts.sum():
