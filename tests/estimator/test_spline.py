@@ -10,6 +10,7 @@ from scipy import special
 
 import manyclass
 from manyclass import LinearClassifier
+from manyclass._estimators.adapters import parts_of
 from manyclass._prediction.spline import LEAST_SLOPE, SHAPE, Spline
 from manyclass._selection.spline import Deficits, fit_spline
 from manyclass._selection.temperature import Scored
@@ -81,3 +82,19 @@ def test_a_named_loss_or_temperature_gives_the_plain_softmax():
     edited = copy.copy(auto)
     edited.temperature_ = auto.temperature_
     np.testing.assert_allclose(edited.predict_proba(X), plain, atol=1e-12)
+
+
+@pytest.mark.parametrize("loss", ["auto", "sparse_hinge"])
+def test_a_resumed_fit_keeps_the_spline_of_a_trial_from_before_the_break(
+    loss, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("manyclass._selection.spline._LEAST_GAIN", 0)
+    rows = pd.read_csv(EXAMPLES / "letter.train.csv")[:400]
+    X, y = rows.drop(columns="letter").to_numpy(float) / 4 - 2, rows["letter"].to_numpy()
+    options = {"loss": loss, "tol": 0.03, "checkpoint": tmp_path / "progress", "resume": True}
+    heads = [parts_of(LinearClassifier(**options).fit(X, y)).head for _ in range(2)]
+    first, resumed = (
+        head.spline or (head.calibration and head.calibration.spline) for head in heads
+    )
+    assert first is not None
+    assert resumed == first

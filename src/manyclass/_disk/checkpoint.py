@@ -30,10 +30,12 @@ from manyclass._core.wording import counted, listed
 from manyclass._data.base import Data, Shard, total
 from manyclass._data.rows import Rows
 from manyclass._objective.problem import Point, Problem
+from manyclass._prediction.spline import Spline
 from manyclass._prediction.targets import Targets
 from manyclass._selection.aims import Assessment, Scorer
 from manyclass._selection.base import FitContext, Selector, TuningResult
 from manyclass._selection.path import TUNING_SHARE
+from manyclass._selection.spline import fit_spline
 from manyclass._selection.temperature import Scored
 from manyclass._solvers.base import Iterate, Solver, Start
 from manyclass._solvers.working_set.split_rows import SplitRows
@@ -45,6 +47,8 @@ _PLACES = ("indices", "indptr", "shape")  # Of sparse weights.
 _FIRST_TUNER, _TUNER = 1, 2  # The scores of two tuners must never meet in one path.
 _LEAST_INTERVAL = 5.0  # Seconds.
 _WORK_PER_SAVE = 50  # So saving takes a fiftieth of the time at most.
+
+_Splines = dict[float | None, Spline]
 
 
 def check_checkpoint(path: Path) -> None:
@@ -70,6 +74,7 @@ class Checkpoint:
             **{name: digest(value) for name, value in settings.items()},
         }
         self.trials: list[Assessment] = []
+        self.splines: _Splines = {}  # The trials', by their temperatures.
         self.steps: list[Any] = []  # The sparse hinge loss's trials, as plain values.
         self.weights: Matrix | None = None  # The saved ones, until a solver has started from them.
         self.n_assessed, self.tuning = 0, context.with_time_share(TUNING_SHARE)
@@ -100,7 +105,8 @@ class Checkpoint:
         began = time.monotonic()
         trials = [list(map(float, astuple(trial))) for trial in self.trials]
         progress = {"identity": self._identity, "tuner": self._tuner, "trials": trials}
-        record = json.dumps(progress | {"steps": self.steps}).encode()
+        splines = [(temperature, each.slopes) for temperature, each in self.splines.items()]
+        record = json.dumps(progress | {"steps": self.steps, "splines": splines}).encode()
         arrays[_RECORD] = np.frombuffer(record, np.uint8)
         with replacing(self._path) as stream:
             np.savez(stream, **arrays)
@@ -108,7 +114,9 @@ class Checkpoint:
         self._due = now + max(_LEAST_INTERVAL, _WORK_PER_SAVE * (now - began))
 
     def _resume(self) -> None:
-        identity, self._tuner, self.trials, self.steps, self.weights = _read(self._path)
+        identity, self._tuner, self.trials, self.steps, self.splines, self.weights = _read(
+            self._path
+        )
         if changed := [name for name, mark in self._identity.items() if identity.get(name) != mark]:
             remedy = "Give the same data, settings and seed"
             if self._tuner == _FIRST_TUNER:
@@ -121,7 +129,7 @@ class Checkpoint:
         _log.info("resuming after %s", counted(n_steps, "step of tuning", "steps of tuning"))
 
 
-def _read(path: Path) -> tuple[dict[str, str], int, list[Assessment], list[Any], Matrix]:
+def _read(path: Path) -> tuple[dict[str, str], int, list[Assessment], list[Any], _Splines, Matrix]:
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
             record, weights = json.loads(arrays[_RECORD].tobytes()), arrays["weights"]
@@ -130,7 +138,8 @@ def _read(path: Path) -> tuple[dict[str, str], int, list[Assessment], list[Any],
                 weights = Csr.checked(weights, indices, starts, shape.tolist()).scipy
         trials = [Assessment(*row) for row in record["trials"]]
         tuner, steps = record.get("tuner", _FIRST_TUNER), list(record.get("steps", ()))
-        return dict(record["identity"]), tuner, trials, steps, weights
+        splines = {key: Spline(tuple(slopes)) for key, slopes in record.get("splines", ())}
+        return dict(record["identity"]), tuner, trials, steps, splines, weights
     except (EOFError, LookupError, RuntimeError, TypeError, ValueError, zipfile.BadZipFile):
         raise InputError(
             f"{path} is no checkpoint, or a damaged one. Remove it, or give another path."
@@ -169,7 +178,10 @@ class _RecordedScorer(Scorer):
         if checkpoint.n_assessed == len(checkpoint.trials):
             if checkpoint.tuning.is_late:  # The step may be cut short, so it is not kept.
                 return super().assess(blocks)
-            checkpoint.trials.append(super().assess(blocks))
+            trial = super().assess(blocks)
+            if self.deficits and (spline := fit_spline(self.deficits[trial.temperature])):
+                checkpoint.splines[trial.temperature] = spline
+            checkpoint.trials.append(trial)
         checkpoint.n_assessed += 1
         return checkpoint.trials[checkpoint.n_assessed - 1]
 

@@ -31,9 +31,9 @@ def as_label_sets(data: Dataset) -> LabelSetData:
 
 
 def tune_sparse(
-    data: Dataset, problem: SparseProblem, solver: Any, context: FitContext, steps: list[Any]
+    data: Dataset, problem: SparseProblem, solver: Any, context: FitContext, steps: list[Any] | None
 ) -> TuningResult:
-    """``steps`` are the finished trials as plain values. It passes over them, and adds its own."""
+    """``steps`` are a checkpoint's trials as plain values. It skips them, and adds its own."""
     context = context.with_time_share(TUNING_SHARE)
     if not (fold := context.validation.one_fold(data, context.rng)):
         # A score of one half, against zeros, then has a probability near one half.
@@ -45,10 +45,16 @@ def tune_sparse(
 
     deficits: dict[float, Deficits] = {}
 
+    def with_spline(trial: Trial) -> Trial:
+        if trial.C not in deficits:  # It comes from a checkpoint, with its spline.
+            return trial
+        spline = fit_spline(deficits[trial.C])
+        return replace(trial, calibration=replace(trial.calibration, spline=spline))
+
     def judge(C: float, weights: Matrix, held: LabelSetData) -> Trial:
         trial, deficits[C] = _judged(context.scorer, held_out, C, weights, held)
-        if not context.is_late:  # Or the step may have been cut short.
-            steps.append(msgspec.to_builtins(trial))
+        if steps is not None and not context.is_late:  # Or the step may have been cut short.
+            steps.append(msgspec.to_builtins(with_spline(trial)))
         return trial
 
     best, start, path, is_cut_short = tuning.tune(
@@ -58,13 +64,12 @@ def tune_sparse(
         context.deadline,
         solver=solver,
         judge=judge,
-        known=msgspec.convert(steps, list[Trial]),
+        known=msgspec.convert(steps or [], list[Trial]),
     )
     chosen: Any = replace(problem, C=best.C)
     unbeaten = None if is_cut_short else _unbeaten(best, kept, held_out)
     tried = [trial.as_row() for trial in path]
-    seen = deficits.get(best.C)  # A trial from a checkpoint has left no rows.
-    link = replace(best.calibration, spline=fit_spline(seen) if seen else None)
+    link = with_spline(best).calibration
     return TuningResult(chosen, start, best.temperature, tried, is_cut_short, unbeaten, link)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from manyclass._core.added_fields import added_field
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.first_release import fits_as_first_release
@@ -63,7 +64,8 @@ class Validation:
 
     given: HeldOut | None = None
     groups: Integers | None = None
-    may_score: Array | None = None  # For each row, if some must always train.
+    # For each row, if some must always train. Unset, it leaves older checkpoints their hashes.
+    may_score: Array | None = added_field(None)  # noqa: RUF009
 
     def for_rows(self, rows: Integers) -> "Validation":
         groups, may_score = (a if a is None else a[rows] for a in (self.groups, self.may_score))

@@ -101,7 +101,8 @@ def solve(
     problem, path = tuned.problem, tuned.path
     messages = shortfalls.of_tuning(tuned, options.tol)
     temperature = tuned.temperature or (1.0 if problem.loss.has_probabilities else None)
-    spline = fit_spline(seen) if (seen := deficits.get(temperature)) else None
+    recorded = checkpoint.splines.get(temperature) if checkpoint else None
+    spline = fit_spline(seen) if (seen := deficits.get(temperature)) else recorded
     _log.info("fitting at %s", problem.regulariser)
     solution = context.solve(problem, solver, tuned.start)
     tuned = replace(tuned, start=Start())  # It held the solver's state.

@@ -50,7 +50,7 @@ def fit_sparse(
         posing = partial(_posing, data, problem)
         tuned = tune_labels(data, posing, solver, context, steps, options.C, tuned.start)
     elif options.is_tuning:
-        tuned = tune_sparse(data, problem, solver, context, steps)
+        tuned = tune_sparse(data, problem, solver, context, steps if checkpoint else None)
     problem = tuned.problem
     messages = shortfalls.of_tuning(tuned, options.tol)
     _log.info("fitting the sparse hinge loss at C = %.3g", problem.C)
