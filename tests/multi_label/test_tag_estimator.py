@@ -82,12 +82,12 @@ def test_chances_are_calibrated_and_the_threshold_is_near_the_best(loss, n_label
 
 
 def test_auto_keeps_the_loss_that_does_better():
-    fits = {
-        k: MultiLabelClassifier(loss=k, tol=0.03).fit(X, Y) for k in ("sparse_hinge", "logistic")
-    }
-    better = min(fits, key=lambda loss: min(step["log_loss"] for step in fits[loss].path_))
-    auto = MultiLabelClassifier(tol=0.03).fit(X, Y)
-    assert (auto.loss_, auto.C_) == (better, fits[better].C_)
+    given = dict(zip(("X_val", "y_val"), drawn(100, seed=1), strict=False))
+    fits = {k: quick(loss=k, C=None).fit(X, Y, **given) for k in ("sparse_hinge", "logistic")}
+    losses = {k: {step["C"]: step["log_loss"] for step in fits[k].path_} for k in fits}
+    better = min(fits, key=lambda loss: losses[loss][fits[loss].C_])
+    auto = MultiLabelClassifier(tol=0.03).fit(X, Y, **given)
+    assert (auto.loss_, auto.C_) == (better, pytest.approx(fits[better].C_))
     assert MultiLabelClassifier(p=1.5, C=1, tol=0.03).fit(X, Y).loss_ == "logistic"
 
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import manyclass
 from manyclass import DataFile, InputError
@@ -67,3 +68,19 @@ def test_libsvm_labels_may_have_spaces_after_their_commas(write):
 def test_fasttext_labels_are_not_joined_silently(write, space):
     with pytest.raises(InputError, match=rf"line 2: .* U\+{ord(space):04X}"):
         load_labelled(write(f"__label__a one\n__label__a{space}__label__b two\n"), None)
+
+
+def test_the_logistic_solver_knows_that_labels_do_not_compete():
+    """Unlike a softmax, their loss changes when all scores rise alike."""
+    rows = sparse.hstack([X[:150], sparse.random(150, 600, 0.02, random_state=0)]).tocsr()
+    for features, most in ((X[:150], 10), (rows, 40)):
+        model = manyclass.MultiLabelClassifier(loss="logistic", C=30).fit(features, Y[:150])
+        assert model.n_iter_ <= most
+
+
+def test_no_rows_are_said_to_be_left_out_of_lists(cli, write, tmp_path):
+    cells = ["|".join(row[:2]) if k % 5 else "" for k, row in enumerate(SETS)]
+    path = write(NUMBERS.assign(tags=cells).to_csv(index=False))
+    said = cli("train", path, "-o", tmp_path / "model").stderr
+    assert "--multi-label" in said
+    assert "Left out" not in said

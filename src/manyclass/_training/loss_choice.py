@@ -46,9 +46,9 @@ def multi_label_candidates(options: FitOptions, data: Data) -> list[FitOptions]:
         return [logistic]
     # A score's exponential, and a weight's part in a quasi-Newton step, each cost as much as many.
     work = (layout.n_entries + 50 * (layout.n_rows + layout.n_features)) * data.n_classes
-    if has_class_blocks(data):  # Each label's block of curvature is built and inverted many times.
-        work += 20 * layout.n_features**2 * data.n_classes
-    is_cheap = work <= _CHEAP_PASS and options.checkpoint is None
+    # Each label's block of curvature is built and inverted often. Without, it takes many passes.
+    work += 20 * layout.n_features**2 * data.n_classes
+    is_cheap = work <= _CHEAP_PASS and has_class_blocks(data) and options.checkpoint is None
     return [_with_sparse_hinge(options), *[logistic] * is_cheap]
 
 

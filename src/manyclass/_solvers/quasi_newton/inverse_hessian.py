@@ -37,9 +37,9 @@ class InverseHessian:
     def __init__(self, blocks: Preconditioner, pairs: Pairs) -> None:
         self._blocks = blocks
         ridges = blocks.ridges
-        self._shares = ridges / ridges.sum()
+        self._shares = blocks.ignores_shifts * ridges / ridges.sum()
         # The floor keeps rounding noise from moving the weights along the shift.
-        self._shift_inverse = 1 / (ridges.sum() + 1e-9 * blocks.diagonal)
+        self._shift_inverse = blocks.ignores_shifts / (ridges.sum() + 1e-9 * blocks.diagonal)
         self._steps = pairs.steps
         self._changes = pairs.changes + ridges[:, None] * pairs.steps
         products = _flat(self._steps) @ _flat(self._changes).T
@@ -69,9 +69,9 @@ class InverseHessian:
         return (block + block.T) / 2
 
     def _initial(self, stack: Floats) -> Floats:
-        """H0. Adding one vector to all classes leaves the loss as it is, which blocks cannot show.
+        """H0. Blocks cannot show that a loss ignores the addition of one vector to all classes.
 
-        So that shift is split off, and given its exact curvature: the sum of the ridges.
+        If it does, that shift is split off and given its exact curvature: the sum of the ridges.
         """
         shifts = stack.sum(axis=1, keepdims=True)
         solved = self._blocks.solve(stack - self._shares[:, None] * shifts)

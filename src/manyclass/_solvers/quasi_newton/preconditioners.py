@@ -18,6 +18,7 @@ from manyclass._objective.problem import Problem
 _BLOCK_CELLS = 2**25  # Class blocks and their inverses then take 540 MB at most.
 _SAMPLE_CELLS = 2**22  # Curvatures of sampled rows x classes.
 _ROWS_PER_BLOCK = 2000
+_INVERSE_PER_ENTRY = 2000  # Beyond it, inverting a block costs more than the passes that it spares.
 _SHARED_SHARE = 0.05  # Of the all-class Gram matrix: it covers rows that a class's sample missed.
 _JITTER = 1e-10
 
@@ -25,6 +26,7 @@ _JITTER = 1e-10
 class Preconditioner(Protocol):
     ridges: Floats  # The ones in force, which may lag a little behind those asked for.
     diagonal: Floats  # Of the Hessian, averaged over classes.
+    ignores_shifts: bool  # Whether the loss stays as it is when all scores of a row rise alike.
 
     def set_ridges(self, ridges: Floats) -> None:
         """From now on, invert block j plus ``ridges[j]`` times the identity."""
@@ -38,6 +40,8 @@ class Preconditioner(Protocol):
 
 def has_class_blocks(data: Data) -> bool:
     n_features, n_classes = data.weights_shape
+    if data.is_multi_label and n_features**3 > _INVERSE_PER_ENTRY * data.layout.n_entries:
+        return False  # With one label, such rows go to the dual solver.
     return n_classes * n_features**2 <= _BLOCK_CELLS
 
 
@@ -62,9 +66,10 @@ def build_preconditioner(
     curvatures = problem.loss.curvatures(scores[:, : data.n_classes], data.labels[chosen])
     curvatures = np.multiply(curvatures.T, row_weights, order="C")
     curvatures += 1e-250  # Even where the loss has underflowed, a block needs some scale.
-    shares = curvatures.sum(axis=1) / curvatures.sum()
+    shares, ignores_shifts = curvatures.sum(axis=1) / curvatures.sum(), not data.is_multi_label
     if not has_class_blocks(data):
-        return Diagonal(np.outer(shares, rows.column_squares(curvatures.sum(axis=0))))
+        squares = rows.column_squares(curvatures.sum(axis=0))
+        return Diagonal(np.outer(shares, squares), ignores_shifts)
 
     def gram(importances: Floats, size: int) -> Floats:
         picked, factors = _sample(importances, size, rng)
@@ -77,7 +82,7 @@ def build_preconditioner(
         blocks *= _SHARED_SHARE
         for block, importances in zip(blocks, curvatures, strict=True):
             block += gram(importances, size)
-    return ClassBlocks(blocks)
+    return ClassBlocks(blocks, ignores_shifts)
 
 
 def _sample_size(data: Data) -> int:
@@ -97,8 +102,8 @@ def _sample(importances: Floats, size: int, rng: np.random.Generator) -> tuple[I
 class ClassBlocks:
     """One features x features block per class, inverted through its Cholesky factor."""
 
-    def __init__(self, blocks: Floats) -> None:
-        self._blocks = blocks
+    def __init__(self, blocks: Floats, ignores_shifts: bool) -> None:
+        self._blocks, self.ignores_shifts = blocks, ignores_shifts
         self._inverses = np.empty_like(blocks)
         self.ridges = np.full(len(blocks), np.nan)
         self.diagonal = np.einsum("jkk->k", blocks) / len(blocks)
@@ -130,8 +135,8 @@ def _invert(block: Floats, ridge: float) -> Floats:
 class Diagonal:
     """For more features than blocks allow."""
 
-    def __init__(self, diagonals: Floats) -> None:
-        self._diagonals = diagonals
+    def __init__(self, diagonals: Floats, ignores_shifts: bool) -> None:
+        self._diagonals, self.ignores_shifts = diagonals, ignores_shifts
         self.diagonal = diagonals.mean(axis=0)
         self.set_ridges(np.ones(len(diagonals)))
 
