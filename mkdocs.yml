@@ -102,6 +102,7 @@ nav:
       - docs/theory/complexity.md
       - docs/theory/derivations.md
       - docs/theory/multi-label-bounds.md
+      - docs/theory/coefficients.md
       - docs/theory/excess-error.md
       - docs/theory/errata.md
       - docs/theory/experiments.md

@@ -70,6 +70,8 @@ def norm_value(model, W):
         return model.norm.value(W if model.fit_intercept else W[:-1])
     if model.norm == "block":
         return block_norm(W, model.p)
+    if model.norm == "coefficients":
+        return block_norm(W.reshape(1, -1), model.p)
     return block_norm(np.linalg.svd(W, compute_uv=False)[None], model.p)
 
 
@@ -143,6 +145,8 @@ def conic_optimum(model, X, y, sample_weight=None):
     if model.norm == "block":
         constraints.append(cp.norm(W, 2, axis=0) <= lengths)
         size = cp.norm(lengths, model.p)
+    elif model.norm == "coefficients":
+        size = cp.norm(cp.vec(W, "C"), model.p)
     elif model.norm == "schatten":
         size = cp.norm(W, {1: "nuc", 2: "fro", np.inf: 2}[model.p])
     else:

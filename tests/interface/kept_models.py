@@ -213,6 +213,7 @@ RECIPES = {
     "imported": ("array", imported),
     "estimator_as_model": ("float32 frame", as_model),
     "kernel": ("array", fit(KernelClassifier(C=1))),
+    "l1_kernel": ("array", fit(KernelClassifier(norm="coefficients", p=1, C=3))),
     "auto_kernel": ("array", fit(KernelClassifier(kernel="auto", gamma=10))),
     "weighted_columns": ("korean", with_joined_texts),
     "nystroem": ("wide", fit(KernelClassifier(kernel="poly", n_components=8, C=1))),

@@ -37,7 +37,8 @@ class KernelClassifier(Classifier):
     n_components : int, optional
         Use Nystroem features on this many rows, whatever ``memory`` is. With "auto", at most.
 
-    The other parameters are those of :class:`LinearClassifier`.
+    The other parameters are those of :class:`LinearClassifier`. With ``norm="coefficients"``, the
+    norm is that of ``dual_coef_`` and ``intercept_``, and ``p=1`` keeps only some landmarks.
 
     Attributes
     ----------

@@ -33,11 +33,13 @@ class LinearClassifier(Classifier):
         The scalar function inside Crammer-Singer, Weston-Watkins, Lee-Lin-Wahba and scatter.
     k : int
         The k of the top-k hinge loss, for which it is below the number of classes, and of the aim.
-    norm : {"block", "schatten"} or object
-        The l_p norm of the classes' Euclidean lengths, or of the singular values. A norm of your
-        own has the methods ``value(W)``, ``dual(G)`` and ``oracle(G)``, on features x classes.
+    norm : {"block", "schatten", "coefficients"} or object
+        The l_p norm of the classes' Euclidean lengths, of the singular values, or of all the
+        coefficients and intercepts. A norm of your own has the methods ``value(W)``, ``dual(G)``
+        and ``oracle(G)``, on features x classes.
     p : float
-        From 1 to ``inf``. At 2, both named norms are the usual Euclidean one.
+        From 1 to ``inf``. At 2, the named norms are the usual Euclidean one.
+        "coefficients" takes at most 2, and at 1 it sets most coefficients to zero.
     C, radius : float, optional
         Give at most one.
     aim : {"log_loss", "accuracy", "top_k", "macro_f1"}

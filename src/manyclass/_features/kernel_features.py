@@ -3,6 +3,8 @@
 Both kinds of features come from a pivoted Cholesky factor L of a Gram matrix, whose pivots are the
 *landmarks*. A row's features are its kernel values with the landmarks, times the inverse of their
 triangle of L. With all rows as candidates this is exact; with a sample, it is Nystroem's method.
+
+For a norm of the coefficients, the features are the kernel values themselves, with no triangle.
 """
 
 from dataclasses import dataclass, replace
@@ -24,42 +26,43 @@ class KernelFeatures:
     features: Floats
     order: Integers  # Which row each row of features belongs to.
     landmark_rows: Integers
-    triangle: Floats
+    triangle: Floats | None
     is_exact: bool = False
 
     def coefficients(self, weights: Floats) -> Floats:
         """From weights on the features to weights on the landmarks' kernel values."""
+        if self.triangle is None:
+            return weights
         return linalg.solve_triangular(self.triangle.T, weights, check_finite=False)
 
     def weights_for(self, landmark_scores: Floats) -> Floats:
         """The weights that give the landmarks these scores."""
+        assert self.triangle is not None
         return linalg.solve_triangular(
             self.triangle, landmark_scores, lower=True, check_finite=False
         )
 
     def features_of(self, kernel: Kernel, matrix: Matrix, rows: Matrix) -> Floats:
         """The features of other ``rows``. ``matrix`` is the one that these came from."""
-        found = np.empty((rows.shape[0], len(self.triangle)), self.features.dtype)
+        found = np.empty((rows.shape[0], len(self.landmark_rows)), self.features.dtype)
         values = kernel.against(kernel.landmarks(matrix, self.landmark_rows))
         for start in range(0, len(found), _BLOCK):
             span = slice(start, start + _BLOCK)
-            found[span] = self.weights_for(_finite(values(rows[span])).T).T
+            block = _finite(values(rows[span]))
+            found[span] = block if self.triangle is None else self.weights_for(block.T).T
         return found
 
 
 def exact_features(kernel: Kernel, matrix: Matrix, rows: Integers) -> KernelFeatures:
     """In float64, in the memory of one Gram matrix. The rank is cut only at rounding's level."""
-    is_rounded = kernel.function == "precomputed" and matrix.dtype == np.float32
-    pivot = 1e-6 if is_rounded else len(rows) * float(np.finfo(np.float64).eps)
-    order, factor = _factorise(kernel, matrix, rows, pivot)
+    order, factor = _factorise(kernel, matrix, rows, len(rows) * float(np.finfo(np.float64).eps))
     rank = factor.shape[1]
     return KernelFeatures(factor, order, order[:rank], factor[:rank], is_exact=True)
 
 
 def nystroem_features(kernel: Kernel, matrix: Matrix, candidates: Integers) -> KernelFeatures:
     """Computed in float64, and stored in float32."""
-    is_rounded = kernel.function == "precomputed" and matrix.dtype == np.float32
-    order, factor = _factorise(kernel, matrix, candidates, 1e-6 if is_rounded else _NYSTROEM_PIVOT)
+    order, factor = _factorise(kernel, matrix, candidates, _NYSTROEM_PIVOT)
     rank = factor.shape[1]
     found = KernelFeatures(
         np.empty((0, rank), np.float32), np.arange(matrix.shape[0]), order[:rank], factor[:rank]
@@ -67,10 +70,24 @@ def nystroem_features(kernel: Kernel, matrix: Matrix, candidates: Integers) -> K
     return replace(found, features=found.features_of(kernel, matrix, matrix))
 
 
+def value_features(
+    kernel: Kernel, matrix: Matrix, landmarks: Integers, *, is_exact: bool
+) -> KernelFeatures:
+    """Every landmark stays: one that others span can still lower a norm of the coefficients."""
+    _factorise(kernel, matrix, landmarks, _NYSTROEM_PIVOT)  # The bounds need a proper kernel.
+    order = landmarks if is_exact else np.arange(matrix.shape[0])
+    empty = np.empty((0, len(landmarks)), np.float64 if is_exact else np.float32)
+    found = KernelFeatures(empty, order, landmarks, None, is_exact)
+    rows = matrix if len(order) == matrix.shape[0] else matrix[order]
+    return replace(found, features=found.features_of(kernel, matrix, rows))
+
+
 def _factorise(
     kernel: Kernel, matrix: Matrix, rows: Integers, pivot: float
 ) -> tuple[Integers, Floats]:
     """The rows in pivot order, and L (rows x rank) with L L' their Gram matrix."""
+    if kernel.function == "precomputed" and matrix.dtype == np.float32:
+        pivot = 1e-6
     n, values = len(rows), kernel.against(kernel.landmarks(matrix, rows))
     gram = np.empty((n, n))
     for start in range(0, n, _BLOCK):

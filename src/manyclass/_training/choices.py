@@ -23,5 +23,7 @@ def search_grid(
     if not isinstance(norm, str):
         raise InputError("A norm of your own has no p to search. Use 'block' or 'schatten'.")
     check_parameters({"norm": norm, "select": select, "risk_weight": risk_weight})
-    pairs = product(checked_list("p", p), checked_list("radius", radius))
+    exponents = checked_list("p", p)
+    check_parameters({"norm": norm, "p": exponents[-1]})
+    pairs = product(exponents, checked_list("radius", radius))
     return Grid(NORMS[norm], tuple(Cell(*pair) for pair in pairs), select, float(risk_weight))

@@ -12,8 +12,14 @@ from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
 from manyclass._data.base import Data
 from manyclass._data.dataset import Dataset
 from manyclass._data.rows import Rows
-from manyclass._features.kernel_features import KernelFeatures, exact_features, nystroem_features
+from manyclass._features.kernel_features import (
+    KernelFeatures,
+    exact_features,
+    nystroem_features,
+    value_features,
+)
 from manyclass._features.kernels import Kernel
+from manyclass._norms.entrywise import COEFFICIENTS
 from manyclass._numerics.threads import blas_threads
 from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import Head, KernelMap
@@ -37,7 +43,7 @@ def fit_kernel(
     n_landmarks = affordable_landmarks(data, options)
     with blas_threads(data.n_threads):
         kernel = _chosen_kernel(data, options, n_landmarks, context)
-        mapped = _features(data, kernel, n_landmarks, context.rng)
+        mapped = _features(data, kernel, n_landmarks, options, context.rng)
     is_alike = start and start.kernel_map and start.kernel_map.kernel.function == kernel.function
     return fit_mapped(data, classes, kernel, mapped, options, context, start if is_alike else None)
 
@@ -65,7 +71,9 @@ def fit_mapped(
             given = given._replace(matrix=mapped.features_of(kernel, matrix, given.matrix))
     context = replace(context, validation=replace(validation, given=given), has_units=False)
     warm = start
-    if start and start.kernel_map:
+    if start and start.kernel_map and mapped.triangle is None:
+        warm = None  # Coefficients that only reproduce its scores would be far from sparse.
+    elif start and start.kernel_map:
         scores = np.vstack(list(start.score_blocks(matrix[mapped.landmark_rows])))
         weights = Weights((mapped.weights_for(scores - start.intercept),))
         warm = Head(weights, start.intercept, classes)
@@ -77,9 +85,12 @@ def fit_mapped(
     )
     head, info = solve(features, classes, options, context, warm)
     first, *others = head.weights.factors
-    weights = Weights((np.ascontiguousarray(mapped.coefficients(first)), *others))
+    first, rows = mapped.coefficients(first), mapped.landmark_rows
+    if mapped.triangle is None and (is_used := first.any(axis=1)).any():
+        first, rows = first[is_used], rows[is_used]
+    weights = Weights((np.ascontiguousarray(first), *others))
     approximation = "exact" if mapped.is_exact else "nystroem"
-    landmarks = kernel.landmarks(matrix, mapped.landmark_rows)
+    landmarks = kernel.landmarks(matrix, rows)
     kernel_map = KernelMap(kernel, landmarks, matrix.shape[1], approximation)
     return Fitted(replace(head, weights=weights, kernel_map=kernel_map), info)
 
@@ -115,18 +126,26 @@ def affordable_landmarks(data: Dataset, options: FitOptions, share: float = 1.0)
     return size
 
 
-def _features(data: Dataset, kernel: Kernel, size: int, rng: np.random.Generator) -> KernelFeatures:
+def _features(
+    data: Dataset, kernel: Kernel, size: int, options: FitOptions, rng: np.random.Generator
+) -> KernelFeatures:
     n, used = data.rows.n_rows, np.flatnonzero(data.row_weights > 0)
     if size < len(used):
         _log.info("computing Nystroem features on %d of %d rows", size, n)
-        return nystroem(data, kernel, np.sort(rng.permutation(used)[:size]))
+        return nystroem(data, kernel, np.sort(rng.permutation(used)[:size]), options)
     _require_memory(8 * len(used) ** 2)
     _log.info("factorising the exact Gram matrix of %d rows", len(used))
+    if options.norm == COEFFICIENTS:
+        return value_features(kernel, data.rows.matrix, used, is_exact=True)
     return exact_features(kernel, data.rows.matrix, used)
 
 
-def nystroem(data: Dataset, kernel: Kernel, candidates: Integers) -> KernelFeatures:
+def nystroem(
+    data: Dataset, kernel: Kernel, candidates: Integers, options: FitOptions
+) -> KernelFeatures:
     _require_memory(4 * data.rows.n_rows * len(candidates) + 8 * len(candidates) ** 2)
+    if options.norm == COEFFICIENTS:
+        return value_features(kernel, data.rows.matrix, candidates, is_exact=False)
     return nystroem_features(kernel, data.rows.matrix, candidates)
 
 

@@ -218,7 +218,7 @@ class _Trials:
             Kernel("rbf", float(gamma), self.options.degree, float(self.options.coef0)),
         )
         _log.info("trying %d landmarks, with gamma = %.3g", len(landmarks), gamma)
-        mapped = kernels.nystroem(data, kernel, np.sort(landmarks))
+        mapped = kernels.nystroem(data, kernel, np.sort(landmarks), self.options)
         scored = mapped.features_of(kernel, data.rows.matrix, self.held_out.matrix)
         places, row_weights = rows
         some = Rows(mapped.features[places], intercept=self.options.fit_intercept)

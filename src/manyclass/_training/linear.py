@@ -7,6 +7,7 @@ from functools import partial
 from manyclass._core.arrays import Array
 from manyclass._core.errors import InputError
 from manyclass._data.base import Data
+from manyclass._norms.entrywise import COEFFICIENTS
 from manyclass._runtime.fit_info import Fitted
 from manyclass._runtime.head import Head
 from manyclass._runtime.weights import Weights
@@ -23,9 +24,10 @@ def fit_linear(
 ) -> Fitted:
     if options.max_features is None or data.layout.n_features - 1 <= options.max_features:
         return solve(data, classes, options, context, start)
-    if not isinstance(options.norm, str):
+    if not isinstance(options.norm, str) or options.norm == COEFFICIENTS:
+        norm = f"norm={COEFFICIENTS!r}" if isinstance(options.norm, str) else "A norm of your own"
         raise InputError(
-            "A norm of your own acts on a weight for every feature, and max_features leaves "
+            f"{norm} acts on a weight for every feature, and max_features leaves "
             "fewer. Leave out max_features, or use norm='block' or norm='schatten'."
         )
     columns = column_map(data, int(options.max_features))

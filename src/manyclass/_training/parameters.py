@@ -17,6 +17,7 @@ from manyclass._losses import LOSS_NAMES
 from manyclass._losses.scalar import BASES
 from manyclass._norms import NORMS
 from manyclass._norms.custom import METHODS
+from manyclass._norms.entrywise import COEFFICIENTS
 from manyclass._selection.aims import AIMS
 from manyclass._selection.grid import RULES
 from manyclass._solvers import SOLVERS
@@ -107,6 +108,11 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
             raise InputError(f"{name} must be {expected}, not {parameters[name]!r}.")
     if parameters.get("C") is not None and parameters.get("radius") is not None:
         raise InputError("C and radius pose different problems. Give one, or neither to tune C.")
+    # Beyond 2 a class can be longer than the norm, which the gap's rounding and the bounds exclude.
+    if parameters.get("norm") == COEFFICIENTS and float(parameters.get("p", 2)) > 2:
+        raise InputError(
+            f"With norm={COEFFICIENTS!r}, p must be from 1 to 2, not {parameters['p']}."
+        )
     if parameters.get("resume") and parameters.get("checkpoint") is None:
         raise InputError("resume needs a checkpoint to go on from. Give its path (--checkpoint).")
     if "kernel" in parameters and parameters.get("memory", 1) is None:

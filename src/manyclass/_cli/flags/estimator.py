@@ -32,7 +32,8 @@ def _options(
     ] = "hinge",
     k: Annotated[int, typer.Option("--k", "-k", help="The k of the top_k loss and aim.")] = 5,
     norm: Annotated[
-        str, typer.Option(metavar="NAME", help="block or schatten.", callback=_if_given)
+        str,
+        typer.Option(metavar="NAME", help="block, schatten or coefficients.", callback=_if_given),
     ] = "block",
     p: Annotated[float, typer.Option("--p", "-p", help="The norm's exponent, 1 to inf.")] = 2,
     C: Annotated[

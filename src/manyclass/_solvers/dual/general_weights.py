@@ -8,13 +8,17 @@ from typing import Protocol
 import numpy as np
 
 from manyclass._core.arrays import Floats
+from manyclass._norms.entrywise import EntrywiseNorm
 from manyclass._norms.schatten import SchattenNorm
 from manyclass._numerics.simd import padded_copy, padded_zeros
 from manyclass._objective.problem import Problem
 from manyclass._solvers.dual.atom_map import AtomMap
+from manyclass._solvers.dual.entrywise_map import EntrywiseMap
 from manyclass._solvers.dual.proximal import StepReport
 from manyclass._solvers.dual.schedule import Metric, MomentumSchedule
 from manyclass._solvers.dual.spectral_map import SpectralMap
+
+_MAPS: dict[type, type] = {SchattenNorm: SpectralMap, EntrywiseNorm: EntrywiseMap}
 
 
 class ProximalMap(Protocol):
@@ -37,8 +41,9 @@ class GeneralWeights:
         self._centre: Floats = np.zeros(shape)
         self._held: Floats = np.zeros(shape)
         self.low_ridge, self._rho, self._damping = 0.0, 1.0, 1.0
-        kind = SpectralMap if isinstance(problem.norm, SchattenNorm) else AtomMap
-        self._map: ProximalMap = kind(shape)
+        self._map: ProximalMap = _MAPS.get(type(problem.norm), AtomMap)(shape)
+        # Entries keep crossing their threshold, so the force always lags. More damping only slows.
+        self._most_damping = 4.0 if isinstance(problem.norm, EntrywiseNorm) else 1e6
 
     @property
     def shift(self) -> Floats:
@@ -93,6 +98,6 @@ class GeneralWeights:
         """Damp while the held force lags behind the weights; ever more gently, so as to settle."""
         factor = 1 + 1 / (1 + age / 10)
         if age and lag > 0.5 * move:
-            self._damping = min(self._damping * factor, 1e6)
+            self._damping = min(self._damping * factor, self._most_damping)
         elif lag < 0.1 * move:
             self._damping = max(self._damping / factor, 1.0)

@@ -12,6 +12,7 @@ from manyclass._core.arrays import Array, Floats, Integers, Matrix, dense
 from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory, format_bytes, short_of_memory
 from manyclass._losses.sparse_hinge import SparseHinge
+from manyclass._norms.entrywise import COEFFICIENTS
 from manyclass._prediction.targets import Targets
 from manyclass._runtime.fit_info import UPDATED, FitInfo, Fitted, Scales, Updates
 from manyclass._runtime.head import Head
@@ -93,6 +94,11 @@ class _Update:
         assert mapping
         if mapping.kernel.function == "precomputed":
             raise InputError("A precomputed kernel has no values for new rows. Fit it again.")
+        if self._info.parameters["norm"] == COEFFICIENTS:
+            raise InputError(
+                f"Under norm={COEFFICIENTS!r}, a kernel model may keep too few landmarks to stand "
+                "in for its old rows. Fit it again, on the old and the new rows."
+            )
         (n_old, _), n_new, n_rows = mapping.landmarks.shape, rows.shape[0], self._n_old_rows
         count = n_new if mapping.approximation == "exact" else int(n_old * n_new / n_rows) + 1
         rows = sparse.csr_matrix(rows) if sparse.issparse(mapping.landmarks) else dense(rows)

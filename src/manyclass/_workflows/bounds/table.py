@@ -29,6 +29,7 @@ from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed
 from manyclass._losses import SPARSE_HINGE
 from manyclass._norms import NORMS
+from manyclass._norms.entrywise import COEFFICIENTS
 from manyclass._prediction.labels import LabelCodes
 from manyclass._prediction.ranking import UNKNOWN
 from manyclass._prediction.targets import Targets
@@ -159,6 +160,8 @@ def _choose_ball(own: Mapping[str, Any], norm: Any, p: float | None, ratio: floa
     # A model file keeps no code, and an imported model's norm is not known.
     if isinstance(own_norm, str) and own_norm in (CUSTOM_NORM, UNSTATED):
         own_norm, own_p = "block", 2
+    if own_norm == COEFFICIENTS:  # Its ball lies in the block ball: docs/theory/coefficients.md.
+        own_norm = "block"
     norm, p = own_norm if norm is None else norm, own_p if p is None else p
     if isinstance(norm, str) and norm in NORMS and norm not in FAMILIES:
         norm = NORMS[norm](p)  # The closed forms know nothing of it.

@@ -52,7 +52,8 @@ def weights_norm(fitted: Fitted, features: Matrix, ball: Ball) -> float:
 def _kernel_norm(head: Head, features: Matrix, ball: Ball) -> float:
     if family(ball) == "custom":
         raise InputError(
-            "A norm of your own acts on features that depend on the training rows. "
+            "A norm of your own, or of the coefficients, acts on features that depend on the "
+            "training rows. "
             "Measure a kernel model with norm='block' or norm='schatten'."
         )
     sizes = kernel_class_lengths if ball.norm == "block" else kernel_singular_values
