@@ -84,3 +84,18 @@ def test_no_rows_are_said_to_be_left_out_of_lists(cli, write, tmp_path):
     said = cli("train", path, "-o", tmp_path / "model").stderr
     assert "--multi-label" in said
     assert "Left out" not in said
+
+
+def test_label_columns_match_a_models_labels_in_any_case():
+    table = pd.concat([NUMBERS, pd.DataFrame(Y, columns=NAMES)], axis=1)
+    model = manyclass.train(table[:400], label=NAMES, **QUICK)
+    plain, loud = (
+        manyclass.evaluate(model, t[400:]) for t in (table, table.rename(columns=str.upper))
+    )
+    assert loud.micro_f1 == plain.micro_f1 > 0.5
+
+
+def test_columns_named_as_labels_are_not_silently_taken_for_features():
+    table = pd.concat([NUMBERS, pd.DataFrame(Y, columns=NAMES)], axis=1)[:100]
+    with pytest.warns(UserWarning, match="only 'tag 8' is taken.*--multi-label"):
+        manyclass.train(table, C=1)

@@ -26,7 +26,7 @@ PLURAL_NAME = re.compile(
     r"(.*[\W_])?(labels|tags|keywords|genres|topics|categories|classes|subjects|targets|codes)"
 )
 _SINGULAR_NAME = re.compile(r"label|tag|keyword|genre|topic|category|class|target")
-_PREFIX = re.compile(r"(labels?|tags?|class|target|y)(?=[\W\d_])", re.I)
+LABEL_PREFIX = re.compile(r"(labels?|tags?|class|target|y)(?=[\W\d_])", re.I)
 _RANGE = re.compile(r"([1-9]\d{0,8})-([1-9]\d{0,8})")
 _SET, _UNSET = {"1", "1.0", "1,0", "true"}, {"0", "0.0", "0,0", "false", ""}
 _SET_IN_WORDS, _UNSET_IN_WORDS = {"yes", "y", "x", "t"}, {"no", "n", "f"}
@@ -58,7 +58,7 @@ def usual_columns(batch: Batch) -> list[str]:
     names = [name for name in column_names(batch) if batch.origin.types.get(name) != "index"]
     flags = [name for name in names if indicator(cells_of(batch, name)) is not None]
     run = list(takewhile(set(flags).__contains__, reversed(names)))[::-1]
-    if run and (prefix := _PREFIX.match(run[-1])):
+    if run and (prefix := LABEL_PREFIX.match(run[-1])):
         run = [name for name in run if name.startswith(prefix[0])]
     if len(run) == len(names):
         raise InputError(

@@ -40,6 +40,7 @@ from manyclass._readers.labels import (
     choose_label_column,
     column_names,
     column_of,
+    find_column,
     without_columns,
 )
 from manyclass._readers.style import Style
@@ -166,8 +167,9 @@ def split_several_labels(
     if form.are_indicators:
         lists: list[list[Any]] = [[] for _ in range(len(batch))]
         for name, flags in zip(form.columns, indicators(batch, form.columns) or (), strict=True):
+            label = name if name in classes else find_column(list(classes), name) or name
             for row in np.flatnonzero(flags).tolist():
-                lists[row].append(name)
+                lists[row].append(label)
         rows: list[Row] = list(map(tuple, lists))
     else:
         is_file, separator = batch.origin.file is not None, form.separator or "|"

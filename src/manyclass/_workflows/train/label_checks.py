@@ -12,7 +12,7 @@ from manyclass._core.wording import listed, quoted
 from manyclass._prediction.spellings import Meanings
 from manyclass._readers.batch import Batch
 from manyclass._readers.cells import is_text, matches
-from manyclass._readers.label_columns import PLURAL_NAME, indicator
+from manyclass._readers.label_columns import LABEL_PREFIX, PLURAL_NAME, indicator
 from manyclass._readers.label_lists import BRACKETS
 from manyclass._readers.labels import folded
 from manyclass._workflows.train.tag_lists import list_of_tags
@@ -84,13 +84,18 @@ def question_lists(
 
 
 def question_last_column(rows: Batch, column: str | None, classes: Array) -> None:
-    """Texts beside a run of 0/1 columns are usually tagged by them all. ``rows`` lack the last."""
+    """A run of 0/1 columns is all labels if it follows texts or is named so. ``rows`` lack one."""
     if rows.kind != "table" or len(classes) != 2 or folded(column or "label") in _OWN_NAMES:
         return
     columns = rows.cells.columns
     if any(indicator(cells) is None for cells in [list(map(str, classes)), *columns[-2:]]):
         return
-    if any(is_text(cells) and matches(cells[:20], r"\S \S+ \S+ \S").any() for cells in columns):
+    are_texts = (
+        is_text(cells) and matches(cells[:20], r"\S \S+ \S+ \S").any() for cells in columns
+    )
+    if all(map(LABEL_PREFIX.match, [column or "", *rows.cells.column_names[-2:]])) or any(
+        are_texts
+    ):
         warnings.warn(
             f"{rows.origin.name}: only {quoted(column)} is taken for the label, and the columns of "
             "0 and 1 before it for features. If each stands for a label, give --multi-label; if "
