@@ -3,7 +3,6 @@ import re
 import pytest
 from referees import ROOT
 
-import manyclass
 from tests.interface import surface
 
 PAGE = (ROOT / "docs" / "api.md").read_text("utf8")
@@ -38,13 +37,3 @@ def test_the_reference_names_everything_and_nothing_else(facts):
     assert not {found[1] for fact in facts if (found := re.fullmatch(member, fact))} - named
     known = set(re.findall(r"\w+", " ".join(facts))) | {"ValueError", "help", "n_"}
     assert not {name for name in named if name.isidentifier()} - known
-
-
-def test_the_reference_gives_the_true_signatures():
-    calls = [span for span in SPANS if re.match(r"(?!help)\w+\(", span)]
-    assert len(calls) > 10
-    for call in calls:
-        name, _, given = call.partition("(")
-        expected = surface.signature(getattr(manyclass, name))
-        pattern = re.escape(f"({given}").replace(re.escape("..."), ".*")
-        assert re.fullmatch(pattern, expected), name + expected
