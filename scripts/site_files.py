@@ -1,5 +1,6 @@
-"""A MkDocs hook that lays the site out like the repository, so that one link works in both."""
+"""Hooks for MkDocs. The site is laid out like the repository, so that one link works in both."""
 
+import re
 from pathlib import Path
 
 from mkdocs.config.defaults import MkDocsConfig
@@ -20,3 +21,8 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         for path in paths
     ]
     return Files([*theme, *ours])
+
+
+def on_page_content(html: str, **_: object) -> str:
+    """The docstrings mark names with Sphinx's roles, which Markdown would print."""
+    return re.sub(r":(?:attr|class|func|meth|mod):<code>~?", "<code>", html)
