@@ -56,7 +56,6 @@ nav:
       - docs/predictions.md
       - docs/label-sets.md
       - docs/abstention.md
-      - docs/rejection.md
       - docs/explain.md
   - Sign a model off:
       - docs/certificates.md
@@ -88,9 +87,17 @@ nav:
       - docs/reference/exchange.md
       - docs/model-file.md
   - Methods:
+      - docs/theory/tuning.md
+      - docs/theory/losses-compared.md
+      - docs/theory/features.md
+      - docs/theory/kernels.md
+      - docs/theory/calibration.md
+      - docs/theory/after-training.md
       - docs/solvers.md
+      - docs/theory/multi-label-losses.md
   - Proofs:
       - docs/theory/certificate-proofs.md
+      - docs/theory/certificate-checks.md
       - docs/theory/building-blocks.md
       - docs/theory/abstention.md
       - docs/theory/back-off.md
@@ -102,8 +109,8 @@ nav:
       - docs/theory/complexity.md
       - docs/theory/derivations.md
       - docs/theory/multi-label-bounds.md
-      - docs/theory/coefficients.md
       - docs/theory/excess-error.md
+      - docs/theory/coefficients.md
       - docs/theory/errata.md
       - docs/theory/experiments.md
   - Develop:
