@@ -7,7 +7,7 @@ hooks: [scripts/site_files.py]
 theme:
   name: readthedocs
   highlightjs: false  # It would be fetched from another site.
-  navigation_depth: 2
+  navigation_depth: 3
 
 markdown_extensions:
   - toc: {permalink: true}
@@ -30,6 +30,9 @@ plugins:
             filters: ["!^_"]
             inherited_members: true
             merge_init_into_class: true
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
             show_bases: false
             show_source: false
 
