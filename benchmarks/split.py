@@ -2,16 +2,20 @@
 
     python benchmarks/split.py speed [--rows N]    # Needs a quiet machine with two cores.
     python benchmarks/split.py counts [--rows N]   # Counts only, in this process.
+    python benchmarks/split.py disk [--memory 200MB]  # Needs Linux.
 
-The data are generated short texts, with five rows a class. Every fit must give the weights of the
-first, or the run stops.
+The data are generated: short texts, or for disk, dense rows of three times the memory allowed.
+Every fit must give the weights of the first, or the run stops.
 """
 
 import argparse
 import math
 import os
+import resource
+import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
+from multiprocessing import get_context
 
 for _pool in ("OMP", "OPENBLAS", "MKL"):  # Before any of them loads.
     os.environ[f"{_pool}_NUM_THREADS"] = "1"
@@ -19,12 +23,14 @@ for _pool in ("OMP", "OPENBLAS", "MKL"):  # Before any of them loads.
 import dask  # noqa: E402
 import dask.array as da  # noqa: E402
 import numpy as np  # noqa: E402
+import psutil  # noqa: E402
 from distributed import wait  # noqa: E402
-from generated import short_texts  # noqa: E402
+from generated import long_tailed, short_texts  # noqa: E402
 
 from manyclass import LinearClassifier  # noqa: E402
 from manyclass._cluster.executor import Parcel  # noqa: E402
 from manyclass._cluster.local import local_client  # noqa: E402
+from manyclass._core.memory import parse_bytes  # noqa: E402
 from manyclass._solvers.working_set import ascent, shares  # noqa: E402
 from manyclass._solvers.working_set.split_rows import SplitRows  # noqa: E402
 
@@ -35,8 +41,8 @@ def problem(n_rows: int, rows_a_class: int):
     return short_texts(n_rows, n_rows // rows_a_class, n_rows // 2)
 
 
-def fitted(X, y, like=None):
-    model = LinearClassifier(loss="sparse_hinge", C=2.5, tol=0.03, n_jobs=1).fit(X, y)
+def fitted(X, y, like=None, **more):
+    model = LinearClassifier(loss="sparse_hinge", C=2.5, tol=0.03, n_jobs=1, **more).fit(X, y)
     assert model.gap_ <= model.tol
     assert like is None or (model.sparse_coef_ != like.sparse_coef_).nnz == 0
     return model
@@ -80,7 +86,6 @@ class CountingExecutor:
 
     def __init__(self, n_partitions: int) -> None:
         self.count, self.bytes = n_partitions, Counter()
-        self.mined: dict[int, int] = defaultdict(int)
 
     def n_partitions(self) -> int:
         return self.count
@@ -142,7 +147,7 @@ def counts(given: argparse.Namespace) -> None:
         print(f"| {count} | {sent} | {longest:.1%} | {held:.0%} |", flush=True)
     n_weights, factor = model.sparse_coef_.nnz, PROJECTED_ROWS / len(y)
     print(
-        f"\n{model.n_iter_} rounds and {len(n_pairs)} ascents; at most "
+        f"\nRounds: {model.n_iter_}. Ascents: {len(n_pairs)}. At most "
         f"{n_pairs.max() / len(y):.1f} pairs and {n_weights / len(y):.1f} weights a row.\n\n"
         f"A PROJECTION in proportion to the rows, for {PROJECTED_ROWS:,} in {PROJECTED_CLASSES:,} "
         f"classes on {count} partitions, in GB:"
@@ -160,10 +165,40 @@ def counts(given: argparse.Namespace) -> None:
         print(f"  {name}: {factor * size / 1e9:,.0f}")
 
 
+def write_rows(path: str, n_rows: int, n_classes: int, n_features: int):
+    X, y = long_tailed(n_rows, n_classes, n_features)
+    order = np.argsort(y)
+    np.save(path, X[order])
+    return y[order]
+
+
+def disk(given: argparse.Namespace) -> None:
+    """The peak is the kernel's record of resident memory, with the mapped pages of files."""
+    memory = parse_bytes(given.memory)
+    shape = math.ceil(3 * memory / (4 * given.features)), given.classes, given.features
+    with tempfile.TemporaryDirectory() as folder:
+        with get_context("spawn").Pool(1) as pool:  # So that it adds nothing to the peak.
+            y = pool.apply(write_rows, (path := f"{folder}/X.npy", *shape))
+        X = np.load(path, mmap_mode="r")
+        fitted(*long_tailed(2000, 20, 16))  # It loads the compiled code.
+        before, began = psutil.Process().memory_info().rss, time.process_time()
+        model, seconds = fitted(X, y, memory=memory), time.process_time() - began
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before
+        print(
+            f"{shape[0]:,} rows of {X.nbytes / 1e6:.0f} MB in {shape[1]:,} classes, under "
+            f"{given.memory}: the fit adds {peak / 1e6:.0f} MB at its peak, and takes "
+            f"{seconds:.0f} CPU seconds to a gap of {model.gap_:.3f}.",
+            flush=True,
+        )
+        X, began = np.array(X), time.process_time()
+        fitted(X, y, model)
+        print(f"In memory it gives the same weights in {time.process_time() - began:.0f}.")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     modes = parser.add_subparsers(required=True)
-    for job, n_rows in ((speed, 1_000_000), (counts, 100_000)):
+    for job, n_rows in ((speed, 1_400_000), (counts, 100_000)):
         modes.add_parser(job.__name__).set_defaults(job=job)
         modes.choices[job.__name__].add_argument("--rows", type=int, default=n_rows)
     modes.choices["speed"].add_argument(
@@ -172,5 +207,9 @@ if __name__ == "__main__":
     modes.choices["counts"].add_argument(
         "--partitions", nargs="+", type=int, default=[2, 4, 8, 16, 32, 64]
     )
+    (from_disk := modes.add_parser("disk")).set_defaults(job=disk)
+    from_disk.add_argument("--memory", default="200MB")
+    from_disk.add_argument("--classes", type=int, default=500)
+    from_disk.add_argument("--features", type=int, default=1536)
     given = parser.parse_args()
     given.job(given)

@@ -3,6 +3,7 @@
 import os
 import signal
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -31,13 +32,10 @@ def test_blocks_sorted_by_label_give_the_weights_of_one_process(client):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["lists", "indicator", "frame", "series"])
-def test_several_labels_in_any_form(client, monkeypatch, form):
-    monkeypatch.setattr(label_blocks, "_MOST_LABELS", 0)
+def test_several_labels_in_any_form(client, form):
     X, y = texts(n_classes=3)
     Y = given = tagged(y)
     if form == "series":
-        import dask
-
         with dask.config.set({"dataframe.convert-string": False}):
             given = dd.from_pandas(pd.Series(Y), 2)
     elif form != "lists":
@@ -78,7 +76,10 @@ def test_a_killed_worker_and_its_successor_lose_nothing(client, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_multi_label", [False, True])
-def test_train_gives_one_model_from_disk_and_on_workers(client, tmp_path, is_multi_label):
+def test_train_gives_one_model_from_disk_and_on_workers(
+    client, tmp_path, monkeypatch, is_multi_label
+):
+    monkeypatch.setattr(label_blocks, "_MOST_LABELS", 0)
     X, y = texts(n_classes=4)
     labels = ["|".join(map(str, row)) for row in tagged(y)] if is_multi_label else y
     lines = [" ".join(f"w{word}" for word in row.indices) + " end" * 200 for row in X]

@@ -32,6 +32,9 @@ class Partitions:
         self.counts.append(self.counts.pop(0))
         return self.counts[-1]
 
+    def has_room_for(self, n_bytes):
+        return True
+
     def submit(self, task, *arguments, at=None):
         given = [a.value if isinstance(a, Parcel) else travelled(a).value for a in arguments]
         task(*given)
@@ -124,12 +127,19 @@ def test_the_order_ignores_the_rows_storage_and_unit():
         assert np.array_equal(ordered(other), ordered(X))
 
 
-def test_several_labels_and_a_warm_start_are_split_alike(monkeypatch):
-    monkeypatch.setattr(label_blocks, "_MOST_LABELS", 0)
-    X, y = texts(n_classes=6)
+@pytest.mark.parametrize("has_room", [True, False])
+def test_several_labels_are_split_alike(monkeypatch, has_room):
+    X, y = texts(n_classes=40 if has_room else 6)
     fits = [MultiLabelClassifier(loss="sparse_hinge", C=1, tol=0.03) for _ in range(2)]
-    assert_same(fits[0].fit(split(X, Partitions(2)), tagged(y)), fits[1].fit(X, tagged(y)))
+    fits[0].fit(split(X, Partitions(2, 3) if has_room else on_disk(10**5)), tagged(y))
+    if not has_room:
+        monkeypatch.setattr(label_blocks, "_MOST_LABELS", 0)
+    assert_same(fits[0], fits[1].fit(X, tagged(y)))
     assert fits[0].threshold_ == fits[1].threshold_
+
+
+def test_a_warm_start_is_split_alike():
+    X, y = texts(n_classes=6)
     fits = [hinge(C=1, warm_start=True).fit(X, y).set_params(C=3) for _ in range(2)]
     assert_same(fits[0].fit(split(X, Partitions(2)), y), fits[1].fit(X, y))
 

@@ -6,12 +6,14 @@ those, so it makes a lost result again by itself, and that is the same result.
 
 import math
 import pickle
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from manyclass._cluster.resident import spare_bytes
 from manyclass._cluster.tasks import live_workers, results, submit
 from manyclass._core.arrays import Array
 from manyclass._numerics.threads import blas_threads
@@ -72,6 +74,12 @@ class ClusterExecutor:
         turns = range(max(threads.values()))
         self._places = [worker for turn in turns for worker in threads if turn < threads[worker]]
         return len(self._places)
+
+    def has_room_for(self, n_bytes: float) -> bool:
+        threads = live_workers(self._client)
+        crowd = max(Counter(worker.rpartition(":")[0] for worker in threads).values())
+        spare = self._client.run(spare_bytes, crowd, workers=list(threads), on_error="ignore")
+        return all(room >= n_bytes * threads[worker] for worker, room in spare.items())
 
     def submit(self, task: Callable[..., Any], *arguments: Any, at: int | None = None) -> Any:
         from distributed import Future

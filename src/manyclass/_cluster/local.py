@@ -22,6 +22,9 @@ from manyclass._core.temporary import TemporaryFolder
 _LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard": False}
 _SETTINGS = {
     "distributed.worker.profile.enabled": False,
+    # These feed only the dashboard, and take time from the workers.
+    "distributed.admin.tick.interval": "250ms",
+    "distributed.admin.system-monitor.interval": "5s",
     "distributed.scheduler.contact-address": None,
     # Dask's own threshold makes every temporary array a fresh mapping of pages.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,

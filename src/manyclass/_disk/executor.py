@@ -39,6 +39,9 @@ class DiskExecutor:
     def n_partitions(self) -> int:
         return 1
 
+    def has_room_for(self, n_bytes: float) -> bool:
+        return False
+
     def split_rows(self, loaders: list[Loader], *, intercept: bool) -> SplitRows:
         blocks = [self.submit(lambda load: load().rows.matrix, load) for load in loaders]
         return SplitRows.of(self, blocks, intercept=intercept)

@@ -3,18 +3,20 @@
 A block's epochs visit its live rows, which are those that had a dual or came near the threshold.
 It finds them by adding up what its features promise each row, and trying the promising rows with
 weights that learn as they go. That search is rough; the problem measures the gap by itself.
+Since every block looks at every row, workers can split the blocks only if each holds all rows.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._data.kernels import Packed
+from manyclass._data.rows import Rows
 from manyclass._numerics.jit import read_only
 from manyclass._objective.problem import Point
 from manyclass._solvers.base import Iterate, Start
@@ -24,6 +26,7 @@ from manyclass._solvers.working_set.chunks import map_chunks, starts_of
 from manyclass._solvers.working_set.data import LabelSetData
 from manyclass._solvers.working_set.method import WorkingSet
 from manyclass._solvers.working_set.objective import SparseProblem
+from manyclass._solvers.working_set.shares import takers_of
 from manyclass._solvers.working_set.split_rows import SplitRows
 
 _MOST_LABELS = 2**14  # With more, each block's look at every row costs more than an index.
@@ -38,6 +41,7 @@ _MET_PER_TOL = 1.5  # An epoch leaves much less of a gap than it met.
 _PRUNING = 0.1  # A share of tol.
 _LEAST_TOL = 1e-7  # About what float32 duals allow. The working-set method goes on from there.
 _PATIENCE = 5
+_WORKER_BYTES = 64  # For each of the rows' values: as gathered, scaled and transposed, and weights.
 
 
 class _Block(NamedTuple):
@@ -58,33 +62,41 @@ class _Kept(NamedTuple):
     intercepts: Floats
 
 
+_Solved = tuple[_Block, _Kept, tuple[float, float]]
+
+
 class LabelBlocks:
     """A :class:`Solver` of :class:`SparseProblem`."""
 
     def declines(self, problem: SparseProblem) -> str | None:
         if problem.loss.competition:
             return "the classes compete"
-        if isinstance(problem.data.rows, SplitRows):
+        rows = problem.data.rows
+        if isinstance(rows, SplitRows) and not rows.executor.has_room_for(
+            _WORKER_BYTES * rows.n_entries + _workspace_bytes(rows)
+        ):
             return "each block searches all rows"
-        if problem.data.rows.n_features >= 2**24:
+        if rows.n_features >= 2**24:
             return "it counts features in float32"
         return "there are too many labels" if problem.data.n_classes > _MOST_LABELS else None
 
     def memory(self, problem: SparseProblem) -> float:
         rows = problem.data.rows
-        per_thread = 72 * rows.n_features + 96 * rows.n_rows
-        own = 4 * rows.n_entries + problem.data.n_threads * per_thread
+        if isinstance(rows, SplitRows):
+            return WorkingSet().memory(problem)
+        own = 4 * rows.n_entries + problem.data.n_threads * _workspace_bytes(rows)
         return WorkingSet().memory(problem) + own
 
     def steps(
         self, problem: SparseProblem, start: Start, tol: float, rng: np.random.Generator
     ) -> Iterator[Iterate]:
         """Weights are no start for it: it needs duals."""
-        posed = _Posed(problem)
+        is_split = isinstance(problem.data.rows, SplitRows)
+        posed = _OnWorkers(problem) if is_split else _Posed(problem)
         blocks = start.state if type(start.state) is tuple else _new_blocks(problem.data)
         aim, least_gap, idle_rounds, laxity = max(tol, _LEAST_TOL), np.inf, 0, 1.0
         while idle_rounds < _PATIENCE:
-            blocks, weights, met = posed.improve(blocks, aim, laxity, rng)
+            blocks, weights, met = _improved(posed, blocks, aim, laxity, rng)
             iterate = _Round(posed, blocks, weights, met / _MET_PER_TOL)
             yield iterate
             gap = problem.gap(iterate.point().upper, iterate.lower_bound())
@@ -93,13 +105,75 @@ class LabelBlocks:
         yield from WorkingSet().steps(problem, Start(weights), tol, rng)
 
 
+def _workspace_bytes(rows: Any) -> int:
+    return int(72 * rows.n_features + 96 * rows.n_rows)
+
+
+def _unit(problem: SparseProblem) -> float:
+    return float(np.sqrt(problem.squared_norms[problem.data.row_weights > 0].mean())) or 1.0
+
+
+def _improved(
+    posed: "_Posed | _OnWorkers",
+    blocks: tuple[_Block, ...],
+    tol: float,
+    laxity: float,
+    rng: np.random.Generator,
+) -> tuple[tuple[_Block, ...], Matrix, float]:
+    """The new blocks, their pruned weights, and the relative gap that the last epochs met.
+
+    With less ``laxity``, fewer features are passed over in the search.
+    """
+    numbered, seed = list(enumerate(blocks)), int(rng.integers(2**62))
+    solved, kept, progress = zip(*posed.solve(numbered, tol, laxity, seed), strict=True)
+    gap, value = np.sum(progress, axis=0)
+    counts, features, values, intercepts = map(np.concatenate, zip(*kept, strict=True))
+    del kept  # Here and below, at most two copies of the weights are held.
+    places, shape = _places(solved), (len(counts), posed.problem.data.rows.n_features - 1)
+    weights = sparse.csr_matrix((values, features, starts_of(counts)), shape)
+    del values, features
+    weights = weights[places]
+    weights = weights.T.tocsr()
+    weights = sparse.vstack([weights, sparse.csr_matrix(intercepts[places])], "csr")
+    return solved, weights, gap / value if value > 0 else 0.0
+
+
+class _OnWorkers:
+    """Each has its own :class:`_Posed`, and takes some of the blocks."""
+
+    def __init__(self, problem: SparseProblem) -> None:
+        self.problem, self.unit, data = problem, _unit(problem), problem.data
+        matrix, bare = data.rows.gathered(np.arange(data.rows.n_rows)), data.part(slice(None))
+        given = replace(problem, data=replace(bare, n_threads=data.rows.executor.n_threads))
+        self._held = data.rows.executor.submit(_posed, given, matrix, data.rows.bias)
+        self._sizes = np.bincount(data.labels.indices, minlength=data.n_classes)
+
+    def solve(self, blocks: list[tuple[int, _Block]], *given: Any) -> list[_Solved]:
+        rows = self.problem.data.rows
+        work = [max(len(own.live), self._sizes[own.labels].sum()) for _, own in blocks]
+        n_partitions = rows.executor.n_partitions()
+        takers = takers_of(np.array(work) + rows.n_rows / _SAMPLED, n_partitions)
+        hands = [np.flatnonzero(takers == k) for k in np.unique(takers)]
+        found = rows.executor.results(
+            rows.executor.submit(_Posed.solve, self._held, [blocks[j] for j in own], *given, at=k)
+            for k, own in enumerate(hands)
+        )
+        solved = [each for some in found for each in some]
+        return [solved[place] for place in np.argsort(np.concatenate(hands))]
+
+
+def _posed(problem: SparseProblem, matrix: Matrix, bias: float) -> "_Posed":
+    rows = Rows(matrix, intercept=bool(bias))
+    return _Posed(replace(problem, data=replace(problem.data, rows=rows)))
+
+
 class _Posed:
     """The problem for the kernels. Its rows are scaled, to a mean squared length of 1."""
 
     def __init__(self, problem: SparseProblem) -> None:
         data, given, scales = problem.data, problem.data.rows.packed, problem.scales
         self.problem, self._is_used = problem, data.row_weights > 0
-        self.unit = float(np.sqrt(problem.squared_norms[self._is_used].mean())) or 1.0
+        self.unit = _unit(problem)
         self._factors = scales.features / self.unit
         values = np.empty(len(given.values), np.float32)
         if given.is_dense:
@@ -115,33 +189,23 @@ class _Posed:
         self._members = data.labels.tocsc()
         self._threshold = float(problem.loss.threshold)
 
-    def improve(
-        self, blocks: tuple[_Block, ...], tol: float, laxity: float, rng: np.random.Generator
-    ) -> tuple[tuple[_Block, ...], Matrix, float]:
-        """The new blocks, their pruned weights, and the relative gap that the last epochs met.
+    def __reduce__(self) -> Any:
+        return _Posed, (self.problem,)
 
-        With less ``laxity``, fewer features are passed over in the search.
-        """
-        data, seed = self.problem.data, int(rng.integers(2**62))
+    def solve(
+        self, blocks: list[tuple[int, _Block]], tol: float, laxity: float, seed: int
+    ) -> list[_Solved]:
+        """Each block comes with its number."""
 
-        def solve(number: int, work: Workspace) -> tuple[_Block, _Kept, tuple[float, float]]:
-            own = np.random.default_rng([seed, number])
-            block, progress = self._solve(blocks[number], tol, laxity, own, work)
+        def solve(numbered: tuple[int, _Block], work: Workspace) -> _Solved:
+            own = np.random.default_rng([seed, numbered[0]])
+            block, progress = self._solve(numbered[1], tol, laxity, own, work)
             return block, self._kept(block, _PRUNING * min(tol, 0.05), work), progress
 
+        data = self.problem.data
         sizes = data.rows.n_rows, data.rows.n_features
         spaces = [kernels.new_workspace(*sizes) for _ in blocks[: data.n_threads]]
-        solved, kept, progress = zip(*map_chunks(solve, range(len(blocks)), spaces), strict=True)
-        gap, value = np.sum(progress, axis=0)
-        counts, features, values, intercepts = map(np.concatenate, zip(*kept, strict=True))
-        del spaces, kept  # Here and below, at most two copies of the weights are held.
-        places, shape = _places(solved), (len(counts), len(self._factors))
-        weights = sparse.csr_matrix((values, features, starts_of(counts)), shape)
-        del values, features
-        weights = weights[places]
-        weights = weights.T.tocsr()
-        weights = sparse.vstack([weights, sparse.csr_matrix(intercepts[places])], "csr")
-        return solved, weights, gap / value if value > 0 else 0.0
+        return map_chunks(solve, blocks, spaces)
 
     def _solve(
         self, block: _Block, tol: float, laxity: float, rng: np.random.Generator, work: Workspace
@@ -241,7 +305,7 @@ def _by_column(rows: Packed, n_features: int) -> tuple[Packed, Floats]:
 class _Round:
     """An :class:`Iterate`."""
 
-    posed: _Posed
+    posed: _Posed | _OnWorkers
     blocks: tuple[_Block, ...]
     weights: Matrix
     estimate: float

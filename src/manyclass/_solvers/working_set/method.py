@@ -80,7 +80,9 @@ class WorkingSet:
         if (room := rows.executor.room) == np.inf:  # The workers have memory of their own.
             return float(shared)
         share = max(room, value_bytes * row_length * largest)
-        return float(shared + data.n_threads * per_thread + 2 * share)
+        # The pairs and weights are copied only while no share is.
+        copies = 14 * n_pairs + 8 * n_weights
+        return float(shared + data.n_threads * per_thread + max(2 * share - copies, 0))
 
     def steps(
         self, problem: SparseProblem, start: Start, tol: float, rng: np.random.Generator

@@ -27,6 +27,13 @@ def dealt_batches(lengths: Integers, count: int = BATCHES) -> list[Integers]:
     return [by_size[first::count].copy() for first in range(min(count, len(by_size)))]
 
 
+def takers_of(work: Floats, n_hands: int) -> Integers:
+    """Who takes each piece of work. Give the large ones first, so that the small even it out."""
+    takers = np.empty(len(work), np.int64)
+    _deal(work, np.zeros(n_hands), takers)
+    return takers
+
+
 def entries_of(starts: Integers, lists: Integers) -> tuple[Integers, Integers]:
     """Where some lists begin if they are laid end to end, and where their entries lie now."""
     sizes = starts[lists + 1] - starts[lists]
@@ -77,11 +84,11 @@ class Division:
         _add_work(starts, members, rows.lengths, work)
         self.batches, hands = dealt_batches(lengths, n_batches), []
         n_partitions = executor.n_partitions()
-        for batch in self.batches:
+        for number, batch in enumerate(self.batches):
             n_bytes = work[batch].sum() * rows.value_bytes
             n_hands = max(n_partitions, math.ceil(n_bytes / executor.room))
-            takers = np.empty(len(batch), np.int64)
-            _deal(work[batch], np.zeros(n_hands), takers)
+            # They turn, or one share would have the largest class of every batch.
+            takers = (takers_of(work[batch], n_hands) + number) % n_hands
             hands.append([batch[takers == hand] for hand in range(n_hands)])
         self._shares: list[tuple[Integers, Held, int]] = []
 
@@ -156,7 +163,7 @@ def _add_work(starts: Integers, members: Integers, lengths: Integers, out: Float
 
 @kernel
 def _deal(work: Floats, loads: Floats, takers: Integers) -> None:
-    """Each in turn to the lightest hand. The large come first, so the small ones even it out."""
+    """Each in turn to the lightest hand."""
     for place in range(len(work)):
         lightest = 0
         for hand in range(len(loads)):

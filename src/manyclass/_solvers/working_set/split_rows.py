@@ -28,6 +28,9 @@ class Executor(Protocol):
     def n_partitions(self) -> int:
         """How many tasks can now run at once."""
 
+    def has_room_for(self, n_bytes: float) -> bool:
+        """Whether every partition can keep so much in memory."""
+
     def submit(self, task: Callable[..., Any], *arguments: Any, at: int | None = None) -> Held:
         """A held argument arrives as its value. ``at`` counts round the partitions."""
 
