@@ -71,7 +71,7 @@ def test_the_proximal_step_matches_a_conic_solver(regulariser, p, is_centred):
     state = BlockWeights(problem, 5, np.float64)
     for _ in range(40 if is_centred else 1):  # With the constraint, steps refine the ridges.
         state.reset(centre, gradient, rhos, state.ridges)
-        state.step(problem, metric, schedule.MomentumSchedule(TUNED, True))
+        state.step(problem, metric, schedule.MomentumSchedule(TUNED, True, True))
 
     W, lengths = cp.Variable((5, 3)), cp.Variable(3)
     goal = cp.sum(cp.multiply(gradient, W) + cp.multiply(rhos[:, None] / 2, cp.square(W - centre)))

@@ -2,12 +2,22 @@
 
 import numpy as np
 import pytest
+from partitions import sharded
 from referees import blobs, conic_optimum, letter, name_of, objective
 from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.preprocessing import normalize
 
 from manyclass import LinearClassifier
+from manyclass._core.first_release import fitting_as_first_release
+from manyclass._losses.crammer_singer import CrammerSinger
+from manyclass._losses.scalar import BASES
+from manyclass._norms.block import BlockNorm
+from manyclass._objective.problem import Problem
+from manyclass._objective.regularisers import Penalty
+from manyclass._solvers.base import Start
+from manyclass._solvers.driver import solve
+from manyclass._solvers.dual.method import DualAscent
 from manyclass._solvers.dual.run import Run
 
 
@@ -59,8 +69,25 @@ def test_a_column_of_incomes_at_most_doubles_the_epochs(C, dtype):
     assert hinge(C=C, tol=1e-3, max_iter=2 * plain.n_iter_).fit(with_incomes(X), y).gap_ <= 1e-3
 
 
+def test_shards_polish_too():
+    X, y = blobs(300, 4, 4)
+    data = sharded(X := with_incomes(X), y, 4, 2)
+    problem = Problem(data, CrammerSinger(BASES["hinge"]), BlockNorm(2), Penalty(1.0))
+    rng = np.random.default_rng(0)
+    solution = solve(problem, DualAscent(), Start(), tol=1e-2, max_iter=150, rng=rng)
+    assert solution.gap <= 1e-2
+    assert solution.lower <= hinge(C=1).fit(X, y).objective_
+
+
 def test_a_few_contradictory_rows_do_not_hold_up_a_hard_margin():
     X = normalize(sparse.random(600, 3000, density=0.01, random_state=0, format="csr"))
     y = np.arange(600) % 12
     X, y = sparse.vstack([X, X[:6]], "csr"), np.r_[y, y[1:7]]
     assert hinge(C=1e3, max_iter=80).fit(X, y).gap_ <= 1e-4
+
+
+def test_a_fit_as_the_first_release_neither_rotates_more_nor_polishes(monkeypatch):
+    monkeypatch.delattr(Run, "_polish")
+    X, y = load_breast_cancer(return_X_y=True)
+    with fitting_as_first_release():
+        assert hinge(C=1).fit(X, y).n_iter_ > 100

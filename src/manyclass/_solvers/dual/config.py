@@ -3,7 +3,7 @@
 Sizes that suit the processor (batches, tiles, prefetching) stay beside their kernels.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 
@@ -24,6 +24,8 @@ _SMOOTH = Pace(1.2, 1.1, 0.0, 1.0, 1e-3, (5, 100), 1.0)
 # an epoch may remove almost none of the error in some direction, whatever rho is. The recursion of
 # centre and duals is then stable only for momenta up to one half.
 _KINKED = Pace(3.0, 1 / 3, 3.0, 0.5, 3e-2, (5, 1000), 1 / 64)
+# Rows that come a shard at a time fit the weights to that shard, the more so the harder they pull.
+_KINKED_ON_SHARDS = _KINKED._replace(load=1.2, updates_per_load=1.1, urgent_updates=0.0)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class DualConfig:
     # Proximal weights and momentum; see :mod:`schedule`.
     smooth: Pace = _SMOOTH
     kinked: Pace = _KINKED
+    kinked_on_shards: Pace = _KINKED_ON_SHARDS
     momentum_ramp: int = 3  # Nesterov's k / (k + 3), for when the convexity is unknown.
     smooth_restart: tuple[float, float] = (0.7, 0.25)  # On load and boost: a stall asks more rho.
     kink_restart: tuple[float, float] = (0.8, 1.5)  # On momentum and updates: the gap rings.
@@ -123,6 +126,14 @@ class DualConfig:
     unseen_gap: float = 3.0  # A move does not see the gap of the classes that it makes active.
     # Dense epochs do better unless 2 moves of each snapshot, within 10 epochs, cut the gap by 4.
     lag: tuple[int, int, float] = (2, 10, 4.0)
+
+    def as_first_release(self, has_dense_rows: bool) -> "DualConfig":
+        """The settings of version 0.1.0, whose very iterates some certificates rest on."""
+        loads = (1.6, 1.3) if has_dense_rows else (1.2, 1.1)
+        kinked = Pace(*loads, 0.0, 0.5, 1e-3, (5, 100), 1.0)
+        return replace(
+            self, kinked=kinked, kinked_on_shards=kinked, least_classes=0, polish_epochs=0
+        )
 
 
 TUNED = DualConfig()

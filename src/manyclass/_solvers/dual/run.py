@@ -6,7 +6,9 @@ from typing import Literal
 import numpy as np
 
 from manyclass._core.arrays import Floats
+from manyclass._core.first_release import fits_as_first_release
 from manyclass._data.base import StateLostError
+from manyclass._data.dataset import Dataset
 from manyclass._norms.block import BlockNorm, class_lengths
 from manyclass._numerics.simd import padded_copy
 from manyclass._objective.problem import Point, Problem
@@ -36,8 +38,11 @@ class Run:
     _polished: float | None  # The bound, if the last epoch ended in polishing.
 
     def __init__(self, problem: Problem, weights: Floats | None, config: DualConfig) -> None:
-        data, form, self._config = problem.data, form_for(problem, config), config
+        data, is_old = problem.data, fits_as_first_release()
+        config = config.as_first_release(data.layout.is_dense) if is_old else config
+        form = form_for(problem, config)
         is_rotated = is_worth_rotating(problem, config, wants_dense=form.wants_dense_rows)
+        self._config = config = config.as_first_release(True) if is_old and is_rotated else config
         self._basis = basis = Basis.principal(data) if is_rotated else Basis(None)
         dtype = np.float32 if _suits_float32(problem) else np.float64
         kind = BlockWeights if isinstance(problem.norm, BlockNorm) else GeneralWeights
@@ -124,7 +129,8 @@ class Run:
         if not problem.gap(self._value, max(self._value - rest, 0.0)) <= tol < self.estimate:
             return False
         self._n_held_up += 1
-        return self._n_held_up >= self._config.polish_epochs and self._n_held_up.bit_count() == 1
+        has_waited = 0 < self._config.polish_epochs <= self._n_held_up
+        return has_waited and self._n_held_up.bit_count() == 1
 
     def _polish(self, params: EpochParams, progress: Progress, rng: np.random.Generator) -> float:
         """Improve the duals alone, and return their bound.
@@ -162,7 +168,8 @@ class Run:
         self._reschedule()
 
     def _reschedule(self) -> None:
-        self._schedule = MomentumSchedule(self._config, self._problem.loss.is_smooth)
+        loss, is_in_memory = self._problem.loss, isinstance(self._problem.data, Dataset)
+        self._schedule = MomentumSchedule(self._config, loss.is_smooth, is_in_memory)
         self._refresh_metric(force=True)
 
     def _start_at(self, started: Started) -> None:

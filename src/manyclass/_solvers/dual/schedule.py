@@ -26,10 +26,11 @@ class Metric(NamedTuple):
 
 
 class MomentumSchedule:
-    def __init__(self, config: DualConfig, is_smooth: bool) -> None:
+    def __init__(self, config: DualConfig, is_smooth: bool, is_in_memory: bool) -> None:
         self.config, self._is_smooth, self._lead = config, is_smooth, 0
         self.age = 0  # Epochs since the last restart.
-        self._pace = pace = config.smooth if is_smooth else config.kinked
+        kinked = config.kinked if is_in_memory else config.kinked_on_shards
+        self._pace = pace = config.smooth if is_smooth else kinked
         self.load, self._updates_per_load = pace.load, pace.updates_per_load
         self.boost = 1.0  # A factor on the load that buys no more updates.
         self._top_momentum = pace.top_momentum
