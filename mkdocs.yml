@@ -96,7 +96,8 @@ nav:
       - docs/theory/kernels.md
       - docs/theory/calibration.md
       - docs/theory/after-training.md
-      - docs/solvers.md
+      - docs/theory/solvers.md
+      - docs/theory/sparse-hinge.md
       - docs/theory/multi-label-losses.md
   - Proofs:
       - docs/theory/certificate-proofs.md
@@ -107,7 +108,7 @@ nav:
       - docs/theory/multi-label-certificates.md
       - docs/theory/comparing-and-monitoring.md
   - The papers:
-      - docs/bounds.md
+      - docs/theory/bounds.md
       - docs/theory/bound-formulas.md
       - docs/theory/complexity.md
       - docs/theory/derivations.md
