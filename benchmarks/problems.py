@@ -1,4 +1,4 @@
-"""Data sets in the .npz layout that docs/performance.md describes."""
+"""Data sets in the .npz layout that benchmarks/README.md describes."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
