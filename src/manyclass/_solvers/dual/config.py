@@ -74,7 +74,7 @@ class DualConfig:
     # The order of updates; see :mod:`row_stats`.
     most_updates: int = 200  # Of a row in one epoch, lest an outlier take all the time.
     least_rows: int = 500  # Fewer get as many urgent updates, as an epoch has fixed costs.
-    urgency_ramp: int = 16  # Epochs to reach all urgent updates. At first the gap is everywhere.
+    urgency_ramp: int = 32  # Epochs to reach all urgent updates. At first the gap is everywhere.
     urgency_memory: float = 0.9  # A row that has just had many updates shows no gap for a while.
     shrinking_period: int = 5  # A shrunk row is still updated this often, as its scores drift.
     least_shrinking_slack: float = 0.02  # Nearer to a kink, a row may cross it at any time.
