@@ -17,14 +17,14 @@ def extra_updates(
     """
     if rule.is_polishing:
         is_at_kink = row_stats[:, CURVATURE] > 0
-        n_updates = max(len(row_stats), config.polish_updates)
-        return np.multiply(is_at_kink, n_updates / max(np.count_nonzero(is_at_kink), 1))
+        n_in_all = max(len(row_stats), config.polish_updates)
+        return np.multiply(is_at_kink, n_in_all / max(int(is_at_kink.sum()), 1))
     if not rule.urgent_updates:
         return np.zeros(len(row_stats))
     squares = np.square(row_stats[:, GAP] * row_stats[:, WEIGHT])
     if 0 < (total := squares.sum()) < np.inf:
         urgencies *= config.urgency_memory
         urgencies += squares / total
-    n_unshrunk = np.count_nonzero(row_stats[:, SLACK] <= rule.shrinking_slack)
+    n_unshrunk = int((row_stats[:, SLACK] <= rule.shrinking_slack).sum())
     n_updates = rule.urgent_updates * max(n_unshrunk, config.least_rows)
     return np.multiply(urgencies, n_updates / (urgencies.sum() or 1.0))
