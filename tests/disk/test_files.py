@@ -159,7 +159,7 @@ def test_shards_can_go_to_another_source():
     def source_for(loaders):
         return PickledPartitions([load() for load in pickle.loads(pickle.dumps(loaders))], 2)
 
-    data, options = frame(X, Y), {"all_rows": False, "source_for": source_for, "least_shards": 4}
+    data, options = frame(X, Y), {"all_rows": False, "cluster": source_for, "least_shards": 4}
     trained = train_streaming(
         data, FitOptions(C=1), Request(), Labelling(), Roles(), None, **options
     )
