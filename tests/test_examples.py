@@ -119,6 +119,7 @@ def test_a_probe_is_deployed_only_if_it_is_signed_off(script, encoder, tmp_path)
     assert deployed.run(["label"], {"X": X})[0].tolist() == ["topic3", "topic1"]
 
 
+@pytest.mark.slow
 def test_compare_machines(script, tmp_path):
     X, y = blobs(240, 3, 5, separation=2)
     pd.DataFrame(X, columns=list("abc")).assign(label=y).to_csv(tmp_path / "rows.csv", index=False)

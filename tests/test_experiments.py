@@ -44,6 +44,7 @@ def test_table_4_reports_its_grid_and_resumes(folder, capsys):
     assert "| published | 84.12 | 87.70 (p = ∞)" in again
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("experiment", "words", "name"),
     [

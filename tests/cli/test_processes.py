@@ -27,7 +27,7 @@ def test_help_imports_nothing_heavy():
     assert not [name for name in ("numba", "sklearn", "numpy", "pyarrow") if name in result.stderr]
 
 
-@pytest.mark.parametrize("solver", ["dual", "quasi_newton"])
+@pytest.mark.parametrize("solver", ["dual", pytest.param("quasi_newton", marks=pytest.mark.slow)])
 def test_a_second_process_compiles_nothing(solver, tmp_path):
     manyclass.train(LETTER_TEST, solver=solver)
     words = ["-m", "manyclass", "train", LETTER_TEST, "-o", tmp_path / "m", "--solver", solver]
@@ -41,7 +41,7 @@ def test_a_terminal_shows_progress(tmp_path):
     import pty
 
     reader, terminal = pty.openpty()
-    words = [*COMMAND, "train", LETTER_TRAIN, "-o", tmp_path / "m", "--json"]
+    words = [*COMMAND, "train", LETTER_TEST, "-o", tmp_path / "m", "--json"]
     shown = b""
     environment = os.environ | {"TERM": "xterm"}
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=terminal, env=environment) as job:

@@ -166,6 +166,7 @@ def test_workers_that_are_killed_during_a_pass_and_a_sweep_cost_nothing(client, 
     assert_at_the_optimum(model, X, Y)
 
 
+@pytest.mark.slow
 def test_rows_that_come_back_different_are_refused(client, monkeypatch):
     killing(monkeypatch, (6,))
     draw = dask.delayed(lambda: np.random.default_rng().normal(size=(200, 6)))

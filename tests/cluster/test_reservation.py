@@ -37,6 +37,7 @@ def in_a_late_round(monkeypatch, action):
     monkeypatch.setattr(ClusterSource, "run", watched)
 
 
+@pytest.mark.slow
 def test_no_worker_is_idle_or_spare_during_a_fit_and_all_are_after_it(client, monkeypatch):
     def n_spare():
         return len(client.sync(client.scheduler.workers_to_close, n=2))

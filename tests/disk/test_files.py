@@ -122,6 +122,7 @@ def test_text_and_categories_stream(tmp_path):
     assert model.certificate_.errors == 0
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_file(tmp_path):
     rows, labels = blobs(10_000, 400, 4, separation=0.3)
     path = written("npy", rows, labels, tmp_path / "a")

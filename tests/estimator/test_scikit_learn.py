@@ -58,7 +58,6 @@ def expected_failures(estimator):
     [
         LinearClassifier(C=1.0, tol=1e-10),
         LinearClassifier(),
-        LinearClassifier(C=1.0, loss="crammer_singer"),
         KernelClassifier(C=1.0, tol=1e-10),
         NormSearch(LinearClassifier(tol=1e-10), p=[2], radius=[0.5, 1]),
         ESTIMATORS["certified"],
@@ -66,6 +65,14 @@ def expected_failures(estimator):
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@parametrize_with_checks(
+    [LinearClassifier(C=1.0, loss="crammer_singer")], expected_failed_checks=expected_failures
+)
+def test_estimator_checks_with_a_hinge(estimator, check):
     check(estimator)
 
 

@@ -201,6 +201,7 @@ def test_the_best_classes_give_the_masses_of_a_calibrated_model():
         assert path_masses(head, block)[1] == pytest.approx(np.array(expected))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_calibrated", [True, False])
 def test_memory_does_not_grow_as_rows_times_classes(is_calibrated):
     head = sparse_head(10_000)

@@ -186,6 +186,7 @@ def test_without_arrow_a_text_is_answered_and_a_file_says_what_to_install():
     assert [code for code, _ in inspected] == [0, 0]
 
 
+@pytest.mark.slow
 def test_a_large_libsvm_file_is_read_alike_without_numba():
     patch = """
 from manyclass._readers import decoding, libsvm

@@ -102,6 +102,7 @@ def test_sparse_duals_tune_widen_and_work_on_shards(active_counts):
     assert model.gap_ <= 1e-8 < min(active_counts)
 
 
+@pytest.mark.slow
 def test_short_memory_keeps_few_classes_active(active_counts, monkeypatch):
     configure(monkeypatch, sparse_from=10**6)
     monkeypatch.setattr(Dataset, "room_per_row", 1100.0)
