@@ -81,6 +81,7 @@ nav:
   - Measurements:
       - docs/accuracy.md
       - docs/performance.md
+      - docs/tree-methods.md
       - benchmarks/README.md
   - Reference:
       - docs/api.md
