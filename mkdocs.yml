@@ -91,15 +91,20 @@ nav:
       - docs/reference/exchange.md
       - docs/model-file.md
   - Methods:
+      - docs/theory/parsing.md
       - docs/theory/tuning.md
       - docs/theory/losses-compared.md
       - docs/theory/features.md
       - docs/theory/kernels.md
       - docs/theory/calibration.md
       - docs/theory/after-training.md
+      - docs/theory/compact-models.md
       - docs/theory/solvers.md
       - docs/theory/sparse-hinge.md
       - docs/theory/multi-label-losses.md
+      - docs/theory/from-disk.md
+      - docs/theory/start-up.md
+      - docs/theory/model-format.md
   - Proofs:
       - docs/theory/certificate-proofs.md
       - docs/theory/certificate-checks.md
