@@ -56,7 +56,7 @@ def test_the_file_counts_rows_without_a_label_and_keeps_text_as_text(tickets, cl
     assert table.text.tolist() == rows.text[table.row].tolist()
     assert (table.row[0], facts["worst"][0]["row"], facts["rows"]) == (50, 50, 119)
     assert table.iloc[-1].tolist()[:4] == [7, "'=alone()", "'=alone()", 0]
-    assert facts["conflicts"] == [{"rows": [10, 50], "labels": rows.label[[10, 50]].tolist()}]
+    assert facts["conflicts"] == [{"row_numbers": [10, 50], "labels": list(rows.label[[10, 50]])}]
     assert facts["unjudged_rows"] == 1
     assert "rows 10, 50 have the labels" in cli("audit", path).stdout
     assert "Error" in cli("audit", path, "-o", path).stderr

@@ -71,8 +71,9 @@ def test_a_sparse_array_adds_each_value_times_the_difference_of_weights():
 def test_strongest_features_are_the_largest_centred_weights(router):
     model = manyclass.load(router)
     weights, names = model.classifier_.coef_, model.feature_names_.tolist()
-    found = manyclass.strongest_features(router, "team05", top=4)["team05"]
+    found = manyclass.strongest_features(router, class_="team05", top=4)["team05"]
     assert found == manyclass.strongest_features(router, top=4)["team05"]
+    assert found == manyclass.strongest_features(router, top=None)["team05"][:4]
     assert all("topic5" in name or "desk5" in name or name == "amount" for name, _ in found)
     for name, weight in found:
         column = weights[:, names.index(name)]

@@ -20,8 +20,8 @@ CONVEX = [
     *(Loss(name, base) for name, base in product(ON_A_BASE, BASES)),
     *(MultiLabelLoss(name) for name in ("logistic", "sparse_hinge", "softmax")),
     *(MultiLabelLoss(*each) for each in product(("one_vs_rest", "subset", "ranking"), BASES)),
-    MultiLabelLoss("softmax", n_labels=1),
-    *(MultiLabelLoss("ranking", base, 1) for base in BASES),
+    MultiLabelLoss("softmax", max_labels=1),
+    *(MultiLabelLoss("ranking", base, max_labels=1) for base in BASES),
 ]
 
 
@@ -76,7 +76,7 @@ class Conditional:
 def drawn(loss, c, rng):
     sets = [(j,) for j in range(c)]
     if isinstance(loss, MultiLabelLoss):
-        sets += [()] + [(i, j) for j in range(c) for i in range(j) if loss.n_labels is None]
+        sets += [()] + [(i, j) for j in range(c) for i in range(j) if loss.max_labels is None]
     chances = rng.dirichlet(np.full(len(sets), rng.choice([0.3, 3])))
     return Conditional(loss, c, dict(zip(sets, chances, strict=True)))
 
@@ -100,7 +100,7 @@ def counterexample(loss, c):
     """Chances of label sets, and a class that is not the likeliest but tops a minimiser."""
     if loss.name == "scatter":
         return {(0,): 0.6, (1,): 0.4}, 1
-    if isinstance(loss, Loss) or (loss.name == "ranking" and loss.n_labels == 1):
+    if isinstance(loss, Loss) or (loss.name == "ranking" and loss.max_labels == 1):
         return {(0,): 0.4, (1,): 0.35, (2,): 0.25}, 1
     if loss.name in ("one_vs_rest", "subset"):
         return {(0,): 0.4, (1,): 0.25, (): 0.35}, 1

@@ -65,8 +65,8 @@ def test_inspect_sets_estimates_beside_guarantees(folder, cli):
     assert lines[-1]["threshold"] == 0
     for line in lines:
         made = model.restate(abstain=line["abstain"])
-        assert (line["answered_at_least"], line["answered"]) == (made.answered, made.rows / 1000)
-        assert line["answered_at_least"] <= line["answered"] <= line["answered_in_hindsight"]
+        assert (line["answered"], line["observed_answered"]) == (made.answered, made.rows / 1000)
+        assert line["answered"] <= line["observed_answered"] <= line["answered_in_hindsight"]
     assert "\n             1.5%  " in cli("inspect", folder / "model", "--abstain", 0.015).stdout
 
 

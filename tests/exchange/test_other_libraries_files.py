@@ -48,7 +48,7 @@ def test_fasttext_lines(write):
 
 def test_the_text_format_of_pecos(write):
     path = write(lines(lambda own: f"{numbers(own)}\t{words(own)}"))
-    assert_learns_the_sets(DataFile(path, format="label-first"), label_separator=",")
+    assert_learns_the_sets(DataFile(path, format="label_first"), label_separator=",")
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc"])

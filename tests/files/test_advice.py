@@ -38,12 +38,12 @@ def labels_of(path, **settings):
 @pytest.mark.parametrize(
     ("content", "advice", "settings"),
     [
-        (LINES, "--input-format label-first", {"format": "label-first"}),
-        (LINES.replace("row 3", "row, 3"), "--input-format label-first", {"format": "label-first"}),
+        (LINES, "--input-format label_first", {"format": "label_first"}),
+        (LINES.replace("row 3", "row, 3"), "--input-format label_first", {"format": "label_first"}),
         (
             re.sub("are words of ", "", LINES),
-            "--input-format label-first",
-            {"format": "label-first"},
+            "--input-format label_first",
+            {"format": "label_first"},
         ),
         ("\n".join(FRAME.text), "--label-file", {"label_file": "labels"}),
         (CSV.replace(",", "~").partition("\n")[2], "--separator", {"separator": "~"}),

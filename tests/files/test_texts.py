@@ -126,9 +126,9 @@ def test_empty_rows_keep_a_label_file_in_step(write):
         pairs(DataFile(write("one\ntwo\n"), label_file=labels))
 
 
-@pytest.mark.parametrize("kind", ["label-first", "label-file", "fasttext", "csv"])
+@pytest.mark.parametrize("kind", ["label_first", "label-file", "fasttext", "csv"])
 def test_a_model_of_texts_takes_plain_lines_and_tables(kind, write):
-    form = {"label-first": "{} {}", "label-file": "{1}", "fasttext": "__label__{} {}"}
+    form = {"label_first": "{} {}", "label-file": "{1}", "fasttext": "__label__{} {}"}
     path = write("\n".join(map(form.get(kind, "{}\t{}").format, LABELS, TEXTS)))
     settings = (
         {"label_file": write("\n".join(LABELS), "y")} if kind == "label-file" else {"format": kind}
@@ -153,4 +153,4 @@ def test_a_model_of_texts_takes_plain_lines_and_tables(kind, write):
     ],
 )
 def test_a_label_may_start_each_line(content, expected, write):
-    assert pairs(DataFile(write(content), format="label-first")) == expected
+    assert pairs(DataFile(write(content), format="label_first")) == expected

@@ -125,14 +125,14 @@ def test_evaluate_inspect_and_the_report_give_each_level(folder, model, cli, tmp
     pairs = list(zip(map(steps, new.label), map(steps, model.predict(new)), strict=True))
     for n, (level, n_nodes) in enumerate(zip(levels, (3, 4, 3), strict=True), 1):
         is_right = [true[:n] == given[:n] for true, given in pairs if len(true) >= n]
-        assert (level["level"], level["nodes"], level["rows"]) == (n, n_nodes, len(is_right))
+        assert (level["level"], level["n_nodes"], level["rows"]) == (n, n_nodes, len(is_right))
         assert level["accuracy"] == level["recall"] == pytest.approx(np.mean(is_right))
         n_given = sum(len(given) >= n for _, given in pairs)
         assert level["precision"] == pytest.approx(sum(is_right) / n_given)
     assert f"accuracy {levels[2]['accuracy']:.2%}" in cli("evaluate", folder / "model", path).stdout
 
     facts = json.loads(cli("inspect", folder / "model", "--json").stdout)["hierarchy"]
-    assert [level["classes"] for level in facts["levels"]] == [2, 3, 3]
+    assert [level["n_classes"] for level in facts["levels"]] == [2, 3, 3]
     assert manyclass.BackOff(**facts["back_off"][2]) == model.back_off_guarantee(0.05)
     assert "3 levels of 3 / 4 / 3 nodes" in cli("inspect", folder / "model").stdout
 

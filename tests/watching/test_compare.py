@@ -26,7 +26,7 @@ def test_it_counts_what_the_models_answer_and_gates_a_release(models, rows, save
     assert found["p_value"] == pytest.approx(
         stats.binomtest(broken, fixed + broken, 0.5, "less").pvalue
     )
-    assert {each["label"] for each in found["classes"][:2]} == {"kind 2", "kind 3"}
+    assert {each["label"] for each in found["moved_classes"][:2]} == {"kind 2", "kind 3"}
     result = cli("compare", *models[::-1], saved(table), "--max-rise", 0.01)
     assert result.exit_code == 3
     assert "points above the old one's" in result.stdout

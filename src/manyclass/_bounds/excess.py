@@ -86,7 +86,7 @@ def _of_one_label(name: str, base: str, c: int) -> _Comparison | None:
 
 
 def _of_several_labels(loss: MultiLabelLoss, c: int) -> _Comparison | None:
-    ranks_by_marginals = c == 2 or loss.n_labels == 1
+    ranks_by_marginals = c == 2 or loss.max_labels == 1
     match loss.name, loss.base:
         case "logistic", _:
             return _Comparison(1)

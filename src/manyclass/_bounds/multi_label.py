@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -40,19 +40,20 @@ class MultiLabelLoss:
         "ranking" is its mean over pairs of a true and a wrong one, and "softmax" is the mean log
         loss of the true ones.
     base : {"hinge", "squared_hinge", "logistic"}
-    n_labels : int, optional
+    max_labels : int, optional
         The most labels that any row can ever have. It lowers the sparse hinge's constants.
     """
 
     name: str = "logistic"
     base: str = "hinge"
-    n_labels: int | None = None
+    _: KW_ONLY
+    max_labels: int | None = None
 
     def __post_init__(self) -> None:
         checks.one_of("loss", self.name, ["logistic", SPARSE_HINGE, *_WITH_BASE, "softmax"])
         checks.one_of("base", self.base, _BASES)
-        if self.n_labels is not None:
-            checks.whole("n_labels", self.n_labels)
+        if self.max_labels is not None:
+            checks.whole("max_labels", self.max_labels)
 
     def constants(self, sample: Sample, ball: Ball) -> LossConstants:
         """As :meth:`Loss.constants`. No one label's score can be split off."""
@@ -87,8 +88,8 @@ class MultiLabelLoss:
         truth = labels if is_own else Targets.of(labels, np.arange(scores.shape[1]), "labels")
         if len(truth) != len(scores) or truth.n_unseen is not None:
             raise InputError(f"Give the labels of {len(scores):,} rows, among the scores' columns.")
-        if truth.sizes.max(initial=0) > (self.n_labels or math.inf):
-            raise InputError(f"A row has more labels than n_labels, which is {self.n_labels}.")
+        if truth.sizes.max(initial=0) > (self.max_labels or math.inf):
+            raise InputError(f"A row has more labels than max_labels, which is {self.max_labels}.")
         return self._values(scores, truth.indicator().toarray())
 
     def __str__(self) -> str:
@@ -105,7 +106,7 @@ class MultiLabelLoss:
             case "logistic":
                 return root, c
             case "sparse_hinge":
-                most = min(self.n_labels or c, c)
+                most = min(self.max_labels or c, c)
                 return math.sqrt(most) + reach, most + root * reach
             case "one_vs_rest":
                 slope = 2 * (1 + reach / root) if is_squared else 1

@@ -41,9 +41,9 @@ class TradeOff(NamedTuple):
 
     abstain: float
     threshold: float | None  # None if none can be certified.
-    answered_at_least: float
-    answered: float
-    error: float | None
+    answered: float  # At least, as in a certificate.
+    observed_answered: float
+    observed_error: float | None
     answered_in_hindsight: float  # By the threshold that just meets the limit on those rows.
 
 

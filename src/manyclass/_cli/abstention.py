@@ -27,6 +27,6 @@ def _line(row: TradeOff) -> str:
     seen = ["none", "-", "-", "-"]
     if row.threshold is not None:
         threshold = f"{row.threshold:.6g}" if row.threshold < 0.999999 else ">0.999999"
-        least = percent_at_least(row.answered_at_least)
-        seen = [least, threshold, f"{row.answered:.1%}", f"{row.error:.1%}"]
+        least = percent_at_least(row.answered)
+        seen = [least, threshold, f"{row.observed_answered:.1%}", f"{row.observed_error:.1%}"]
     return _ROW.format(exact_percent(row.abstain), *seen, f"{row.answered_in_hindsight:.1%}")

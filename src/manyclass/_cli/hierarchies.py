@@ -10,7 +10,7 @@ _Facts = dict[str, Any]
 def outline(hierarchy: _Facts | None) -> list[tuple[str, str]]:
     if not hierarchy:
         return []
-    sizes = [level["nodes"] for level in hierarchy["levels"]]
+    sizes = [level["n_nodes"] for level in hierarchy["levels"]]
     mark = hierarchy["separator"]
     text = f"paths split at {mark!r}" if mark else "children and parents"
     text += f"; {counted(len(sizes), 'level')} of {' / '.join(f'{n:,}' for n in sizes)} nodes"
@@ -31,7 +31,7 @@ def level_lines(levels: list[_Facts], *, is_multi_label: bool) -> list[tuple[str
         return f"micro-F1 {level['micro_f1']:.4f} ({pooled}) on {rows}"
 
     return [
-        (f"Level {level['level']}", f"{measured(level)}; {counted(level['nodes'], 'node')}")
+        (f"Level {level['level']}", f"{measured(level)}; {counted(level['n_nodes'], 'node')}")
         for level in levels
     ]
 
@@ -41,8 +41,8 @@ def held_out_lines(hierarchy: _Facts) -> list[tuple[str, str]]:
 
     lines = []
     for level in hierarchy["levels"]:
-        nodes = counted(level["nodes"], "node")
-        classes = counted(level["classes"], "class", "classes")
+        nodes = counted(level["n_nodes"], "node")
+        classes = counted(level["n_classes"], "class", "classes")
         lines.append((f"Level {level['level']}", f"{nodes}, with {classes}"))
     if not (guarantees := hierarchy["back_off"]):
         return lines

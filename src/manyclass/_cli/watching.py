@@ -19,7 +19,7 @@ def comparison(facts: Facts) -> Lines:
     moved = [
         f"{each['fixed'] - each['broken']:+,} for {quoted(each['label'])}: {each['fixed']:,} fixed "
         f"and {each['broken']:,} broken of {each['rows']:,}"
-        for each in facts["classes"]
+        for each in facts["moved_classes"]
     ]
     lines += [*_under("Moved most", moved), ("Bound", facts["sentence"])]
     if facts["new_upper"] is not None:

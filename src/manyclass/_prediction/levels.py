@@ -19,7 +19,7 @@ class Level:
     """Labels and answers are replaced by their ancestors at this level, if they have any."""
 
     level: int  # The root's children are level 1.
-    nodes: int
+    n_nodes: int
     rows: int  # With a label at this level or below it.
     accuracy: float | None  # Among those. With several labels, the whole set must be right.
     precision: float | None

@@ -17,7 +17,7 @@ from manyclass._core.wording import listed, quoted
 from manyclass._readers.style import Style, is_encoding
 
 FORMATS = (
-    *("csv", "libsvm", "json", "jsonl", "arff", "fasttext", "label-first", "text", "documents"),
+    *("csv", "libsvm", "json", "jsonl", "arff", "fasttext", "label_first", "text", "documents"),
     *("xlsx", "parquet", "npy", "npz"),
 )
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -37,7 +37,7 @@ class DataFile:
         ``"-"`` is standard input. That and any other pipe is copied to a temporary file on first
         use, so one ``DataFile`` can be read many times.
     format : str, optional
-        "csv" (with any separator), "libsvm", "json" or "jsonl", "arff", "fasttext", "label-first"
+        "csv" (with any separator), "libsvm", "json" or "jsonl", "arff", "fasttext", "label_first"
         (a label and a text a line), "text" (one text a line), "documents" (one text a file),
         "xlsx", "parquet", "npy" or "npz".
     separator : str, optional

@@ -27,7 +27,7 @@ _READERS: dict[str, Callable[[DataFile], Iterator[Batch]]] = {
     "fasttext": read_fasttext,
     "json": read_json,
     "jsonl": read_json,
-    "label-first": read_label_first,
+    "label_first": read_label_first,
     "libsvm": read_libsvm,
     "npy": read_npy,
     "npz": read_npz,
@@ -41,7 +41,7 @@ _SETTINGS = {
     "quote": {"csv"},
     "header": {"csv", "xlsx"},
     "sheet": {"xlsx"},
-    "label_file": set(_READERS) - {"fasttext", "label-first", "libsvm"},
+    "label_file": set(_READERS) - {"fasttext", "label_first", "libsvm"},
 }
 
 

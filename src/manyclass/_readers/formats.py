@@ -27,7 +27,7 @@ _OTHER_FORMATS = {
     rb"(?i:\s*<(!doctype|html|\?xml))": "a web page or XML, perhaps from a failed download. "
     "Save the data as CSV",
 }
-_OF_TEXTS = ("fasttext", "label-first", "text", "documents")
+_OF_TEXTS = ("fasttext", "label_first", "text", "documents")
 _WORD = re.compile(r"(?:^| )[^\w ]?[^\W\d]")  # Its start. Numbers do not count.
 _CLAUSES = re.compile(r"(?=.*\w \w+ \w)[^\t|,;]+([,;] [^\t|,;]+)+")  # One has three words.
 _SNIFFED_LINES = 200
@@ -92,8 +92,8 @@ def _texts_format(first: DataFile, file: DataFile) -> str | None:
     has_commas = takes_texts and not known.is_headless and _CLAUSES.fullmatch(lines[0])
     if is_quoted or is_number(lines[0]) or (not has_commas and is_table(lines, file)):
         return None
-    if known.format == "label-first" and not file.label_file:
-        return "label-first"
+    if known.format == "label_first" and not file.label_file:
+        return "label_first"
     n_words = [len(_WORD.findall(line)) for line in lines if line.strip()]
     is_prose = 2 * sum(count > 2 for count in n_words) > len(n_words)
     if is_several and not is_named_as_table(first._local) and (file.label_file or takes_texts):
@@ -106,7 +106,7 @@ def _texts_format(first: DataFile, file: DataFile) -> str | None:
     if is_prose and n_words[0] > (4 if file._style else 2):
         raise InputError(
             f"{first} looks like lines of text, not like a table. If each line starts with its "
-            "label, give --input-format label-first. If the labels are in another file, give "
+            "label, give --input-format label_first. If the labels are in another file, give "
             "--label-file. If there are none, give --input-format text, or documents for one text "
             "a file. If it is a table, give --separator. In Python, give these to DataFile."
         )

@@ -50,7 +50,7 @@ def _row(found: Abstention, row: TradeOff) -> list[str]:
     is_answered = found.confidences > row.threshold
     share = float(is_answered.mean()) if len(is_answered) else None
     error = float(found.is_wrong[is_answered].mean()) if share else None
-    least = percent_at_least(row.answered_at_least)
+    least = percent_at_least(row.answered)
     return [exact_percent(row.abstain), least, percent(share), percent(error)]
 
 
@@ -62,7 +62,7 @@ def _chart(found: Abstention, certified: Sequence[TradeOff]) -> Content:
     chart = Chart(share_axis("Share answered"), share_axis("Error among the answers", 0, highest))
     marks = [chart.line(list(zip(shares[shown].tolist(), errors[shown].tolist(), strict=True)))]
     for row in certified:
-        limit, least = exact_percent(row.abstain), percent_at_least(row.answered_at_least)
+        limit, least = exact_percent(row.abstain), percent_at_least(row.answered)
         hint = f"Guaranteed: at least {least} answered, with error at most {limit}"
-        marks.append(chart.dot(row.answered_at_least, row.abstain, hint))
+        marks.append(chart.dot(row.answered, row.abstain, hint))
     return chart.drawn("Error against the share of the rows that is answered", marks)

@@ -28,7 +28,7 @@ def levels(found: Levels, *, is_multi_label: bool) -> Content:
     rows = [
         (
             str(each.level),
-            f"{each.nodes:,}",
+            f"{each.n_nodes:,}",
             f"{each.rows:,}",
             *(percent(getattr(each, measure.lower())) for measure in measures),
         )

@@ -99,7 +99,7 @@ def _hierarchy(parts: Parts) -> dict[str, Any] | None:
     return {
         "separator": tree.hierarchy.separator,
         "levels": [
-            {"level": level, "nodes": n_nodes, "classes": n_classes[level]}
+            {"level": level, "n_nodes": n_nodes, "n_classes": n_classes[level]}
             for level, n_nodes in enumerate(tree.level_sizes, 1)
         ],
         "n_classes_outside": int(tree.hierarchy.lacks(parts.head.classes).sum()),

@@ -59,9 +59,9 @@ class Evaluation:
     rows_without_label : int
         They are left out of everything else.
     levels : tuple
-        For each level of the model's hierarchy, if it has one: the ``level``, its ``nodes``, the
-        ``rows`` whose label reaches it, their ``accuracy``, and the ``precision``, ``recall`` and
-        ``micro_f1`` of the answers' ancestors there.
+        For each level of the model's hierarchy, if it has one: the ``level``, its ``n_nodes``,
+        the ``rows`` whose label reaches it, their ``accuracy``, and the ``precision``, ``recall``
+        and ``micro_f1`` of the answers' ancestors there.
     """
 
     rows: int

@@ -43,7 +43,7 @@ def command(
     worst = zip(*(getattr(found, name)[:_SHOWN].tolist() for name in names), strict=True)
     facts = {
         "rows": len(found.row),
-        "suspects": found.suspects,
+        "suspect_rows": found.suspect_rows,
         "unjudged_rows": found.unjudged_rows,
         "worst": [dict(zip(names, row, strict=True)) for row in worst],
         "alike_classes": list(map(asdict, found.alike_classes)),
@@ -54,7 +54,8 @@ def command(
 
 
 def _summary(facts: summaries.Facts) -> summaries.Lines:
-    rows = f"{facts['rows']:,}, of which {counted(facts['suspects'], 'scores', 'score')} above 0.5"
+    n_suspect = counted(facts["suspect_rows"], "scores", "score")
+    rows = f"{facts['rows']:,}, of which {n_suspect} above 0.5"
     if count := facts["unjudged_rows"]:
         rows += f"; {count:,} could not be judged, being alone in their class"
     worst = [
@@ -67,11 +68,7 @@ def _summary(facts: summaries.Facts) -> summaries.Lines:
         f"{' and '.join(map(quoted, each['labels']))}, with {counted(each['rows'], 'row')}"
         for each in facts["alike_classes"]
     ]
-    conflicts = [
-        f"rows {', '.join(map(str, each['rows'][:_SHOWN]))}{', ...' * (len(each['rows']) > _SHOWN)}"
-        f" have the labels {'; '.join(list(dict.fromkeys(map(_label, each['labels'])))[:_SHOWN])}"
-        for each in facts["conflicts"]
-    ]
+    conflicts = [_conflict(**each) for each in facts["conflicts"]]
     saved = facts["output"] or "nothing. For all rows, worst first, give -o FILE"
     return [
         ("Rows", rows),
@@ -80,6 +77,12 @@ def _summary(facts: summaries.Facts) -> summaries.Lines:
         *_some("Equal inputs", conflicts),
         ("Saved", saved),
     ]
+
+
+def _conflict(row_numbers: list[int], labels: list[Any]) -> str:
+    rows = ", ".join(map(str, row_numbers[:_SHOWN])) + ", ..." * (len(row_numbers) > _SHOWN)
+    distinct = list(dict.fromkeys(map(_label, labels)))
+    return f"rows {rows} have the labels {'; '.join(distinct[:_SHOWN])}"
 
 
 def _some(heading: str, texts: list[str]) -> summaries.Lines:

@@ -52,12 +52,12 @@ def command(
         raise InputError("--class lists a class's features. Leave out DATA, or use --against.")
     parts = load_parts(model)
     if data is None:
-        found = strongest_features(Model(parts), only_class, top=top or parts.head.n_features)
+        found = strongest_features(Model(parts), class_=only_class, top=top or None)
         classes = (
             {"label": label, "features": [{"name": n, "weight": w} for n, w in features]}
             for label, features in found.items()
         )
-        return _show("classes", classes, _of_class, as_json)
+        return _show("per_class", classes, _of_class, as_json)
     parts = parts.numbered_for(data, index_base)
     batches = parts.read(text_or_file(parts, data), to_predict=True)
     explained = Explainer(parts).rows(batches, top or None, against)

@@ -62,7 +62,7 @@ class Audit:
         row, each is a tuple.
     score : array of float
         From 0 to 1: a rough chance that the label is wrong. It promises nothing.
-    suspects : int
+    suspect_rows : int
         How many rows score above one half.
     unjudged_rows : int
         Those that are alone in their class, or group. They score 0.
@@ -74,7 +74,7 @@ class Audit:
     label: Array = field(repr=False)
     suggestion: Array = field(repr=False)
     score: Floats = field(repr=False)
-    suspects: int
+    suspect_rows: int
     unjudged_rows: int
     alike_classes: tuple[AlikeClasses, ...]
     conflicts: tuple[Conflict, ...] = field(repr=False)
@@ -188,7 +188,7 @@ def _audited(
         label=labels[order],
         suggestion=suggestions[order],
         score=special.expit(odds[order]),
-        suspects=int((odds > 0).sum()),
+        suspect_rows=int((odds > 0).sum()),
         unjudged_rows=int(is_unjudged.sum()),
         alike_classes=tuple(alike),
         conflicts=tuple(findings.conflicts(fingerprints, labels, numbers)),

@@ -41,7 +41,7 @@ class AlikeClasses:
 class Conflict:
     """Rows with equal inputs, counted from 0, and the label of each. The labels differ."""
 
-    rows: tuple[int, ...]
+    row_numbers: tuple[int, ...]
     labels: tuple[Any, ...]
 
 
@@ -114,7 +114,7 @@ def conflicts(fingerprints: Array, labels: Array, numbers: Integers) -> list[Con
         for equal in np.split(rows, np.flatnonzero(np.diff(inputs[rows])) + 1)
         if len(set(given := tuple(labels[equal].tolist()))) > 1
     ]
-    return sorted(found, key=lambda each: (-len(each.rows), each.rows))
+    return sorted(found, key=lambda each: (-len(each.row_numbers), each.row_numbers))
 
 
 def _leaning(best: Integers, chances: Floats, first: int, second: int) -> Floats:

@@ -24,14 +24,16 @@ _BLOCK_CELLS = 2**22
 
 
 def strongest_features(
-    model: Any, label: Any = None, *, top: int = 10
+    model: Any, *, class_: Any = None, top: int | None = 10
 ) -> dict[Any, list[tuple[str, float]]]:
-    """For each class, or for ``label`` alone, the names and weights of its ``top`` features.
+    """For each class, or for ``class_`` alone, the names and weights of its ``top`` features.
 
     The largest in size come first. A weight above zero speaks for the class, and one below zero
     against it. Character n-grams and a sentence encoder's features are left out.
+    With ``top=None``, all the others are listed.
     """
-    parts, top = any_parts(model), checks.whole("top", top)
+    parts = any_parts(model)
+    top = parts.head.n_features if top is None else checks.whole("top", top)
     head, names, is_shown = parts.head, parts.encoder.feature_names(), are_readable(parts.encoder)
     if (has_kernel := head.linear_weights is None) or not is_shown.any():
         cause = "a kernel" if has_kernel else "only a sentence encoder's features"
@@ -39,8 +41,8 @@ def strongest_features(
             f"This model has {cause}, so no word or column has a weight of its own. Train "
             "another without that to see some."
         )
-    first = 0 if label is None else class_number(head, label)
-    classes = slice(first, len(head.classes) if label is None else first + 1)
+    first = 0 if class_ is None else class_number(head, class_)
+    classes = slice(first, len(head.classes) if class_ is None else first + 1)
     found = largest_weights(head, is_shown, top, classes)
     return {
         name: [(names[place], weight) for place, weight in pairs]

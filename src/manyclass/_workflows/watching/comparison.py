@@ -66,7 +66,7 @@ class Comparison:
     new_upper, new_delta : float or None
         If they do not, and the old model has a certificate: a bound on the new model's own error,
         and the chance that this is wrong.
-    classes : tuple of dict
+    moved_classes : tuple of dict
         The ``label``, ``rows``, ``fixed`` and ``broken`` of the ten classes that moved most.
     to_label : tuple of int
         Without labels: the rows on which the models differ, from 0, in the order to label them in.
@@ -84,7 +84,7 @@ class Comparison:
     p_value: float | None = None
     new_upper: float | None = None
     new_delta: float | None = None
-    classes: tuple[dict[str, Any], ...] = field(repr=False, hash=False)
+    moved_classes: tuple[dict[str, Any], ...] = field(repr=False, hash=False)
     to_label: tuple[int, ...] = field(default=(), repr=False)
     assumptions: tuple[str, ...] = field(repr=False)
 
@@ -237,7 +237,7 @@ def _counts(answers: list[_Answers], numbers: Integers, labels: Array) -> dict[s
         "labelled_rows": len(labels),
         "fixed": int((new & ~old).sum()),
         "broken": int((old & ~new).sum()),
-        "classes": tuple(
+        "moved_classes": tuple(
             {"label": name, "rows": every[name], "fixed": fixed[name], "broken": broken[name]}
             for name in moved[:_MOST_CLASSES]
         ),
