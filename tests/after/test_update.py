@@ -116,6 +116,9 @@ def test_a_classifier_gives_a_classifier():
     assert isinstance(new, manyclass.LinearClassifier)
     assert new.score(X[300:], y[300:]) > 0.95
     assert new.gap_ is None
+    for labels in (y[200:300], y[200:300].tolist()):
+        with pytest.raises(manyclass.InputError, match="labels as y="):
+            manyclass.update(old, X[200:300], labels)
 
 
 @pytest.mark.parametrize("loss", ["logistic", "sparse_hinge"])

@@ -98,6 +98,8 @@ def update(
         It seeds the rows that are made up to stand in for the old ones.
     """
     check_one_source(y, label)
+    if not isinstance(output, str | os.PathLike | None):
+        raise InputError(f"output takes a path, not a {type(output).__name__}. Give labels as y=.")
     request, path, rng = Request.of(delta=delta), model_path(model), generator(random_state)
     if certify is None and request != Request():
         raise InputError("delta needs rows to certify on. Give --certify FILE (certify=).")
