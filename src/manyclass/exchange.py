@@ -35,6 +35,7 @@ def export(
     model : Model, fitted classifier, or the path of a model file
         Also the result of a search, or whatever :func:`from_sklearn` takes.
     output : path
+        Where to write the model.
     format : {"liblinear", "onnx"}, optional
         By default, the one that ``output`` ends in.
         The ONNX graph has the float32 input ``X``. Its outputs are ``label``, then

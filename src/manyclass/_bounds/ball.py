@@ -27,6 +27,7 @@ class Ball:
     Parameters
     ----------
     radius : float
+        The greatest norm in the ball.
     p : float
         From 1 to ``inf``.
     norm : {"block", "schatten"} or object

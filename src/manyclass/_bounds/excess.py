@@ -42,6 +42,7 @@ def excess_error_bound(loss: AnyLoss, excess_risk: float, n_classes: int) -> Bou
     excess_risk : float
         The expected loss, less the least that any function at all can have.
     n_classes : int
+        At least 2. With several labels a row, the number of labels that there are.
 
     Examples
     --------

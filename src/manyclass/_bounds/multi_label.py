@@ -40,6 +40,7 @@ class MultiLabelLoss:
         "ranking" is its mean over pairs of a true and a wrong one, and "softmax" is the mean log
         loss of the true ones.
     base : {"hinge", "squared_hinge", "logistic"}
+        The scalar function inside "one_vs_rest", "subset" and "ranking".
     max_labels : int, optional
         The most labels that any row can ever have. It lowers the sparse hinge's constants.
     """

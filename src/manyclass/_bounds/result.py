@@ -21,6 +21,7 @@ class Bound:
     value : float
         The sum of the terms, never capped at 1. It is infinite if the result does not apply.
     name, source : str
+        What the result is called, and where it is stated or derived.
     quantity : str
         What is bounded: "error", "top-5 error", "surrogate risk", a complexity, or a "gap". That
         is twice the empirical Rademacher complexity of the loss over the ball: the papers' A.
@@ -29,6 +30,7 @@ class Bound:
     details : mapping
         Other numbers that went in, such as the best exponent or margin.
     assumptions : tuple of str
+        What must hold for the bound to be true.
     loss : str or None
         The loss through which an error or a risk was bounded.
     delta : float

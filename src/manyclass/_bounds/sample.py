@@ -25,7 +25,9 @@ class Sample:
     Parameters
     ----------
     n_rows, n_classes : int
+        The numbers of training rows and of classes.
     n_features : int, optional
+        The number of features, if it is known.
     sum_of_squares : float, optional
         The sum of the rows' squared lengths.
     longest_row : float, optional
@@ -37,6 +39,7 @@ class Sample:
     row_limit : float, optional
         A length that no row can ever exceed, seen or not. A sample's maximum is no such limit.
     is_kernel : bool
+        Whether the rows lie in a kernel's feature space.
     is_spectrum_exact : bool
         False if ``top_eigenvalue`` is an upper estimate.
     """

@@ -44,9 +44,13 @@ class BoundTable:
     margin : float
         Where the bounds that are vacuous at every margin are shown.
     observed_error : float
+        The share of these rows whose margin is not above zero.
     mean_loss : float or None
+        The mean of ``loss`` over these rows; None if it has no value on some, or for these weights.
     delta : float
+        The chance that any of the proven bounds is wrong.
     top_k : int
+        A row is an error unless its label is among so many best.
     caveats : tuple of str
         Ways in which this model may break the bounds' assumptions.
     """

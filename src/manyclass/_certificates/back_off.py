@@ -36,7 +36,9 @@ class BackOff:
     rows : int
         How many held-out rows it rests on.
     root_share, class_share : float
-        How many of those get the root, and how many keep their best class. Neither is a promise.
+        The shares of those that get the root, and that keep their best class. They are no promise.
+    unit : {"row", "group"}
+        With "group", the promise is for a random row of a new group.
     """
 
     back_off: float

@@ -52,10 +52,11 @@ class Certificate:
     method : str
         "holdout", "transfer", "pac_bayes", "pac_bayes_data_free", "margin" or "pick_to_learn".
     rows, errors : int
-        The counts that the bound rests on. ``basis`` says in words what they count.
+        The counts that the bound rests on.
     unseen_rows : int
         How many of those errors have a label that the model never saw.
     basis : str
+        What ``rows`` and ``errors`` count, in words.
     terms : dict
         The method's other counts, and the parts of the bound.
     delta_spent : dict

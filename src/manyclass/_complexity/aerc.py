@@ -61,6 +61,7 @@ def aerc(
     Parameters
     ----------
     X, y : dense or sparse rows, and their labels
+        The sample on which the complexity is measured.
     n_classes, intercept, kernel
         As in :func:`ball_complexity`.
     tol : float

@@ -27,16 +27,22 @@ class Estimate:
 
     Attributes
     ----------
+    name : str
+        Which complexity it is.
     value : float
+        The complexity itself, or the mean of the draws.
     side : {"exact", "unbiased", "below"}
         An estimate from below, as the AERC is, is too small on average and bounds nothing.
     upper : float
         The complexity is at most this, except with chance ``delta``. Infinite if nothing is known.
+    delta : float
+        The chance that ``upper`` is wrong.
     standard_error : float
         Of the mean, from the spread of the draws.
     values : tuple of float
         Each draw's own; empty if the result is exact.
     details : dict
+        Other numbers of the computation, by name.
     """
 
     name: str

@@ -42,6 +42,7 @@ def finite_class_complexity(
     y : array of class numbers, optional
         Take the functions' margins on these labels instead: the margin class.
     kind : {"rademacher", "gaussian"}
+        Whether the g are signs or normals.
     draws : int, optional
         By default, a small class is summed over all signs, exactly, and any other gets 1,000.
     """

@@ -122,6 +122,7 @@ def ball_complexity(
     Parameters
     ----------
     X, y : dense or sparse rows, and their labels
+        The sample on which the complexity is measured.
     kind : {"gaussian", "rademacher"}
         Whether the g are normals or signs.
     scores : {"all", "own"}

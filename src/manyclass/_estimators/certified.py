@@ -88,6 +88,7 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
     random_state : int, Generator, RandomState or None
         Seeds the split. Trying seeds until the bound looks good voids it.
     top_k : int
+        A row is an error unless its label is among so many best.
     holdout : float or int, optional
         The share or the number of rows to keep from the first fit; of groups, if there are any.
         :func:`manyclass.rows_needed` says how many a wanted width takes.
@@ -99,6 +100,7 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
     estimator_ : classifier
         The model that is certified, and that predicts.
     classes_ : array of shape (n_classes,)
+        Those of ``estimator_``. Every output has its columns in this order.
 
     Examples
     --------

@@ -31,7 +31,9 @@ class KernelClassifier(Classifier):
         For "rbf" it is by default tuned along with ``C``; if ``C`` or ``radius`` is given, it is
         one over the features' total variance. For "poly" it is one over the mean squared row norm.
     degree : int
+        The power of the "poly" kernel.
     coef0 : float
+        The constant of the "poly" kernel.
     memory : float or str
         The bytes, or a size such as "2GB", that the features may take. An exact fit takes 8 n^2.
     n_components : int, optional
@@ -45,7 +47,9 @@ class KernelClassifier(Classifier):
     kernel_ : str or callable
         The one in use. If "auto" chose "linear", the model has ``coef_``, and no landmarks.
     approximation_ : {"exact", "nystroem"}
+        Whether the fit took the whole Gram matrix, or Nystroem features.
     gamma_ : float or None
+        The given or the chosen ``gamma``; None for a kernel that has none.
     landmarks_ : array or sparse matrix of shape (n_landmarks, n_features)
         The training rows that scores depend on; with "precomputed", their positions.
     dual_coef_ : array of shape (n_classes, n_landmarks)

@@ -60,9 +60,11 @@ class LinearClassifier(Classifier):
         the empty ones are dropped, which changes nothing. If there are still more, the most used
         keep a row of their own and the rest share rows; see ``n_shared_features_``.
     fit_intercept : bool
+        Whether each class has an intercept. It is regularised like the other weights.
     tol : float
         The fit stops once ``gap_`` is at most this.
     solver : {"auto", "dual", "quasi_newton", "frank_wolfe"}
+        The method of the fit. All solve the same problem, and "auto" picks one that suits it.
     max_iter : int
         The most iterations of one fit. A fit that ends above ``tol`` gives a warning.
     class_weight : dict or "balanced", optional
@@ -96,6 +98,7 @@ class LinearClassifier(Classifier):
     n_shared_features_ : int
         How many features share their row of weights with another, under ``max_features``.
     intercept_ : array of shape (n_classes,)
+        Scores are ``X @ coef_.T + intercept_``.
     C_ : float or None
         The given or the chosen ``C``; None with ``radius``.
     temperature_ : float or None

@@ -43,8 +43,9 @@ class MultiLabelClassifier(LinearClassifier):
     class_weight : dict or "balanced", optional
         Positive factors on the cost of missing each label. ``"balanced"`` gives each label's own
         rows the same total.
-    k, time_budget, memory, checkpoint, resume, fit_intercept, tol, max_iter, n_jobs, random_state,
-    verbose
+    k, time_budget, memory, checkpoint, resume, fit_intercept, tol, max_iter
+        As in :class:`LinearClassifier`.
+    n_jobs, random_state, verbose
         As in :class:`LinearClassifier`.
 
     Attributes

@@ -40,6 +40,7 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
         bounds nothing. The others measure the estimator's ``aim``, on held-out rows or by
         approximate leave-one-out, which is too rough for the log loss and takes the accuracy.
     risk_weight : float
+        The factor on the second term of the structural risk.
 
     Attributes
     ----------
@@ -50,7 +51,9 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
     best_estimator_ : LinearClassifier or KernelClassifier
         The chosen candidate, fitted on all rows.
     best_params_ : dict
+        Its ``p`` and ``radius``.
     best_index_ : int
+        Its row in ``results_``.
     best_score_ : float
         Less is better for the structural risk and the log loss, and more for the other aims.
 

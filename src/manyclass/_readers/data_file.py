@@ -63,7 +63,8 @@ class DataFile:
     label_file : str or path, optional
         The labels of an array, a table or texts: an .npy file, or text with one label a line.
     keep_label : {"first", "last"}, optional
-        Which label to keep where a row has several. By default such a row is refused.
+        Which label to keep where a row has several. By default ``train`` learns them all, and a
+        model that gives one label a row refuses such a row.
     """
 
     path: str | os.PathLike[str]

@@ -43,9 +43,11 @@ class Evaluation:
     Attributes
     ----------
     rows : int
+        How many rows were scored.
     accuracy, top_k_accuracy : float
         A row whose label the model never saw is a miss.
     top_k : int
+        ``top_k_accuracy`` counts a row as right if its label is among so many best.
     macro_f1 : float
         The mean over the labels that occur in the data or in the predictions.
     log_loss : float or None
@@ -54,6 +56,7 @@ class Evaluation:
     mean_probability : float or None
         That of the first answer. If it is above the accuracy, the model is too sure of itself.
     unseen_rows : int
+        How many rows have a label that the model never saw.
     unseen_labels : tuple of str
         The labels that the model never saw, commonest first.
     rows_without_label : int

@@ -20,6 +20,7 @@ class LabelSets(Sequence[list[Any]]):
     guarantee : str
         What the sets promise, in one sentence.
     sizes : array of shape (n,)
+        The number of labels in each row's set.
     clusters : array of shape (n_classes,)
         In the order of ``classes_``. The guarantee holds within each set of classes that share a
         number here.

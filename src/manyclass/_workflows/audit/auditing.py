@@ -67,7 +67,13 @@ class Audit:
     unjudged_rows : int
         Those that are alone in their class, or group. They score 0.
     alike_classes : tuple of AlikeClasses
+        Pairs of classes that seem to be one, the most alike first. Each has the two ``labels``,
+        their ``rows`` together, and a ``separation``: the chance that a row of the one leans more
+        to it than a row of the other does, so that 0.5 is a coin's. With several labels a row, it
+        is the share of those rows that have only one of the two.
     conflicts : tuple of Conflict
+        Sets of rows with equal inputs and different labels, the largest first. Each has its
+        ``row_numbers``, counted from 0, and the ``labels`` of those rows.
     """
 
     row: Integers = field(repr=False)

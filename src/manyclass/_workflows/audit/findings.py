@@ -20,17 +20,7 @@ _LEAST_OVERLAP = 0.9
 
 @dataclass(frozen=True)
 class AlikeClasses:
-    """Two classes that seem to be one.
-
-    Attributes
-    ----------
-    labels : tuple
-    rows : int
-        Of the two together.
-    separation : float
-        The chance that a row of the one leans more to it than a row of the other does, so 0.5 is
-        a coin's. With several labels a row, the share of those rows that have only one of the two.
-    """
+    """Two classes that seem to be one. ``Audit.alike_classes`` describes the fields."""
 
     labels: tuple[Any, Any]
     rows: int

@@ -92,6 +92,7 @@ def certify(
     delta : float
         The chance that the certificate is wrong.
     top_k : int
+        A row is an error unless its label is among so many best. It is also the k of ``measure``.
     method : str or list of str
         "holdout" needs rows that the model has never seen. "transfer", "pac_bayes",
         "pac_bayes_data_free" and "margin" take the rows that trained it. A list gives the least of

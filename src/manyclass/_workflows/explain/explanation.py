@@ -27,21 +27,7 @@ _KERNEL = Source("opaque", None, None)
 
 @dataclass(frozen=True)
 class Contribution:
-    """What one part of a row adds to a margin.
-
-    Attributes
-    ----------
-    kind : str
-        "word", "number" or "category"; "feature" for a place in a vector or an array; "opaque"
-        for what a sentence encoder or a kernel adds, which cannot be split; "intercept"; or
-        "other" for the sum of the parts that are not listed.
-    column : str or None
-        The column or the feature. A kernel takes all columns together, and has None.
-    value : str or None
-        The word or the cell, as it was written.
-    amount : float
-        Above zero it speaks for the prediction, and below zero against it.
-    """
+    """What one part of a row adds to a margin. ``Explanation`` describes the fields."""
 
     kind: str
     column: str | None
@@ -63,6 +49,13 @@ class Explanation:
         The prediction's score, less the runner-up's if there is one.
     contributions : tuple of Contribution
         The largest in size first, then "other" and "intercept". They sum to ``margin``.
+        Each has a ``kind``, a ``column``, a ``value`` and an ``amount``.
+
+        The ``kind`` is "word", "number" or "category"; "feature" for a place in a vector or an
+        array; "opaque" for what a sentence encoder or a kernel adds, which cannot be split;
+        "intercept"; or "other" for the sum of the parts that are not listed. The ``column`` names
+        the column or the feature, and the ``value`` is the word or the cell as it was written;
+        either is None where there is none. An ``amount`` above zero speaks for the prediction.
     """
 
     row: int
@@ -88,6 +81,7 @@ def explain(
     Parameters
     ----------
     model : Model, fitted classifier, or the path of a model file
+        The model whose answers are explained.
     X : path, data frame, array, texts or one text
         Whatever the model predicts for. Labels are not needed.
     top : int or None

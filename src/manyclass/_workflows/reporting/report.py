@@ -64,6 +64,7 @@ def report(
     X : path, data frame or array
         Rows that the model has never seen.
     output : path
+        Where to write the page.
     y : array, optional
         The labels, if ``X`` does not hold them.
     label, index_base

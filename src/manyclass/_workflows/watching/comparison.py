@@ -57,6 +57,7 @@ class Comparison:
     upper, lower : float
         Bounds on that difference, from -1 to 1. Each has its own ``delta``.
     delta : float
+        The chance that ``upper`` is wrong, and also that ``lower`` is.
     rows, differing_rows, labelled_rows : int
         The rows that were counted, those on which the models differ, and those with a label.
     fixed, broken : int
@@ -71,6 +72,7 @@ class Comparison:
     to_label : tuple of int
         Without labels: the rows on which the models differ, from 0, in the order to label them in.
     assumptions : tuple of str
+        What must hold for the bounds to be true.
     """
 
     upper: float
@@ -127,6 +129,7 @@ def compare(
     Parameters
     ----------
     old, new : fitted classifier, Model, or the path of a model file
+        The model that is in use, and the one that would replace it.
     X, y : rows, and their labels if they have any and ``X`` does not hold them
         Without labels, only the rows on which the models differ need any, and a few will do.
     output : path, optional

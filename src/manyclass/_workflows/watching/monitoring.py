@@ -53,12 +53,16 @@ class Monitoring:
         If nothing has changed, the chance of an alarm within ``horizon`` rows, or within ``rows``
         once they are more.
     horizon : int
+        The number of rows that ``delta`` covers.
     max_error : float
+        The error above which the alarm is raised: the given one, or the held-out rows' limit.
     upper : float
         With confidence ``1 - delta``, it bounds the error on every day at once, as long as nothing
         changes. It is 1 without labels.
     delta : float
+        The chance that ``upper`` is wrong on any day.
     rows, labelled_rows, errors : int
+        All rows that were counted so far, those with a label, and the errors among those.
     unsure_rows : int or None
         Those on which the model is less sure than on nine in ten held-out rows. None if it
         remembers too few of those, and so watches no inputs.
