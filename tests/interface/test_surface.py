@@ -3,6 +3,7 @@ import re
 import pytest
 from referees import ROOT
 
+import manyclass
 from tests.interface import surface
 
 PAGE = (ROOT / "docs" / "api.md").read_text("utf8")
@@ -37,3 +38,8 @@ def test_the_reference_names_everything_and_nothing_else(facts):
     assert not {found[1] for fact in facts if (found := re.fullmatch(member, fact))} - named
     known = set(re.findall(r"\w+", " ".join(facts))) | {"ValueError", "help", "n_"}
     assert not {name for name in named if name.isidentifier()} - known
+
+
+def test_the_citation_names_this_version():
+    lines = (ROOT / "CITATION.cff").read_text("utf8").splitlines()
+    assert f"version: {manyclass.__version__}" in lines
