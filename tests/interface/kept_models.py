@@ -89,6 +89,13 @@ def rows(form, part):
         case "paths":
             paths = ["animal > insect > ant", "animal > insect > bee", "animal", "spy > 007"]
             return table[NUMBERS].assign(label=np.take(paths, codes)), None
+        case "tagged paths":
+            tags = "animal > " + table["label"] + "|colour > " + table["colour"]
+            return table[NUMBERS].assign(label=tags.str.split("|")), None
+        case "sentinels":
+            marked = np.where(np.arange(len(X))[:, None] % 20 == np.arange(4), -999, X)
+            columns = {"a": marked[:, 0], "others": marked[:, 1:].tolist(), "noise": X[::-1, 0]}
+            return pd.DataFrame({**columns, "label": y}, table["id"]), None
         case "korean":
             ends = np.take(["개미가 작다", "꿀벌의 꿀", "고양이는 잔다", "첩보원"], codes)
             texts = {"title": ends.tolist(), "note": table["note"].tolist()}
@@ -108,6 +115,8 @@ def rows(form, part):
             return X, [np.array(LABELS)[row > 1].tolist() for row in X]
         case "indicator":
             return rows("wide", part)[0], (X > 1).astype(int)
+        case "band":
+            return X[:, :1], abs(X[:, 0] - 0.5) < 1
         case "gram":
             return X @ rows("array", "train")[0].T, y
         case "dates":
@@ -133,6 +142,10 @@ def fit(estimator):
 
 def train(**options):
     return lambda X, y: manyclass.train(X, C=1, **options)
+
+
+def tuned(**options):
+    return lambda X, y: manyclass.train(X, **options)
 
 
 def compressed(recipe, **options):
@@ -197,6 +210,12 @@ def updated(recipe):
     return lambda X, y: manyclass.update(recipe(X, y), late)
 
 
+def updated_tags(X, y):
+    late = X[:12].assign(d=X["d"][:12] + 9, label=[["dog", "red"]] * 12)
+    return manyclass.update(manyclass.train(X, C=1), late)
+
+
+TAGS = manyclass.MultiLabelClassifier(C=1)
 PARENTS = {"ant": "insect", "bee": "insect", "insect": "all", "007": "cat", "cat": "all"}
 RECIPES = {
     "linear": ("array", fit(LinearClassifier())),
@@ -215,6 +234,8 @@ RECIPES = {
     "kernel": ("array", fit(KernelClassifier(C=1))),
     "l1_kernel": ("array", fit(KernelClassifier(norm="coefficients", p=1, C=3))),
     "auto_kernel": ("array", fit(KernelClassifier(kernel="auto", gamma=10))),
+    "auto_rbf": ("band", fit(KernelClassifier(kernel="auto", n_components=8))),
+    "l1_linear": ("wide", fit(LinearClassifier(norm="coefficients", p=1, C=1))),
     "weighted_columns": ("korean", with_joined_texts),
     "nystroem": ("wide", fit(KernelClassifier(kernel="poly", n_components=8, C=1))),
     "precomputed": ("gram", fit(KernelClassifier(kernel="precomputed", C=1))),
@@ -229,17 +250,20 @@ RECIPES = {
     "libsvm": ("libsvm", train()),
     "tagged": ("tags", train(multi_label=True, holdout=0.5)),
     "paths": ("paths", train(hierarchy=" > ", holdout=0.5)),
-    "parents": (
-        "vectors",
-        lambda X, y: manyclass.train(X, hierarchy=PARENTS, loss="sparse_hinge", holdout=0.5),
-    ),
+    "parents": ("vectors", tuned(hierarchy=PARENTS, loss="sparse_hinge", holdout=0.5)),
     "notation": ("written", train()),
     "streamed": ("large table", train(memory="1MB")),
     "streamed_calibrated": ("table", calibrated(train(ignore=["note", "site", "id"]), "table")),
     "cluster_trained": ("libsvm", train(workers=1)),
     "sparse_hinge": ("many classes", fit(LinearClassifier(loss="sparse_hinge"))),
-    "sparse_text": ("text", lambda X, y: manyclass.train(X, text="note", loss="sparse_hinge")),
+    "sparse_text": ("text", tuned(text="note", loss="sparse_hinge")),
     "updated": ("text", updated(train(text="note"))),
+    "updated_sparse": ("text", updated(tuned(text="note", loss="sparse_hinge"))),
+    "updated_tags": ("tags", updated_tags),
+    "label_texts": ("text", train(text="note", label_texts={"bee": "honey", "dog": "bark"})),
+    "useless_columns": ("sentinels", tuned(all_rows=True)),
+    "tagged_paths": ("tagged paths", train(hierarchy=" > ", loss="sparse_hinge", holdout=0.5)),
+    "certified_tags": ("label lists", fit(CertifiedClassifier(TAGS, holdout=0.5, random_state=0))),
     "sparse_compressed": ("wide", compressed(fit(LinearClassifier(loss="sparse_hinge")), bits=8)),
     "encoded_text": ("text", with_encoder(label_texts={"bee": "honey", "dog": "bark"})),
     "sparse_encoded_text": ("text", with_encoder(loss="sparse_hinge")),
@@ -300,9 +324,14 @@ def answers(name):
             found[f"{score} sets"] = model.predict_set(X, 0.8, score=score)[:6]
     if getattr(model, "hierarchy_", None):
         found["hierarchy"] = model.hierarchy_
+    if "hierarchy" in found and not certificate.measure:
         found["back_off"] = model.back_off_guarantee(0.1, delta=0.3).threshold
         found["nodes"] = model.predict_or_back_off(X, 0.1, delta=0.3)
     return json.loads(json.dumps(found, default=plain))
+
+
+def monitored(state):
+    return manyclass.monitor(FOLDER / "table.safetensors", FOLDER / "new.csv", state=state)
 
 
 def refuses(model, X, y):
@@ -331,3 +360,7 @@ if __name__ == "__main__":
                 lines = [f"{json.dumps(k)}: {json.dumps(v)}" for k, v in answers(name).items()]
                 Path(f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf8")
                 print(path, path.stat().st_size, "bytes")
+        if not (kept := Path("table.state")).exists():
+            with tempfile.TemporaryDirectory() as folder:
+                monitored(state := Path(folder, "state"))
+                kept.write_bytes(state.read_bytes())

@@ -12,6 +12,7 @@ import re
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 import typer
 from typer.testing import CliRunner
 
@@ -26,13 +27,16 @@ from manyclass._norms import NORMS
 from manyclass._readers.data_file import FORMATS
 from manyclass._selection.aims import AIMS
 from manyclass._selection.grid import RULES
+from manyclass._server.service import RequestOptions, Service
 from manyclass._solvers import SOLVERS
+from manyclass._workflows.model_files import load_parts
 from tests.interface.kept_models import FOLDER, rows
 
 RECORD = Path(__file__).with_name("surface.txt")
 MODULES = [manyclass, manyclass.bounds, manyclass.complexity, manyclass.exchange]
 # Users are given these, and do not construct them.
 RESULTS = ["Bound", "BoundTable", "Certificate", "Estimate", "Evaluation", "LabelSets", "Model"]
+RESULTS += ["Audit", "BackOff", "Comparison", "Explanation", "Monitoring", "MultiLabelEvaluation"]
 RESULTS += ["InputError", "ModelFileError", "Rate"]
 CHOICES = {
     "aim": AIMS,
@@ -154,33 +158,67 @@ def command_facts():
                 yield f"{owner} {flag}{value} ({default})"
 
 
-def output_facts():
-    def run(command, *words):
-        result = CliRunner().invoke(app, [command, *map(str, words)], catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        return result.stdout
+def run(command, *words):
+    result = CliRunner().invoke(app, [command, *map(str, words)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
 
+
+def output_facts():
     model, trained_on, new = (FOLDER / n for n in ("libsvm.safetensors", "train.svm", "new.svm"))
     kinds = ["linear", "column_mapped", "pruned", "kernel", "search_winner", "table"]
+    kinds += ["paths", "tagged", "updated", "useless_columns"]
+    paths, tagged = FOLDER / "paths.safetensors", FOLDER / "tagged.safetensors"
     with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "output")
+        output, state, ranking = (Path(folder, n) for n in ("output", "state", "ranking.csv"))
+        of_paths, of_tags, doubtful = (Path(folder, f"{n}.jsonl") for n in range(3))
+        tables = rows("paths", "new")[0], rows("tags", "new")[0], doubtful_rows()
+        for table, path in zip(tables, (of_paths, of_tags, doubtful), strict=True):
+            table.to_json(path, orient="records", lines=True)
         for command, *words in [
             ("train", trained_on, "-C", 1, "-o", output),
             ("compress", model, "-o", output),
             ("export", model, "--format", "liblinear", "-o", output),
             ("evaluate", model, new),
+            ("evaluate", paths, of_paths),
+            ("evaluate", tagged, of_tags),
             ("certify", model, new, "--per-class"),
+            ("certify", tagged, of_tags),
             ("bounds", model, trained_on, "--draws", 0, "--margin", 1),
             ("plan", "--width", 0.1),
             *(("inspect", FOLDER / f"{kind}.safetensors") for kind in kinds),
+            ("audit", doubtful, "-o", ranking),
+            ("compare", FOLDER / "table.safetensors", paths, FOLDER / "new.csv"),
+            ("explain", model),
+            ("explain", model, new),
+            ("monitor", model, new, "--state", state),
+            ("update", model, new, "-o", output),
         ]:
             yield from keys(f"json {command}", json.loads(run(command, *words, "--json")))
-    header = run("predict", model, new, "--top", 2, "--coverage", 0.5).splitlines()[0]
-    yield from (f"column {name}" for name in header.split(","))
+        yield from (f"audit column {name}" for name in columns(ranking.read_text("utf8")))
+    answers = run("predict", model, new, "--top", 2, "--coverage", 0.5)
+    nodes = run("predict", paths, FOLDER / "new.csv", "--back-off", 0.2)
+    yield from (f"column {name}" for name in columns(answers) + columns(nodes))
+
+
+def columns(table):
+    return table.splitlines()[0].split(",")
+
+
+def doubtful_rows():
+    """Two of the classes are one, and every input is there with both of their labels."""
+    return pd.DataFrame({"size": [0, 0, 1, 1, 9, 9] * 25, "label": list("ababcc") * 25})
+
+
+def server_facts():
+    service = Service(load_parts(FOLDER / "libsvm.safetensors"), RequestOptions())
+    yield from keys("served status", service.status("model") | {"certificate": None})
+    yield from (f"served option {field.name}" for field in dataclasses.fields(RequestOptions))
 
 
 def facts():
-    return {*python_facts(), *fitted_facts(), *command_facts(), *output_facts()}
+    found = python_facts, fitted_facts, command_facts, output_facts, server_facts
+    return {fact for each in found for fact in each()}
 
 
 def recorded():

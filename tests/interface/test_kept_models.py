@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+from dataclasses import fields, replace
 
 import pandas as pd
 import pytest
@@ -9,7 +11,15 @@ import pytest
 import manyclass
 from manyclass._store.container import read_container
 from manyclass._store.records import _RECORDS
-from tests.interface.kept_models import FOLDER, RECIPES, answers, certified_on, cluster_for
+from manyclass._store.schema import ClassifierRecord
+from tests.interface.kept_models import (
+    FOLDER,
+    RECIPES,
+    answers,
+    certified_on,
+    cluster_for,
+    monitored,
+)
 
 
 def assert_holds(found, recorded, place):
@@ -71,6 +81,14 @@ def test_a_dask_certificate_verifies_in_any_blocks_and_on_no_other_rows():
             manyclass.verify(model.certificate_, model, X + 1e-9, y)
 
 
+def test_a_monitors_state_goes_on_from_its_counts(tmp_path):
+    kept = monitored(shutil.copy(FOLDER / "table.state", tmp_path))
+    fresh = monitored(tmp_path / "fresh")
+    assert kept.is_repeat
+    repeated = replace(fresh, new_rows=0, new_labelled_rows=0, is_repeat=True)
+    assert_holds(kept.to_dict(), repeated.to_dict(), "table.state")
+
+
 def test_the_files_hold_every_form_of_the_format():
     paths = sorted(FOLDER.glob("*.safetensors"))
     assert {path.stem for path in paths} == set(RECIPES)
@@ -80,3 +98,21 @@ def test_the_files_hold_every_form_of_the_format():
     assert set(re.findall(r'"\$type": "(\w+)"', text)) == plain | set(_RECORDS) - {"class_bound"}
     for key in ("mask", "exponents", "counts", "rows"):
         assert re.search(rf'"classifier\.factors\.\d\.{key}"', text), key
+
+
+def test_the_files_set_every_field_of_the_format():
+    found = set()
+
+    def note(value):
+        if isinstance(value, dict):
+            found.update((value.get("$type"), key) for key in value)
+        if isinstance(value, dict | list):
+            for each in value.values() if isinstance(value, dict) else value:
+                note(each)
+
+    for path in FOLDER.glob("*.safetensors"):
+        note(manifest := read_container(path)[0])
+        found.update(("classifier", key) for key in manifest["classifier"])
+    wanted = {(name, field.name) for name, kind in _RECORDS.items() for field in fields(kind)}
+    wanted |= {("classifier", key) for key in (*ClassifierRecord.__struct_fields__, "updates")}
+    assert not {pair for pair in wanted - found if pair[0] != "class_bound"}
