@@ -138,7 +138,7 @@ def solve_classes(
         first, n_pairs = pairs.starts[number], pairs.starts[number + 1] - pairs.starts[number]
         work.scales[len(scales) if rows.is_dense else 0] = intercept_scales[number]
         if rows.is_dense:
-            width = _point_at_dense(rows, scales, pairs.rows, first, n_pairs, work)
+            width = _point_at_dense(scales, pairs.rows, first, n_pairs, work)
         else:
             width = _copy_sparse(rows, scales, pairs.rows, first, n_pairs, work)
         for j in range(width + -width % _LANES):
@@ -242,7 +242,7 @@ def _copy_sparse(
 
 @helper
 def _point_at_dense(
-    rows: Packed, scales: Floats, members: Integers, first: int, n_pairs: int, work: Workspace
+    scales: Floats, members: Integers, first: int, n_pairs: int, work: Workspace
 ) -> int:
     """Leave where the rows start, and the squared scales. The epochs' weights are not scaled."""
     width = len(scales) + 1

@@ -14,6 +14,7 @@ from manyclass._numerics.simd import padded_width, padded_zeros
 from manyclass._solvers.working_set import search
 from manyclass._solvers.working_set.chunks import map_chunks
 from manyclass._solvers.working_set.data import LabelLists, indicator
+from manyclass._solvers.working_set.postings import common_features
 from manyclass._solvers.working_set.search import BLOCK, TILE, Postings, Workspace
 
 _T = TypeVar("_T")
@@ -33,7 +34,7 @@ class InvertedIndex:
             raise ValueError("The weights must be CSR, with sorted and distinct indices.")
         self.n_features, self.n_classes = weights.shape
         width = -(-self.n_classes // BLOCK) * BLOCK
-        self._common = common_features(weights)
+        self._common = common_features(weights, _COMMON_SHARE, _TABLE_CELLS_PER_WEIGHT)
         places = np.full(self.n_features, -1, np.int32)
         places[self._common] = np.arange(len(self._common))
         self._n_bounds = padded_width(width // BLOCK, np.float64)
@@ -133,11 +134,3 @@ class InvertedIndex:
         """For rows of absolute sum 1. It is twice the usual bound, which covers the rescaling."""
         limits, largest = np.finfo(np.float32), np.abs(self.postings.extremes).max(initial=0)
         return (len(self._common) + 2) * (float(limits.eps) * float(largest) + float(limits.tiny))
-
-
-def common_features(weights: Matrix) -> Integers:
-    """Those that the index holds in its dense table."""
-    lengths, n_classes = np.diff(weights.indptr), weights.shape[1]
-    common = np.flatnonzero(lengths >= _COMMON_SHARE * n_classes)
-    room = _TABLE_CELLS_PER_WEIGHT * weights.nnz // n_classes
-    return np.sort(common[np.argsort(-lengths[common], kind="stable")[:room]])

@@ -42,11 +42,13 @@ def padded_classes(n_classes: int) -> int:
     return -(-n_classes // STRIP) * STRIP
 
 
-def common_features(weights: Matrix) -> Integers:
+def common_features(
+    weights: Matrix, share: float = _COMMON_SHARE, cells_per_weight: int = _TABLE_CELLS_PER_WEIGHT
+) -> Integers:
     """Those that are quicker to add up as rows of a table."""
     lengths, n_classes = np.diff(weights.indptr), weights.shape[1]
-    common = np.flatnonzero(lengths >= _COMMON_SHARE * n_classes)
-    room = _TABLE_CELLS_PER_WEIGHT * weights.nnz // n_classes
+    common = np.flatnonzero(lengths >= share * n_classes)
+    room = cells_per_weight * weights.nnz // n_classes
     return np.sort(common[np.argsort(-lengths[common], kind="stable")[:room]])
 
 

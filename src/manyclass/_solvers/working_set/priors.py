@@ -29,11 +29,6 @@ class Scales(NamedTuple):
     intercepts: Floats  # One for each class.
 
 
-def unit_scales(data: LabelSetData) -> Scales:
-    """The plain Frobenius norm."""
-    return Scales(np.ones(data.rows.n_features - 1), np.ones(data.n_classes))
-
-
 def default_scales(data: LabelSetData) -> Scales:
     """Features by their recurrence within classes, and each intercept by its class's share.
 
