@@ -30,6 +30,7 @@ from manyclass._numerics.lp import conjugate_exponent
 class GaussianAverages:
     """The two expected dual norms in eq. 14 of Lei et al., on ``n_rows`` rows.
 
+    ``all_scores`` has noise on the score of every class, and ``own_score`` only on the label's.
     :func:`manyclass.complexity.gaussian_averages` draws them. Without ``draws`` they are taken as
     exact. With it they are means of that many draws, and a bound that uses them adds a term that
     fails with chance ``delta``.

@@ -11,8 +11,9 @@ from manyclass._core import checks
 class Rate:
     """An order of growth, with every constant set to 1. Compare its values only with each other.
 
-    ``subject`` is the machine or the authors that it belongs to. ``value`` is None if a dimension
-    in the formula was not given.
+    ``subject`` is the machine or the authors that it belongs to, ``approach`` the kind of proof,
+    and ``source`` where it is stated. ``value`` is that of the ``formula``, or None if a dimension
+    in it was not given.
     """
 
     subject: str

@@ -63,6 +63,7 @@ class Bound:
 
     @property
     def applies(self) -> bool:
+        """Whether the result holds for this problem. If not, ``reason`` says why."""
         return self.reason is None
 
     @property

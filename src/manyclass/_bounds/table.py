@@ -104,6 +104,7 @@ class BoundTable:
         }
 
     def to_json(self) -> str:
+        """The text of :meth:`to_dict`."""
         return json.dumps(self.to_dict(), allow_nan=False)
 
     def __str__(self) -> str:

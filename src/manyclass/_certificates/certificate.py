@@ -169,6 +169,7 @@ class Certificate:
         return json.loads(json.dumps(record, default=str))
 
     def to_json(self) -> str:
+        """The text of :meth:`to_dict`, which :meth:`from_json` reads."""
         return json.dumps(self.to_dict(), indent=2)
 
     @classmethod

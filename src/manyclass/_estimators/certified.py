@@ -170,10 +170,12 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
 
     @property
     def n_features_in_(self) -> int:
+        """The number of features that ``estimator_`` takes."""
         return self.estimator_.n_features_in_
 
     @property
     def feature_names_in_(self) -> Array:
+        """Their names, if it was fitted on a data frame."""
         return self.estimator_.feature_names_in_
 
     def predict(
@@ -191,19 +193,23 @@ class CertifiedClassifier(Guarantees, MetaEstimatorMixin, ClassifierMixin, BaseE
 
     @available_if(_ranks_labels)
     def predict_top_k(self, X: Any, k: int = 5) -> Array:
+        """The best ``k`` labels of each row, best first."""
         front, last = steps_of(self._deployed)
         return last.predict_top_k(transformed(front, X), k)
 
     @available_if(_inner_has("decision_function"))
     def decision_function(self, X: Any) -> Floats:
+        """The scores of ``estimator_``."""
         return self._deployed.decision_function(X)
 
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: Any) -> Floats:
+        """The probabilities of ``estimator_``, if it gives any."""
         return self._deployed.predict_proba(X)
 
     @available_if(_inner_has("predict_log_proba"))
     def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithms of those probabilities."""
         return self._deployed.predict_log_proba(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -106,34 +106,43 @@ class NormSearch(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):  # type: i
 
     @property
     def classes_(self) -> Array:
+        """The sorted labels. Every output has its columns in this order."""
         return self.best_estimator_.classes_
 
     @property
     def n_features_in_(self) -> int:
+        """The number of features that ``best_estimator_`` takes."""
         return self.best_estimator_.n_features_in_
 
     @property
     def feature_names_in_(self) -> Array:
+        """Their names, if it was fitted on a data frame."""
         return self.best_estimator_.feature_names_in_
 
     def predict(self, X: Any) -> Array:
+        """The best label of each row, by ``best_estimator_``."""
         return self._best.predict(X)
 
     def predict_top_k(self, X: Any, k: int = 5) -> Array:
+        """The best ``k`` labels of each row, best first."""
         return self._best.predict_top_k(X, k)
 
     def decision_function(self, X: Any) -> Floats:
+        """The scores of ``best_estimator_``."""
         return self._best.decision_function(X)
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> Floats:
+        """The probabilities of ``best_estimator_``, if it gives any."""
         return self._best.predict_proba(X)
 
     @available_if(_gives_probabilities)
     def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithms of those probabilities."""
         return self._best.predict_log_proba(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose label is predicted."""
         return self._best.score(X, y, sample_weight)
 
     def plot(self, column: str = "score", ax: Any = None) -> Any:
