@@ -4,6 +4,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice, tee
 from typing import Any
 
@@ -94,9 +95,10 @@ def _column_number(letters: bytes) -> int:
 
 def _chosen_sheet(book: Any, file: DataFile) -> Any:
     """The one asked for, or the only visible one that could hold a table."""
+    sheet_named = partial(book.get_sheet_by_name, load_merged_cells=True)
     if file.sheet is not None:
         names = [name for name in book.sheet_names if name.casefold() == file.sheet.casefold()]
-        sheets = list(map(book.get_sheet_by_name, names))
+        sheets = list(map(sheet_named, names))
         complaint = f"has no sheet {quoted(file.sheet)}. Its sheets are {listed(book.sheet_names)}"
     else:
         names = [
@@ -104,7 +106,7 @@ def _chosen_sheet(book: Any, file: DataFile) -> Any:
             for about in book.sheets_metadata
             if str(about.visible).endswith(".Visible") and str(about.typ).endswith(".WorkSheet")
         ]
-        sheets = list(map(book.get_sheet_by_name, names))
+        sheets = list(map(sheet_named, names))
         filled = [sheet for sheet in sheets if sheet.height]
         sheets = [s for s in filled if min(s.height, s.width) > 1] or filled or sheets[:1]
         if len(sheets) > 1 and (same := [s for s in sheets if s.name == file._known.sheet]):
