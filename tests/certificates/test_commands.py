@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -72,7 +73,10 @@ def test_train_stores_a_certificate_that_verifies(method, cli, files, tmp_path):
     facts = json.loads(cli(*words, "--json").stdout)
     assert facts["certificate"]["method"] == method
     assert facts["provenance"]["held_out_rows"] == (320 if method == "holdout" else 0)
-    assert facts["certificate"]["basis"].split(" in ")[-1] in cli("inspect", tmp_path / "m").stdout
+    shown = cli("inspect", tmp_path / "m").stdout
+    # The other methods count errors that are not the model's on new rows.
+    assert ("Accuracy" in shown) == (method == "holdout")
+    assert ("320 held-out rows" if method == "holdout" else facts["certificate"]["basis"]) in shown
     assert "Verified" in cli("certify", tmp_path / "m", files / "train", "--verify", *more).stderr
     if method not in ("holdout", "pick_to_learn"):
         later = cli(
@@ -114,9 +118,11 @@ def test_predict_writes_sets_and_abstains(cli, files, tmp_path):
     answers = model.predict_or_abstain(files / "train")
     assert [row["prediction"] or None for row in rows] == answers.tolist()
     assert sets.guarantee in result.stderr
-    assert (
-        str(model.restate(abstain=0.05)) in cli("inspect", tmp_path / "m", "--abstain", 0.05).stdout
-    )
+    shown = cli("inspect", tmp_path / "m", "--abstain", 0.05).stdout
+    made = model.restate(abstain=0.05)
+    share, error = re.findall(r"[\d.]+%", str(made))[:2]
+    assert f"answers at least {share} of new rows, and at most {error} of its answers" in shown
+    assert float(re.search(r"is above ([\d.]+)", shown)[1]) == pytest.approx(made.threshold, 1e-3)
     assert cli("inspect", tmp_path / "m", "--per-class").stdout.count("for '") == 7
 
 
@@ -125,7 +131,7 @@ def test_a_group_column_is_no_feature_and_is_remembered(cli, files, tmp_path):
     table.to_csv(tmp_path / "train", index=False)
     result = cli("train", tmp_path / "train", "-o", tmp_path / "m", "--groups", "site")
     assert "on a random row of a new group" in result.stdout
-    assert "in 40 held-out rows, one of each group" in result.stdout
+    assert "of 40 held-out rows (one of each group)" in result.stdout
     assert "Verified" in cli("certify", tmp_path / "m", tmp_path / "train", "--verify").stderr
     model, new = manyclass.load(tmp_path / "m"), pd.read_csv(files / "test")
     assert model.classifier_.n_features_in_ == 3

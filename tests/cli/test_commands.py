@@ -33,7 +33,12 @@ def test_train_summarises_and_writes_what_python_writes(cli, letter_model, tmp_p
     result = cli("train", LETTER_TRAIN, "-o", tmp_path / "model")
     assert (result.exit_code, result.stderr) == (0, "")
     assert "column 'letter', 26 classes" in result.stdout
-    assert str(manyclass.load(letter_model).certificate_) in result.stdout
+    certificate = manyclass.load(letter_model).certificate_
+    assert str(certificate) in result.stdout
+    accuracy = 1 - certificate.errors / certificate.rows
+    assert f"{accuracy:.1%} of 3,200 held-out rows got the right label" in result.stdout
+    above, last = result.stdout.rstrip().rsplit("\n", 1)
+    assert [(words in above, words in last) for words in ("C = ", "gap")] == [(False, True)] * 2
     assert (tmp_path / "model").read_bytes() == letter_model.read_bytes()
 
 

@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -26,4 +27,10 @@ def test_help_shows_every_flag_and_an_example_that_parses(name, cli):
 
 def test_the_flags_that_everyone_needs_come_first(cli):
     text = cli("train", "--help").stdout
-    assert text.index("--output") < text.index("--label ") < text.index("--separator")
+    _, arguments, common, *rest = text.split("\n\n")[1:]
+    flags = [line.split()[0] for line in common.splitlines() if line.startswith("  -")]
+    assert arguments.startswith("Arguments")
+    assert flags[:2] == ["-o,", "--label"]
+    assert len(flags) <= 8
+    (ungrouped,) = [group for group in rest if group.startswith("Other options")]
+    assert re.findall(r"--[\w-]+", ungrouped) == ["--verbose", "--help"]

@@ -8,7 +8,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import manyclass
 from manyclass._certificates.splits import split_rows
-from manyclass._cli import summaries
+from manyclass._cli import layout, summaries
 from manyclass._estimators.adapters import parts_of
 from manyclass._features.kinds import Roles
 from manyclass._features.table import TableEncoder
@@ -65,7 +65,7 @@ def test_two_texts_among_noise_do_as_well_as_one_alone(weighed):
 def test_the_summary_says_which_columns_mattered(weighed):
     facts = describe(parts_of(weighed))
     assert max(facts["columns"], key=lambda c: c["importance"])["name"] == "title + description"
-    text = summaries.laid_out(summaries.inspection(facts))
+    text = layout.laid_out(summaries.inspection(facts))
     assert "mattered most: 'title + description'" in text
     assert "noise" in text.partition("of no use")[2].partition("\n")[0]
 

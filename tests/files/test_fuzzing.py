@@ -21,7 +21,7 @@ from scipy import sparse
 
 import manyclass
 from manyclass import InputError
-from manyclass._cli import summaries
+from manyclass._cli import layout, summaries
 from manyclass._estimators.adapters import parts_of
 from manyclass._readers import decoding, delimited, libsvm
 from manyclass._readers.data_file import DataFile
@@ -297,7 +297,7 @@ def test_a_model_with_any_tampered_field_is_refused_or_works(kind, every_kind, t
             parts = parts_of(model)
             facts = describe(parts)
             assert json.dumps(facts, allow_nan=False)
-            assert summaries.laid_out(summaries.inspection(facts))
+            assert layout.laid_out(summaries.inspection(facts))
             assert report_model.facts(parts, "", "")
             assert report_model.tuning(parts.info)
             with contextlib.suppress(InputError):

@@ -48,15 +48,28 @@ def job(tmp_path_factory):
     return model, folder / "model", saved(NEW, folder / "new.csv")
 
 
-def test_train_ends_with_the_guarantee(cli, tmp_path):
+def test_the_held_out_precision_and_recall_are_those_of_evaluate(job, cli, tmp_path):
+    _, path, new = job
+    cli("certify", path, new, "-o", tmp_path / "model")
+    found = json.loads(cli("evaluate", path, new, "--json").stdout)
+    assert (
+        f"{found['precision']:.1%} of the tags that predict gives were right, and they covered "
+        f"{found['recall']:.1%} of the true labels"
+    ) in cli("inspect", tmp_path / "model").stdout
+
+
+def test_train_gives_the_accuracy_and_the_guarantee(cli, tmp_path):
     rows, path = saved(table(300, 0), tmp_path / "rows.csv"), tmp_path / "model"
     assert "--multi-label" in cli("train", rows, "-o", path).stderr
     assert not path.exists()
     said = cli("train", rows, "-o", path, "--multi-label", "-C", 1).stdout
-    stated = re.search(r"the first tag is right at least (.*)% of the time, with 95% \w+$", said)[1]
+    stated = re.search(r"the first tag is right at least (.*)% of the time, with 95% ", said)[1]
     counts = manyclass.load(path).certificate_
     exact = stats.beta.ppf(0.05, counts.rows - counts.errors, counts.errors + 1)
     assert 0 <= 100 * exact - float(stated) < 0.1
+    assert f"{1 - counts.errors / counts.rows:.1%} of 60 held-out rows got a right first" in said
+    assert "duality gap" in said.splitlines()[-1]
+    assert "predict --precision" in cli("inspect", path, "--abstain", 0.1).stderr
     assert "column 'tags' split at '|', 7 labels" in cli("inspect", path).stdout
     assert json.loads(cli("inspect", path, "--json").stdout)["multi_label"]["separator"] == "|"
     assert "Verified" in cli("certify", path, rows, "--verify").stderr

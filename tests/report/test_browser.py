@@ -79,9 +79,17 @@ def test_it_fits_a_phone_and_a_sheet_of_paper(visit, awkward):
     assert tab.locator(".sentence").bounding_box()["y"] < 400
     tab.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     assert tab.evaluate("document.documentElement.scrollWidth") <= 340
+    assert tab.locator("#mistakes td").nth(1).bounding_box()["width"] > 300
     tab.emulate_media(media="print")
     assert tab.is_visible(".signing")
     assert not tab.is_visible("#query")
+
+
+def test_an_address_may_name_a_class(visit, awkward):
+    tab = visit(awkward)
+    tab.evaluate("location.hash = '#class-3'")
+    tab.reload()
+    assert tab.locator("#class-list > details[open]:visible").get_attribute("id") == "class-3"
 
 
 def test_without_scripts_every_class_is_listed(visit, awkward):
@@ -122,6 +130,7 @@ def test_long_labels_or_more_classes_stay_within_the_budget(page_of, monkeypatch
     assert budget * 0.9 < len(listing.encode()) <= budget
     assert page.path.stat().st_size - len(listing.encode()) < allowance / 3
     assert "To keep the page small" in page.text["classes"]
+    assert "200 weakest of 200" not in page.text["classes"]
 
 
 def test_names_that_look_alike_are_told_apart(page_of):

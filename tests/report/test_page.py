@@ -1,6 +1,7 @@
 """What the page says, for each kind of model and data."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from sklearn.svm import LinearSVC
 import manyclass
 from manyclass import InputError, KernelClassifier, LinearClassifier
 from manyclass._estimators.search import NormSearch
+from manyclass._report.markup import joined
+from manyclass._report.statements import bounds
 from manyclass.bounds import bound_table
 
 SECTIONS = "certificate accuracy margins calibration abstention tuning worst confused"
@@ -32,9 +35,22 @@ def test_the_certificate_comes_first_with_its_assumptions(page_of, model, tables
     assert model.certificate_.model_hash in page.text["model"]
 
 
+@pytest.mark.parametrize("n_useful", [0, 2])
+def test_only_bounds_that_say_something_are_unfolded(n_useful, model, tables):
+    table = bound_table(model, tables[1][:50])
+    some = [replace(table.tightest, terms={"observed": 0.25})] * n_useful
+    shown, *folded = joined(bounds(replace(table, bounds=(*some, *table.bounds)))).split(
+        "<details>"
+    )
+    assert shown.count("≤") == n_useful
+    assert "".join(folded).count("≤") == len(table.bounds)
+
+
 def test_rows_that_contradict_the_certificate_give_their_own(page_of, model, tables):
     shifted = tables[1].assign(a=-tables[1].a, b=tables[1].b + 2)
-    first = page_of(model, shifted).text["certificate"]
+    page = page_of(model, shifted)
+    first = page.text["certificate"]
+    assert "The error here is above its limit" in page.text["abstention"]
     assert "These rows contradict the certificate" in first
     assert f"what they certify:The {manyclass.certify(model, shifted)}" in first
 

@@ -159,7 +159,8 @@ class Certificate:
         claim = f"at least {bound} of the true labels are given"
         if self.measure == "precision":
             claim = f"at least {bound} of the tags that are given are right"
-        return f"{claim} (a row counts as {self.terms['cap']:,.0f} at most)"
+        cap = f"{self.terms['cap']:,.0f}"
+        return f"{claim} (a row with more than {cap} counts as {cap})"
 
     def to_dict(self) -> dict[str, Any]:
         """The sentence and every field, as values that JSON can hold."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from typer.core import TyperCommand
 
+_COMMON = "Common options (only -o is required)"
 _READING = {
     "Reading data (each is worked out from the content unless it is given)": (
         "--input-format --separator --quote --header --skip-rows --encoding --decimal --date-order "
@@ -18,16 +19,21 @@ _ANSWERING = {
 }
 SECTIONS = {
     "train": {
-        "Columns": "--label --text --category --number --identifier --ignore --groups",
-        "Several labels a row": "--multi-label --label-separator",
-        "The certificate": "--certificate --delta --holdout --unlabelled --all-rows",
-        "The model": "--loss --base --k --norm --p --C --radius --fit-intercept --class-weight",
-        "A kernel": "--kernel --gamma --degree --coef0 --n-components",
-        "Tuning": "--aim --validation --time-budget --select --grid-p --grid-radius --risk-weight",
-        "The solver": "--solver --tol --max-iter --n-jobs",
-        "Large data": (
-            "--memory --max-features --scratch --checkpoint --resume --scheduler --workers"
+        _COMMON: (
+            "--output --label --ignore --multi-label --kernel --encoder --time-budget --json"
         ),
+        "Columns (each one's type is worked out from its cells unless it is given)": (
+            "--text --category --number --identifier --groups"
+        ),
+        "Labels": "--label-separator --hierarchy --label-texts --class-weight",
+        "The certificate": "--holdout --delta --all-rows --certificate --unlabelled",
+        "Large data": (
+            "--memory --max-features --scratch --checkpoint --resume --workers --scheduler"
+        ),
+        "Tuning": "--aim --validation --C --radius --select --grid-p --grid-radius --risk-weight",
+        "The loss and the norm": "--loss --base --k --norm --p --fit-intercept",
+        "The kernel": "--gamma --degree --coef0 --n-components",
+        "The solver": "--solver --tol --max-iter --n-jobs --random-state",
     },
     "predict": _ANSWERING,
     "serve": _ANSWERING,
@@ -72,11 +78,18 @@ class Command(TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections = SECTIONS.get(self.name or "", {}) | _READING
-        homes = {flag: heading for heading, flags in sections.items() for flag in flags.split()}
-        records: dict[str, list[Any]] = {name: [] for name in ("Arguments", "Options", *sections)}
-        for parameter in self.get_params(ctx):
-            usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
-            heading = next((homes[flag] for flag in parameter.opts if flag in homes), usual)
+        homes = [(heading, flag) for heading, flags in sections.items() for flag in flags.split()]
+        # Flags without a group are the usual ones, unless those have a group themselves.
+        rest = "Other options" if _COMMON in sections else "Options"
+        order = ("Arguments", "Options", *sections, rest)
+        records: dict[str, list[Any]] = {name: [] for name in order}
+
+        def place(parameter: Any) -> int:
+            return next((at for at, (_, flag) in enumerate(homes) if flag in parameter.opts), -1)
+
+        for parameter in sorted(self.get_params(ctx), key=place):
+            usual = "Arguments" if parameter.param_type_name == "argument" else rest
+            heading = homes[at][0] if (at := place(parameter)) >= 0 else usual
             if record := parameter.get_help_record(ctx):
                 records[heading].append(record)
         for heading, rows in records.items():

@@ -1,13 +1,10 @@
 """A hierarchy's levels, and what backing off promises, as tables for the terminal."""
 
-from typing import Any
-
+from manyclass._cli.layout import Facts, Lines, under
 from manyclass._core.wording import counted
 
-_Facts = dict[str, Any]
 
-
-def outline(hierarchy: _Facts | None) -> list[tuple[str, str]]:
+def outline(hierarchy: Facts | None) -> Lines:
     if not hierarchy:
         return []
     sizes = [level["n_nodes"] for level in hierarchy["levels"]]
@@ -19,8 +16,8 @@ def outline(hierarchy: _Facts | None) -> list[tuple[str, str]]:
     return [("Hierarchy", text)]
 
 
-def level_lines(levels: list[_Facts], *, is_multi_label: bool) -> list[tuple[str, str]]:
-    def measured(level: _Facts) -> str:
+def level_lines(levels: list[Facts], *, is_multi_label: bool) -> Lines:
+    def measured(level: Facts) -> str:
         if not level["rows"]:
             return "no rows"
         rows = counted(level["rows"], "row")
@@ -36,7 +33,7 @@ def level_lines(levels: list[_Facts], *, is_multi_label: bool) -> list[tuple[str
     ]
 
 
-def held_out_lines(hierarchy: _Facts) -> list[tuple[str, str]]:
+def held_out_lines(hierarchy: Facts) -> Lines:
     from manyclass._certificates.certificate import exact_percent
 
     lines = []
@@ -46,7 +43,7 @@ def held_out_lines(hierarchy: _Facts) -> list[tuple[str, str]]:
         lines.append((f"Level {level['level']}", f"{nodes}, with {classes}"))
     if not (guarantees := hierarchy["back_off"]):
         return lines
-    row = "{:<15}{:<12}{}".format
+    row, first = "{:<15}{:<12}{}".format, guarantees[0]
     texts = [
         row("guaranteed", "seen on the held-out rows", ""),
         row("error at most", "best class", "root"),
@@ -54,7 +51,9 @@ def held_out_lines(hierarchy: _Facts) -> list[tuple[str, str]]:
             row(exact_percent(g["back_off"]), f"{g['class_share']:.1%}", f"{g['root_share']:.1%}")
             for g in guarantees
         ),
-        f"Each line holds with {exact_percent(guarantees[0]['delta'], of_rest=True)} confidence, "
-        "if you fix its limit beforehand. Give that limit to predict --back-off.",
+        f"The guarantees have {exact_percent(first['delta'], of_rest=True)} confidence, if you "
+        "chose your limit before reading them.",
+        f"For a limit of {exact_percent(first['back_off'])}, use predict --back-off "
+        f"{first['back_off']}.",
     ]
-    return lines + [("" if place else "Back-off", text) for place, text in enumerate(texts)]
+    return lines + under("Back-off", texts)

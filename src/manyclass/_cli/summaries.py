@@ -1,19 +1,11 @@
 """The facts that ``--json`` prints, as a few lines for people."""
 
 import json
-import shutil
-import sys
-import textwrap
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Sequence
 
 from manyclass._cli import hierarchies
-from manyclass._core.control_codes import escape_controls
+from manyclass._cli.layout import Facts, Lines, Summariser, laid_out, under
 from manyclass._core.wording import at_most, counted, listed, percent_at_most, quoted
-
-Facts: TypeAlias = dict[str, Any]
-Lines: TypeAlias = list[tuple[str, str]]
-Summariser: TypeAlias = Callable[[Facts], Lines]
 
 _MANY_CLASSES = 100
 _MOST_NAMED, _LEAST_SHARE, _LEAST_WEIGHT = 6, 0.01, 0.01
@@ -24,6 +16,11 @@ _AT_K = {
     "nDCG": "ndcg_at",
     "Propensity-scored precision": "propensity_precision_at",
 }
+_MEASURE_IT = "measure the model on labelled rows that it has not seen, with evaluate or certify"
+_CERTIFICATE_LOST = (
+    "none: the original's does not hold for it",
+    "to get one, run certify on labelled rows that it has not seen",
+)
 _RULES = {
     "structural_risk": "structural risk",
     "validation": "validation",
@@ -35,32 +32,24 @@ def show(facts: Facts, summarise: Summariser, as_json: bool) -> None:
     print(json.dumps(facts, allow_nan=False) if as_json else laid_out(summarise(facts)))
 
 
-def laid_out(lines: Lines) -> str:
-    """Two columns. Only a terminal gets wrapped lines, so that a pipe can search them."""
-    indent = max(len(heading) for heading, _ in lines) + 2
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10**6
-    return "\n".join(
-        textwrap.fill(
-            escape_controls(text),
-            max(width, 40),
-            initial_indent=heading.ljust(indent),
-            subsequent_indent=" " * indent,
-        )
-        for heading, text in lines
-    )
-
-
 def training(facts: Facts) -> Lines:
-    saved = ("Saved", f"{facts['output']}, after {facts['seconds']:.1f} s")
-    if "multi_label" in facts:
-        return [*_data(facts), *_loss(facts), *_fit(facts), saved, *_certificates(facts)]
-    hints = _under("Hint", [hint["sentence"] for hint in facts["hints"]])
-    return [*_data(facts), *_loss(facts), *_fit(facts), *_certificates(facts), *hints, saved]
+    """What a user asks first comes first, and what only a specialist reads comes last."""
+    return [
+        *_data(facts),
+        *_form(facts),
+        *_results(facts),
+        *under("Hint", [hint["sentence"] for hint in facts["hints"]]),
+        _saved(facts),
+        ("Fit", _loss(facts) + _fit(facts)),
+    ]
 
 
 def updating(facts: Facts) -> Lines:
-    saved = ("Saved", f"{facts['output']}, after {facts['seconds']:.1f} s")
-    return [*_data(facts), *_fit(facts), *_certificates(facts), saved]
+    return [*_data(facts), *_form(facts), *_results(facts), _saved(facts)]
+
+
+def _saved(facts: Facts) -> tuple[str, str]:
+    return "Saved", f"{facts['output']}, after {facts['seconds']:.1f} s"
 
 
 def compression(facts: Facts) -> Lines:
@@ -69,8 +58,8 @@ def compression(facts: Facts) -> Lines:
     if (ratio := round(before / size, 1)) > 1:
         change = f"{ratio} times smaller than"
     return [
-        *_under("Weights", facts["about_weights"]),
-        *_certificates(facts),
+        *under("Weights", facts["about_weights"]),
+        *_results(facts),
         ("Saved", f"{facts['output']}: {size:,} bytes, {change} the original's {before:,}"),
     ]
 
@@ -78,16 +67,17 @@ def compression(facts: Facts) -> Lines:
 def inspection(facts: Facts) -> Lines:
     if facts["objective"] is None and not facts["provenance"]:
         return _imported(facts)
-    lines = [*_data(facts), ("Classes", listed(facts["classes"], 10)), *_fit(facts)]
+    lines = [*_data(facts), ("Classes", listed(facts["classes"], 10)), *_form(facts)]
+    lines.append(("Fit", _fit(facts)))
     settings, temperature = facts["parameters"], facts["temperature"]
     lines += [] if facts["objective"] is None else _solution(facts)
     if several := facts.get("multi_label"):
         lines += [
-            ("", f"gives each label with a probability of {several['threshold']:.3g} or more")
+            ("", f"a row gets every label whose probability is {several['threshold']:.3g} or more")
         ]
     else:
         lines += [("", f"temperature {temperature:.3g}" if temperature else "no probabilities")]
-    lines += _certificates(facts)
+    lines += _results(facts)
     if stated := _stated(facts):
         lines += _details(stated[0])
     if provenance := facts["provenance"]:
@@ -113,20 +103,18 @@ def _solution(facts: Facts) -> Lines:
     ]
 
 
-def certification(facts: Facts) -> Lines:
+def certification(facts: Facts, table: Sequence[tuple[str, str]] = ()) -> Lines:
+    if facts["answered"] is not None:
+        from manyclass._cli.abstention import guarantee_lines
+
+        return [*guarantee_lines(facts), *table, *_details(facts)]
     lines = [("Certificate", facts["sentence"]), ("", facts["basis"])]
-    if facts["threshold"] == 1 and not facts.get("measure"):
-        lines.append(("", "wrong labels count as errors too: find them with manyclass audit DATA"))
-    if facts["threshold"] not in (None, 0, 1) and "measure" not in facts:
-        lines.append(
-            ("Threshold", f"answers where the top probability exceeds {facts['threshold']!r}")
-        )
     by_class = [
         f"{percent_at_most(row['upper']):>6} for {quoted(row['label'])}, from "
         f"{counted(row['errors'], 'error')} in {counted(row['rows'], 'row')}"
         for row in sorted(facts["per_class"], key=lambda row: -row["upper"])
     ]
-    return [*lines, *_details(facts), *_under("At most", by_class)]
+    return [*lines, *under("At most", by_class), *_details(facts)]
 
 
 def plan(facts: Facts) -> Lines:
@@ -134,7 +122,7 @@ def plan(facts: Facts) -> Lines:
     return [
         ("Rows", f"{facts['rows_needed']:,}, labelled, and unseen by the model"),
         ("Width", f"the bound is at most {facts['width']:g} above the error on them, {error}"),
-        ("Delta", f"{facts['delta']:g}"),
+        ("Delta", f"{facts['delta']:g}, the chance that the bound is wrong"),
     ]
 
 
@@ -150,7 +138,12 @@ def evaluation(facts: Facts) -> Lines:
         ("Log loss", log_loss),
     ]
     if (stated := facts["mean_probability"]) is not None:
-        lines.append(("Mean probability", f"{stated:.2%} for the first answer"))
+        lines.append(
+            (
+                "Mean probability",
+                f"{stated:.2%} for the first answer, which should be near the accuracy",
+            )
+        )
     lines += hierarchies.level_lines(facts["levels"], is_multi_label=False)
     if facts["unseen_rows"]:
         rows = f"{counted(facts['unseen_rows'], 'row')} ({listed(facts['unseen_labels'])})"
@@ -167,7 +160,7 @@ def _evaluation_of_tags(facts: Facts) -> Lines:
     for name, key in _AT_K.items():
         if shares := facts[key]:
             at_k = (f"{share:.2%} at {k}" for k, share in shares.items())
-            lines.append((name, ", ".join(at_k)))
+            lines.append((f"{name} at k", ", ".join(at_k)))
     pooled = f"precision {facts['precision']:.2%}, recall {facts['recall']:.2%}"
     lines += [
         ("Micro-F1", f"{facts['micro_f1']:.4f} ({pooled})"),
@@ -188,11 +181,12 @@ def _imported(facts: Facts) -> Lines:
     """A model of another tool's or a compressed classifier, of which only the weights are known."""
     stated = _stated(facts)
     return [
-        *_fit(facts),
+        *_form(facts),
+        ("Fit", _fit(facts)),
         ("Features", facts["features"]),
         ("Classes", listed(facts["classes"], 10)),
         ("", "with probabilities" if facts["temperature"] else "no probabilities"),
-        *([*_certificates(facts), *_details(stated[0])] if stated else [("Certificate", "none")]),
+        *([*_results(facts), *_details(stated[0])] if stated else [("Certificate", "none")]),
     ]
 
 
@@ -215,11 +209,13 @@ def _data(facts: Facts) -> Lines:
         label = "the folders' names or a label file"
     else:
         label = "the start of each line"
+    if (held_out := provenance.get("held_out_rows")) and not _is_updated(facts):
+        source += f", with {held_out:,} held out to test the model"
     if skipped := provenance.get("rows_without_label"):
         source += f"; left out {counted(skipped, 'more row')} without a label"
     return [
         ("Data", f"{counted(provenance['rows'], 'row')} from {source}"),
-        *_under("Updated with", list(map(_update, provenance.get("updates", ())))),
+        *under("Updated with", list(map(_update, provenance.get("updates", ())))),
         ("Label", f"{label}, {classes}"),
         *hierarchies.outline(facts["hierarchy"]),
         ("Features", facts["features"]),
@@ -245,7 +241,7 @@ def _columns(blocks: list[Facts]) -> Lines:
     }
     if unused := [*dict.fromkeys(b["name"] for b in blocks if b["name"] not in used)]:
         texts.append(f"of no use, and weighted down to almost nothing: {listed(unused, 10)}")
-    return _under("Columns", texts)
+    return under("Columns", texts)
 
 
 def _update(facts: Facts) -> str:
@@ -260,21 +256,33 @@ def _is_updated(facts: Facts) -> bool:
     return "updated" in facts["solver"]
 
 
-def _loss(facts: Facts) -> Lines:
+def _loss(facts: Facts) -> str:
     """Only where there is a choice to speak of."""
     if (loss := facts["parameters"]["loss"]) == "sparse_hinge":
-        return [("Loss", "sparse hinge, which keeps few weights for each class")]
+        return "sparse hinge loss, "
     has_choice = facts["n_classes"] >= _MANY_CLASSES or "multi_label" in facts
-    return [("Loss", loss)] if has_choice else []
+    return f"{loss} loss, " * has_choice
 
 
-def _fit(facts: Facts) -> Lines:
+def _form(facts: Facts) -> Lines:
+    """How the model differs from a full matrix of linear weights."""
+    weights = under("Weights", facts["about_weights"])
+    if kernel := facts["kernel"]:
+        gamma = f" with gamma = {kernel['gamma']:.3g}" if kernel["gamma"] else ""
+        form = "exact" if kernel["approximation"] == "exact" else "Nystroem approximation"
+        landmarks = counted(kernel["n_landmarks"], "landmark")
+        return [("Kernel", f"{kernel['name']}{gamma}; {form}, {landmarks}"), *weights]
+    if facts["objective"] is not None and facts["parameters"].get("kernel"):
+        return [("Kernel", "none: rbf did no better on validation rows"), *weights]
+    return weights
+
+
+def _fit(facts: Facts) -> str:
     settings = facts["parameters"]
-    weights = _under("Weights", facts["about_weights"])
     if facts["objective"] is None:
-        is_known = weights or _is_updated(facts)
+        is_known = facts["about_weights"] or _is_updated(facts)
         lack = "it has no objective or gap" if is_known else "its data and settings are not known"
-        return [*weights, ("Fit", f"{facts['solver']}; {lack}")]
+        return f"{facts['solver']}; {lack}"
     if chosen := [step for step in facts["path"] if step.get("chosen") and "radius" in step]:
         strength = (
             f"p = {float(chosen[0]['p']):g} and radius {chosen[0]['radius']:g} (the best of "
@@ -292,17 +300,7 @@ def _fit(facts: Facts) -> Lines:
     rows = f" on {facts['provenance']['training_rows']:,} rows" if facts["provenance"] else ""
     rank = f", rank {facts['rank']}" if facts["rank"] else ""
     scope = f" {facts['gap_scope']}" if facts["gap_scope"] else ""
-    fit = ("Fit", f"{strength}{rows}{rank}, duality gap {at_most(float(facts['gap']))}{scope}")
-    if not (kernel := facts["kernel"]):
-        if settings.get("kernel"):
-            weights = [("Kernel", "none: rbf did no better on validation rows"), *weights]
-        return [*weights, fit]
-    gamma = f" with gamma = {kernel['gamma']:.3g}" if kernel["gamma"] else ""
-    form = "exact" if kernel["approximation"] == "exact" else "Nystroem approximation"
-    return [
-        ("Kernel", f"{kernel['name']}{gamma}; {form}, {kernel['n_landmarks']:,} landmarks"),
-        fit,
-    ]
+    return f"{strength}{rows}{rank}, duality gap {at_most(float(facts['gap']))}{scope}"
 
 
 def _stated(facts: Facts) -> list[Facts]:
@@ -311,34 +309,28 @@ def _stated(facts: Facts) -> list[Facts]:
     return [found for found in (facts["certificate"], top5, *facts["other_certificates"]) if found]
 
 
-def _certificates(facts: Facts) -> Lines:
+def _results(facts: Facts) -> Lines:
+    """What the held-out rows showed, and then what that promises."""
+    from manyclass._cli.accuracy import accuracy_lines, is_measured
+
     if not (stated := _stated(facts)):
-        lost = "none: the original's does not hold for it. Certify it on rows that it has not seen"
-        is_derived = facts["compression"] or _is_updated(facts)
-        return [("Certificate", lost if is_derived else "none: no rows were held out")]
-    if "multi_label" in facts:  # The leading one comes last, and ends what train prints.
-        rows = counted(stated[0]["rows"], f"held-out {stated[0]['unit']}")
-        return _under("Certificate", [f"from {rows}:", *(c["sentence"] for c in stated[::-1])])
-    counts = " and ".join(f"{certificate['errors']:,}" for certificate in stated)
-    basis = stated[0]["basis"]
-    if len(stated) > 1:  # They rest on the same rows.
-        basis = f"from {counts} errors in {basis.partition(' in ')[2]}"
-    texts = [*(certificate["sentence"] for certificate in stated), basis]
+        if facts["compression"] or _is_updated(facts):
+            return under("Certificate", _CERTIFICATE_LOST)
+        return [("Certificate", "none: no rows were held out"), ("Next", _MEASURE_IT)]
+    texts = ["for new rows from the same source:"]
+    for certificate in sorted(stated, key=lambda each: each["top_k"]):
+        texts += [certificate["sentence"], certificate["basis"]][: 2 - is_measured(certificate)]
     if stated[0]["upper"] >= 1 and stated[0]["method"] != "holdout":
         texts.append("this method is too loose for this model; holdout is tighter on most data")
-    return _under("Certificate", texts)
+    return [*accuracy_lines(stated, facts.get("multi_label")), *under("Certificate", texts)]
 
 
 def _details(certificate: Facts) -> Lines:
     spent = "; ".join(f"{part:.3g} on {use}" for use, part in certificate["delta_spent"].items())
     return [
         ("Method", certificate["method"]),
-        ("Delta", spent),
-        *_under("Assumes", certificate["assumptions"]),
+        ("Delta", f"{certificate['delta']:g}, the chance that the certificate is wrong ({spent})"),
+        *under("Assumes", certificate["assumptions"]),
         ("Model hash", certificate["model_hash"]),
         ("Rows hash", certificate["data_hash"]),
     ]
-
-
-def _under(heading: str, texts: list[str]) -> Lines:
-    return [("" if place else heading, text) for place, text in enumerate(texts)]

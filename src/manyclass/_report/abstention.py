@@ -26,15 +26,25 @@ class Abstention:
 
 def abstention(found: Abstention) -> Content:
     certified = [row for row in found.guarantees if row.threshold is not None]
-    words = (
-        "The first two columns, and the dots, are guarantees from the model's held-out rows. Each "
-        f"holds with {exact_percent(found.delta, of_rest=True)} confidence, if its limit was fixed "
-        "beforehand. Give that limit to predict --abstain."
-    )
+    words: Content = [
+        "A model that leaves its least sure rows unanswered makes fewer errors. The first two "
+        "columns, and the dots, are guarantees from the model's held-out rows. They have "
+        f"{exact_percent(found.delta, of_rest=True)} confidence, if you chose your limit before "
+        "reading them. To apply a limit, use ",
+        tag("code", "predict --abstain"),
+        ".",
+    ]
     if not certified:
-        words = "The model remembers too few held-out rows to guarantee any limit."
+        words = "No limit on the error is guaranteed: that needs more held-out rows, or surer ones."
     rows = [_row(found, row) for row in certified]
     listing = [table(_HEADINGS, rows, "nnnn") if rows else None, tag("p", words, class_="note")]
+    if passed := [row.abstain for row in certified if (_seen(found, row)[1] or 0) > row.abstain]:
+        excess = (
+            f"The error here is above its limit at {', '.join(map(exact_percent, passed))}. A "
+            "small excess can be chance; a large one suggests that these rows differ from the "
+            "held-out ones."
+        )
+        listing.append(tag("p", excess, class_="note"))
     if not len(found.confidences):
         return listing
     estimate = (
@@ -45,13 +55,17 @@ def abstention(found: Abstention) -> Content:
     return tag("div", tag("div", listing), _chart(found, certified), class_="pair")
 
 
-def _row(found: Abstention, row: TradeOff) -> list[str]:
+def _seen(found: Abstention, row: TradeOff) -> tuple[float | None, float | None]:
+    """The share of the report's rows that is answered under this limit, and their error."""
     assert row.threshold is not None
     is_answered = found.confidences > row.threshold
     share = float(is_answered.mean()) if len(is_answered) else None
-    error = float(found.is_wrong[is_answered].mean()) if share else None
+    return share, float(found.is_wrong[is_answered].mean()) if share else None
+
+
+def _row(found: Abstention, row: TradeOff) -> list[str]:
     least = percent_at_least(row.answered)
-    return [exact_percent(row.abstain), least, percent(share), percent(error)]
+    return [exact_percent(row.abstain), least, *map(percent, _seen(found, row))]
 
 
 def _chart(found: Abstention, certified: Sequence[TradeOff]) -> Content:

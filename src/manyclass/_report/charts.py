@@ -56,7 +56,11 @@ def share_axis(title: str, low: float = 0.0, high: float = 1.0) -> Axis:
 
 def log_axis(title: str, values: Sequence[float]) -> Axis:
     """Its coordinates are the values' logarithms to base 10."""
-    low, high = math.floor(math.log10(min(values))), math.ceil(math.log10(max(values)))
+    # A value that misses a power of ten by rounding needs no further decade.
+    low, high = (
+        math.floor(math.log10(min(values)) + 1e-6),
+        math.ceil(math.log10(max(values)) - 1e-6),
+    )
     high += low == high
     powers = range(low, high + 1, math.ceil((high - low) / 6))
     ticks = [(power, number(10.0**power) if -4 < power < 5 else f"1e{power}") for power in powers]

@@ -22,7 +22,8 @@ def worst(report: Report) -> Content:
         for each in [report.classes[place]]
     ]
     note = "Ranked by how surely the error rate is high, so 18 wrong of 20 comes before 1 of 1."
-    return [table(("Class", "Wrong", "Recall"), rows, "tnn"), tag("p", note, class_="note")]
+    headings = ("Class", "Missed" if report.is_multi_label else "Wrong", "Recall")
+    return [table(headings, rows, "tnn"), tag("p", note, class_="note")]
 
 
 def confused(report: Report) -> Content:
@@ -33,6 +34,8 @@ def confused(report: Report) -> Content:
         for actual, predicted, count, reverse in report.confusions[:_LISTED]
     ]
     note = "“Back” counts the rows that were mistaken the other way round."
+    if report.is_multi_label:
+        note = f"A row counts if it misses the one label and wrongly gets the other. {note}"
     headings = ("Class → taken for", "Rows", "Back")
     return [table(headings, rows, "tnn"), tag("p", note, class_="note")]
 
@@ -45,11 +48,11 @@ def mistakes(report: Report) -> Content:
             [name(each.cells), " "] * bool(each.cells) + [tag("span", each.place, class_="note")],
             name(each.label, _SHORT_NAME),
             name(each.answer, _SHORT_NAME),
-            name(", ".join(each.reasons)) if each.reasons else None,
+            [[" · " * bool(at), name(text, _SHORT_NAME)] for at, text in enumerate(each.reasons)],
         )
         for each in report.mistakes
     ]
-    note = "The surest wrong answers, one for each class. Often it is the label that is wrong."
+    note = "Some of the surest wrong answers, no two alike. Often it is the label that is wrong."
     headings = ("Row", "Label", "Answer", "Because of")
     return [table(headings, rows, "tttt"), tag("p", note, class_="note")]
 
@@ -61,18 +64,19 @@ def search(report: Report) -> Content:
         "share of its rows that were found; precision is the share of its answers that were right.",
         report.about_features,
     ]
-    if n_detailed < len(report.classes):
-        notes.append(
-            f"To keep the page small, the {len(entries):,} weakest of {len(report.classes):,} "
-            f"classes are listed, and {n_detailed:,} of them can be opened."
-        )
+    if is_cut := n_detailed < len(report.classes):
+        notes.append(_what_is_left_out(len(report.classes), len(entries), n_detailed))
+    first_order = "weak" if is_cut else "name"  # So that the first classes can be opened.
     orders = {"name": "By name", "weak": "Weakest first", "rows": "Most rows first"}
     controls = tag(
         "div",
         tag("input", type="search", id="query", placeholder="Find a class", aria_label="Class"),
         tag(
             "select",
-            [tag("option", text, value=value) for value, text in orders.items()],
+            [
+                tag("option", text, value=value, selected=value == first_order)
+                for value, text in orders.items()
+            ],
             id="order",
             aria_label="Order",
         ),
@@ -92,6 +96,15 @@ def search(report: Report) -> Content:
             class_="note tally",
         ),
     ]
+
+
+def _what_is_left_out(n_classes: int, n_listed: int, n_detailed: int) -> str:
+    if n_listed == n_classes:
+        return f"To keep the page small, only the {n_detailed:,} weakest classes can be opened."
+    return (
+        f"To keep the page small, the {n_listed:,} weakest of {n_classes:,} classes are listed, "
+        f"and {n_detailed:,} of them can be opened."
+    )
 
 
 def _entries(report: Report) -> tuple[list[Html], int]:
@@ -118,7 +131,7 @@ def _entries(report: Report) -> tuple[list[Html], int]:
             id=f"class-{place}",
             data_weak=rank,
             data_rows=report.classes[place].rows,
-            open=place == 0,
+            open=place == 0 and place in bodies,
         )
         for place, (rank, summary) in sorted(summaries.items())
     ]

@@ -50,15 +50,16 @@ def levels(found: Levels, *, is_multi_label: bool) -> Content:
             "nnnn",
         ),
         _note(
-            "predict --back-off answers with a node above the best class where it is unsure. Each "
+            tag("code", "predict --back-off"),
+            " answers with a node above the best class where it is unsure. Each "
             "limit rests on the model's held-out rows, and holds with "
             f"{exact_percent(found.backed_off[0].guarantee.delta, of_rest=True)} confidence if it "
             "was fixed beforehand. The other columns are shares of this report's rows. The root "
-            "is never wrong, so the error among the other answers is higher."
+            "is never wrong, so the error among the other answers is higher.",
         ),
     ]
     return tag("div", tag("div", left), tag("div", right), class_="pair")
 
 
-def _note(text: str) -> Content:
+def _note(*text: Content) -> Content:
     return tag("p", text, class_="note")

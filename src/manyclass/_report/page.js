@@ -1,6 +1,8 @@
 // The class search. Without scripts, the page lists every class.
-(() => {
-  "use strict";
+"use strict";
+// Laying out thousands of classes while the page loads, only to hide them, would take seconds.
+document.documentElement.classList.add("loading");
+document.addEventListener("DOMContentLoaded", () => {
   const [controls, query, order, list, count, more] = [
     "controls", "query", "order", "class-list", "count", "more",
   ].map((id) => document.getElementById(id));
@@ -65,5 +67,7 @@
     if (reveal(event.target.closest("a")?.hash)) event.preventDefault();
   });
   controls.hidden = false;
-  if (!reveal(location.hash)) show();
-})();
+  show();
+  document.documentElement.classList.remove("loading");
+  reveal(location.hash);
+});

@@ -42,14 +42,16 @@ def page(report: Report) -> str:
         tag("title", report.title),
         tag("link", rel="icon", href="data:,"),  # Or the browser would ask a server for one.
         tag("style", _asset("page.css")),
+        tag("script", script),
     )
-    body = tag("body", _header(report), tag("main", _sections(report)), tag("script", script))
+    body = tag("body", _header(report), tag("main", _sections(report)))
     return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
 
 
 def _header(report: Report) -> Html:
+    noun = ("label", "labels") if report.is_multi_label else ("class", "classes")
     subject = [
-        f"{counted(len(report.classes), 'class', 'classes')}, measured on ",
+        f"{counted(len(report.classes), *noun)}, measured on ",
         f"{counted(report.accuracy.rows, 'row')} of ",
         name(report.data_name),
     ]
@@ -59,7 +61,7 @@ def _header(report: Report) -> Html:
 def _sections(report: Report) -> Content:
     facts = [(tag("dt", heading), tag("dd", text)) for heading, text in report.facts]
     signing = tag("div", [tag("span", t) for t in ("Name", "Signature", "Date")], class_="signing")
-    calibration = _section("calibration", "Calibration", figures.calibration(report.calibration))
+    calibration = figures.calibration(report.calibration)
     lacking: tuple[str, ...]
     if isinstance(found := report.accuracy, Tagging):
         lacking, measured = (
@@ -67,7 +69,7 @@ def _sections(report: Report) -> Content:
             [
                 _section("accuracy", "Measures on these rows", tags.measures(found)),
                 _section("head", "Head and tail of the labels", tags.head_and_tail(report, found)),
-                _pair(calibration, Html()),
+                _section("calibration", "Calibration", tag("div", calibration, class_="pair")),
             ],
         )
     else:
@@ -78,12 +80,12 @@ def _sections(report: Report) -> Content:
             ("head",),
             [
                 _section("accuracy", "Top-k accuracy on these rows", figures.accuracy(found)),
-                _pair(margins, calibration),
+                _pair(margins, _section("calibration", "Calibration", calibration)),
                 _section("abstention", "Abstention", abstention(report.abstention)),
             ],
         )
     if report.levels:
-        content = levels(report.levels, is_multi_label=isinstance(found, Tagging))
+        content = levels(report.levels, is_multi_label=report.is_multi_label)
         measured.append(_section("levels", "Levels of the hierarchy", content))
     else:
         lacking += ("levels",)
@@ -102,7 +104,7 @@ def _sections(report: Report) -> Content:
         ),
         _section("mistakes", "Example mistakes", classes.mistakes(report)),
         _section("classes", "Classes and their features", classes.search(report)),
-        _section("bounds", "The papers' bounds", statements.bounds(report.bounds)),
+        _section("bounds", "Generalisation bounds", statements.bounds(report.bounds)),
         _section("model", "Model and data", [tag("dl", facts), signing]),
     ]
 

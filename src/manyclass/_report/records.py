@@ -179,3 +179,7 @@ class Report:
     bounds: BoundTable | str  # Or why there are none.
     facts: Sequence[tuple[str, str]]
     levels: Levels | None = None
+
+    @property
+    def is_multi_label(self) -> bool:
+        return isinstance(self.accuracy, Tagging)

@@ -1,4 +1,4 @@
-"""The sections that promise something: the certificate, and the papers' bounds."""
+"""The sections that promise something: the certificate, and the generalisation bounds."""
 
 import math
 from collections.abc import Sequence
@@ -42,16 +42,13 @@ def guarantee(report: Report) -> Content:
         else "The error is the share of new rows on which the first answer is wrong or tied. "
     )
     if first.measure:
-        meaning = "It speaks of new rows. A label that the model does not know counts as missed. "
+        meaning = "It is about new rows. A label that the model does not know counts as missed. "
     meaning += (
-        f"A bound that is made in this way is too {'high' if first.measure else 'low'} at most "
-        f"{exact_percent(first.delta)} of the "
-        f"time{', and each of these takes that chance by itself' * bool(others)}. "
-        "It is about all classes together: one class can do much worse."
+        f"{'Each bound' if others else 'A bound'} that is made in this way is too "
+        f"{'high' if first.measure else 'low'} at most {exact_percent(first.delta)} of the time. "
+        "It covers all classes together: one class can do much worse."
     )
     source = "Stored with the model" if found.is_stored else "Made for this report"
-    method = _METHODS.get(first.method, f"the method {first.method}")
-    method = "a betting bound" if "the betting bound" in first.delta_spent else method
     failed = [check for check in found.checks if check.is_contradicted]
     assumptions = dict.fromkeys(text for each in found.certificates for text in each.assumptions)
     return [
@@ -60,7 +57,7 @@ def guarantee(report: Report) -> Content:
         _contradiction(failed, report.data_name) if failed else None,
         tag("p", meaning, class_="note"),
         tag("h3", "Where it comes from"),
-        tag("p", f"{source}: {method}, {_basis(found.certificates)}."),
+        tag("p", f"{source}: {_origin(first)}.", list(map(_further_origin, others))),
         tag("h3", "It holds if"),
         tag("ul", [tag("li", text) for text in assumptions]),
         _agreement(found.checks, report.data_name) if found.checks and not failed else None,
@@ -74,12 +71,17 @@ def _sentence(certificate: Certificate) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _basis(certificates: Sequence[Certificate]) -> str:
-    first, *others = certificates
-    if first.measure:
-        return first.basis + "".join(f"; for {each.top_k} tags, {each.basis}" for each in others)
-    counts = [f" ({each.errors:,} for the {error_name(each.top_k)})" for each in others]
-    return first.basis + "".join(counts)
+def _origin(certificate: Certificate) -> str:
+    method = _METHODS.get(certificate.method, f"the method {certificate.method}")
+    method = "a betting bound" if "the betting bound" in certificate.delta_spent else method
+    return f"{method}, {certificate.basis}"
+
+
+def _further_origin(certificate: Certificate) -> str:
+    if certificate.measure:
+        return f" For {counted(certificate.top_k, 'tag')}, it is {_origin(certificate)}."
+    errors = counted(certificate.errors, "error")
+    return f" The bound on the {error_name(certificate.top_k)} rests on {errors}."
 
 
 def _agreement(checks: Sequence[Check], data_name: str) -> Content:
@@ -132,20 +134,26 @@ def bounds(found: BoundTable | str) -> Content:
         f"{number(found.ball.radius, 4)} in the {norm_name(found.ball)}. The proven ones all hold "
         f"at once, with {exact_percent(found.delta, of_rest=True)} confidence."
     )
-    leading = [bound for bound in found.bounds if bound.is_proven][:_LISTED_BOUNDS]
-    others = [bound for bound in found.bounds if bound not in leading]
+    useful = [bound for bound in found.bounds if _is_useful(bound)][:_LISTED_BOUNDS]
+    others = [bound for bound in found.bounds if bound not in useful]
     skipped = dict.fromkeys(f"{each.name} ({each.source}): {each.reason}" for each in found.skipped)
+    about = tag("p", setting, class_="note")
+    caveats = [tag("p", text, class_="note") for text in found.caveats]
+    heading = counted(len(others), "more bound" if useful else "bound")
     return [
         tag("p", summary),
-        tag("p", setting, class_="note"),
-        [tag("p", text, class_="note") for text in found.caveats if best and not best.is_vacuous],
-        _bound_table(leading) if leading else None,
-        _folded(counted(len(others), "more bound"), _bound_table(others)) if others else None,
-        _folded("Results that do not apply", _items(list(skipped))) if skipped else None,
+        [about, caveats, _bound_table(useful)] if useful else None,
+        _folded(heading, [None if useful else about, _bound_table(others)]) if others else None,
         _folded("Their assumptions", _items([*found.caveats, *found.assumptions]))
-        if leading
+        if found.bounds
         else None,
+        _folded("Results that do not apply", _items(list(skipped))) if skipped else None,
     ]
+
+
+def _is_useful(bound: Bound) -> bool:
+    """Whether it tells the page's signer anything about the error."""
+    return bound.is_proven and bound.quantity.endswith("error") and not bound.is_vacuous
 
 
 def _bound_table(listed: Sequence[Bound]) -> Html:

@@ -25,10 +25,10 @@ def measures(found: Tagging) -> Content:
         ),
     ]
     right = [
-        table(("Of the sets that are given", ""), sets, "tn"),
+        table(("The labels that rows get", ""), sets, "tn"),
         _note(
-            f"A label is given from a probability of {found.threshold:.3g}. In macro-F1 each label "
-            "counts alike, so the rare ones decide it."
+            f"A row gets every label whose probability is {found.threshold:.3g} or more. In "
+            "macro-F1 each label counts alike, so the rare ones decide it."
         ),
     ]
     return tag("div", tag("div", left), tag("div", right), class_="pair")

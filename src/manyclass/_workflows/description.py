@@ -84,11 +84,15 @@ def gap_scope(parts: Parts) -> str:
 
 
 def _several_labels(parts: Parts) -> dict[str, Any]:
-    known = parts.info.targets
+    known, tags = parts.info.targets, parts.evidence and parts.evidence.tags
+    counts = (tags.n_right, tags.n_given, tags.n_true) if tags else ()
+    right, given, true = [int(each.sum()) for each in counts] or [0, 0, 0]
     return {
         **parts.provenance.get("label_form", {}),
         "labels_per_row": int(known.counts.sum()) / known.n_rows if known else None,
         "threshold": parts.head.threshold,
+        "held_out_precision": right / given if given else None,
+        "held_out_recall": right / true if true else None,
     }
 
 

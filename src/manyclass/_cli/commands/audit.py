@@ -9,6 +9,7 @@ from manyclass._cli.flags.answering import Carry
 from manyclass._cli.flags.certifying import GroupColumn
 from manyclass._cli.flags.common import AsJson, RandomState, Verbose
 from manyclass._cli.flags.reading import Columns, Data
+from manyclass._cli.layout import Facts, Lines, under
 from manyclass._cli.terminal import progress
 from manyclass._core.wording import counted, listed, quoted
 
@@ -53,9 +54,9 @@ def command(
     summaries.show(plain(facts), _summary, as_json)
 
 
-def _summary(facts: summaries.Facts) -> summaries.Lines:
-    n_suspect = counted(facts["suspect_rows"], "scores", "score")
-    rows = f"{facts['rows']:,}, of which {n_suspect} above 0.5"
+def _summary(facts: Facts) -> Lines:
+    n_suspect = counted(facts["suspect_rows"], "has", "have")
+    rows = f"{facts['rows']:,}, of which {n_suspect} a suspect label"
     if count := facts["unjudged_rows"]:
         rows += f"; {count:,} could not be judged, being alone in their class"
     worst = [
@@ -72,7 +73,9 @@ def _summary(facts: summaries.Facts) -> summaries.Lines:
     saved = facts["output"] or "nothing. For all rows, worst first, give -o FILE"
     return [
         ("Rows", rows),
+        ("", "a score is a rough probability that the label is wrong, and above 0.5 is suspect"),
         *_some("Worst", worst),
+        *[("", "rows are numbered from 0, without the header")] * bool(worst or conflicts),
         *_some("Alike classes", alike),
         *_some("Equal inputs", conflicts),
         ("Saved", saved),
@@ -85,10 +88,10 @@ def _conflict(row_numbers: list[int], labels: list[Any]) -> str:
     return f"rows {rows} have the labels {'; '.join(distinct[:_SHOWN])}"
 
 
-def _some(heading: str, texts: list[str]) -> summaries.Lines:
+def _some(heading: str, texts: list[str]) -> Lines:
     more = [f"and {len(texts) - _SHOWN:,} more, which --json lists"] * (len(texts) > _SHOWN)
     shown = [*texts[:_SHOWN], *more] or ["none found"]
-    return [("" if place else heading, text) for place, text in enumerate(shown)]
+    return under(heading, shown)
 
 
 def _label(label: Any) -> str:

@@ -51,7 +51,7 @@ def command(
     index_base: IndexBase = None,
     verbose: Verbose = 0,
 ) -> None:
-    """List the papers' bounds on a model, tightest first. DATA holds its training rows."""
+    """List the generalisation bounds on a model, tightest first. DATA holds its training rows."""
     from manyclass._readers.sources import as_path
     from manyclass._workflows.bounds.plot import check_plot_path, save_plots
     from manyclass._workflows.bounds.table import bound_table

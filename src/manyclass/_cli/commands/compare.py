@@ -43,7 +43,7 @@ def command(
     memory: Memory = None,
     as_json: AsJson = False,
 ) -> None:
-    """Bound a new model's error less an old one's. DATA need not have labels."""
+    """Bound how much more often a new model is wrong than an old one. DATA need not have labels."""
     from manyclass._core.memory import allowing
     from manyclass._workflows.watching.comparison import compare
 

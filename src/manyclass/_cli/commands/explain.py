@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from manyclass._cli import summaries
 from manyclass._cli.flags.common import AsJson, IndexBase, ModelPath
 from manyclass._cli.flags.reading import optional_data
+from manyclass._cli.layout import Facts, Lines, Summariser, laid_out
 from manyclass._core.errors import InputError
 from manyclass._core.wording import quoted
 
@@ -64,29 +64,28 @@ def command(
     return _show("explanations", map(asdict, explained), _of_row, as_json)
 
 
-def _show(
-    key: str, items: Iterable[summaries.Facts], summarise: summaries.Summariser, as_json: bool
-) -> None:
+def _show(key: str, items: Iterable[Facts], summarise: Summariser, as_json: bool) -> None:
     """One at a time, since there may be millions. A refused file leaves no output."""
     opening, count = f'{{"{key}": [', 0
     for count, item in enumerate(items, 1):
         if as_json:
             sys.stdout.write((", " if count > 1 else opening) + json.dumps(item, default=str))
         else:
-            print("\n" * (count > 1) + summaries.laid_out(summarise(item)))
+            print("\n" * (count > 1) + laid_out(summarise(item)))
     if as_json:
         print(opening * (not count) + "]}")
 
 
-def _of_class(facts: summaries.Facts) -> summaries.Lines:
+def _of_class(facts: Facts) -> Lines:
     features = [(_amount(each["weight"]), each["name"]) for each in facts["features"]]
-    return [("Class", quoted(facts["label"])), *features]
+    heading = f"{quoted(facts['label'])}: a weight above 0 speaks for it, and one below against it"
+    return [("Class", heading), *features]
 
 
-def _of_row(facts: summaries.Facts) -> summaries.Lines:
+def _of_row(facts: Facts) -> Lines:
     rival = facts["runner_up"]
-    lead = "with a score of" if rival is None else f"above {quoted(rival)} by"
-    heading = f"{quoted(facts['prediction'])}, {lead} {facts['margin']:.3f}"
+    lead = "has a score of" if rival is None else f"beats {quoted(rival)} by"
+    heading = f"the answer {quoted(facts['prediction'])} {lead} {facts['margin']:.3f}, the sum of:"
     parts = [(_amount(each["amount"]), _source(each)) for each in facts["contributions"]]
     return [(f"Row {facts['row']}", heading), *parts]
 
@@ -95,7 +94,7 @@ def _amount(value: float) -> str:
     return f"{value:+9.3f}"
 
 
-def _source(part: summaries.Facts) -> str:
+def _source(part: Facts) -> str:
     column, value = part["column"], part["value"]
     opaque = f"{column}, through a sentence encoder" if column else "all columns, through a kernel"
     return {

@@ -5,6 +5,7 @@ import typer
 
 from manyclass._cli import summaries
 from manyclass._cli.flags.common import AsJson, ModelPath
+from manyclass._cli.layout import Facts, Lines
 from manyclass._core.descriptors import is_stream
 from manyclass._core.wording import counted, listed, quoted
 
@@ -37,7 +38,7 @@ def command(
         summaries.show(facts, _summary, as_json)
 
 
-def _summary(facts: summaries.Facts) -> summaries.Lines:
+def _summary(facts: Facts) -> Lines:
     describe = _onnx if facts["format"] == "onnx" else _liblinear
     lines = [*describe(facts), ("Saved", facts["output"])]
     if facts["has_certificate"]:
@@ -46,7 +47,7 @@ def _summary(facts: summaries.Facts) -> summaries.Lines:
     return lines
 
 
-def _onnx(facts: summaries.Facts) -> summaries.Lines:
+def _onnx(facts: Facts) -> Lines:
     order = _order(facts, "as the model was given them")
     lines = [("Input", f"X, float32, with {counted(facts['n_columns'], 'column')}: {order}")]
     if facts["fills_missing_values"]:
@@ -56,7 +57,7 @@ def _onnx(facts: summaries.Facts) -> summaries.Lines:
     return [*lines, ("Outputs", outputs + sets)]
 
 
-def _liblinear(facts: summaries.Facts) -> summaries.Lines:
+def _liblinear(facts: Facts) -> Lines:
     order = _order(facts, "the columns as the model was given them")
     lines = [("Input", f"features 1 to {facts['n_columns']:,}: {order}")]
     if facts["fills_missing_values"]:
@@ -69,7 +70,7 @@ def _liblinear(facts: summaries.Facts) -> summaries.Lines:
     return [*lines, ("Outputs", gives)]
 
 
-def _order(facts: summaries.Facts, otherwise: str) -> str:
+def _order(facts: Facts, otherwise: str) -> str:
     without = f", and without {listed(facts['left_out'])}" if facts["left_out"] else ""
     if facts["columns"]:
         return f"{listed(facts['columns'], 4)}, unscaled{without}"

@@ -24,8 +24,8 @@ def command(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="A sentence encoder for the text columns: a folder, or a name to download from "
-            "the Hugging Face hub, such as Xenova/all-MiniLM-L6-v2.",
+            help="Xenova/all-MiniLM-L6-v2, or another sentence encoder for the text columns: a "
+            "name to download from the Hugging Face hub, or a folder.",
         ),
     ] = None,
     label_texts: Annotated[
@@ -58,7 +58,8 @@ def command(
         float | None,
         typer.Option(
             metavar="SIZE",
-            help="A share or a number of rows. Default: 0.2; with over 100 classes, 0.1.",
+            help="The share or number of rows to hold out of training, to test the model on. "
+            "Default: 0.2; with over 100 classes, 0.1.",
         ),
     ] = None,
     unlabelled: Unlabelled = None,

@@ -11,7 +11,10 @@ Delta = Annotated[
 PerClass = Annotated[bool, typer.Option("--per-class", help="Bound every class's error at once.")]
 Abstain = Annotated[
     float | None,
-    typer.Option(metavar="RATE", help="Answer only where the error is certified to be this low."),
+    typer.Option(
+        metavar="RATE",
+        help="Leave unsure rows unanswered, so that at most this share of answers is wrong.",
+    ),
 ]
 GroupColumn = Annotated[
     str | None,

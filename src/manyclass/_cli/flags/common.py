@@ -18,12 +18,13 @@ Label = Annotated[
 ]
 Memory = Annotated[
     str | None,
-    typer.Option(metavar="SIZE", help="Such as 2GB. Work that needs more is refused."),
+    typer.Option(metavar="SIZE", help="Refuse work that needs more memory than this, such as 2GB."),
 ]
 RandomState = Annotated[
     int,
     typer.Option("--random-state", "--seed", min=0, metavar="N", help="Seeds all that is random."),
 ]
 Verbose = Annotated[
-    int, typer.Option("--verbose", "-v", count=True, help="Log stages; twice, iterations.")
+    int,
+    typer.Option("--verbose", "-v", count=True, help="Log each stage; -vv logs each iteration."),
 ]

@@ -28,26 +28,40 @@ def _options(
         ),
     ] = "logistic",
     base: Annotated[
-        str, typer.Option(metavar="NAME", help="hinge, logistic or squared_hinge, inside a loss.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="The scalar loss inside a multi-class one: hinge, logistic or squared_hinge.",
+        ),
     ] = "hinge",
     k: Annotated[int, typer.Option("--k", "-k", help="The k of the top_k loss and aim.")] = 5,
     norm: Annotated[
         str,
-        typer.Option(metavar="NAME", help="block, schatten or coefficients.", callback=_if_given),
+        typer.Option(
+            metavar="NAME",
+            help="The regulariser: block, schatten or coefficients.",
+            callback=_if_given,
+        ),
     ] = "block",
     p: Annotated[float, typer.Option("--p", "-p", help="The norm's exponent, 1 to inf.")] = 2,
     C: Annotated[
         float | None,
-        typer.Option("--C", "-C", help="Minimise |W|^2/2 + C * summed loss. Default: tuned."),
+        typer.Option(
+            "--C",
+            "-C",
+            help="A larger C fits the training rows more closely. The fit minimises |W|^2/2 + "
+            "C * summed loss. Default: tuned.",
+        ),
     ] = None,
     radius: Annotated[
-        float | None, typer.Option(help="Minimise the mean loss with |W| <= radius instead.")
+        float | None, typer.Option(help="Instead of -C: minimise the mean loss with |W| <= radius.")
     ] = None,
     aim: Annotated[
         str, typer.Option(metavar="NAME", help="Tune for log_loss, accuracy, top_k or macro_f1.")
     ] = "log_loss",
     time_budget: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="For tuning and fitting together.")
+        float | None,
+        typer.Option(metavar="SECONDS", help="Stop tuning and fitting after about this long."),
     ] = None,
     select: Annotated[
         str | None,
@@ -57,32 +71,43 @@ def _options(
         ),
     ] = None,
     grid_p: Annotated[
-        str | None, typer.Option(metavar="P,...", help="To search. Default: 8, from 1.33 to inf.")
+        str | None,
+        typer.Option(
+            metavar="P,...", help="The exponents that --select tries. Default: 8, from 1.33 to inf."
+        ),
     ] = None,
     grid_radius: Annotated[
-        str | None, typer.Option(metavar="R,...", help="To search. Default: 7, from 3.2 to 3162.")
+        str | None,
+        typer.Option(
+            metavar="R,...", help="The radii that --select tries. Default: 7, from 3.2 to 3162."
+        ),
     ] = None,
     risk_weight: Annotated[
-        float | None, typer.Option(help="Of the norm, in the structural risk. Default: 0.5.")
+        float | None, typer.Option(help="The norm's weight in the structural risk. Default: 0.5.")
     ] = None,
     kernel: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="auto (the better of rbf and none), rbf, poly or linear. Default: none.",
+            help="Fit a non-linear model, which is slower but often better on numeric columns: "
+            "auto (rbf, if it helps), rbf, poly or linear. Default: none.",
         ),
     ] = None,
     gamma: Annotated[
         float | None, typer.Option(help="The kernel's gamma. Default: chosen.")
     ] = None,
-    degree: Annotated[int | None, typer.Option(help="Of the poly kernel. Default: 3.")] = None,
-    coef0: Annotated[float | None, typer.Option(help="Of the poly kernel. Default: 1.")] = None,
+    degree: Annotated[
+        int | None, typer.Option(help="The poly kernel's degree. Default: 3.")
+    ] = None,
+    coef0: Annotated[
+        float | None, typer.Option(help="The poly kernel's constant term. Default: 1.")
+    ] = None,
     memory: Annotated[
         str | None,
         typer.Option(
             metavar="SIZE",
-            help="Such as 2GB. Rows that do not fit stay on disk. Default: what is free; for a "
-            "kernel's features, 2GB.",
+            help="The most memory to use, such as 2GB. Rows that do not fit stay on disk. Default: "
+            "what is free; for a kernel's features, 2GB.",
         ),
     ] = None,
     checkpoint: Annotated[
@@ -92,7 +117,7 @@ def _options(
         bool, typer.Option("--resume", help="Go on from the checkpoint, if it exists.")
     ] = False,
     n_components: Annotated[
-        int | None, typer.Option(help="Use this many Nystroem features.")
+        int | None, typer.Option(help="Approximate the kernel by this many Nystroem features.")
     ] = None,
     max_features: Annotated[
         int | None,
@@ -110,7 +135,9 @@ def _options(
         str | None,
         typer.Option(metavar="WEIGHTS", help="""balanced, or JSON such as '{"rare": 5}'."""),
     ] = None,
-    n_jobs: Annotated[int | None, typer.Option(help="Threads. Default: all cores.")] = None,
+    n_jobs: Annotated[
+        int | None, typer.Option(help="How many threads to use. Default: all cores.")
+    ] = None,
     random_state: RandomState = 0,
 ) -> dict[str, Any]:
     """A flag without a value is left out, so that only ``--kernel`` asks for a kernel."""

@@ -29,10 +29,12 @@ def _data(
         _option("--input-format", "NAME", f"{', '.join(FORMATS)}. Default: by content."),
     ] = None,
     separator: Annotated[
-        str | None, _option("--separator", "CHAR", "Between cells: a character, tab or space.")
+        str | None,
+        _option("--separator", "CHAR", "What separates the cells: a character, tab or space."),
     ] = None,
     quote: Annotated[
-        str | None, _option("--quote", "CHAR", "Round cells: a double or single quote, or none.")
+        str | None,
+        _option("--quote", "CHAR", "What encloses a cell: a double or single quote, or none."),
     ] = None,
     header: Annotated[
         bool | None,
@@ -105,7 +107,9 @@ def _columns(
     label: Annotated[
         str | None,
         _option(
-            "--label", "COLUMN", "The label's name or number. Default: 'label', else the last."
+            "--label",
+            "COLUMN",
+            "The column to predict, by name or number. Default: 'label', or else the last.",
         ),
     ] = None,
     multi_label: Annotated[
@@ -113,20 +117,25 @@ def _columns(
         typer.Option(
             "--multi-label/--no-multi-label",
             help="Whether a row has any number of labels. Default: one, unless the format shows "
-            "several. Name a 0/1 column for each as in --label a,b,c, 'tag_*' or 5-9.",
+            "several. If each label has a 0/1 column, give --label a,b,c or 'tag_*' or 5-9.",
         ),
     ] = None,
     label_separator: Annotated[
         str | None,
-        typer.Option(metavar="CHAR", help="Between the labels in a cell. Default: by content."),
+        typer.Option(
+            metavar="CHAR", help="What separates the labels in a cell. Default: by content."
+        ),
     ] = None,
-    text: Annotated[list[str] | None, _role("--text", "Read it as text.")] = None,
-    category: Annotated[list[str] | None, _role("--category", "Read it as categories.")] = None,
-    number: Annotated[list[str] | None, _role("--number", "Read it as numbers.")] = None,
+    text: Annotated[list[str] | None, _role("--text", "Read this column as text.")] = None,
+    category: Annotated[
+        list[str] | None, _role("--category", "Read this column as categories.")
+    ] = None,
+    number: Annotated[list[str] | None, _role("--number", "Read this column as numbers.")] = None,
     identifier: Annotated[
-        list[str] | None, _role("--identifier", "It names the rows, and is no feature.", "--id")
+        list[str] | None,
+        _role("--identifier", "This column names the rows, and is no feature.", "--id"),
     ] = None,
-    ignore: Annotated[list[str] | None, _role("--ignore", "Leave it out.")] = None,
+    ignore: Annotated[list[str] | None, _role("--ignore", "Leave this column out.")] = None,
 ) -> dict[str, Any]:
     return {
         "label": label,
