@@ -56,10 +56,10 @@ def share_axis(title: str, low: float = 0.0, high: float = 1.0) -> Axis:
 
 def log_axis(title: str, values: Sequence[float]) -> Axis:
     """Its coordinates are the values' logarithms to base 10."""
-    # A value that misses a power of ten by rounding needs no further decade.
+    # A value that is within about 1% of a power of ten needs no further decade.
     low, high = (
-        math.floor(math.log10(min(values)) + 1e-6),
-        math.ceil(math.log10(max(values)) - 1e-6),
+        math.floor(math.log10(min(values)) + 0.005),
+        math.ceil(math.log10(max(values)) - 0.005),
     )
     high += low == high
     powers = range(low, high + 1, math.ceil((high - low) / 6))

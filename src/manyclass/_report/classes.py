@@ -48,13 +48,18 @@ def mistakes(report: Report) -> Content:
             [name(each.cells), " "] * bool(each.cells) + [tag("span", each.place, class_="note")],
             name(each.label, _SHORT_NAME),
             name(each.answer, _SHORT_NAME),
-            [[" · " * bool(at), name(text, _SHORT_NAME)] for at, text in enumerate(each.reasons)],
+            [[" · " * bool(at), _reason(text)] for at, text in enumerate(each.reasons)],
         )
         for each in report.mistakes
     ]
     note = "Some of the surest wrong answers, no two alike. Often it is the label that is wrong."
     headings = ("Row", "Label", "Answer", "Because of")
     return [table(headings, rows, "tttt"), tag("p", note, class_="note")]
+
+
+def _reason(text: str) -> Html:
+    """A punctuation mark is a word to the model, and must not pass for the page's own."""
+    return name(text if any(map(str.isalnum, text)) else f"“{text}”", _SHORT_NAME)
 
 
 def search(report: Report) -> Content:
