@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from manyclass._bounds.losses import AnyLoss, Loss, LossConstants, implementation
+from manyclass._bounds.losses import AnyLoss, Loss, LossConstants, implementation, sums_to_zero
 from manyclass._bounds.multi_label import MultiLabelLoss
 from manyclass._bounds.result import DERIVED, Bound, found, refused
 from manyclass._core import checks
@@ -15,6 +15,7 @@ _NO_CERTIFICATE = (
     "generalisation bound limits it, so this is no certificate."
 )
 _UNWEIGHTED = "No class or label has a weight of its own in the loss."
+_CENTRED = "The scores sum to zero, both the model's and those that give the least risk."
 _ON_A_BASE = ("crammer_singer", "weston_watkins", "lee_lin_wahba", "scatter")
 
 
@@ -41,6 +42,7 @@ def excess_error_bound(loss: AnyLoss, excess_risk: float, n_classes: int) -> Bou
         With several labels, an error is a row that has labels, and whose first tag is wrong.
     excess_risk : float
         The expected loss, less the least that any function at all can have.
+        Under "lee_lin_wahba" and "scatter", only functions whose scores sum to zero count.
     n_classes : int
         At least 2. With several labels a row, the number of labels that there are.
 
@@ -66,7 +68,8 @@ def excess_error_bound(loss: AnyLoss, excess_risk: float, n_classes: int) -> Bou
         return refused(heading, reason)
     factor, power = comparison
     terms = {"excess risk": (factor * excess_risk) ** power}
-    return found(heading, terms, (_NO_CERTIFICATE, _UNWEIGHTED), factor=factor, power=power)
+    notes = [_NO_CERTIFICATE, _UNWEIGHTED] + [_CENTRED] * sums_to_zero(loss)
+    return found(heading, terms, notes, factor=factor, power=power)
 
 
 def _of_one_label(name: str, base: str, c: int) -> _Comparison | None:
