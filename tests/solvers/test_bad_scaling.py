@@ -1,5 +1,7 @@
 """Hinges on columns of very different sizes, and at a large C. A fit that falls short warns."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from partitions import sharded
@@ -10,6 +12,9 @@ from sklearn.preprocessing import normalize
 
 from manyclass import LinearClassifier
 from manyclass._core.first_release import fitting_as_first_release
+from manyclass._data.dataset import Dataset
+from manyclass._data.rows import Rows
+from manyclass._losses import LOSSES
 from manyclass._losses.crammer_singer import CrammerSinger
 from manyclass._losses.scalar import BASES
 from manyclass._norms.block import BlockNorm
@@ -67,6 +72,32 @@ def test_a_column_of_incomes_at_most_doubles_the_epochs(C, dtype):
     X = normalize(X - X.mean(axis=0)).astype(dtype)
     plain = hinge(C=C, tol=1e-3).fit(X, y)
     assert hinge(C=C, tol=1e-3, max_iter=2 * plain.n_iter_).fit(with_incomes(X), y).gap_ <= 1e-3
+
+
+@pytest.mark.parametrize(
+    "name", ["crammer_singer", "weston_watkins", "lee_lin_wahba", "scatter", "top_k"]
+)
+def test_rounding_hides_no_loss_at_a_kink(name):
+    x = 3.0 if name in ("lee_lin_wahba", "scatter") else 1.5  # The margin is 3 * (1 / 3) < 1.
+    rows = Rows(np.array([[x], [-x]]), intercept=False)
+    data = Dataset(rows, np.arange(2, dtype=np.int32), np.ones(2), 2)
+    problem = Problem(data, LOSSES[name](BASES["hinge"], 1), BlockNorm(2), Penalty(1e20))
+    weights = np.array([[1, -1], [0, 0]]) / 3
+    for point in problem.tangent(weights)[0], problem.point(weights):
+        w = Fraction(point.weights[0, 0])
+        assert 2 * max(1 - 3 * w, 0) + w * w / 10**20 <= point.upper
+    assert point.upper == pytest.approx(1e-20 / 9, rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_a_hard_margin_has_a_true_gap(seed):
+    X, y = blobs(30, 4, 3, separation=6, seed=seed)
+    model = hinge(C=1e16, fit_intercept=False, max_iter=1000).fit(X, y)
+    exact = np.vectorize(Fraction, otypes=[object])
+    scores = exact(X) @ exact(model.coef_.T)
+    margins = scores[np.arange(30), y, None] - scores
+    assert margins[np.arange(3) != y[:, None]].min() >= 1
+    assert model.gap_ <= 1e-4
 
 
 def test_shards_polish_too():

@@ -47,16 +47,18 @@ def sum_over(
     duals: Floats | Stored | None,
     with_gradient: bool,
     watch: Callable[[Any, Floats], None] | None = None,
+    slack: float = 0.0,
 ) -> Sums:
     """Sum the losses at ``weights`` (filling ``duals``), or else the offsets of ``duals``.
 
     An array of duals will do only for data that is one shard. ``watch`` is shown each span of rows
-    with its duals, once those are feasible.
+    with its duals, once those are feasible. A hinge counts towards the leverage if it is within
+    ``slack`` times the row's length of its kink, since rounding may have hidden its loss.
     """
     store, opener, blocks = (
         duals if isinstance(duals, Stored) else Stored(None, partial(_whole, duals))
     )
-    task = partial(_sum_shard, loss, weights, opener, blocks, with_gradient, watch)
+    task = partial(_sum_shard, loss, weights, opener, blocks, with_gradient, watch, slack)
     sums = total(data, task, store, Sums.absorb)
     if sums.gradient is not None:
         sums.gradient = np.require(sums.gradient, requirements="W")[:, : data.n_classes]
@@ -76,11 +78,13 @@ def _sum_shard(
     blocks: Sequence[Integers] | None,
     with_gradient: bool,
     watch: Callable[[Any, Floats], None] | None,
+    slack: float,
     shard: Shard,
 ) -> Sums:
     data, duals = shard.data, opener(shard)
     n_features, n_classes = data.weights_shape
-    leverages = data.row_weights * np.sqrt(data.rows.squared_norms)
+    lengths = np.sqrt(data.rows.squared_norms)
+    leverages = data.row_weights * lengths
     weights = None if weights is None else data.rows.laid_out(weights)
 
     spans: Sequence[Any] = blocks or data.blocks(0, data.rows.n_rows)
@@ -91,9 +95,12 @@ def _sum_shard(
         buffer = padded_zeros(data.block_rows, n_classes, np.float64)
         for span in part:
             labels, row_weights = data.labels[span], data.row_weights[span]
-            block = buffer[: len(labels)]
+            block = slopes = buffer[: len(labels)]
             if weights is not None:
                 data.rows.scores(span, weights, block)
+                if slack:  # Every kink is at a margin of 1, so smaller scores fall short of it.
+                    slopes = block * np.maximum(1 - slack * lengths[span, None], 0)
+                    loss.values(slopes, labels, n_classes)
                 sums.total += float(row_weights @ loss.values(block, labels, n_classes))
                 if duals is not None:
                     duals[span, :n_classes] = block[:, :n_classes]
@@ -103,7 +110,7 @@ def _sum_shard(
             if watch:
                 watch(span, block)
             sums.shrink_gain += float(row_weights @ loss.shrink_gains(block, labels))
-            sums.leverage += float(leverages[span] @ loss.masses(block, labels))
+            sums.leverage += float(leverages[span] @ loss.masses(slopes, labels))
             if sums.gradient is not None:
                 rows, at = (
                     (data.rows.subset(span), slice(0, len(span))) if blocks else (data.rows, span)

@@ -1,5 +1,6 @@
 """Summed loss plus regulariser, evaluated in float64 whatever precision a solver works in."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,9 @@ from manyclass._norms.schatten import SchattenNorm
 from manyclass._objective.gap import ROUNDING, Minorant, lower_bound, relative_gap
 from manyclass._objective.passes import Stored, Sums, sum_over
 from manyclass._objective.regularisers import Penalty, Regulariser
+
+_SLACK = 4 * ROUNDING  # What a margin may err by, for a row and weights of length 1.
+_SLIGHT_ROUNDING = 1e-9  # A share of the objective.
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,20 @@ class Problem:
         return np.zeros(self.data.weights_shape) if given is None else np.array(given, np.float64)
 
     def point(self, weights: Floats) -> Point:
-        """The objective at ``weights``, which are first scaled into the ball if there is one."""
-        return self._evaluate(weights, None, with_gradient=False)[0]
+        """The objective at ``weights``, which are first scaled into the ball if there is one.
+
+        With a hard margin, the rounding of hinges at their kinks can outweigh the whole objective.
+        Weights that are a little longer then stand in, since they clear the kinks.
+        """
+        point = self._evaluate(weights, None, with_gradient=False)[0]
+        if self.loss.is_smooth or not point.rounding > _SLIGHT_ROUNDING * point.value:
+            return point
+        size = self.norm.value(point.weights)
+        growth = 2 * _SLACK * size * math.sqrt(self.data.top_squared_norm)
+        if not np.finfo(point.weights.dtype).eps < growth < point.rounding / point.upper / 4:
+            return point
+        longer = self._evaluate(point.weights * (1 + growth), None, with_gradient=False)[0]
+        return longer if longer.upper < point.upper else point
 
     def tangent(
         self, weights: Floats, gradients: Floats | Stored | None = None
@@ -99,7 +115,8 @@ class Problem:
         size = self.norm.value(weights)
         if (inside := self.regulariser.feasible(weights, size)) is not weights:
             weights, size = inside, self.norm.value(inside)
-        sums = sum_over(self.data, self.loss, weights, gradients, with_gradient)
+        slack = 0.0 if self.loss.is_smooth else _SLACK * size
+        sums = sum_over(self.data, self.loss, weights, gradients, with_gradient, slack=slack)
         value = sums.total + self.regulariser.value(size)
         # No class is longer than the norm, so no score exceeds the row's length times the norm.
         rounding = ROUNDING * (value + sums.leverage * size)
