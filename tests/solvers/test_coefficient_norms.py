@@ -57,6 +57,15 @@ def test_a_linear_model_drops_the_noise(form):
     assert not model.coef_[:, 3:].any()
 
 
+@pytest.mark.parametrize("options", [{"n_components": 8}, {"memory": 2000}], ids=str)
+def test_the_objective_on_sampled_landmarks_is_that_of_the_model(options):
+    X, y = blobs(30, 2, 3)
+    model = KernelClassifier(gamma=0.05, norm="coefficients", C=100, **options).fit(X, y)
+    expected, m = kernel_objective(model, X, y, np.ones(30)), len(model.landmarks_)
+    assert model.objective_ == pytest.approx(expected, rel=1e-12)
+    assert 8 * m * (30 + m) <= model.memory
+
+
 def test_a_large_C_on_separable_rows_does_not_ring():
     X = np.random.default_rng(0).normal(size=(80, 2))
     model = KernelClassifier(gamma=0.7, **L1, C=1000, tol=1e-2, n_jobs=1)

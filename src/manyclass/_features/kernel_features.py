@@ -73,11 +73,13 @@ def nystroem_features(kernel: Kernel, matrix: Matrix, candidates: Integers) -> K
 def value_features(
     kernel: Kernel, matrix: Matrix, landmarks: Integers, *, is_exact: bool
 ) -> KernelFeatures:
-    """Every landmark stays: one that others span can still lower a norm of the coefficients."""
+    """Every landmark stays: one that others span can still lower a norm of the coefficients.
+
+    They are in float64, because large coefficients cancel, and the gap must be that of the model.
+    """
     _factorise(kernel, matrix, landmarks, _NYSTROEM_PIVOT)  # The bounds need a proper kernel.
     order = landmarks if is_exact else np.arange(matrix.shape[0])
-    empty = np.empty((0, len(landmarks)), np.float64 if is_exact else np.float32)
-    found = KernelFeatures(empty, order, landmarks, None, is_exact)
+    found = KernelFeatures(np.empty((0, len(landmarks))), order, landmarks, None, is_exact)
     rows = matrix if len(order) == matrix.shape[0] else matrix[order]
     return replace(found, features=found.features_of(kernel, matrix, rows))
 

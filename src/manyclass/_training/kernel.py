@@ -116,14 +116,19 @@ def _chosen_kernel(
 def affordable_landmarks(data: Dataset, options: FitOptions, share: float = 1.0) -> int:
     assert options.memory is not None
     n, memory = data.rows.n_rows, share * parse_bytes(options.memory)
-    # m landmarks take 4 n m bytes of features, and 8 m^2 of their own Gram matrix.
-    affordable = int((math.sqrt(n * n + 2 * memory) - n) / 4)
+    # m landmarks take m columns of features, and 8 m^2 bytes of their own Gram matrix.
+    column = _column_bytes(data, options)
+    affordable = int((math.sqrt(column * column + 32 * memory) - column) / 16)
     size = options.n_components or (data.n_used if 8 * data.n_used**2 <= memory else affordable)
     if size < 1:
         raise InputError(
             f"memory={memory / share:g} is in bytes, and holds no feature of {n:,} rows."
         )
     return size
+
+
+def _column_bytes(data: Dataset, options: FitOptions) -> int:
+    return data.rows.n_rows * (8 if options.norm == COEFFICIENTS else 4)
 
 
 def _features(
@@ -143,7 +148,7 @@ def _features(
 def nystroem(
     data: Dataset, kernel: Kernel, candidates: Integers, options: FitOptions
 ) -> KernelFeatures:
-    _require_memory(4 * data.rows.n_rows * len(candidates) + 8 * len(candidates) ** 2)
+    _require_memory(_column_bytes(data, options) * len(candidates) + 8 * len(candidates) ** 2)
     if options.norm == COEFFICIENTS:
         return value_features(kernel, data.rows.matrix, candidates, is_exact=False)
     return nystroem_features(kernel, data.rows.matrix, candidates)
