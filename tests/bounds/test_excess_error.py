@@ -141,6 +141,12 @@ def test_reference_values():
         assert "no certificate" in bound.assumptions[0]
 
 
+@pytest.mark.parametrize("loss", CONVEX + RAMPS, ids=str)
+def test_it_says_where_the_scores_must_sum_to_zero(loss):
+    if (bound := excess_error_bound(loss, 0.01, 2)).applies:
+        assert ("sum to zero" in " ".join(bound.assumptions)) == (loss.name in SUM_TO_ZERO)
+
+
 def test_bad_input_and_unknown_losses():
     assert "none is known" in excess_error_bound(LossConstants(l2=1), 0.1, 3).reason
     for given, name in [
