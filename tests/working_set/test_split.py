@@ -183,6 +183,18 @@ def test_a_mapped_array_stays_on_disk_and_resumes_a_checkpoint_from_memory(tmp_p
         hinge(memory="1MB").fit(mapped, y)
 
 
+def test_an_array_of_mostly_zeros_is_sparse_in_any_order_and_from_disk(tmp_path, caplog):
+    y = np.arange(4096) // 8 % 3
+    X = np.eye(256, dtype=np.float32)[y]
+    X[::8, 100:200] = 0.01  # Evenly spaced rows would take it for dense.
+    np.save(tmp_path / "X.npy", X)
+    expected, mapped = hinge().fit(sparse.csr_matrix(X), y), np.load(tmp_path / "X.npy", "r")
+    assert_same(hinge().fit(X, y), expected)
+    with caplog.at_level("INFO", "manyclass"):
+        assert_same(hinge(memory="12MB").fit(mapped, y), expected)
+    assert "writing the rows to disk" in caplog.text
+
+
 @pytest.mark.parametrize("is_multi_label", [False, True])
 def test_train_keeps_a_large_file_on_disk_and_certifies_it(tmp_path, is_multi_label):
     X, y = texts(3000, 6)

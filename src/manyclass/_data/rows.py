@@ -137,11 +137,14 @@ def is_thin(shape: tuple[int, int], share: float = 0.0) -> bool:
     return shape[0] * shape[1] >= 2**20 and shape[1] >= 32 and share <= _SPARSE_SHARE
 
 
-def compact(matrix: Matrix) -> Matrix:
-    """The same numbers as CSR if a large dense ``matrix`` is mostly zeros, else ``matrix``."""
+def compact(matrix: Matrix, *, counts_all: bool = False) -> Matrix:
+    """The same numbers as CSR if a large dense ``matrix`` is mostly zeros, else ``matrix``.
+
+    A sample of the rows decides, unless it ``counts_all``.
+    """
     if sparse.issparse(matrix) or not is_thin(matrix.shape):
         return matrix
-    sample = matrix[:: max(1, len(matrix) // 500)]
+    sample = matrix if counts_all else matrix[:: max(1, len(matrix) // 500)]
     share = np.count_nonzero(sample) / sample.size
     if not is_thin(matrix.shape, share):
         return matrix

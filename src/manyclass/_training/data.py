@@ -135,7 +135,9 @@ def _from_array(
         held: Any = rows
         if held is None:
             matrix = inputs.checked_features(reader, matrix, reset=True) if is_memmap else matrix
-            held = Rows(compact(matrix) if is_linear else matrix, intercept=options.fit_intercept)
+            # The sparse hinge loss scales only sparse rows, so their order must not decide that.
+            stored = compact(matrix, counts_all=is_multi_label or is_hinge) if is_linear else matrix
+            held = Rows(stored, intercept=options.fit_intercept)
         n_threads = parameters.thread_count(options.n_jobs)
         data = Dataset(
             held, y if is_multi_label else codes, row_weights, len(classes), n_threads, costs

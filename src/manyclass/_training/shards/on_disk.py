@@ -13,6 +13,7 @@ from manyclass._certificates.fingerprints import MOST_ROWS, fingerprint_rows
 from manyclass._core.arrays import Array, Floats, Integers, Matrix
 from manyclass._core.memory import block_bytes, fits_in_memory
 from manyclass._data.base import Data
+from manyclass._data.rows import compact, is_thin
 from manyclass._data.sharded import ShardedData
 from manyclass._disk.executor import DiskExecutor
 from manyclass._disk.plan import Plan, SplitPlan
@@ -90,8 +91,12 @@ def split_if_large(options: FitOptions, reader: Any, matrix: Matrix) -> SplitRow
     _log.info("writing the rows to disk")
     scratch = plan.new_scratch()
     spool = Spool(scratch.path / "rows", plan.n_rows, plan.shard_count(), 1, None)
+    # As in memory and on a cluster, since the loss scales only the features of sparse rows.
+    counts = (np.count_nonzero(block) for _, block in blocks_of(reader, matrix))
+    is_sparse = is_thin(matrix.shape) and is_thin(matrix.shape, sum(counts) / matrix.size)
     for _, block in blocks_of(reader, matrix):
-        spool.add(block, np.zeros(len(block), np.int32))
+        rows = sparse.csr_matrix(compact(block)) if is_sparse else block
+        spool.add(rows, np.zeros(len(block), np.int32))
     executor = DiskExecutor(scratch, thread_count(options.n_jobs))
     return executor.split_rows(spool.loaders(), intercept=bool(options.fit_intercept))
 
