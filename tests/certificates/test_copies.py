@@ -27,7 +27,7 @@ FLATTERING = "duplicates of rows here or in the training data"
 
 
 def has_assumption(certificate):
-    return any("no copies" in line for line in certificate.assumptions)
+    return any("not copies" in line for line in certificate.assumptions)
 
 
 def nearest():

@@ -131,7 +131,7 @@ def test_the_rows_of_a_bootstrap_sample_draw_a_warning_at_least():
     drawn = RNG.integers(300, size=300)
     model = KNeighborsClassifier(1).fit(X[drawn], y[drawn])
     with pytest.warns(UserWarning, match="duplicates of rows here or in the training data"):
-        assert says(certify(model, X[:60], y[:60]), "no copies")
+        assert says(certify(model, X[:60], y[:60]), "not copies")
 
 
 @pytest.mark.parametrize("method", ["holdout", "pick_to_learn", "pac_bayes"])

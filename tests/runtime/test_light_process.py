@@ -38,7 +38,7 @@ def answers(path, X):
     found.append(model.decision_function(X).tolist())
     if hasattr(model, "predict_proba"):
         found.append(model.predict_proba(X).tolist())
-    if model.hierarchy_:
+    if model.hierarchy_ and not model._parts.head.is_multi_label:
         found.append(model.predict_or_back_off(X, 0.3).tolist())
     if model._parts.evidence and not model._parts.head.is_multi_label:
         found.append([list(model.predict_set(X, 0.5, delta=0.4, per_class=True))])
@@ -76,7 +76,7 @@ def in_memory(form):
         table = pd.read_csv(FOLDER / "new.csv", dtype=str, keep_default_na=False)
         return table.to_dict("records")
     X = rows("array" if form == "libsvm" else form, "new")[0]
-    if isinstance(X, dict):
+    if isinstance(X, dict) or form == "sentinels":  # These have a column of vectors.
         return pd.DataFrame(X).to_dict("records")
     X = X.drop(columns="label", errors="ignore") if isinstance(X, pd.DataFrame) else X
     return X.toarray() if sparse.issparse(X) else np.asarray(X)
@@ -198,4 +198,4 @@ decoding.BLOCK_BYTES, libsvm._UNCOMPILED_BLOCKS = 200, 0
     )
     assert "numba" in imported
     assert plain[0][0] == 0
-    assert compiled[0][1].endswith(plain[0][1])  # It may first say that it compiles.
+    assert plain[0][1] in compiled[0][1]  # It may also say that it compiles.

@@ -36,7 +36,7 @@ def test_quiet_days_and_then_a_rise_in_the_error(models, rows, saved, cli, state
     assert (code, found["error_alarm"], found["input_alarm"]) == (3, True, False)
     result = cli("monitor", models[1], saved(rows(50, 5)), "--state", state)
     assert result.exit_code == 3
-    assert "alarm: the error has risen" in result.stdout
+    assert "alarm: the error is above" in result.stdout
 
 
 def test_two_monitors_at_once_lose_no_rows(models, rows, state, monkeypatch):

@@ -53,7 +53,7 @@ def are_repeated(fingerprints: Array) -> Array:
 def repeats_assumption(is_repeated: Array, rows: str) -> tuple[str, ...]:
     if not (count := int(is_repeated.sum())):
         return ()
-    return (f"Duplicates, which {count:,} of the {rows} are, arose by chance and are no copies.",)
+    return (f"Equal rows ({count:,} of the {rows}) are equal by chance, and are not copies.",)
 
 
 def flattering_repeats(

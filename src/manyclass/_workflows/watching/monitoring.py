@@ -48,7 +48,7 @@ class Monitoring:
     alarm : bool
         Whether either of the next two is raised. It stays so.
     error_alarm, input_alarm : bool
-        The error has risen above ``max_error``; the model is unsure of too many rows.
+        The error is above ``max_error``; the model is unsure of too many rows.
     false_alarm : float
         If nothing has changed, the chance of an alarm within ``horizon`` rows, or within ``rows``
         once they are more.
@@ -89,7 +89,7 @@ class Monitoring:
     is_repeat: bool
 
     def __str__(self) -> str:
-        causes = [f"the error has risen above {self.max_error:.1%}"] * self.error_alarm
+        causes = [f"the error is above {self.max_error:.1%}"] * self.error_alarm
         causes += ["the inputs are unlike the held-out rows"] * self.input_alarm
         verdict = f"alarm: {', and '.join(causes)}" if causes else "no alarm"
         is_chosen = self.false_alarm == self.delta
