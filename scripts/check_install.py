@@ -4,6 +4,7 @@ It checks the last commit, not the working tree, and needs the network and uv (p
 
     wheel, sdist, git    from that source, without extras; each missing extra must be named
     wheel+all, ...       the same with all extras, and one use of each
+    wheel+dask, ...      the wheel with each extra alone, and one use of it
     serving              the small install of docs/serving.md: its size, and a server's answers
     lowest               every dependency at its lowest declared version, and some of the tests
     newest               on --newest-python, with the newest dependencies, and the same tests
@@ -29,7 +30,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BARE = ("wheel", "sdist", "git")
 TESTED = ("lowest", "newest")
-CASES = (*BARE, *(f"{source}+all" for source in BARE), "serving", *TESTED)
 QUICK = ("wheel", "git+all", "serving")
 MOST_SERVING_BYTES = 150e6
 
@@ -39,7 +39,11 @@ USES_OF_EXTRAS = {
     "excel": "predict letter.model book.xlsx",
     "onnx": "export letter.model -o letter.onnx",
     "plot": "bounds letter.model letter.test.csv --draws 2 --plot bounds.png",
+    "serve": "serve letter.model",
 }
+
+ALONE = tuple(f"wheel+{extra}" for extra in USES_OF_EXTRAS)
+CASES = (*BARE, *(f"{source}+all" for source in BARE), *ALONE, "serving", *TESTED)
 
 # The tests that lean hardest on the dependencies' own interfaces, and what they import.
 TESTS = (
@@ -115,22 +119,23 @@ def build(source):
         held = {f"src/{name}" for name in wheel.namelist() if ".dist-info/" not in name}
     wanted = {name for name in committed if name.startswith("src/")}
     require(held == wanted, f"The wheel lacks {wanted - held}, and has {held - wanted}.")
+    project = tomllib.loads((source / "pyproject.toml").read_text("utf8"))["project"]
+    extras = project["optional-dependencies"].keys() - {"all", "bench", "dev"}
+    require(extras == USES_OF_EXTRAS.keys(), f"USES_OF_EXTRAS must have a use of each of {extras}.")
     run("uvx", "--with", "openpyxl", "python", "-c", WRITE_WORKBOOK, cwd=source)
 
 
 def requirements(case, source):
-    kind = case.partition("+")[0]
+    kind, _, extra = case.partition("+")
     built = next(source.glob("dist/*.tar.gz" if kind == "sdist" else "dist/*.whl"))
     url = f"git+{source.as_uri()}" if kind == "git" else built.as_uri()
     if case not in TESTED:
-        return [f"manyclass{'' if case in BARE else '[all]'} @ {url}"]
+        return [f"manyclass{extra and f'[{extra}]'} @ {url}"]
     project = tomllib.loads((source / "pyproject.toml").read_text("utf8"))["project"]
     extras = project["optional-dependencies"]
     others = [each for each in extras["dev"] if re.split("[>[]", each)[0] in TEST_TOOLS]
     if case == "lowest":
-        others += project["dependencies"] + [
-            each for e in (*USES_OF_EXTRAS, "serve") for each in extras[e]
-        ]
+        others += project["dependencies"] + [each for e in USES_OF_EXTRAS for each in extras[e]]
         others = [each.replace(">=", "==") for each in others]
     return [f"manyclass[all] @ {url}", *others]
 
@@ -166,11 +171,15 @@ def check(case, source, folder, python, with_tests):
         return done
 
     main_job(manyclass)
-    for extra, line in USES_OF_EXTRAS.items():
-        message = manyclass(line, code=int(case in BARE)).stderr
-        require(case not in BARE or f"[{extra}]" in message, f"{extra} is not named: {message}")
-    if case in BARE:
-        require("[serve]" in manyclass("serve letter.model", code=1).stderr, "serve is not named.")
+    for extra in [case.partition("+")[2]] if case in ALONE else USES_OF_EXTRAS:
+        if case in BARE:
+            message = manyclass(USES_OF_EXTRAS[extra], code=1).stderr
+            require(f"[{extra}]" in message, f"{extra} is not named: {message}")
+        elif extra == "serve":  # It runs until it is stopped.
+            found = served(programs / "manyclass", folder / "letter.model", [], [[1] * 16])
+            require(found[0]["prediction"].isalpha(), f"The server answers {found}.")
+        else:
+            manyclass(USES_OF_EXTRAS[extra])
     if with_tests and case in TESTED:
         # One dependency's old version may use what another's new one deprecates.
         excused = ["-Wignore::DeprecationWarning"] if case == "lowest" else []
