@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -91,7 +92,14 @@ def test_a_refusal_leaves_the_state_as_it_was(models, rows, state):
             monitor(model, table, state=state, **options)
     assert state.read_bytes() == before
     assert monitor(models[1], rows(70, 3), state=state).false_alarm == pytest.approx(0.075)
-    for damaged in (before[:-9], b"[1]", b"\xff", before.replace(b'"rows":50', b'"rows":-1')):
+    with pytest.raises(InputError, match="horizon must be at most"):
+        monitor(models[1], rows(50, 3), state=state, horizon=10**19)
+    counts = [
+        re.sub(rb'("%s":)\w+' % name, rb"\g<1>%d" % count, before)
+        for name in (b"rows", b"horizon", b"raised_at", b"errors", b"unsure_rows")
+        for count in (-1, 10**400)
+    ]
+    for damaged in (before[:-9], b"[1]", b"\xff", *counts):
         state.write_bytes(damaged)
         with pytest.raises(InputError, match="no monitor's state"):
             monitor(models[1], rows(50, 3), state=state)

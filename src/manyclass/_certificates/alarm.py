@@ -10,6 +10,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from manyclass._core.ranges import Count, PositiveCount
+
 _ODDS_RATIOS = np.array([1.25, 1.5, 2, 3, 5])
 
 
@@ -22,10 +24,10 @@ class Alarm:
     """
 
     rate: float
-    horizon: int
+    horizon: PositiveCount
     chance: float
-    rows: int = 0
-    raised_at: int | None = None  # How many outcomes it had seen by then.
+    rows: Count = 0
+    raised_at: PositiveCount | None = None  # How many outcomes it had seen by then.
     # For each odds ratio, the log of 1 + the Shiryaev-Roberts statistic.
     log_capitals: tuple[float, ...] = (0.0,) * len(_ODDS_RATIOS)
 

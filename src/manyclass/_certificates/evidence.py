@@ -47,7 +47,9 @@ class Evidence:
         if not all(n_rows and c.shape == (n_rows,) and c.dtype.kind == k for c, k in kinds):
             raise ValueError("the record of the held-out rows is malformed")
         if (masses := self.masses) is not None and not (
-            masses.shape == (n_rows, 3) and ((masses >= 0) & (masses <= 1)).all()
+            masses.shape == (n_rows, 3)
+            and masses.dtype.kind == "f"
+            and ((masses >= 0) & (masses <= 1)).all()
         ):
             raise ValueError("the masses of the held-out rows are malformed")
 

@@ -22,8 +22,9 @@ from manyclass._readers.plain_table import plain_table
 
 TEXT = arrow_types.TEXT
 
-_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
-_ITEM = r"(?i:[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf))"
+# Digits match in one way only, or Python would try every split of a long run of them.
+_NUMBER = r"(?i)^[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
+_ITEM = r"(?i:[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|nan|inf))"
 _SEPARATORS = (r"\s*,\s*", r"\s*;\s*", r"\s*\|\s*")
 _BETWEEN = r"[\t\n\f\r ]*[,;|][\t\n\f\r ]*|[\t\n\f\r ]+"
 _LONG_VECTOR = 6

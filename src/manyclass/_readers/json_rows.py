@@ -55,7 +55,9 @@ def read_json(file: DataFile) -> Iterator[Batch]:
 
     rows, length = {}, 0
     for number, (line, size, record) in enumerate(_records(file) if has_lists else (), 1):
-        rows[line if is_lines else number], length = record, length + size
+        # A sparse vector holds far more than its text does.
+        n_items = sum(len(value) for value in record.values() if isinstance(value, list))
+        rows[line if is_lines else number], length = record, length + max(size, n_items)
         if length > BLOCK_BYTES or len(rows) * len(has_lists) >= BATCH_CELLS:
             yield batch(rows)
             rows, length = {}, 0

@@ -18,6 +18,7 @@ from manyclass._core.version import __version__
 from manyclass._readers import limits
 
 FORMAT_VERSION = 2  # The latest. A file has the earliest that can hold its model.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _KEY = "manyclass"  # One key only: safetensors writes several in a varying order.
 _MANIFEST = "manifest"
 _PARSED_BYTES = 10  # What a byte of a vocabulary in JSON takes as Python objects.
@@ -46,18 +47,19 @@ def read_container(path: Path) -> tuple[Any, dict[str, Array]]:
             names = file.keys() if version <= FORMAT_VERSION else []
             _require_room(path, {n: math.prod(file.get_slice(n).get_shape()) for n in names})
             tensors = {name: file.get_tensor(name) for name in names}
+        found = _checksum(version, tensors)  # It fails on a type of number that NumPy lacks.
     except ModelFileError:
         raise
     except OSError as error:
         raise ModelFileError(f"Cannot read the model {path}: {error}") from None
-    except (safetensors.SafetensorError, ArithmeticError, LookupError, TypeError, ValueError):
+    except (safetensors.SafetensorError, *MALFORMED):
         raise damaged(path, "it is cut short, or is no manyclass model") from None
     if version > FORMAT_VERSION:
         raise ModelFileError(
             f"{path} has model format version {version}, which is newer than manyclass "
             f"{__version__} can read ({FORMAT_VERSION}). Upgrade manyclass."
         )
-    if checksum != _checksum(version, tensors):
+    if checksum != found:
         raise damaged(path, "its checksum does not match")
     try:
         return json.loads(tensors.pop(_MANIFEST).tobytes()), tensors

@@ -23,7 +23,13 @@ from manyclass._runtime.head import Head, KernelMap
 from manyclass._runtime.parts import Parts
 from manyclass._runtime.weights import Weights
 from manyclass._store import schema
-from manyclass._store.container import damaged, read_container, too_large, write_container
+from manyclass._store.container import (
+    MALFORMED,
+    damaged,
+    read_container,
+    too_large,
+    write_container,
+)
 from manyclass._store.matrices import packed, unpacked, with_narrow_indices
 from manyclass._store.records import pack, unpack
 from manyclass._store.updates import checked_updates
@@ -31,7 +37,6 @@ from manyclass._store.updates import checked_updates
 _OF_ONE_RUN = {"checkpoint": None, "resume": False}  # They speak of the trainer's machine.
 _NEW_LOSSES = ("sparse_hinge", "auto")  # A reader of format 1 does not know them.
 _OF_TREE = schema.HierarchyRecord.__struct_fields__
-MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 class Saved(NamedTuple):

@@ -25,6 +25,7 @@ from manyclass._readers import limits
 _Whole = Annotated[int, Meta(ge=1)]  # A parameter may be as large as its user liked.
 _Rule = Literal["structural_risk", "validation", "leave_one_out"]
 _Names = list[str | int]
+_ROUNDED_ONE = 1 + 1e-6
 
 
 class Parameters(Struct, forbid_unknown_fields=True):
@@ -284,6 +285,8 @@ class Manifest(Struct):
             _require(-1 <= codes.min() <= codes.max() < n_classes, "a held-out row has no class")
             scores = [evidence.places, evidence.confidences, *evidence.nonconformity.values()]
             _require(not any(np.isnan(_vector(s)).any() for s in scores), "a score is no number")
+            are_shares = (evidence.confidences >= 0) & (evidence.confidences <= _ROUNDED_ONE)
+            _require(are_shares.all(), "a held-out row's confidence is no probability")
             _require(evidence.masses is None or self.classifier.hierarchy, "masses have no tree")
 
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from manyclass._runtime.model import Model
 from manyclass._runtime.parts import Parts
-from manyclass._store.model_file import MALFORMED, Saved, inconsistent, read_model, write_model
+from manyclass._store.container import MALFORMED
+from manyclass._store.model_file import Saved, inconsistent, read_model, write_model
 
 if TYPE_CHECKING:
     from manyclass._estimators.base import Classifier

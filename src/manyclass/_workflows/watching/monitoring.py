@@ -37,6 +37,7 @@ from manyclass._workflows.watching.rows import (
 from manyclass._workflows.watching.state import Counted, State, locked, read_state, write_state
 
 _HORIZON = 100_000
+_LONGEST_HORIZON = 10**18  # A state's counts have 64 bits.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,6 +141,8 @@ def monitor(
         "max_error": None if max_error is None else checks.share("max_error", max_error),
         "horizon": None if horizon is None else checks.whole("horizon", horizon),
     }
+    if horizon is not None and horizon > _LONGEST_HORIZON:
+        raise InputError(f"horizon must be at most {_LONGEST_HORIZON:.0e} rows.")
     X, path, reading = as_data_file(X) or X, Path(state), Reading(label, index_base)
     check_output(path, model_path(model), *paths_of(as_data_file(X)))
     inputs = inputs_of(model := loaded(model), X, groups, reading)
