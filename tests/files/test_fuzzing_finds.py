@@ -2,6 +2,8 @@
 
 import json
 import time
+from functools import reduce
+from operator import getitem
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from manyclass._readers import cells, json_rows
 from manyclass._readers.sources import read_batches
 from manyclass._store.container import read_container, write_container
 
+KEPT = ROOT / "tests/interface/models"
 STAMP = '{"format_version": 1, "sha256": ""}'
 
 
@@ -46,11 +49,31 @@ def test_a_header_that_python_or_numpy_cannot_hold_is_refused(stamp, kind, count
         manyclass.load(write(len(header).to_bytes(8, "little") + header + b"00"))
 
 
-@pytest.mark.parametrize("field", ["confidences", "masses"])
-@pytest.mark.parametrize("change", [np.negative, lambda a: a + 1, lambda a: a != 0])
-def test_held_out_shares_that_are_none_are_refused(field, change, tmp_path):
-    manifest, arrays = read_container(ROOT / "tests/interface/models/paths.safetensors")
-    name = f"model.evidence.{field}"
-    write_container(tmp_path / "model", manifest, arrays | {name: change(arrays[name])}, 2)
+@pytest.mark.parametrize(
+    ("name", "field"), [("paths", "confidences"), ("paths", "masses"), ("tagged", "tags.places")]
+)
+@pytest.mark.parametrize("change", [np.negative, lambda a: a - 1, lambda a: a != 0])
+def test_impossible_numbers_of_held_out_rows_are_refused(name, field, change, tmp_path):
+    manifest, arrays = read_container(KEPT / f"{name}.safetensors")
+    key = f"model.evidence.{field}"
+    write_container(tmp_path / "model", manifest, arrays | {key: change(arrays[key])}, 2)
     with pytest.raises(ModelFileError, match="held-out row"):
         manyclass.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value", "exit_code"),
+    [
+        ("vectors", "classifier classes dtype", ",2", 1),
+        ("vectors", "classifier objective", {"$type": "float", "value": "inf"}, 0),
+        ("vectors", "model provenance held_out_rows", "many", 1),
+        ("estimator_as_model", "model encoder names", ["a"], 1),
+        ("tagged", "model certificates 0 terms", {}, 1),
+    ],
+)
+def test_an_odd_field_is_shown_or_refused(name, place, value, exit_code, cli, tmp_path):
+    manifest, arrays = read_container(KEPT / f"{name}.safetensors")
+    *keys, last = (int(key) if key.isdigit() else key for key in place.split())
+    reduce(getitem, keys, manifest)[last] = value
+    write_container(tmp_path / "model", manifest, arrays, 2)
+    assert cli("inspect", tmp_path / "model").exit_code == exit_code

@@ -116,6 +116,8 @@ class Certificate:
             raise ValueError("a certificate's lower bound does not match its other fields")
         if self.measure in ("precision", "recall") and "cap" not in self.terms:
             raise ValueError("a certificate does not say how many labels of a row it counts")
+        if self.measure == "precision_at_k" and not 0 <= self.terms.get("observed", -1) <= 1:
+            raise ValueError("a certificate does not say what share of the tags were right")
 
     @property
     def is_vacuous(self) -> bool:

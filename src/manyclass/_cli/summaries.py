@@ -98,7 +98,7 @@ def _solution(facts: Facts) -> Lines:
     norm = "weighted" if settings["loss"] == "sparse_hinge" else settings["norm"]
     problem = f"{settings['loss']} loss{option}, {norm} norm{exponent}"
     return [
-        ("", f"{problem}, objective {facts['objective']:.7g}"),
+        ("", f"{problem}, objective {float(facts['objective']):.7g}"),
         ("", f"{facts['solver']} solver, {counted(facts['n_iter'], 'iteration')}"),
     ]
 

@@ -7,7 +7,7 @@ import numpy as np
 from manyclass._core.arrays import Floats, Matrix
 from manyclass._core.errors import InputError
 from manyclass._core.wording import counted, listed, quoted
-from manyclass._features.base import Affine, require_width, select_columns
+from manyclass._features.base import Affine, require_sound, require_width, select_columns
 from manyclass._features.matching import Columns, without_index
 from manyclass._features.notations import Notation
 from manyclass._features.number_cells import read_numbers
@@ -22,6 +22,11 @@ class PlainEncoder:
     n_features: int
     names: list[str] | None  # Without names, a table's columns are taken in order.
     index_base: int = 1  # The LIBSVM index of the first feature.
+
+    def __post_init__(self) -> None:
+        require_sound(
+            self.names is None or len(self.names) == self.n_features, "the features' names"
+        )
 
     def encode(self, batch: Batch, *, for_scores: bool = False) -> tuple[Matrix, int]:
         if batch.kind == "libsvm":

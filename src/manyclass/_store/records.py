@@ -5,6 +5,7 @@ Their names and fields are part of the model format: a change needs a new versio
 """
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any
@@ -23,6 +24,7 @@ from manyclass._features.records import FEATURE_RECORDS
 _RECORDS: dict[str, Any] = CERTIFICATE_RECORDS | FEATURE_RECORDS
 _NAMES = {record: name for name, record in _RECORDS.items()}
 _TYPE = "$type"
+_LISTED_DTYPE = re.compile(r"[USO]|[<>]M8(\[\w+\])?")  # Texts, objects and dates.
 _CSR_PARTS = ("data", "indices", "indptr", "shape")
 
 
@@ -98,7 +100,7 @@ def _is_alike(value: Any, checked: Any) -> bool:
 
 def _unpack_array(items: Any, dtype: str) -> Array:
     """Text is padded to its longest item, so a short manifest can ask for a vast array."""
-    if not (isinstance(items, list) and (dtype in ("U", "S", "O") or np.dtype(dtype).kind == "M")):
+    if not (isinstance(items, list) and _LISTED_DTYPE.fullmatch(dtype)):
         raise ValueError("an array has the wrong type")
     width = max(map(len, items), default=0) if dtype in ("U", "S") else 0
     if not fits_in_memory(n_bytes := 4 * width * len(items)):

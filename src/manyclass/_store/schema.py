@@ -230,6 +230,7 @@ class Provenance(Struct):
     versions: dict[str, str]
     groups: str | None
     roles: _RolesRecord
+    held_out_rows: Count = 0
     rows_without_label: Count = 0
     importances: list[Finite] = []
     hints: list[_HintRecord] = []
