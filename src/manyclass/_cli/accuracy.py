@@ -12,7 +12,8 @@ def is_measured(certificate: Facts) -> bool:
     only the rows that are answered.
     """
     is_plain = certificate["method"] == "holdout" and certificate["threshold"] is None
-    return is_plain and certificate.get("measure") in (None, "precision_at_k")
+    counts_hits = certificate.get("measure") in (None, "precision_at_k")
+    return is_plain and counts_hits and certificate["rows"] > 0
 
 
 def accuracy_lines(certificates: list[Facts], multi_label: Facts | None) -> Lines:
