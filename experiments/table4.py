@@ -43,16 +43,18 @@ def default_accuracy(data) -> float:
 def main(argv: list[str] | None = None) -> None:
     parser = parser_for(__doc__)
     parser.add_argument("names", nargs="*", help="by default, all of the paper's that are there")
-    parser.add_argument("--tol", type=float, default=1e-2)
-    parser.add_argument("--max-iter", type=int, default=60)
+    parser.add_argument("--tol", type=float, default=1e-3)
+    parser.add_argument("--max-iter", type=int, help="by default 300, and 100 on aloi")
     given = parser.parse_intermixed_args(argv)
-    results, limits = given.output, {"tol": given.tol, "max_iter": given.max_iter}
+    results = given.output
     names = given.names or [name for name in PUBLISHED if datasets.is_present(given.folder, name)]
     if not names:
         raise SystemExit(f"{given.folder} holds none of {', '.join(PUBLISHED)}.")
     rows, tables = [], {}
     for name in names:
         data = datasets.load(given.folder, name)
+        # ALOI's largest balls all but separate its rows, and their fits would take hours.
+        limits = {"tol": given.tol, "max_iter": given.max_iter or (100 if name == "aloi" else 300)}
         tables[name] = table = results.step(search, data, loss="logistic", **limits)
         other = results.step(search, data, loss="weston_watkins", **limits)
         results.csv(f"table4-{name}", table)
