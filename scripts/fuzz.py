@@ -110,7 +110,7 @@ BESIDE = [
 LIBLINEAR = "solver_type L2R_LR\nnr_class 2\nlabel 0 1\nnr_feature 2\nbias 1\nw\n1 \n-2 \n.5 \n"
 LIBLINEAR += NAMES_MARK + '{"labels": ["a", "b"], "columns": null}\n'
 SETTINGS = {
-    "format": ["csv", "libsvm", "json", "arff", "fasttext", "label-first", "text"],
+    "format": ["csv", "libsvm", "json", "arff", "fasttext", "label_first", "text"],
     "separator": [",", "tab", "space", "\xe9", "\\"],
     "quote": ["'", "none"],
     "header": [True, False],
