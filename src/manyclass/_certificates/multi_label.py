@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._core.arrays import Array, Floats, Integers, concatenated_ranges
 from manyclass._prediction.targets import Targets
 
 # The probabilities among which a threshold for precision is sought. A model file counts by them.
@@ -37,7 +37,7 @@ class MultiLabelEvidence:
             and (self.n_ranked <= self.n_true).all()
             and self.places.shape == (self.n_ranked.sum(),)
             and self.places.dtype.kind == "f"
-            and (self.places > _n_earlier(self.n_ranked)).all()
+            and (self.places > concatenated_ranges(self.n_ranked)).all()
             and (self.chances is None) == (self.n_above is None)
         )
         if is_sound and self.chances is not None and self.n_above is not None:
@@ -62,7 +62,7 @@ class MultiLabelEvidence:
         order = np.lexsort((-scores[rows, columns], rows))
         rows, columns = rows[order], columns[order]
         n_ranked, own = np.bincount(rows, minlength=len(truth)), scores[rows, columns]
-        earlier = _n_earlier(n_ranked)
+        earlier = concatenated_ranges(n_ranked)
         places, rivals = (earlier + 1).astype(np.float32), np.where(is_true, -np.inf, scores)
         for count in range(n_ranked.max(initial=0)):  # So that no table outgrows the scores.
             some = np.flatnonzero(earlier == count)
@@ -116,8 +116,3 @@ def _counts_above(chances: Floats) -> Integers:
     counts = np.bincount(rows * shape[1] + steps, minlength=shape[0] * shape[1]).reshape(shape)
     counts = counts[:, ::-1].cumsum(axis=1)[:, ::-1]
     return counts.astype(np.min_scalar_type(counts.max(initial=0)))
-
-
-def _n_earlier(n_ranked: Integers) -> Integers:
-    """For each ranked label, row after row: how many of its row's come before it."""
-    return np.arange(n_ranked.sum()) - np.repeat(n_ranked.cumsum() - n_ranked, n_ranked)

@@ -11,7 +11,7 @@ from scipy import sparse
 from manyclass._certificates.evidence import Evidence
 from manyclass._certificates.hashes import RowsDigest, digest
 from manyclass._certificates.predictions import checked_scores
-from manyclass._core.arrays import Array, Floats, Integers, is_dask
+from manyclass._core.arrays import Array, Floats, Integers, concatenated_ranges, is_dask
 from manyclass._core.errors import InputError
 from manyclass._core.tensors import untensored
 from manyclass._core.wording import counted
@@ -57,7 +57,7 @@ def evidence_of_lists(truth: Targets, lists: list[list[Any]]) -> Evidence:
     sizes = np.fromiter(map(len, lists), np.int64, len(lists))
     labels = np.fromiter((label for row in lists for label in row), object)
     rows = np.arange(len(lists)).repeat(sizes)
-    columns = np.arange(len(rows)) - (sizes.cumsum() - sizes)[rows]
+    columns = concatenated_ranges(sizes)
     codes = LabelCodes(truth.classes).of(labels)
     # Two spellings of one label must not count as two hits.
     firsts = np.unique(rows * (len(truth.classes) + 1) + codes + 1, return_index=True)[1]

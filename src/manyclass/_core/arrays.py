@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures, and small helpers for arrays."""
 
 from typing import Any, TypeAlias
 
@@ -14,6 +14,11 @@ Matrix: TypeAlias = Any
 
 def dense(matrix: Matrix) -> Floats:
     return matrix.toarray() if hasattr(matrix, "toarray") else matrix
+
+
+def concatenated_ranges(sizes: Integers, starts: Integers | int = 0) -> Integers:
+    """``range(start, start + size)`` for each size in turn, as one array."""
+    return np.arange(sizes.sum()) - (sizes.cumsum() - sizes - starts).repeat(sizes)
 
 
 def is_dask(value: Any) -> bool:

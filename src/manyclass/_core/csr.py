@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from manyclass._core.arrays import Array, Floats, Integers, Matrix, dense
+from manyclass._core.arrays import Array, Floats, Integers, Matrix, concatenated_ranges, dense
 from manyclass._core.deferred import sparse
 
 _BLOCK_CELLS, _LEAST_WIDTH = 2**17, 64
@@ -178,7 +178,7 @@ def _row_product(values: Floats, places: Integers, factors: Sequence[Matrix]) ->
     factor = factor.tocsr()
     starts = factor.indptr[places]
     sizes = factor.indptr[places + 1] - starts
-    entries = (starts - (sizes.cumsum() - sizes)).repeat(sizes) + np.arange(sizes.sum())
+    entries = concatenated_ranges(sizes, starts)
     columns, terms = factor.indices[entries], values.repeat(sizes) * factor.data[entries]
     found = np.zeros(factor.shape[1], terms.dtype)
     np.add.at(found, columns, terms)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from manyclass._core.arrays import Array, Floats, Integers
+from manyclass._core.arrays import Array, Floats, Integers, concatenated_ranges
 from manyclass._prediction.targets import Targets
 
 _A, _B = 0.55, 1.5  # The usual constants of the model of propensities.
@@ -45,7 +45,7 @@ class TagMetrics:
         rows = np.append(truth.rows, np.arange(n_rows).repeat(n_unseen))
         own = self._worth[np.append(truth.codes, np.full(n_unseen.sum(), -1))]
         own = own[np.lexsort((-own, rows))]  # Each row's, from the highest down.
-        places = np.arange(len(own)) - (sizes.cumsum() - sizes).repeat(sizes)
+        places = concatenated_ranges(sizes)
         for column, k in enumerate(self.top_k):
             hits = is_hit[:, :k]
             discounts = 1 / np.log2(2 + np.arange(min(k, max(sizes.max(), best.shape[1]))))

@@ -6,6 +6,7 @@ from uuid import UUID
 
 import numpy as np
 
+from manyclass._core.arrays import concatenated_ranges
 from manyclass._core.deferred import pa, pc
 from manyclass._core.errors import InputError
 from manyclass._core.memory import fits_in_memory
@@ -137,7 +138,7 @@ def _from_spark(cells: Any) -> Any:
             "Save the data as LIBSVM."
         )
     rows = np.repeat(np.arange(len(cells)), counts)
-    places = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+    places = concatenated_ranges(counts)
     places[is_sparse[rows]] = indices.filter(is_sparse).flatten().to_numpy()
     if ((places < 0) | (places >= widths[rows])).any():
         raise ValueError("a sparse vector has an index beyond its size")

@@ -7,7 +7,7 @@ from operator import matmul
 
 import numpy as np
 
-from manyclass._core.arrays import Array, Floats, Integers, Matrix, dense
+from manyclass._core.arrays import Array, Floats, Integers, Matrix, concatenated_ranges, dense
 from manyclass._core.csr import Csr, as_scipy, is_sparse, product
 from manyclass._core.deferred import sparse
 from manyclass._core.memory import available_bytes, fits_in_memory, format_bytes
@@ -85,7 +85,7 @@ class Weights:
             return first[features[:, None], classes].astype(np.float64)
         starts, found = first.indptr[features], np.zeros((len(features), len(classes)))
         sizes = first.indptr[features + 1] - starts
-        entries = (starts - (sizes.cumsum() - sizes)).repeat(sizes) + np.arange(sizes.sum())
+        entries = concatenated_ranges(sizes, starts)
         ends, owners = sizes.cumsum(), first.indices[entries]
         for place, number in enumerate(classes):
             own = np.flatnonzero(owners == number)
