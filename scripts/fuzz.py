@@ -4,6 +4,7 @@
     tables      delimited text, numbers and dates, label cells, and the files beside the rows
     models      model files, LIBLINEAR's models, certificates, a monitor's state
     requests    the server's request bodies, in this process
+    checkpoints a fit's saved progress, with dense or sparse weights, which the fit then resumes
 
 Run it as "python -m scripts.fuzz TARGET", on Linux. Any other exception is a fault, and so is too
 much time or memory. Each input follows from its number: --first N --count 1 repeats one.
@@ -31,6 +32,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+from sklearn.datasets import make_blobs
 
 import manyclass
 from manyclass import DataFile, InputError, exchange
@@ -285,7 +287,31 @@ def requests(rng, path):
     json.loads(answer(path.read_bytes(), query))
 
 
-TARGETS = {target.__name__: target for target in (texts, tables, models, requests)}
+def resumed(loss, path):
+    X, y = make_blobs(40, 3, centers=3, cluster_std=4, random_state=0)
+    options = {"loss": loss, "checkpoint": path, "resume": True, "max_iter": 20, "n_jobs": 1}
+    return manyclass.LinearClassifier(**options).fit(X, y)
+
+
+@cache
+def saved_progress(loss):
+    with tempfile.TemporaryDirectory() as folder:
+        resumed(loss, path := Path(folder, "progress"))
+        return path.read_bytes()
+
+
+def checkpoints(rng, path):
+    """Damage as a disk or a cut-off copy does it, under the archive's old checksums."""
+    content = bytearray(saved_progress(loss := rng.choice(["logistic", "sparse_hinge"])))
+    for _ in range(rng.choice([1, 1, 2, 5])):
+        at, length = rng.randint(0, len(content)), rng.choice([1, 1, 1, 1, 4, 64, len(content)])
+        piece = rng.choice([rng.randbytes(length), bytes(length), b"\xff" * length, b""])
+        content[at : at + length] = piece
+    path.write_bytes(content)
+    resumed(loss, path)
+
+
+TARGETS = {target.__name__: target for target in (texts, tables, models, requests, checkpoints)}
 
 
 class TooSlow(BaseException):
@@ -328,6 +354,8 @@ def main():
 
     libsvm._UNCOMPILED_BLOCKS = 0
     load_labelled(FOLDER / "new.svm", None)  # The scanner is compiled before any clock starts.
+    if given.target == "checkpoints":
+        saved_progress("logistic"), saved_progress("sparse_hinge")  # So are the solvers.
     limit = psutil.Process().memory_info().vms + MOST_BYTES
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
     signal.signal(signal.SIGPROF, interrupt)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from referees import blobs, objective
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import manyclass
@@ -103,6 +104,33 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):
         with pytest.raises(InputError, match="no checkpoint, or a damaged one"):
             dual(C=1, checkpoint=path, resume=resume).fit(X, Y)
         assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("loss", ["logistic", "sparse_hinge"])
+def test_damage_to_any_byte_of_a_checkpoint_is_refused_or_harmless(tmp_path, loss):
+    def weights_of(content):
+        path.write_bytes(content)
+        return sparse.csr_array(checkpoint._read(path)[-1]).toarray()
+
+    LinearClassifier(loss=loss, C=1, checkpoint=(path := tmp_path / "c")).fit(X[:60, :2], Y[:60])
+    good = path.read_bytes()
+    whole, n_refused = weights_of(good), 0
+    for at, byte in enumerate(good):
+        try:
+            found = weights_of(good[:at] + bytes([byte ^ 0x81]) + good[at + 1 :])
+        except InputError:
+            n_refused += 1
+        else:
+            np.testing.assert_array_equal(found, whole)
+    assert n_refused > len(good) / 2
+
+
+def test_a_checkpoint_whose_header_understates_its_weights_is_refused(tmp_path):
+    wide = np.random.default_rng(0).normal(size=(len(Y), 1999))
+    model = LinearClassifier(C=1e-4, checkpoint=(path := tmp_path / "c"), resume=True).fit(wide, Y)
+    path.write_bytes(path.read_bytes().replace(b"(2000, ", b"(1000, ", 1))
+    with pytest.raises(InputError, match="a damaged one"):
+        model.fit(wide, Y)
 
 
 def test_a_full_disk_leaves_the_older_checkpoint_whole(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from scipy import sparse
@@ -47,6 +47,9 @@ _PLACES = ("indices", "indptr", "shape")  # Of sparse weights.
 _FIRST_TUNER, _TUNER = 1, 2  # The scores of two tuners must never meet in one path.
 _LEAST_INTERVAL = 5.0  # Seconds.
 _WORK_PER_SAVE = 50  # So saving takes a fiftieth of the time at most.
+
+# A damaged offset in the archive fails as an OSError.
+_DAMAGE = (EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError, zipfile.BadZipFile)
 
 _Splines = dict[float | None, Spline]
 
@@ -130,20 +133,29 @@ class Checkpoint:
 
 
 def _read(path: Path) -> tuple[dict[str, str], int, list[Assessment], list[Any], _Splines, Matrix]:
-    try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
-            record, weights = json.loads(arrays[_RECORD].tobytes()), arrays["weights"]
-            if "indptr" in arrays:
-                indices, starts, shape = (arrays[key] for key in _PLACES)
-                weights = Csr.checked(weights, indices, starts, shape.tolist()).scipy
-        trials = [Assessment(*row) for row in record["trials"]]
-        tuner, steps = record.get("tuner", _FIRST_TUNER), list(record.get("steps", ()))
-        splines = {key: Spline(tuple(slopes)) for key, slopes in record.get("splines", ())}
-        return dict(record["identity"]), tuner, trials, steps, splines, weights
-    except (EOFError, LookupError, RuntimeError, TypeError, ValueError, zipfile.BadZipFile):
-        raise InputError(
-            f"{path} is no checkpoint, or a damaged one. Remove it, or give another path."
-        ) from None
+    with path.open("rb") as stream:
+        try:
+            record, weights = _unpacked(stream)
+            trials = [Assessment(*row) for row in record["trials"]]
+            tuner, steps = record.get("tuner", _FIRST_TUNER), list(record.get("steps", ()))
+            splines = {key: Spline(tuple(slopes)) for key, slopes in record.get("splines", ())}
+            return dict(record["identity"]), tuner, trials, steps, splines, weights
+        except _DAMAGE:
+            raise InputError(
+                f"{path} is no checkpoint, or a damaged one. Remove it, or give another path."
+            ) from None
+
+
+def _unpacked(stream: BinaryIO) -> tuple[dict[str, Any], Matrix]:
+    with np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
+        # NumPy trusts an array's header, and so may stop before the checksum at its end.
+        if arrays.zip is None or arrays.zip.testzip():
+            raise zipfile.BadZipFile
+        record, weights = json.loads(arrays[_RECORD].tobytes()), arrays["weights"]
+        if weights.ndim != 2:
+            indices, starts, shape = (arrays[key] for key in _PLACES)
+            weights = Csr.checked(weights, indices, starts, shape.tolist()).scipy
+    return record, weights
 
 
 def _summed_fingerprints(shard: Shard) -> int:
