@@ -100,9 +100,11 @@ nav:
       - docs/theory/after-training.md
       - docs/theory/compact-models.md
       - docs/theory/solvers.md
+      - docs/theory/speed.md
       - docs/theory/sparse-hinge.md
       - docs/theory/multi-label-losses.md
       - docs/theory/from-disk.md
+      - docs/theory/cluster.md
       - docs/theory/start-up.md
       - docs/theory/model-format.md
   - Proofs:

@@ -36,10 +36,6 @@ def search(data, *, loss: str, tol: float, max_iter: int) -> dict[str, list]:
         return grid.fit(*train, X_val=test.X, y_val=test.y).results_
 
 
-def default_accuracy(data) -> float:
-    return 100 * LinearClassifier().fit(*data[0]).score(*data[1])
-
-
 def main(argv: list[str] | None = None) -> None:
     parser = parser_for(__doc__)
     parser.add_argument("names", nargs="*", help="by default, all of the paper's that are there")
@@ -65,15 +61,12 @@ def main(argv: list[str] | None = None) -> None:
             "data": name,
             **{column: selections.written(*found[column], column) for column in found},
             "Weston-Watkins": f"{100 * max(other['accuracy']):.2f}",
-            "default": f"{results.step(default_accuracy, data):.2f}",
             "cells within tol": f"{sum(gap <= given.tol for gap in gaps)} of {len(gaps)}",
         }
         rows.append(ours)
         if paper := PUBLISHED.get(name):
             cells = [selections.written(*pair, c) for pair, c in zip(paper, found, strict=False)]
-            rows.append(
-                dict(zip(ours, ["published", *cells, f"{paper[3]:.2f}", "", ""], strict=True))
-            )
+            rows.append(dict(zip(ours, ["published", *cells, f"{paper[3]:.2f}", ""], strict=True)))
     results.table("table4", rows)
     results.figure("table4", _figure(tables))
 

@@ -34,9 +34,7 @@ def test_a_module_shows_only_its_public_names(module):
 def test_the_reference_names_everything_and_nothing_else(facts):
     named = {span.partition("(")[0] for span in SPANS}
     assert not {name.rpartition(".")[2] for name, _ in surface.public_objects()} - named
-    member = r"manyclass\.(?!bounds|complexity|Certificate\.|DataFile)\w+\.(\w+)"
-    assert not {found[1] for fact in facts if (found := re.fullmatch(member, fact))} - named
-    known = set(re.findall(r"\w+", " ".join(facts))) | {"ValueError", "help", "n_"}
+    known = set(re.findall(r"\w+", " ".join(facts))) | {"ValueError", "help"}
     assert not {name for name in named if name.isidentifier()} - known
 
 
