@@ -171,8 +171,10 @@ def check(case, source, folder, python, with_tests):
         return done
 
     main_job(manyclass)
+    version = run(programs / "python", "-c", "import sys; print(sys.version_info[1])", cwd=folder)
+    is_encoder_left_out = case not in ALONE and int(version.stdout) >= 15  # See pyproject.toml.
     for extra in [case.partition("+")[2]] if case in ALONE else USES_OF_EXTRAS:
-        if case in BARE:
+        if case in BARE or (extra == "encoder" and is_encoder_left_out):
             message = manyclass(USES_OF_EXTRAS[extra], code=1).stderr
             require(f"[{extra}]" in message, f"{extra} is not named: {message}")
         elif extra == "serve":  # It runs until it is stopped.
