@@ -185,6 +185,7 @@ def check(case, source, folder, python, with_tests):
     if with_tests and case in TESTED:
         # One dependency's old version may use what another's new one deprecates.
         excused = ["-Wignore::DeprecationWarning"] if case == "lowest" else []
+        excused += ["-Wignore:It looks like `register_random`"]  # Hypothesis, of itself, on 3.15.
         run(programs / "python", "-m", "pytest", "-q", "--tb=short", *excused, *TESTS, cwd=source)
 
 

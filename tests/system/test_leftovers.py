@@ -18,7 +18,7 @@ from manyclass._core.temporary import TemporaryFolder
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
 WRITER = """
-import os, signal, sys
+import os, select, signal, sys
 from pathlib import Path
 from manyclass._core.atomic import replacing
 from manyclass._core.temporary import TemporaryFolder
@@ -30,7 +30,9 @@ scratch = TemporaryFolder(folder := Path(sys.argv[1]))
 with replacing(folder / "model") as stream:
     stream.write(b"new")
     print("writing", flush=True)
-    sys.stdin.read()
+    # Python would not notice a signal that came just before one endless read.
+    while not select.select([sys.stdin], [], [], 0.05)[0]:
+        pass
 """
 
 
